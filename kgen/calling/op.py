@@ -13,7 +13,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from kgen import runtime, viewing
+from kgen import limits, runtime, viewing
 from kgen import target as targets
 from kgen.calling import foreign, measuring, pickling
 from kgen.calling.arguments import Arguments, Definition, Slot
@@ -93,7 +93,12 @@ class Op:
         if trace.guards or ("out" in kwargs and not self._out_is_argument):
             raise NotationError(f"inside an op, `{self.name}` cannot be called with out= or under kgen.when()")
         args, kwargs = self.definition.adopt(args, kwargs)
-        result = self.definition(*args, **kwargs)
+        limits.check(f"levels of ops that call ops, at `{self.name}`", trace.depth + 1, limits.NESTING)
+        trace.depth += 1
+        try:
+            result = self.definition(*args, **kwargs)
+        finally:
+            trace.depth -= 1
         for tensor in result if isinstance(result, tuple | list) else (result,):
             if isinstance(tensor, Tensor):
                 tensor.variable.settle()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from kgen import dtypes
 from kgen.codegen.ctext import ctype
 from kgen.codegen.primitives import binary_template, c, compare, convert, select, wrapping
-from kgen.dtypes import DType
+from kgen.dtypes import FLOAT32, FLOAT64, INT32, UINT64, DType
 from kgen.lowering.nodes import Literal, Node, literal
 
 _BITWISE = {"bitand": "{0} & {1}", "bitor": "{0} | {1}", "bitxor": "{0} ^ {1}", "invert": "~{0}"}
@@ -29,6 +29,29 @@ def operation(op: str, dtype: DType, args: Sequence[Node]) -> Node:
     if op == "pow":
         return _power(args[0], args[1])
     return c(binary_template(op, dtype), dtype, *args)
+
+
+def long_to_double(x: Node) -> Node:
+    """From its two words: NVIDIA's assembler confuses conversions of 64-bit integers that share their low one."""
+    word = INT32 if x.dtype != UINT64 else dtypes.unsigned(4)
+    high, low = convert(c("{0} >> 32", x.dtype, x), word), convert(x, dtypes.unsigned(4))
+    parts = convert(high, FLOAT64), literal(2.0**32, FLOAT64), convert(low, FLOAT64)
+    return c("{0} * {1} + {2}", FLOAT64, *parts)
+
+
+def long_to_float(x: Node) -> Node:
+    """As `long_to_double`, from the leading 31 or 32 bits. The last stands for all beyond, so it rounds only once."""
+    word = dtypes.unsigned(4)
+    size = c("abs({0})", UINT64, x)
+    high = convert(convert(c("{0} >> 32", UINT64, size), word), FLOAT32)
+    dropped = c("max(as_<uint>({0}) >> 23, {1}) - {1}", word, high, literal(126, word))
+    kept = c("{0} >> convert_<ulong>({1})", UINT64, size, dropped)
+    inexact = compare("!=", c("{0} << convert_<ulong>({1})", UINT64, kept, dropped), size)
+    leading = c("convert_<uint>({0}) | (convert_<uint>({1}) & 1u)", word, kept, inexact)
+    scale = c("({0} + 127u) << 23", word, dropped)
+    if x.dtype != UINT64:
+        scale = c("{0} | (convert_<uint>({1} >> 32) & 0x80000000u)", word, scale, x)
+    return c("convert_<float>({0}) * as_<float>({1})", FLOAT32, leading, scale)
 
 
 def _saturate(x: Node, dtype: DType) -> Node:

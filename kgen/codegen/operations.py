@@ -115,6 +115,8 @@ class Operations:
         if dtypes.is_float(source.dtype) and dtypes.is_integer(dtype):
             return self._rounded_to_narrow(source, dtype) or _saturated(self.real(source), dtype)
         x = self.real(source)
+        if dtypes.is_integer(x.dtype) and x.dtype.itemsize == 8 and dtypes.is_float(dtype):
+            x = integers.long_to_double(x) if dtype == FLOAT64 else integers.long_to_float(x)
         if dtype in HALVES:
             return _narrowed(x if x.dtype == FLOAT64 and dtype == FLOAT16 else convert(x, FLOAT32), dtype)
         return convert(x, dtype)

@@ -24,6 +24,8 @@ class Trace:
     guards: list[ir.Expr] = field(default_factory=list)
     #: The run-time scalars whose values were asked for.
     needed: set[str] = field(default_factory=set)
+    #: How many calls of ops are in progress inside this one.
+    depth: int = 0
 
     def add_input(self, name: str, shape: tuple[int, ...], dtype: Any) -> Variable:
         limits.check("axes", len(shape), limits.RANK)

@@ -48,3 +48,18 @@ def test_unsigned_data_compares_with_any_python_integer(number):
     wanted = keys == number, number < keys, keys >= 2**64, keys.view("int64") < 2**63
     text = "p[i] = a[i] == s; q[i] = s < a[i]; r[i] = a[i] >= 2**64; t[i] = int64(a[i]) < 2**63"
     gives(wanted, text, keys, s=number)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+@pytest.mark.parametrize("real", ["float32", "float64"])
+def test_a_long_becomes_a_float_through_its_words_and_is_rounded_once(dtype, real):
+    """NVIDIA's assembler takes two conversions for one if their operands share a low word."""
+    ties = [(1 << top) + (odd << top - bits >> 1) for bits in (23, 52) for top in range(bits, 64) for odd in (1, 3)]
+    numbers = [
+        sign * (n + near) for n in (*ties, *(1 << n for n in range(65))) for near in (-1, 0, 1) for sign in (1, -1)
+    ]
+    x = np.array([n % 2**64 for n in numbers], "uint64").view(dtype)
+    gives(x.astype(real), f"out[i] = {real}(a[i])", x)
+    gives((2**40 * np.arange(-5, 126)).astype(real), f"out[i] = {real}(2**40 * (i - 5)) for i < 131")
+    nest = kgen.op(f"out[i] = {real}(a[i])").lower(x, target="gpu").source
+    assert ">> 32" in nest

@@ -51,6 +51,16 @@ def test_an_expression_that_nests_too_deeply_in_python(step):
     assert "nesting" in str(refusal(kgen.LimitError, nested, POSITIONS))
 
 
+def test_an_op_may_call_itself_but_not_for_ever():
+    @kgen.op
+    def halve(x, least):
+        return x if x.shape[0] <= least else halve(x[::2], least)
+
+    assert halve(np.arange(64), 2).tolist() == [0, 32]
+    with pytest.raises(kgen.LimitError, match="ops that call ops, at `halve`"):
+        halve(np.arange(64), 0)
+
+
 def test_too_many_axes_or_too_large_a_position():
     assert "axes" in str(refusal(kgen.LimitError, ops.transpose, np.zeros((1,) * (limits.RANK + 1))))
     with pytest.raises(kgen.LimitError, match="`n` is"):

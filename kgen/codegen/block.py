@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.codegen.ctext import literal_text
+from kgen.codegen.lanes import Lane, fitted, lanes_of
 from kgen.codegen.memory import Memory
 from kgen.codegen.primitives import binary_template
-from kgen.codegen.registers import Lane, fitted, lanes_of
 from kgen.dtypes import DType
 from kgen.lowering import nodes
 from kgen.lowering.nodes import (
@@ -183,6 +183,14 @@ class Block:
             self._bound[fresh] = lanes.axes, {point: terms[lane] for point, lane in lanes.at.items()}
         return renamed
 
+    def looked_up(self, table: str, first: Term, lane: Var, low: int, high: int) -> Term:
+        """A variable for the entry of a table at `first + lane`."""
+        entries = (f"{table}[{self.code.index(first + place)}]" for place in range(lane.extent))
+        terms = [self.code.define(self.code.temporary("at"), entry, low, high) for entry in entries]
+        var = Var(f"data#{next(self._numbers)}", low, high)
+        self._bound[var] = (lane,), dict(zip(self.points([lane]), terms))
+        return var
+
     def _load(self, node: Load, axes: Sequence[Var], points: Sequence[Point], tests: Sequence[Term]) -> list[Lane]:
         places = self.addresses(node.address, axes, points)
         groups: dict[tuple[Term, Term], set[int]] = {}
@@ -273,12 +281,12 @@ class Block:
             axes = self.axes_of(arith.variables(store.address), arith.variables(guard), store.value.free)
             points, tests = self.live(guard, axes)
             lanes = self.at(store.value, guard, axes, points)
-            groups: dict[tuple[Term, Term], dict[int, Lane]] = {}
+            groups: dict[Term, dict[Term, dict[int, Lane]]] = {}
             for (base, offset), test, lane in zip(self.addresses(store.address, axes, points), tests, lanes):
-                groups.setdefault((base, test), {})[offset] = lane
-            for (base, test), values in groups.items():
+                groups.setdefault(test, {}).setdefault(base, {})[offset] = lane
+            for test, rows in groups.items():
                 with self.code.when(test):
-                    self.memory.store(store.buffer, base, values, promised if guard == TRUE else 1)
+                    self.memory.store(store.buffer, rows, promised if guard == TRUE else 1)
 
 
 def _is_short(node: Node) -> bool:

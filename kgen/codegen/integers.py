@@ -19,7 +19,7 @@ def operation(op: str, dtype: DType, args: Sequence[Node]) -> Node:
     if op in ("sub", "neg"):
         return c(wrapping("{0} - {1}" if op == "sub" else "-{0}", dtype), dtype, *args)
     if op == "abs":
-        return c(f"as_<{ctype(dtype)}>(abs({{0}}))", dtype, *args)
+        return _magnitude(args[0])
     if op == "saturate":
         return _saturate(args[0], dtype)
     if op in ("floordiv", "mod"):
@@ -29,6 +29,14 @@ def operation(op: str, dtype: DType, args: Sequence[Node]) -> Node:
     if op == "pow":
         return _power(args[0], args[1])
     return c(binary_template(op, dtype), dtype, *args)
+
+
+def _magnitude(x: Node) -> Node:
+    """The least integer stays as it is. PoCL's `abs` leaves that case undefined."""
+    if dtypes.limits(x.dtype)[0] == 0:
+        return x
+    sign = c(f"{{0}} >> {8 * x.dtype.itemsize - 1}", x.dtype, x)
+    return c(wrapping("{0} - {1}", x.dtype), x.dtype, c("{0} ^ {1}", x.dtype, x, sign), sign)
 
 
 def long_to_double(x: Node) -> Node:
@@ -42,7 +50,7 @@ def long_to_double(x: Node) -> Node:
 def long_to_float(x: Node) -> Node:
     """As `long_to_double`, from the leading 31 or 32 bits. The last stands for all beyond, so it rounds only once."""
     word = dtypes.unsigned(4)
-    size = c("abs({0})", UINT64, x)
+    size = c("as_<ulong>({0})", UINT64, _magnitude(x))
     high = convert(convert(c("{0} >> 32", UINT64, size), word), FLOAT32)
     dropped = c("max(as_<uint>({0}) >> 23, {1}) - {1}", word, high, literal(126, word))
     kept = c("{0} >> convert_<ulong>({1})", UINT64, size, dropped)

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from kgen import arith, dtypes
 from kgen.arith import TRUE, Term
 from kgen.codegen.ctext import WIDTHS, identifier
-from kgen.codegen.registers import Lane, Registers, fitted, lanes_of
+from kgen.codegen.lanes import Lane, fitted, lanes_of
+from kgen.codegen.registers import Registers
 from kgen.lowering.nodes import Buffer
 
 _WORD = 4
@@ -134,35 +135,39 @@ class Memory:
                 yield start, width, "plain" if aligned is None else "aligned"
                 start += width
 
-    def store(self, buffer: Buffer, base: Term, values: Mapping[int, Lane], promised: int = 1) -> None:
-        """Stores each lane at its offset from `base`. The least offset is `promised` to be so aligned, in elements."""
-        offsets, size = sorted(values), buffer.dtype.itemsize
-        if promised > 1:
-            base, values = base + offsets[0], {offset - offsets[0]: lane for offset, lane in values.items()}
-            offsets = sorted(values)
-        aligned = promised if promised > 1 else self._alignment(buffer, base)
-        streaming = self.style.streaming and buffer.space == "global" and len(offsets) > 1
-        cover = list(
-            self._exact_cover(offsets, self._widest(buffer), aligned if self.style.aligned or streaming else None)
-        )
-        wanted = [[values[start + place] for place in range(width)] for start, width, _ in cover]
-        for (start, width, way), lanes, text in zip(
-            cover, wanted, self.registers.vectors(wanted, buffer.dtype, of_tensor=True)
-        ):
+    def store(self, buffer: Buffer, rows: Mapping[Term, Mapping[int, Lane]], promised: int = 1) -> None:
+        """Stores each lane at its offset from a base. Each least offset is `promised` to be so aligned, in elements."""
+        pieces = [piece for base, values in rows.items() for piece in self._pieces(buffer, base, values, promised)]
+        texts = self.registers.vectors([lanes for _, lanes, _ in pieces], buffer.dtype, of_tensor=True)
+        for (address, lanes, way), text in zip(pieces, texts):
             if buffer.space == "global":
-                self.widths["store"].add(width * size)
-            if width == 1:
-                self.code.line(f"{self._element(buffer, base + start)} = {text};")
-                continue
-            pointer, name = self._pointer(buffer, base + start), self.code.type(buffer.dtype, width, True)
-            if way == "plain":
-                self.code.line(f"VSTORE({buffer.space}, {name}, {pointer}, {text});")
-            elif streaming:
-                self.code.line(f"STREAM({text}, (global {name} *)({pointer}));")
-            elif words := self._words(buffer, width):
-                self.code.line(f"*({buffer.space} {words} *)({pointer}) = {self._packed(lanes, buffer, words)};")
+                self.widths["store"].add(len(lanes) * buffer.dtype.itemsize)
+            if len(lanes) == 1:
+                self.code.line(f"{self._element(buffer, address)} = {text};")
             else:
-                self.code.line(f"*({buffer.space} {name} *)({pointer}) = {text};")
+                self.code.line(self._wide_store(buffer, self._pointer(buffer, address), lanes, text, way))
+
+    def _pieces(
+        self, buffer: Buffer, base: Term, values: Mapping[int, Lane], promised: int
+    ) -> Iterator[tuple[Term, list[Lane], str]]:
+        if promised > 1:
+            first = min(values)
+            base, values = base + first, {offset - first: lane for offset, lane in values.items()}
+        aligned = promised if promised > 1 else self._alignment(buffer, base)
+        streaming = self.style.streaming and buffer.space == "global" and len(values) > 1
+        known = aligned if self.style.aligned or streaming else None
+        for start, width, way in self._exact_cover(sorted(values), self._widest(buffer), known):
+            yield base + start, [values[start + place] for place in range(width)], "streamed" if streaming else way
+
+    def _wide_store(self, buffer: Buffer, pointer: str, lanes: Sequence[Lane], text: str, way: str) -> str:
+        name = self.code.type(buffer.dtype, len(lanes), True)
+        if way == "plain":
+            return f"VSTORE({buffer.space}, {name}, {pointer}, {text});"
+        if way == "streamed":
+            return f"STREAM({text}, (global {name} *)({pointer}));"
+        if words := self._words(buffer, len(lanes)):
+            return f"*({buffer.space} {words} *)({pointer}) = {self._packed(lanes, buffer, words)};"
+        return f"*({buffer.space} {name} *)({pointer}) = {text};"
 
 
 def _runs(offsets: Sequence[int]) -> Iterator[tuple[int, int]]:

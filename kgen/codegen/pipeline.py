@@ -13,35 +13,39 @@ from contextlib import ExitStack, contextmanager
 from kgen import arith
 from kgen.arith import Term
 from kgen.codegen.code import Code, digits
+from kgen.codegen.runs import fill_runs
 from kgen.codegen.shapes import Body, Loops
 from kgen.codegen.staging import Tile
 from kgen.lowering.accesses import Access, slope
 from kgen.plan import LINE
 
 # Lines in one share: enough to pay for finding its address, and too few to fill the core's queues.
-_SHARE = 4
-# The ends of a row are ordinary stores, whose lines are fetched this many rows ahead: about one memory latency.
-_ROWS_AHEAD = 8
+_SHARE, _FETCHED_SHARE = 8, 5
 
 
 def pipeline(loops: Loops, source: Access) -> Body:
     tile, code, plan = Tile(loops), loops.code, loops.plan
     scratch = tile.scratch
-    count, blocks = math.prod(plan.tiles), tile.blocks()
+    count, blocks = math.prod(plan.tiles), plan.turn.trips(plan.tile) if plan.turn else tile.blocks()
     kind = code.type(tile.buffer.dtype, 1, of_tensor=True)
     # A row has this many whole lines at most; its partial lines go with its first and last shares.
     lines = scratch.run * tile.size // LINE
     shares = max(round(lines / _SHARE), 1)
     writer = _Writer(tile, shares)
     code.line(f"global {kind} *pending_at = 0; /* Where the tile that waits in `pending` belongs. */")
+    if not writer.is_aligned:
+        code.line("int pending_ends = 0; /* Whether its rows write their first (1) and last (2) partial lines. */")
     with ExitStack() as outer:
         number = loops.repeated(outer, "tile_number", count)
         tile.origins = tile.locate(number, "origin")
+        code.line(f"global {kind} *const tile_at = {tile.out} + ({code.index(tile.destination([]))});")
+        if not writer.is_aligned:
+            code.line(f"const int ends = {writer.ends()};")
         fetcher = _Fetcher(tile, source, number, count) if plan.prefetch else None
         code.line("index_t written = 0, write_credit = 0;")
         with code.scope(), ExitStack() as stack:
             numbers: dict[int, Term] = {}
-            level, batch = _pace(tile)
+            level, batch = _pace(tile, blocks, max(tile.size, source.size))
             for place in plan.order[:level]:
                 numbers[place] = loops.each(stack, place, 0, blocks[place])
             cut = plan.order[level]
@@ -52,35 +56,39 @@ def pipeline(loops: Loops, source: Access) -> Body:
                 with _paced(code, "fetched", "fetch_credit", fetcher.count, turns) as share:
                     fetcher.fetch(share)
             with _paced(code, "written", "write_credit", writer.count, turns, "pending_at") as share:
-                writer.write(share)
+                writer.write(share, is_last=False)
             if blocks[cut] % batch:
                 numbers[cut] = loops.each(stack, cut, first, arith.minimum(first + batch, blocks[cut]))
             else:
                 numbers[cut] = first + loops.each(stack, cut, 0, batch)
             for place in plan.order[level + 1 :]:
                 numbers[place] = loops.each(stack, place, 0, blocks[place])
-            tile.fill(numbers)
+            if plan.turn:
+                fill_runs(tile, plan.turn, source, numbers)
+            else:
+                tile.fill(numbers)
         code.line(f"local {kind} *const filled = tile;")
         code.line("tile = pending;")
         code.line("pending = filled;")
-        code.line(f"pending_at = {tile.out} + ({code.index(tile.destination([]))});")
+        code.line("pending_at = tile_at;")
+        if not writer.is_aligned:
+            code.line("pending_ends = ends;")
     with code.scope(), code.loop("written", 0, writer.count) as share:
-        writer.write(share)
+        writer.write(share, is_last=True)
     loops.block.memory.widths["store"].add(32)
     return tile.body(
         -(-count // plan.repeat),
-        aligned=tile.is_aligned(LINE),
+        aligned=writer.is_aligned,
         size=tile.size,
         shares=shares,
         share_bytes=-(-lines // shares) * LINE,
-        ahead=writer.steps[-1] * _ROWS_AHEAD * tile.size if scratch.rows > _ROWS_AHEAD else scratch.run * tile.size,
     )
 
 
-def _pace(tile: Tile) -> tuple[int, int]:
+def _pace(tile: Tile, blocks: list[int], point_bytes: int) -> tuple[int, int]:
     """The loop, and how many of its trips, that compute about one share: small blocks do not each pay for pacing."""
-    blocks, order = tile.blocks(), tile.plan.order
-    size = math.prod(tile.plan.lanes) * tile.size
+    order, turn = tile.plan.order, tile.plan.turn
+    size = (turn.columns * turn.rows if turn else math.prod(tile.plan.lanes)) * point_bytes
     for level in reversed(range(len(order))):
         wanted, trips = max(round(_SHARE * LINE / size), 1), blocks[order[level]]
         if trips >= 2 * wanted or level == 0:
@@ -101,18 +109,29 @@ def _paced(code: Code, done: str, credit: str, shares: int, turns: int, only_if:
 
 class _Writer:
     def __init__(self, tile: Tile, shares: int) -> None:
-        self.tile, self.shares = tile, shares
+        self.tile, self.shares, self.is_aligned = tile, shares, tile.is_aligned(LINE)
         self.count = tile.scratch.rows * shares
         rows = [(axis, size) for axis, size in zip(tile.axes, tile.plan.tile[: tile.scratch.first]) if size > 1]
         self.sizes = [size for _, size in rows]
         self.steps = [arith.coefficient(tile.store.address, axis) for axis, _ in rows]
 
-    def write(self, number: Term) -> None:
+    def ends(self) -> str:
+        """With a halo, a partial line is left to the neighbouring tile, if there is one."""
+        tile, first = self.tile, self.tile.scratch.first
+        if not tile.plan.halo:
+            return "3"
+        origin, last = tile.code.index(tile.origins[first]), tile.axes[first].extent - tile.plan.tile[first]
+        return f"({origin} == 0) + 2 * ({origin} == {last})"
+
+    def write(self, number: Term, is_last: bool) -> None:
         code, scratch = self.tile.code, self.tile.scratch
         row, share = digits(number, [scratch.rows, self.shares])
-        to = code.index(arith.join(zip(digits(row, self.sizes), self.steps)))
+        to, part = code.index(arith.join(zip(digits(row, self.sizes), self.steps))), code.index(share)
         source = f"(local const uchar *)(pending + {code.index(row * (scratch.elements // scratch.rows))})"
-        code.line(f"write_share((global uchar *)(pending_at + ({to})), {source}, {code.index(share)});")
+        if not self.is_aligned and not is_last:
+            code.line(f"fetch_ends((size_t)(tile_at + ({to})), {part}, ends);")
+        ends = "" if self.is_aligned else ", pending_ends"
+        code.line(f"write_share((global uchar *)(pending_at + ({to})), {source}, {part}{ends});")
 
 
 class _Fetcher:
@@ -121,8 +140,12 @@ class _Fetcher:
         code, plan = tile.code, tile.plan
         self.box = {axis: axis.extent for axis in source.steps} | dict(zip(tile.axes, plan.tile))
         run, self.across = source.stretch(self.box)
-        lines = -(-run * source.size // LINE) + 1  # A stretch may start anywhere in a line.
-        self.pieces = -(-lines // (_SHARE + 1))
+        moving = next((tile.axes[place] for place in reversed(plan.tile_order) if plan.tiles[place] > 1), None)
+        # A stretch may start anywhere in a line. If it carries on from the tile before, that line is here already.
+        carries_on = moving in source.steps and 0 < slope(source.address, moving) * self.box[moving] <= run
+        lines = -(-run * source.size // LINE) + (not carries_on)
+        self.skip = carries_on * (run - 1 - (lines - 1) * (LINE // source.size))
+        self.pieces = -(-lines // _FETCHED_SHARE)
         self.lines = -(-lines // self.pieces)
         self.count = self.pieces * math.prod(self.box[axis] for axis in self.across)
         following = code.named("next", arith.minimum(number + 1, tiles - 1))
@@ -135,4 +158,4 @@ class _Fetcher:
         # A stretch starts at its lowest address, which is its last point on an axis that runs backwards.
         corner = {axis: (n - 1) * (slope(source.address, axis) < 0) for axis, n in self.box.items()}
         at = {axis: self.origins.get(axis, 0) + place for axis, place in (corner | dict(zip(across, places))).items()}
-        self.tile.loops.fetch(source, at, piece * (self.lines * LINE // source.size), self.lines)
+        self.tile.loops.fetch(source, at, self.skip + piece * (self.lines * LINE // source.size), self.lines)

@@ -12,8 +12,8 @@ from kgen.arith import TRUE, Term, Var
 from kgen.codegen.block import Block, Lanes
 from kgen.codegen.code import digits
 from kgen.codegen.ctext import ctype, literal_text
+from kgen.codegen.lanes import Lane
 from kgen.codegen.primitives import binary_template
-from kgen.codegen.registers import Lane
 from kgen.lowering.nodes import Reduce, Substitute
 from kgen.lowering.translate import identity
 

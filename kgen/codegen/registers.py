@@ -1,36 +1,20 @@
-"""Lanes, and how they are gathered into vectors. A lane only points at where its value is, so moving it is free."""
+"""Gathers lanes into vectors, and applies operations to them."""
 
 from __future__ import annotations
 
 import itertools
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from kgen import dtypes
 from kgen.codegen.code import Code
 from kgen.codegen.ctext import WIDTHS, ctype
+from kgen.codegen.lanes import Lane, fitted, lanes_of
+from kgen.codegen.turning import turned
 from kgen.dtypes import DType
 
 _HELPER = re.compile(r"(half_to_float|float_to_half|double_to_half|power_uint|power_ulong)<#>")
 _TYPE = re.compile(r"(convert_|as_)?<([a-z]+)>")
-
-
-class Lane(NamedTuple):
-    """Component `place` of the C value `text`, which has `width` components."""
-
-    text: str
-    width: int = 1
-    place: int = 0
-
-
-def lanes_of(name: str, width: int, count: int | None = None) -> list[Lane]:
-    return [Lane(name, width, place) for place in range(width if count is None else count)]
-
-
-def fitted(count: int) -> int:
-    """The narrowest vector that holds so many lanes."""
-    return next(width for width in WIDTHS if width >= count)
 
 
 class Registers:
@@ -54,8 +38,15 @@ class Registers:
         """A C expression for each list of lanes. A list that is no vector's width repeats its last lane."""
         groups = [[*lanes, *[lanes[-1]] * (fitted(len(lanes)) - len(lanes))] for lanes in wanted]
         if self.shuffle_networks:
+            groups = turned(groups, dtype.itemsize, lambda lanes: self._gathered(lanes, dtype, of_tensor))
             groups = [self._chain(lanes, dtype, of_tensor) for lanes in self._network(groups, dtype, of_tensor)]
         return [self._spell(lanes, dtype, of_tensor) for lanes in groups]
+
+    def _gathered(self, lanes: Sequence[Lane], dtype: DType, of_tensor: bool) -> Sequence[Lane]:
+        text = self._spell(lanes, dtype, of_tensor)
+        return (
+            lanes if text == lanes[0].text else lanes_of(self.declare(dtype, len(lanes), text, of_tensor), len(lanes))
+        )
 
     def _network(self, groups: list[list[Lane]], dtype: DType, of_tensor: bool) -> list[list[Lane]]:
         """Halves the wanted vectors and pairs up the sources of each half, until none draws on more than three."""

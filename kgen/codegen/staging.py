@@ -91,11 +91,11 @@ class Tile:
 
     def is_aligned(self, unit: int) -> bool:
         """Whether every row starts and ends at a multiple of `unit` bytes."""
-        row = [
-            arith.counter(f"row{n}", size) if size > 1 else 0
-            for n, size in enumerate(self.plan.tile[: self.scratch.first])
-        ]
-        known = math.gcd(arith.divisor(self.destination(row)), self.scratch.run) * self.size
+        plan, at = self.plan, {}
+        for place, (axis, size) in enumerate(zip(self.axes, plan.tile)):
+            origins = math.gcd(plan.advances[place], axis.extent - size) * (size < axis.extent)
+            at[axis] = axis * (1 if size > 1 and place < self.scratch.first else origins)
+        known = math.gcd(arith.divisor(arith.substitute(self.store.address, at)), self.scratch.run) * self.size
         return math.gcd(known, self.store.buffer.alignment) % unit == 0
 
     @property

@@ -56,7 +56,7 @@ class Assignment:
         start = number * lanes
         if plan.shape in ("staged", "tile") and size < extent:
             origin = tile * plan.advances[place]
-            start = min(origin, extent - size) + within * lanes
+            start = min(origin, extent - size) + min(within * lanes, size - lanes)
             return Stretch(start, start + lanes, tile, within, start < origin)
         if place != plan.vector_axis or plan.tail not in ("partial", "peel"):
             start = min(start, extent - lanes)

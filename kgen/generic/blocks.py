@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from kgen import arith, dtypes
@@ -12,10 +12,11 @@ from kgen.arith import TRUE, Term, Var
 from kgen.codegen.block import Block, Lanes
 from kgen.codegen.code import Code
 from kgen.codegen.ctext import ctype, literal_text
+from kgen.codegen.lanes import Lane, fitted, lanes_of
 from kgen.codegen.memory import Memory, Style, loose_cover
 from kgen.codegen.primitives import binary_template
 from kgen.codegen.reductions import Reducer
-from kgen.codegen.registers import Lane, Registers, fitted, lanes_of
+from kgen.codegen.registers import Registers
 from kgen.generic.schedule import UNROLLED, Schedule
 from kgen.generic.space import Space
 from kgen.lowering.nodes import Buffer, Nest, Reduce, Store, Substitute, points
@@ -61,8 +62,6 @@ class _Memory(Memory):
     def __init__(self, code: Code, nest: Nest, names: Names) -> None:
         written = frozenset(store.buffer.slot for store in nest.stores)
         super().__init__(Registers(code, shuffle_networks=True), Style(names.pointers, written, 128, _WIDEST, False))
-        self._waiting: list[tuple[Term, list[Lane]]] = []
-        self._is_gathering = False
 
     def _lanes(self, width: int) -> str:
         return "LANES" if width == self.code.vec_size else str(width)
@@ -82,29 +81,9 @@ class _Memory(Memory):
             found = dict(enumerate(lanes_of(name, width), start)) | found
         return found
 
-    def store(self, buffer: Buffer, base: Term, values: Mapping[int, Lane], promised: int = 1) -> None:
-        for start, width, _ in self._exact_cover(sorted(values), _WIDEST, None):
-            self._waiting.append((base + start, [values[place] for place in range(start, start + width)]))
-        if not self._is_gathering:
-            self._flush(buffer)
-
-    @contextmanager
-    def gathering(self, buffer: Buffer) -> Iterator[None]:
-        """Holds stores back, so that rows which are a symbolic stride apart still share their shuffles."""
-        self._is_gathering = True
-        yield
-        self._is_gathering = False
-        self._flush(buffer)
-
-    def _flush(self, buffer: Buffer) -> None:
-        waiting, self._waiting = self._waiting, []
-        texts = self.registers.vectors([lanes for _, lanes in waiting], buffer.dtype)
-        for (address, lanes), text in zip(waiting, texts):
-            if len(lanes) == 1:
-                self.code.line(f"{self._element(buffer, address)} = {text};")
-            else:
-                macro, pointer = "PUT" if buffer.slot == CORNER else "STORE", self._pointer(buffer, address)
-                self.code.line(f"{macro}({ctype(buffer.dtype)}, {self._lanes(len(lanes))}, {pointer}, {text});")
+    def _wide_store(self, buffer: Buffer, pointer: str, lanes: Sequence[Lane], text: str, way: str) -> str:
+        macro = "PUT" if buffer.slot == CORNER else "STORE"
+        return f"{macro}({ctype(buffer.dtype)}, {self._lanes(len(lanes))}, {pointer}, {text});"
 
 
 class _Reducer:
@@ -192,8 +171,7 @@ def vector_block(schedule: Schedule, nest: Nest, names: Names, space: Space, vec
         if schedule.turns:
             across, down = (values[axis] - axis for axis in (schedule.x, schedule.y) if axis is not None)
             store = Store(replace(store.buffer, slot=CORNER), across + arith.multiply(down, PITCH), store.value)
-        with memory.gathering(store.buffer) if store.guard == TRUE else nullcontext():
-            block.store(store)
+        block.store(store)
     return re.sub(rf"\b(\w+_to_half|half_to_float|power_u[a-z]+){code.vec_size}\(", r"VEC(\1)(", code.take())
 
 

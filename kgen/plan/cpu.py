@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from kgen import arith
 from kgen.lowering.accesses import slope
 from kgen.lowering.nodes import points
+from kgen.plan import cpu_staged
 from kgen.plan.blocks import ranked_blocks
-from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price, tile_price
+from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
 from kgen.plan.plan import Plan
 from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey
 from kgen.plan.tiles import along, filled, is_crossing
@@ -23,11 +24,8 @@ _ITEMS_PER_CORE, _LEAST_ITEM_BYTES = 8, 16 << 10
 _STREAMED_BYTES = 8 << 20
 # The hardware's prefetchers follow this many rows at once, if each lasts for this many bytes.
 _FOLLOWED_ROWS, _FOLLOWED_BYTES = 8, 1024
-# Two staged tiles of this size, and their input, stay in a second-level cache.
-_LARGEST_TILE_BYTES = 96 << 10
 # Rows at positions from data cannot be fetched ahead, so this many are read side by side and their misses overlap.
 _GATHERED_ROWS = 4
-_STRETCHES = (64, 128, 256, 512, 1024)
 
 
 def plans(survey: Survey) -> Iterator[Plan]:
@@ -40,7 +38,8 @@ def plans(survey: Survey) -> Iterator[Plan]:
     crossing = _is_crossing(survey, blocks[0])
     candidates = [*_gathering(survey, blocks[0]), *blocks]
     streamed = (_streamed(survey, block) for block in candidates if _is_streamable(survey, block))
-    staged = (plan for block in blocks for plan in _staged(survey, block, crossing))
+    prefetch = survey.is_predictable and (crossing or _gains_from_prefetch(survey, blocks[0]))
+    staged = cpu_staged.staged(survey, blocks[:2], crossing, prefetch, _item_points(survey))
     cached = (_cached(survey, block, crossing) for block in blocks)
     if survey.traffic < 2 * _STREAMED_BYTES or survey.out.bytes * 16 < survey.traffic:
         yield from itertools.chain(cached, streamed, staged)
@@ -124,37 +123,6 @@ def _streamed(survey: Survey, block: Counts) -> Plan:
     reason = "input and output run the same way and the stores are aligned, so they bypass the cache"
     tail = survey.tail(block, keep_grid=True)
     return survey.plan("stream", block, _item_tile(survey, block), tail=tail, streaming=True, reason=reason)
-
-
-def _staged(survey: Survey, block: Counts, crossing: bool) -> Iterator[Plan]:
-    out, room = survey.out, min(survey.target.local_bytes // 2, _LARGEST_TILE_BYTES)
-    if not survey.dense or not survey.may_repeat or points(survey.axes[-survey.dense :]) * out.size < 2 * LINE:
-        return
-    tiles = {}
-    for written in _STRETCHES:
-        grown = along(survey, out, block, block, written, LINE)
-        for read in _STRETCHES if crossing else (0,):
-            tile = along(survey, survey.source, grown, block, read, LINE)
-            tile = filled(tile, block, reversed(survey.axes), NEAR_TILE_BYTES // out.size, LINE // out.size)
-            if survey.scratch(tile, LINE).elements * out.size <= room:
-                tiles[survey.sizes(tile)] = tile
-    prefetch = survey.is_predictable and (crossing or _gains_from_prefetch(survey, block))
-    cause = "input and output cross" if crossing else "the input is fetched ahead" if prefetch else "rows are unaligned"
-    order = survey.input_order if crossing else tuple(range(len(survey.axes)))
-    for tile in sorted(tiles.values(), key=lambda tile: tile_price(survey, tile))[:4]:
-        yield survey.plan(
-            "staged",
-            block,
-            tile,
-            tail=survey.tail(block, keep_grid=False),
-            order=order,
-            tile_order=order,
-            scratch=survey.scratch(tile, LINE),
-            repeat=max(_item_points(survey) // math.prod(tile.values()), 1),
-            streaming=True,
-            prefetch=prefetch,
-            reason=f"{cause}, so each tile is gathered in cache while the one before is written out in whole lines",
-        )
 
 
 def _rows(survey: Survey) -> Iterator[Plan]:

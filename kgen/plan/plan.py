@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,6 +12,26 @@ from kgen.plan.scratch import Scratch
 
 Shape = Literal["stream", "staged", "tile", "row"]
 Tail = Literal["exact", "step back", "partial", "peel"]
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A block of `columns` lanes along a run of the input, by `rows` along a run of the output."""
+
+    #: The places of each run's axes, innermost first.
+    read: tuple[int, ...]
+    written: tuple[int, ...]
+    columns: int
+    rows: int
+
+    def trips(self, tile: Sequence[int]) -> list[int]:
+        """Of the loop on each axis of a tile. A run is one loop, on its innermost axis."""
+        counts = list(tile)
+        for places, lanes in ((self.read, self.columns), (self.written, self.rows)):
+            length = math.prod(tile[place] for place in places)
+            for place in places:
+                counts[place] = -(-length // lanes) if place == places[0] else 1
+        return counts
 
 
 @dataclass(frozen=True)
@@ -47,10 +69,12 @@ class Plan:
     copy_bytes: int = 0
     #: Each member of a team keeps its part of the row in registers, instead of reading it again.
     resident: bool = False
-    #: Points that a tile shares with the next along its rows, so that each can write whole sectors only.
+    #: Points that a tile shares with the next along its rows, so that each can write whole sectors or lines only.
     halo: int = 0
     #: The order in which tiles are numbered, outermost first.
     tile_order: tuple[int, ...] = ()
+    #: A staged tile's lanes follow memory from one axis into the next. `lanes` then has their share of the first.
+    turn: Turn | None = None
     scratch: Scratch | None = field(default=None, compare=False)
     reduce_lanes: tuple[tuple[Var, int], ...] = field(default=(), compare=False)
     reason: str = field(default="", compare=False)
@@ -82,6 +106,8 @@ class Plan:
         parts = [self.shape, f"lanes={_sizes(self.lanes)}", f"vec={self.vec_size}"]
         parts += [f"tile={_sizes(self.tile)}"] * (self.tile != self.lanes) + [self.tail] * (self.tail != "exact")
         parts += [f"{name}={n}" for name in ("group", "repeat", "team", "copy_bytes") if (n := getattr(self, name)) > 1]
+        if turn := self.turn:
+            parts.append(f"turn={turn.columns}x{turn.rows} across={len(turn.read)}x{len(turn.written)}")
         parts += [f"halo={self.halo}"] * bool(self.halo)
         parts += [f"order={_sizes(self.tile_order)}"] * (list(self.tile_order) != sorted(self.tile_order))
         return " ".join(parts + [name for name in ("streaming", "prefetch", "resident") if getattr(self, name)])

@@ -21,6 +21,8 @@ from kgen.target import Target
 MOST_LANES = 16
 #: A cache line on a CPU, and two sectors on a GPU.
 LINE = 64
+#: What a CPU's shuffles mix freely, and so the side of the squares that it transposes.
+SQUARE_BYTES = 16
 # A window of up to 5x5, or a row of up to 32, is unrolled into lanes, so its taps share loads and lose their tests.
 _UNROLLED = 32
 # Of a longer reduction, only a short innermost axis is unrolled.

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from kgen.arith import Var
 from kgen.lowering.accesses import Access
-from kgen.plan.survey import Counts, Survey
+from kgen.plan.survey import LINE, Counts, Survey
 
 
 def _balanced(axis: Var, wanted: int, unit: int) -> int:
@@ -58,6 +58,11 @@ def filled(tile: Counts, block: Counts, axes: Iterable[Var], count: int, unit: i
     return grown
 
 
+def is_aligned(survey: Survey, access: Access, tile: Counts) -> bool:
+    """Whether every stretch of a tile is whole cache lines."""
+    return math.gcd(survey.alignment(access, tile, True), access.run(tile)[0]) * access.size % LINE == 0
+
+
 def is_crossing(survey: Survey, within: int, stretch: int) -> bool:
     """Whether `within` points taken in the output's order read the input in stretches under `stretch` bytes."""
     source = survey.source
@@ -67,3 +72,16 @@ def is_crossing(survey: Survey, within: int, stretch: int) -> bool:
     reduced = {axis: axis.extent for axis in source.chain if axis not in survey.axes}
     best = source.run({axis: axis.extent for axis in source.chain})[0]
     return source.run({**reduced, **tile})[0] < min(best, stretch // source.size)
+
+
+def with_halo(survey: Survey, tile: Counts, block: Counts) -> tuple[dict[Var, int], int] | None:
+    """A like tile whose rows share a cache line with the next tile's, and the points that they share."""
+    scratch = survey.scratch(tile, LINE)
+    axis = survey.axes[scratch.first]
+    size, lanes = tile.get(axis, 1), block.get(axis, 1)
+    halo = -(-LINE // (scratch.strides[scratch.first] * survey.out.size))
+    if size < 3 * halo or size + halo >= axis.extent:
+        return None
+    advance = -(-(axis.extent - halo) // -(-(axis.extent - halo) // size))
+    size = -(-(advance + halo) // lanes) * lanes
+    return ({**tile, axis: size}, halo) if size < axis.extent else None

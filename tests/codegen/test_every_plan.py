@@ -11,6 +11,8 @@ TARGETS = [Target("a CPU", "cpu", 2, 1, 32 << 10, 32), Target("a GPU", "gpu", 1,
 CASES = {
     "odd transpose": (kgen.op("out[x, y] = in[y, x]"), (901, 75), "uint16"),
     "short axes": (kgen.op("out[c, a, d, b] = in[a, b, c, d]"), (9, 37, 21, 3), "uint8"),
+    "runs across axes": (kgen.op("out[e, d, c, b, a] = in[a, b, c, d, e]"), (7, 150, 2, 9, 5), "float32"),
+    "reversed runs": (kgen.op("out[c, d, b, a] = in[a, b, 10 - c, 2 - d] + 1"), (5, 251, 11, 3), "int16"),
     "reflected border": (kgen.op(lambda x: ops.pad(x, ((1, 2), (3, 2)), "reflect")), (11, 1100), "uint8"),
     "aligned interleave": (kgen.op("out[y, 2x + c] = in[c, y, x] + 1"), (2, 9, 256), "float32"),
     "window": (kgen.op(lambda x: ops.max_pool(x, 3, 2, 1)), (1, 3, 21, 75), "int32"),

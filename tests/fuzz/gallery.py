@@ -21,6 +21,7 @@ _TARGETS = [Target("gallery", "cpu", 2, 1, 32 << 10, 32), Target("gallery", "gpu
 _MAPS = [
     ("out[x, y] = a[y, x]", (32, 48), "float32"),
     ("out[x, y] = a[y, x]", (131, 21), "uint8"),
+    ("out[l, k, j, i] = a[i, j, k, l]", (3, 107, 5, 3), "float64"),
     ("out[y, x] = a[y, x + 1]", (2, 1028), "float32"),
     ("out[i] = a[i] + 1", (512,), "float32"),
     ("out[y, 2x] = a[y, max(x - 1, 0)] for x < 38", (3, 37), "int16"),
@@ -42,9 +43,9 @@ FAULTS = {
 
 
 def _forms(target, plan):
-    flags = [name for name in ("streaming", "prefetch", "resident") if getattr(plan, name)] + ["teams"] * (
-        plan.team > 1
-    )
+    flags = [name for name in ("streaming", "prefetch", "resident", "halo", "turn") if getattr(plan, name)] + [
+        "teams"
+    ] * (plan.team > 1)
     return {f"{target.kind} {plan.shape}: {feature}" for feature in (plan.tail, *flags)}
 
 

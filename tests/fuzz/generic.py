@@ -11,10 +11,11 @@ import numpy as np
 import kgen
 from kgen.calling import sharing
 
-from . import chains, maps, programs, running, values
+from . import chains, layouts, maps, programs, running, values
 from .case import Mismatch, as_tuple
 
-_GENERATORS = [partial(maps.generate, loose=0.9)] * 4 + [chains.generate] * 4 + [programs.generate, values.generate]
+_GENERATORS = [partial(maps.generate, loose=0.9)] * 4 + [chains.generate] * 4
+_GENERATORS += [layouts.generate] * 3 + [programs.generate, values.generate]
 
 
 def _exported(rng, case, session):

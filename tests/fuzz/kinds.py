@@ -7,7 +7,7 @@ import random
 import threading
 import traceback
 
-from . import chains, generic, maps, programs, proofs, running, simulator, texts, values
+from . import chains, generic, layouts, maps, programs, proofs, running, simulator, texts, values
 
 _PATIENCE_SECONDS = 300
 
@@ -22,6 +22,7 @@ KINDS = {
     "chain": (chains.check, 2),
     "program": (_differential(programs.generate), 2),
     "value": (_differential(values.generate), 2),
+    "layout": (_differential(layouts.generate), 1),
     "generic": (generic.check, 2),
     "proof": (proofs.check_prover, 0),
     "inference": (proofs.check_inference, 0),

@@ -52,12 +52,13 @@ class _Chooser:
     def __call__(self, key, plans):
         self.most = max(self.most, len(plans))
         if self.rare:
-            forms = [(plan.shape, plan.tail == "peel", plan.streaming, plan.team > 1) for plan in plans]
+            forms = [(plan.shape, plan.tail == "peel", plan.streaming, plan.team > 1, not plan.turn) for plan in plans]
             plans = [plan for _, plan in sorted(zip(forms, plans), key=lambda pair: forms.count(pair[0]))]
         plan = plans[self.number % len(plans)]
         self.session.story.append(f"  plan: {plan.label}")
         features = [f"{plan.shape}, {plan.tail}", *["streaming stores"] * plan.streaming, *["teams"] * (plan.team > 1)]
-        self.session.reached.update(f"plan: {name}" for name in (*features, *["prefetch"] * plan.prefetch))
+        features += [name for name in ("prefetch", "halo", "turn") if getattr(plan, name)]
+        self.session.reached.update(f"plan: {name}" for name in features)
         return plan
 
 

@@ -1,5 +1,7 @@
 """One small case for each fault that the fuzzer has found."""
 
+import re
+
 import numpy as np
 import pytest
 from language_kit import equal, gives, meaning, ramp
@@ -61,5 +63,22 @@ def test_a_long_becomes_a_float_through_its_words_and_is_rounded_once(dtype, rea
     x = np.array([n % 2**64 for n in numbers], "uint64").view(dtype)
     gives(x.astype(real), f"out[i] = {real}(a[i])", x)
     gives((2**40 * np.arange(-5, 126)).astype(real), f"out[i] = {real}(2**40 * (i - 5)) for i < 131")
-    nest = kgen.op(f"out[i] = {real}(a[i])").lower(x, target="gpu").source
-    assert ">> 32" in nest
+    assert ">> 32" in kgen.op(f"out[i] = {real}(a[i])").lower(x, target="gpu").source
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "int64"])
+@pytest.mark.parametrize("count", [1, 35])
+def test_the_magnitude_of_the_least_integer_is_negative(dtype, count):
+    x = np.resize(np.array([np.iinfo(dtype).min, -3, 0, 5], dtype), count)
+    gives((abs(x), abs(x) < 0, x.astype("float32")), "p[i] = abs(a[i]); q[i] = abs(a[i]) < 0; r[i] = float32(a[i])", x)
+
+
+def test_no_function_that_reaches_local_memory_is_called():
+    """If PoCL folds the address of a local array into a function, its work-groups share that array."""
+    x = np.random.default_rng(0).integers(0, 9, (400, 1024), "uint8")
+    op = kgen.op("_a[y] max= a[y, x] * 3; _b[y] max= a[y, x] * 29; out[y] = _a[y] - _b[y]")
+    teams = op.with_options(target="gpu", choose=lambda _, plans: max(plans, key=lambda plan: plan.team))
+    for source in (teams.lower(x).source, kgen.ops.transpose.lower(kgen.Spec((4001, 4001), "f4"), target="cpu").source):
+        takers = re.findall(r"(?m)^(\w+) \w+ \w+\(.*\blocal\b", source)
+        assert set(takers) == {"INLINE"}
+    equal(teams(x), op.reference(x))

@@ -33,9 +33,9 @@ def only_launch(op, shape, dtype, target):
 @pytest.mark.parametrize(
     ("op", "shape", "dtype", "kernel", "load", "store"),
     [
-        (TRANSPOSE, (3000, 5000), "float32", "staged", 32, 32),
+        (TRANSPOSE, (3000, 5000), "float32", "staged", 16, 32),
         (TRANSPOSE, (3001, 4999), "float16", "staged", 16, 32),
-        (TRANSPOSE, (6000, 5000), "uint8", "staged", 8, 32),
+        (TRANSPOSE, (6000, 5000), "uint8", "staged", 16, 32),
         (TRANSPOSE, (200, 300), "float32", "stream", 32, 32),
         (SPREAD, (3000, 1024), "float32", "stream", 32, 32),
         (TO_PLANES, (3000, 4096, 3), "uint8", "stream", 16, 16),
@@ -81,6 +81,21 @@ def test_a_gpu_tile_spans_several_short_axes():
     plan = only_launch(kgen.op("out[e, d, c, b, a] = in[a, b, c, d, e]"), (5, 7, 9000, 6, 3), "float32", GPU).plan
     assert plan.shape == "tile"
     assert sum(size == axis.extent for axis, size in zip(plan.axes, plan.tile)) == 4
+
+
+def test_a_cpu_turns_full_squares_across_short_odd_axes():
+    op = kgen.op("out[a, f, b, e, d, c] = in[a, b, c, d, e, f]")
+    launch = only_launch(op, (90, 30, 13, 29, 3, 7), "float32", CPU)
+    turn = launch.plan.turn
+    assert (turn.columns, turn.rows) == (4, 8)
+    assert len(turn.read) > 1
+    assert launch.source.count("= SHUFFLE8(") == 8  # Two rounds of four.
+
+
+def test_only_unaligned_tiles_of_a_cpu_overlap_and_then_by_a_line():
+    aligned, odd = (only_launch(TRANSPOSE, (rows, 5000), "float32", CPU) for rows in (3072, 3071))
+    assert (aligned.plan.halo, odd.plan.halo) == (0, 16)
+    assert "write_part" not in aligned.source
 
 
 def every_launch(op, shape, dtype, target):

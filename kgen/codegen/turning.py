@@ -1,0 +1,70 @@
+"""Transposes vectors with the one shuffle that every SIMD unit has: interleaving the low or high halves of two.
+
+That shuffle never crosses 16 bytes. A wider register is therefore several squares side by side, which turn together.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from kgen.codegen.lanes import Lane
+from kgen.plan import SQUARE_BYTES
+
+#: A row of the input, and a place in it.
+_Cell = tuple[int, int]
+#: The cells of each square in one register.
+_Register = list[list[_Cell]]
+#: Puts lanes into one new vector, and says where they are then.
+Gather = Callable[[Sequence[Lane]], Sequence[Lane]]
+
+
+def turned(wanted: Sequence[list[Lane]], size: int, gather: Gather) -> list[list[Lane]]:
+    """The wanted vectors, with those that are columns of the same rows moved into place. Lanes have `size` bytes."""
+    side, result = SQUARE_BYTES // size, list(wanted)
+    squares: dict[tuple[tuple[Lane, ...], int], list[int]] = defaultdict(list)
+    for number, lanes in enumerate(wanted):
+        (_, width, place), count = lanes[0], min(side, lanes[0].width)
+        if width > 1 and 2 * len(set(lanes)) > len(lanes) > 2 and all(lane[1:] == (width, place) for lane in lanes):
+            squares[tuple(lane._replace(place=place - place % count) for lane in lanes), count].append(number)
+    for (rows, count), numbers in squares.items():
+        if 2 * len(numbers) > count:
+            where = _transposed(rows, count, side, gather)
+            for number in numbers:
+                result[number] = [where[row, wanted[number][0].place % count] for row in range(len(rows))]
+    return result
+
+
+def _transposed(rows: Sequence[Lane], count: int, side: int, gather: Gather) -> dict[_Cell, Lane]:
+    """Each row is `count` lanes from the one given."""
+    where = {(r, c): lane._replace(place=lane.place + c) for r, lane in enumerate(rows) for c in range(count)}
+
+    def hold(register: _Register, is_joined: bool) -> _Register:
+        """Squares share a register from when they are full."""
+        whole = [[cell for square in register for cell in square]] * (len(register[0]) == side)
+        for cells in whole if is_joined else register + whole:
+            where.update(zip(cells, gather([where[cell] for cell in cells])))
+        return register
+
+    height, unit = min(len(rows), side), 1
+    bands = [
+        [hold([[(row, c) for c in range(count)] for row in range(first, len(rows), height)], False)]
+        for first in range(height)
+    ]
+    while unit < height:
+        pairs = [list(zip(upper, lower)) for upper, lower in zip(bands[::2], bands[1::2])]
+        bands = [
+            [hold(part, len(a[0]) == side) for a, b in pair for part in _interleaved(a, b, unit, side)]
+            for pair in pairs
+        ]
+        unit *= 2
+    return where
+
+
+def _interleaved(a: _Register, b: _Register, unit: int, side: int) -> list[_Register]:
+    """`unit` cells from each in turn: one register, or two if they are full."""
+    mixed = [
+        [cell for start in range(0, len(x), unit) for cell in x[start : start + unit] + y[start : start + unit]]
+        for x, y in zip(a, b)
+    ]
+    return [[square[start : start + side] for square in mixed] for start in range(0, len(mixed[0]), side)]

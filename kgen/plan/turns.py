@@ -1,0 +1,59 @@
+"""Blocks that turn a run of the input into a run of the output, however many axes each run crosses.
+
+Such a block is a full square even where the axes are short or odd. It finds its rows through tables.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+from kgen import arith
+from kgen.arith import Var
+from kgen.lowering.nodes import Load
+from kgen.plan.plan import Turn
+from kgen.plan.survey import MOST_LANES, SQUARE_BYTES, Counts, Survey, floor_power
+
+
+def free_axes(survey: Survey) -> frozenset[Var]:
+    """Those that do nothing but step through the output and the heaviest input."""
+    nest, source = survey.nest, survey.source
+    if not survey.dense or not survey.is_predictable or nest.reductions or survey.forced:
+        return frozenset()
+    own = Load(source.buffer.dtype, source.buffer, source.address)
+    others = [term for node in nest.nodes if node is not own for term in node.terms]
+    others += [atom for atom in arith.split(source.address)[0] if not isinstance(atom, Var)]
+    return frozenset(survey.axes).difference(*map(arith.variables, others))
+
+
+def turns(survey: Survey, free: frozenset[Var], tile: Counts) -> Iterator[Turn]:
+    """The ways to share a tile's axes between the two runs, with the widest lanes and some narrower ones."""
+    read = _run(survey.source.address, survey.source.chain, free, tile)
+    written = _run(survey.out.address, survey.out.chain, free, tile)
+    size = max(survey.source.size, survey.out.size)
+    for first, second in itertools.product(_heads(read), _heads(written)):
+        if set(first).isdisjoint(second):
+            lengths = (math.prod(tile[axis] for axis in axes) for axes in (first, second))
+            widths = SQUARE_BYTES // size, survey.target.vector_bytes // size
+            columns, rows = (min(floor_power(n), width, MOST_LANES) for n, width in zip(lengths, widths))
+            places = [tuple(map(survey.axes.index, axes)) for axes in (first, second)]
+            for lanes in itertools.product((columns, columns // 2), (rows, rows // 2)):
+                if min(lanes) > 1:
+                    yield Turn(places[0], places[1], *lanes)
+
+
+def _heads(axes: Sequence[Var]) -> list[Sequence[Var]]:
+    return [axes[:count] for count in range(1, len(axes) + 1)]
+
+
+def _run(address: arith.Term, chain: Sequence[Var], free: frozenset[Var], tile: Counts) -> list[Var]:
+    """The axes along which a tile's elements follow one another, forwards or backwards, innermost first."""
+    run: list[Var] = []
+    step = arith.coefficient(address, chain[0]) if chain else 0
+    for axis in chain if abs(step) == 1 else ():
+        if axis not in free or tile.get(axis, 1) == 1 or arith.coefficient(address, axis) != step:
+            break
+        run.append(axis)
+        step *= tile[axis]
+    return run

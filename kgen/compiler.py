@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from kgen import dtypes
-from kgen.codegen import render
+from kgen.codegen.render import render
 from kgen.errors import DTypeError
 from kgen.ir import Graph, Tensor
 from kgen.lowering import Array, Storage, fuse, normalise, privatise, spread, untyped

@@ -184,7 +184,9 @@ class Block:
         return renamed
 
     def looked_up(self, table: str, first: Term, lane: Var, low: int, high: int) -> Term:
-        """A variable for the entry of a table at `first + lane`."""
+        """A variable for the entry of a table at `first + lane`, where `lane` need not be a lane axis."""
+        if lane not in self._rank:
+            return self.code.define(self.code.temporary("at"), f"{table}[{self.code.index(first + lane)}]", low, high)
         entries = (f"{table}[{self.code.index(first + place)}]" for place in range(lane.extent))
         terms = [self.code.define(self.code.temporary("at"), entry, low, high) for entry in entries]
         var = Var(f"data#{next(self._numbers)}", low, high)

@@ -23,6 +23,8 @@ _LARGEST_NARROW = 1 << 30
 class Code:
     def __init__(self, vec_size: int, data_types: Mapping[DType, str]) -> None:
         self.vec_size = vec_size
+        #: The width that is spelled with macros such as VEC.
+        self.macro_width = vec_size
         #: The macro that names each of the tensors' types.
         self.data_types = data_types
         #: What is already computed in the enclosing scopes.
@@ -83,7 +85,7 @@ class Code:
             return name
         return (
             f"VEC({name})"
-            if width == self.vec_size
+            if width == self.macro_width
             else f"VEC_OF({name}, {width})"
             if name.isupper()
             else f"{name}{width}"

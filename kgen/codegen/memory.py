@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kgen import arith, dtypes
@@ -13,6 +13,7 @@ from kgen.codegen.ctext import WIDTHS, identifier
 from kgen.codegen.lanes import Lane, fitted, lanes_of
 from kgen.codegen.registers import Registers
 from kgen.lowering.nodes import Buffer
+from kgen.plan import SQUARE_BYTES
 
 _WORD = 4
 
@@ -32,6 +33,12 @@ class Style:
     streaming: bool = False
     #: Narrow elements at any address may be cut from the aligned words that hold them.
     shifting: bool = True
+
+
+def widest_access(vector_bytes: int, lanes: Iterable[int], sizes: Iterable[int]) -> int:
+    """In bytes. Odd shuffles of 16-bit lanes across a wider register are slow, and on AMD can be very slow."""
+    is_narrow = set(sizes) == {2} and any(count & count - 1 for count in lanes)
+    return min(vector_bytes, SQUARE_BYTES) if is_narrow else vector_bytes
 
 
 class Memory:

@@ -108,7 +108,7 @@ class Registers:
             prefix, name = match[1] or "", match[2]
             if name == "mask":
                 return "-" * (width == 1)
-            if prefix and width == self.code.vec_size > 1:
+            if prefix and width == self.code.macro_width > 1:
                 return f"{prefix[:-1].upper()}({name})"
             return prefix + self.code.vector(name, width)
 

@@ -17,7 +17,7 @@ from kgen.codegen.ctext import comment, ctype, identifier, string_literal
 from kgen.codegen.explain import explanation
 from kgen.codegen.group_tile import group_tile
 from kgen.codegen.lanes import fitted
-from kgen.codegen.memory import Memory, Style
+from kgen.codegen.memory import Memory, Style, widest_access
 from kgen.codegen.operations import Operations
 from kgen.codegen.pipeline import pipeline
 from kgen.codegen.reductions import Reducer
@@ -25,7 +25,7 @@ from kgen.codegen.registers import Registers
 from kgen.codegen.rows import row
 from kgen.dtypes import DType
 from kgen.lowering.nodes import Buffer, Let, Nest, Parameter, walk
-from kgen.plan import SQUARE_BYTES, Plan, Survey
+from kgen.plan import Plan, Survey
 from kgen.program import Argument, Launch
 
 _MOST_STATEMENTS = 24
@@ -63,13 +63,6 @@ def _indexes_with_longs(nest: Nest) -> bool:
     return any(node.dtype in (dtypes.INT64, dtypes.UINT64) for node in walk(*data))
 
 
-def _widest_access(survey: Survey, plan: Plan) -> int:
-    """In bytes. Odd shuffles of 16-bit lanes across a wider register are slow, and on AMD can be very slow."""
-    is_odd = not plan.turn and any(lanes & lanes - 1 for lanes in plan.lanes)
-    is_narrow = is_odd and survey.out.size == survey.source.size == 2
-    return min(survey.target.vector_bytes, SQUARE_BYTES) if is_narrow else survey.target.vector_bytes
-
-
 def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parameter]) -> Launch:
     """`positions` has the argument for each run-time integer that index arithmetic may use."""
     nest, target = survey.nest, survey.target
@@ -86,9 +79,10 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     is_gpu = target.kind == "gpu"
     most_lanes = fitted(survey.forced) if survey.forced else 16
     reachable = {**pointers, staging.TILE_SLOT: "tile"}
-    style = Style(
-        reachable, written, _widest_access(survey, plan), most_lanes, is_gpu, plan.streaming, survey.may_shift
+    widest_bytes = widest_access(
+        target.vector_bytes, () if plan.turn else plan.lanes, (survey.out.size, survey.source.size)
     )
+    style = Style(reachable, written, widest_bytes, most_lanes, is_gpu, plan.streaming, survey.may_shift)
     if is_gpu and (integers or _indexes_with_longs(nest)):
         code.widen()  # NVIDIA's assembler miscomputes an address made of longs that were cut to ints.
     memory = Memory(Registers(code, shuffle_networks=not is_gpu), style)

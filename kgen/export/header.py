@@ -86,7 +86,6 @@ def header(recipe: Recipe) -> str:
             describe=describe,
             octets=lambda data: ", ".join(map(str, bytes.fromhex(data))),
             largest_product=formulas.LARGEST_PRODUCT,
-            cpu_tile=calls.CPU_TILE,
             cpu_item_points=calls.CPU_ITEM_POINTS,
             cpu_items=calls.CPU_ITEMS,
             gpu_group=calls.GPU_GROUP,

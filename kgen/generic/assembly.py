@@ -37,6 +37,7 @@ from kgen.generic.recipe import (
 from kgen.generic.schedule import schedule
 from kgen.generic.sections import joined
 from kgen.generic.space import Space, refusal
+from kgen.generic.staging import TILE_BYTES
 from kgen.generic.writing import Writer
 from kgen.ir import Graph, Measure, Scalar, describe, walk
 from kgen.lowering.nodes import Parameter
@@ -169,9 +170,10 @@ def assemble(drafts: Sequence[Draft], name: str, abi: Abi, vec_sizes: Sequence[i
     Unless it `is_export`, nothing is proved: the caller proves each shape that it runs.
     """
     versions: list[_Version] = []
-    bodies: list[list[str]] = []
+    #: For each version and kernel: its first lines, a CPU's own way, and its loops.
+    bodies: list[list[tuple[str, str, str]]] = []
     needs: list[list[Condition]] = []
-    written: dict[Any, tuple[list[str], dict[arith.Term, str]]] = {}
+    written: dict[Any, tuple[Any, dict[arith.Term, str]]] = {}
     for draft in drafts:
         try:
             with draft.assumptions.active():
@@ -183,8 +185,13 @@ def assemble(drafts: Sequence[Draft], name: str, abi: Abi, vec_sizes: Sequence[i
                 key = code, tuple(relied), tuple(map(bool, version.constants or ()))
                 if key not in written:  # A program that only moves elements is the same for most types.
                     written[key] = [version.writer.body(plan, vec_sizes) for plan in version.schedules], dict(relied)
-                body = written[key][0]
-                relied |= written[key][1]
+                if (sized := (key, version.element.itemsize)) not in written:
+                    written[sized] = (
+                        [version.writer.staged(p, version.element) for p in version.schedules],
+                        dict(relied),
+                    )
+                body = [(head, staged, loops) for (head, loops), staged in zip(written[key][0], written[sized][0])]
+                relied |= written[key][1] | written[sized][1]
                 need = conditions(version.space, nests, scalars_of(draft.graph), tidy=is_export)
         except Error:
             if not versions:
@@ -206,12 +213,14 @@ def assemble(drafts: Sequence[Draft], name: str, abi: Abi, vec_sizes: Sequence[i
             recipe=recipe,
             shown=formulas.shown,
             turned_columns=TURNED_COLUMNS,
-            turned=first.writer.turned,
+            turns=first.writer.turns,
+            most_axes=max(version.writer.staged_axes for version in versions),
+            tile_bytes=TILE_BYTES,
             writer=first.writer,
             doubles=[test for test, version in zip(tests, versions) if version.doubles],
             definitions=joined({test: version.definitions() for test, version in zip(tests, versions)}),
             helpers=_helpers(versions),
-            bodies=[joined(dict(zip(tests, texts))) for texts in zip(*bodies)],
+            bodies=[[joined(dict(zip(tests, part))) for part in zip(*kernel)] for kernel in zip(*bodies)],
         )
     )
     return Assembly(recipe, re.sub(r"(?m)^ +(?=#)", "", source))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from kgen import arith, dtypes
 from kgen.arith import TRUE, Term, Var
@@ -19,14 +19,12 @@ from kgen.codegen.reductions import Reducer
 from kgen.codegen.registers import Registers
 from kgen.generic.schedule import UNROLLED, Schedule
 from kgen.generic.space import Space
-from kgen.lowering.nodes import Buffer, Nest, Reduce, Store, Substitute, points
+from kgen.lowering.nodes import Buffer, Nest, Reduce, Substitute, points
 from kgen.lowering.translate import identity
 
 _WIDEST = 16
 #: A turned block reads no more rows than this. With 16, the shuffles spill out of the registers.
 TURNED_COLUMNS = 8
-#: A turned block is stored from the pointer in this slot on, in rows that are so far apart.
-CORNER, PITCH = -1, Var("$#pitch", -(1 << 48), 1 << 48)
 
 
 @dataclass
@@ -82,8 +80,7 @@ class _Memory(Memory):
         return found
 
     def _wide_store(self, buffer: Buffer, pointer: str, lanes: Sequence[Lane], text: str, way: str) -> str:
-        macro = "PUT" if buffer.slot == CORNER else "STORE"
-        return f"{macro}({ctype(buffer.dtype)}, {self._lanes(len(lanes))}, {pointer}, {text});"
+        return f"STORE({ctype(buffer.dtype)}, {self._lanes(len(lanes))}, {pointer}, {text});"
 
 
 class _Reducer:
@@ -168,9 +165,6 @@ def vector_block(schedule: Schedule, nest: Nest, names: Names, space: Space, vec
         columns = min(vec_size, TURNED_COLUMNS if schedule.turns else schedule.x.extent)
         values[schedule.x] = schedule.x + block.lane_axis(columns, len(schedule.whole))
     for store in Substitute(values).stores(nest.stores):
-        if schedule.turns:
-            across, down = (values[axis] - axis for axis in (schedule.x, schedule.y) if axis is not None)
-            store = Store(replace(store.buffer, slot=CORNER), across + arith.multiply(down, PITCH), store.value)
         block.store(store)
     return re.sub(rf"\b(\w+_to_half|half_to_float|power_u[a-z]+){code.vec_size}\(", r"VEC(\1)(", code.take())
 

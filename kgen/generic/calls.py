@@ -15,9 +15,8 @@ from kgen.ir.build import convert_number
 from kgen.program import Argument, Launch, Layout, Program, Spec
 from kgen.target import Target
 
-#: On a CPU: the fewest and the most points for a work-item, the work-items to aim for, and what each takes of a
-#: plane that is turned.
-CPU_ITEM_POINTS, CPU_ITEMS, CPU_TILE = (1 << 15, 1 << 19), 64, (512, 1024)
+#: On a CPU: the fewest and the most points for a work-item, and the work-items to aim for.
+CPU_ITEM_POINTS, CPU_ITEMS = (1 << 15, 1 << 19), 64
 #: On a GPU: the work-items in a group, and the most groups along one dimension.
 GPU_GROUP, GPU_MOST_GROUPS = 64, 65535
 
@@ -136,6 +135,4 @@ def grid(
     for dimension in (2, 1, 0):
         sizes[dimension] = min(counts[dimension], items)
         items = -(-items // sizes[dimension])
-    if kernel.vector_dimensions == 2:
-        sizes[:2] = (max(-(-extent // side), 1) for extent, side in zip(extents, CPU_TILE))
     return tuple(sizes), (1, 1, 1)

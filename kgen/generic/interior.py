@@ -2,36 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 
 from kgen import arith
-from kgen.arith import FALSE, TRUE, Term
+from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.bind.intervals import interval
 from kgen.bind.size import assumptions
 from kgen.generic.lowering import with_terms
-from kgen.generic.schedule import Schedule
 from kgen.generic.space import Space
-from kgen.lowering.nodes import Nest, Substitute
+from kgen.lowering.nodes import Nest
 
 
 @dataclass(frozen=True)
 class Interior:
-    """`nest` is right from `low` to below `high` on the vector axis, given the schedule's strides."""
+    """`nest` is right from `low` to below `high` on the vector axis."""
 
     nest: Nest
     low: Term
     high: Term
 
 
-def interior(schedule: Schedule, space: Space) -> Interior:
-    nest, x = schedule.forms.straight, schedule.x
-    nest = Nest(nest.axes, Substitute(dict(schedule.strides)).stores(nest.stores), nest.statements)
-    if x is None or schedule.reduced is not None:
-        return Interior(nest, arith.lift(0), space.extents[x] if x is not None else arith.lift(1))
+def interior(nest: Nest, x: Var, others: Iterable[Var], space: Space) -> Interior:
+    """A block may lie anywhere on the `others`."""
     lows, highs = [arith.lift(0)], [space.extents[x]]
-    inside = (*schedule.whole, *[schedule.y] * schedule.turns, *(a for node in nest.reductions for a in node.axes))
-    inner = {axis: space.extents[axis] for axis in inside if axis is not None}
+    inner = {axis: space.extents[axis] for axis in others}
     halves = {axis: arith.floor_divide(assumptions().example(extent), 2) for axis, extent in space.extents.items()}
     middle = arith.Substitution(halves)
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kgen import dtypes
+from kgen.dtypes import DType
 from kgen.lowering.nodes import Branch, Buffer, Literal, Load, Nest, Node, Parameter, Rewrite
 
 #: The type in which such code is generated, before `in_elements` renames it.
@@ -19,19 +20,19 @@ def only_moves(nests: Sequence[Nest]) -> bool:
     return plain and len({node.dtype for node in nodes}) == 1
 
 
-def as_elements(nest: Nest, constants: list[int]) -> Nest:
-    """The nest with its type taken away. Each literal joins `constants`, and becomes the parameter `~place`."""
+def as_elements(nest: Nest, constants: list[int], dtype: DType = _STAND_IN) -> Nest:
+    """The nest with `dtype` for its type. Each literal joins `constants`, and becomes the parameter `~place`."""
 
     def untyped(buffer: Buffer) -> Buffer:
-        return replace(buffer, dtype=_STAND_IN, alignment=_STAND_IN.itemsize)
+        return replace(buffer, dtype=dtype, alignment=dtype.itemsize)
 
     def rule(node: Node) -> Node:
         if isinstance(node, Load):
-            return Load(_STAND_IN, untyped(node.buffer), node.address)
+            return Load(dtype, untyped(node.buffer), node.address)
         if isinstance(node, Literal):
             constants.extend({node.bits}.difference(constants))
-            return Parameter(_STAND_IN, ~constants.index(node.bits), "")
-        return Parameter(_STAND_IN, node.number, node.name) if isinstance(node, Parameter) else node
+            return Parameter(dtype, ~constants.index(node.bits), "")
+        return Parameter(dtype, node.number, node.name) if isinstance(node, Parameter) else node
 
     nest = nest.mapped(Rewrite(rule))
     return replace(nest, stores=tuple(replace(store, buffer=untyped(store.buffer)) for store in nest.stores))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind.intervals import grouped
-from kgen.bind.size import USUAL, assumptions, sized
+from kgen.bind.size import sized
 from kgen.generic.lowering import with_terms
 from kgen.generic.merging import Merged, merged
 from kgen.generic.space import Space
@@ -82,12 +82,22 @@ def schedule(nest: Nest, space: Space) -> Schedule:
     across = along if along in looped and not whole else None
     lanes = {*whole, across or x, y if turns else None, *(axis for axis in reduced if axis not in looped)}
     whole.sort(key=order.index, reverse=True)
-    return Schedule(forms, x, y, outer, tuple(inner), tuple(whole), turns, across, _inner_strides(nest, lanes, space))
+    return Schedule(
+        forms,
+        x,
+        y,
+        outer,
+        tuple(inner),
+        tuple(whole),
+        turns,
+        across,
+        space.inner_strides(nest, lanes, _MOST_WHOLE),
+    )
 
 
 def _is_plain(nest: Nest, x: Var, space: Space) -> bool:
     """Whether the nest stores every point, to another tensor, in rows that have no gaps along `x`."""
-    (store,), strides = nest.stores, _inner_strides(nest, {x}, space)
+    (store,), strides = nest.stores, space.inner_strides(nest, {x}, _MOST_WHOLE)
     address = arith.substitute(store.address, strides)
     factors = (factor for atom in arith.split(address)[0] for factor in arith.factors(atom))
     steps = grouped(address, nest.axes)[0]
@@ -97,9 +107,7 @@ def _is_plain(nest: Nest, x: Var, space: Space) -> bool:
 
 def _steps(address: Term, axes: Sequence[Var], space: Space) -> dict[Var, float]:
     """How far each axis moves an address, nearest first."""
-    dense = arith.substitute(address, {s: value for array in space.arrays for s, value in array.dense.items()})
-    steady = [var for var in arith.variables(dense) if var.name.startswith("$")]
-    typical = arith.substitute(dense, {var: max(int(assumptions().example(var)), USUAL) for var in steady})
+    typical = space.typical(address)
     steps = {axis: step for axis in axes if (step := abs(slope(typical, axis)))}
     return dict(sorted(steps.items(), key=lambda item: item[1]))
 
@@ -118,12 +126,3 @@ def _split(nest: Nest, space: Space) -> Nest:
                 nest = replace(nest, axes=axes, stores=Substitute({axis: period * high + low}).stores(nest.stores))
                 return _split(with_terms(nest, space.simplified), space)
     return nest
-
-
-def _inner_strides(nest: Nest, lanes: set[Var | None], space: Space) -> dict[Var, int]:
-    """The strides between lanes that are short constants in a dense tensor."""
-    addresses = [nest.stores[0].address, *(load.address for load in nest.loads)]
-    products = (arith.variables(atom) for address in addresses for atom in arith.split(address)[0])
-    crossed = frozenset().union(*(found for found in products if not found.isdisjoint(lanes)))
-    dense = ((stride, arith.constant(value)) for array in space.arrays for stride, value in array.dense.items())
-    return {stride: value for stride, value in dense if stride in crossed and value and value <= _MOST_WHOLE}

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from kgen import arith, solver
 from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.bind import Size, intervals
-from kgen.bind.size import assumptions, sized, term_of
+from kgen.bind.size import USUAL, assumptions, sized, term_of
 from kgen.dtypes import DType
 from kgen.errors import LimitError
 from kgen.lowering import Array, Storage
-from kgen.lowering.nodes import Buffer
+from kgen.lowering.nodes import Buffer, Nest
 
 _LARGEST_STRIDE = 1 << 40
 
@@ -80,6 +80,20 @@ class Space(Storage):
 
     def domain(self, variables: Iterable[Var]) -> Term:
         return arith.all_of(*(arith.less(var, self.extents[var]) for var in variables if var in self.extents))
+
+    def typical(self, term: Term) -> Term:
+        """Its value for dense tensors of the example sizes, of which none is short."""
+        dense = arith.substitute(term, {s: value for array in self.arrays for s, value in array.dense.items()})
+        steady = [var for var in arith.variables(dense) if var.name.startswith("$")]
+        return arith.substitute(dense, {var: max(int(assumptions().example(var)), USUAL) for var in steady})
+
+    def inner_strides(self, nest: Nest, lanes: Collection[Var | None], most: int) -> dict[Var, int]:
+        """The strides between lanes that are constants up to `most` in a dense tensor."""
+        addresses = [nest.stores[0].address, *(load.address for load in nest.loads)]
+        products = (arith.variables(atom) for address in addresses for atom in arith.split(address)[0])
+        crossed = frozenset().union(*(found for found in products if found.intersection(lanes)))
+        dense = ((stride, arith.constant(value)) for array in self.arrays for stride, value in array.dense.items())
+        return {stride: value for stride, value in dense if stride in crossed and value and value <= most}
 
     def simplified(self, term: Term) -> Term:
         """Drops the tests and clamps that the ranges of the variables settle."""

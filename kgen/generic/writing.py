@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from kgen import arith
+from kgen import arith, dtypes
 from kgen.arith import Term, Var
-from kgen.bind.intervals import grouped
 from kgen.bind.size import size_variable
 from kgen.codegen.code import Code
 from kgen.codegen.ctext import identifier
 from kgen.codegen.operations import Operations
 from kgen.codegen.render import environment
+from kgen.dtypes import DType
 from kgen.generic import moves
-from kgen.generic.blocks import CORNER, PITCH, Names, Text, single_point, vector_block
-from kgen.generic.interior import interior
+from kgen.generic.blocks import Names, Text, single_point, vector_block
+from kgen.generic.interior import Interior, interior
 from kgen.generic.recipe import Abi
 from kgen.generic.schedule import Schedule
 from kgen.generic.sections import joined
 from kgen.generic.space import Space
-from kgen.lowering.nodes import Nest, points
+from kgen.generic.staged_code import StagedCode
+from kgen.generic.staging import staging
+from kgen.lowering.nodes import Nest, Substitute, points
 from kgen.options import VEC_SIZES
 
 _ACL_AXES = "xyzw"
@@ -42,8 +44,8 @@ class Writer:
         self.space, self.abi, self.is_move = space, abi, constants is not None
         unique = Code(1, {}).unique
         self.tensors = []
-        #: A tensor that is written in turned blocks, if there is one.
-        self.turned: str | None = None
+        #: Whether any kernel turns blocks, and the most axes of one that a CPU stages.
+        self.turns, self.staged_axes = False, 0
         variables: dict[Var, str] = {}
         for array in space.arrays:
             rank = len(array.shape)
@@ -69,16 +71,36 @@ class Writer:
             depth = arith.multiply(depth, self.space.extents[axis])
         return [*(arith.lift(1) if a is None else self.space.extents[a] for a in (schedule.x, schedule.y)), depth]
 
-    def body(self, schedule: Schedule, vec_sizes: Sequence[int]) -> str:
-        space, nest, known = self.space, schedule.nest, self.names
-        code = Text(known)
+    def _named(self, nest: Nest) -> tuple[dict[Var, str], Names]:
+        code = Text(self.names)
         own = {axis: code.index_name(axis.name) for axis in nest.axes}
-        names = Names(known.variables | own, known.pointers, known.scalars, known.helpers)
+        return own, replace(self.names, variables=self.names.variables | own)
+
+    def _zeros(self, schedule: Schedule) -> list[str]:
+        """What makes the straight form of a nest right."""
+        return [arith.written(arith.equal(zero, 0), self.names.variables.__getitem__) for zero in schedule.forms.zeros]
+
+    def staged(self, schedule: Schedule, element: DType) -> str:
+        """A CPU's own way through the kernel, if it has one. `element` is the type that a plain move has."""
+        nest = schedule.forms.straight
+        nest = moves.as_elements(nest, [], dtypes.unsigned(element.itemsize)) if self.is_move else nest
+        if (plan := staging(nest, self.space)) is None:
+            return ""
+        self.staged_axes = max(self.staged_axes, len(nest.axes))
+        parts = StagedCode(plan, self.space, self._named(nest)[1]).parts()
+        parts["conditions"] += self._zeros(schedule)
+        out, source = (self.tensors[buffer.slot].name for buffer in (nest.stores[0].buffer, plan.source.buffer))
+        return environment().get_template("generic_staged.cl.j2").render(out=out, source=source, **parts)
+
+    def body(self, schedule: Schedule, vec_sizes: Sequence[int]) -> tuple[str, str]:
+        """A kernel's first lines, and its loops."""
+        space, nest = self.space, schedule.nest
+        own, names = self._named(nest)
         code = Text(names)
         for name, extent in zip(("width", "height", "depth"), self.extents(schedule)):
             code.line(f"const index_t {name} = {code.index(extent, bare=True)};")
         parts: dict[str, Any] = {"extents": code.take(), "places": _places(code, schedule, own, space)}
-        inside = interior(schedule, space)
+        inside = _interior(schedule, space)
         low, high = (code.index(end, bare=True) for end in (inside.low, inside.high))
         parts |= {
             "limits": code.take(),
@@ -87,10 +109,7 @@ class Writer:
         }
         operations = Operations().value
         fast, out = inside.nest.mapped(operations), self.tensors[nest.stores[0].buffer.slot].name
-        if schedule.turns:
-            names.variables[PITCH], names.pointers[CORNER] = "pitch", "corner"
-            parts |= _tile_addresses(schedule, fast, names)
-            self.turned = out
+        self.turns |= schedule.turns
         blocks = {f"VEC_SIZE == {n}": vector_block(schedule, fast, names, space, n) for n in vec_sizes if n > 1}
         point = single_point(schedule, nest.mapped(operations), names, space)
         rename = moves.in_elements if self.is_move else str
@@ -102,7 +121,7 @@ class Writer:
             step=_step(schedule),
             in_place=nest.in_place,
             strides=[f"{names.variables[stride]} == {value}" for stride, value in schedule.strides.items()]
-            + [arith.written(arith.equal(zero, 0), names.variables.__getitem__) for zero in schedule.forms.zeros],
+            + self._zeros(schedule),
             out=out,
             whole=points((*schedule.whole, *schedule.inner)),
             inner=[(own[axis], axis.extent) for axis in schedule.inner],
@@ -110,7 +129,7 @@ class Writer:
             point=rename(point),
             **parts,
         )
-        return f"{self._prologue(text, out)}\n{text}"
+        return self._prologue(text, out), text
 
     def _prologue(self, body: str, written: str) -> str:
         """From the arguments to the pointers, strides and sizes that a body uses."""
@@ -130,6 +149,15 @@ class Writer:
         return "\n".join(lines)
 
 
+def _interior(schedule: Schedule, space: Space) -> Interior:
+    nest, x = schedule.forms.straight, schedule.x
+    nest = Nest(nest.axes, Substitute(dict(schedule.strides)).stores(nest.stores), nest.statements)
+    if x is None or schedule.reduced is not None:
+        return Interior(nest, arith.lift(0), space.extents[x] if x is not None else arith.lift(1))
+    others = (*schedule.whole, *[schedule.y] * schedule.turns, *(a for node in nest.reductions for a in node.axes))
+    return interior(nest, x, [axis for axis in others if axis is not None], space)
+
+
 def _step(schedule: Schedule) -> str:
     """The columns in a block."""
     if schedule.x is None or schedule.reduced is not None:
@@ -137,29 +165,6 @@ def _step(schedule: Schedule) -> str:
     return (
         "VEC_SIZE" if schedule.turns or schedule.x.extent >= max(VEC_SIZES) else f"MIN(VEC_SIZE, {schedule.x.extent})"
     )
-
-
-def _tile_addresses(schedule: Schedule, nest: Nest, names: Names) -> dict[str, Any]:
-    """Where a turned block goes, how far apart its rows are there, and where its input is."""
-
-    def spelled(term: Term) -> str | None:
-        products = {atom: arith.factors(atom) for atom in arith.split(term)[0]}
-        if not all(factor in names.variables for factors in products.values() for factor in factors):
-            return None
-        return f"({arith.written(term, names.variables.__getitem__).replace('*', ' * ')})"
-
-    def step(address: Term, axis: Var | None) -> str | None:
-        return spelled(grouped(address, {axis})[0].get(axis, arith.lift(0)))
-
-    address = nest.stores[0].address
-    along = (load for load in nest.loads if arith.coefficient(load.address, schedule.y) == 1)
-    source = next((load for load in along if spelled(load.address)), None)
-    return {
-        "destination": spelled(address),
-        "pitch": step(address, schedule.y),
-        "source": source
-        and (names.pointers[source.buffer.slot], spelled(source.address), step(source.address, schedule.x)),
-    }
 
 
 def _places(code: Text, schedule: Schedule, names: dict[Var, str], space: Space) -> str:

@@ -15,6 +15,7 @@ from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
 from kgen.plan.plan import Plan
 from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey
 from kgen.plan.tiles import along, filled, is_crossing
+from kgen.plan.turns import free_axes
 
 # Traffic for each work-item: enough to hide the dispatch, and the filling and draining of a staged pipeline.
 _ITEM_BYTES = 2 << 20
@@ -35,11 +36,11 @@ def plans(survey: Survey) -> Iterator[Plan]:
     if survey.reduced_run is not None:
         yield _inner_reduction(survey)
     blocks = ranked_blocks(survey, block_price)[:3]
-    crossing = _is_crossing(survey, blocks[0])
+    crossing = is_crossed(survey, blocks[0])
     candidates = [*_gathering(survey, blocks[0]), *blocks]
     streamed = (_streamed(survey, block) for block in candidates if _is_streamable(survey, block))
     prefetch = survey.is_predictable and (crossing or _gains_from_prefetch(survey, blocks[0]))
-    staged = cpu_staged.staged(survey, blocks[:2], crossing, prefetch, _item_points(survey))
+    staged = cpu_staged.staged(survey, blocks[:2], free_axes(survey), crossing, prefetch, _item_points(survey))
     cached = (_cached(survey, block, crossing) for block in blocks)
     if survey.traffic < 2 * _STREAMED_BYTES or survey.out.bytes * 16 < survey.traffic:
         yield from itertools.chain(cached, streamed, staged)
@@ -62,7 +63,7 @@ def _rows_read(survey: Survey, block: Counts) -> int:
     return survey.source.run({**survey.unrolled, **tile})[1]
 
 
-def _is_crossing(survey: Survey, block: Counts) -> bool:
+def is_crossed(survey: Survey, block: Counts) -> bool:
     """Whether reading in the output's order would lose the prefetchers."""
     within = NEAR_TILE_BYTES // survey.out.size
     return is_crossing(survey, within, _FOLLOWED_BYTES if _rows_read(survey, block) > _FOLLOWED_ROWS else 4 * LINE)

@@ -12,7 +12,7 @@ from kgen.plan.cpu_prices import NEAR_TILE_BYTES, filling_price, tile_price, tur
 from kgen.plan.plan import Plan, Turn
 from kgen.plan.survey import LINE, Counts, Survey
 from kgen.plan.tiles import along, filled, is_aligned, with_halo
-from kgen.plan.turns import free_axes, turns
+from kgen.plan.turns import turns
 
 # Two staged tiles of this size, and their input, stay in a second-level cache.
 _LARGEST_TILE_BYTES = 96 << 10
@@ -30,8 +30,10 @@ class _Choice:
     turn: Turn | None = None
 
 
-def staged(survey: Survey, blocks: Sequence[Counts], crossing: bool, prefetch: bool, item: int) -> Iterator[Plan]:
-    """`item` is the points for each work-item."""
+def staged(
+    survey: Survey, blocks: Sequence[Counts], free: frozenset[Var], crossing: bool, prefetch: bool, item: int
+) -> Iterator[Plan]:
+    """Runs of lanes may cross the `free` axes. `item` is the points for each work-item."""
     if not survey.dense or not survey.may_repeat or points(survey.axes[-survey.dense :]) * survey.out.size < 2 * LINE:
         return
     order = survey.input_order if crossing else tuple(range(len(survey.axes)))
@@ -40,7 +42,7 @@ def staged(survey: Survey, blocks: Sequence[Counts], crossing: bool, prefetch: b
         for block in blocks
         for choice in _tiles(survey, block, crossing)
     ]
-    if free := free_axes(survey):
+    if free:
         choices += [turned for choice in _tiles(survey, {}, crossing) for turned in _turned(survey, free, choice)]
     cause = "input and output cross" if crossing else "the input is fetched ahead" if prefetch else "rows are unaligned"
     for choice in sorted(choices, key=lambda choice: choice.price)[:_MOST_PLANS]:

@@ -74,7 +74,6 @@ static inline kgen_status kgen_build_(const kgen_job_ *job, const kgen_request_ 
 /* A size-generic kernel is right with any grid. This is a fast one. */
 static inline void kgen_grid_(const int64_t *extents, int vectors, int vec_size, size_t group, size_t *global, size_t *local)
 {
-    static const int64_t tile[] = { {{- cpu_tile | join(", ") -}} };
     const double product = (double)extents[0] * (double)extents[1] * (double)extents[2] * (vectors ? 1 : {{ cpu_item_points[0] }});
     const int64_t points = product < 1e15 ? (int64_t)product : INT64_C(1) << 50;
     int64_t items = kgen_min_(points / {{ cpu_item_points[0] }}, kgen_max_(points / {{ cpu_item_points[1] }}, {{ cpu_items }})) + 1;
@@ -88,7 +87,7 @@ static inline void kgen_grid_(const int64_t *extents, int vectors, int vec_size,
             group /= local[d];
             count = kgen_min_(kgen_ceildiv_(count, (int64_t)local[d]), {{ gpu_most_groups }});
         } else {
-            count = vectors == 2 && d < 2 ? kgen_ceildiv_(extents[d], tile[d]) : kgen_min_(count, items);
+            count = kgen_min_(count, items);
             items = kgen_ceildiv_(items, count);
         }
         global[d] = (size_t)count * local[d];

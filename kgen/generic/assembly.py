@@ -41,6 +41,7 @@ from kgen.generic.staging import TILE_BYTES
 from kgen.generic.writing import Writer
 from kgen.ir import Graph, Measure, Scalar, describe, walk
 from kgen.lowering.nodes import Parameter
+from kgen.plan.cpu_prices import TILE_PRICES
 
 # OpenCL promises this many bytes of arguments.
 _ARGUMENT_BYTES = 1024
@@ -216,6 +217,7 @@ def assemble(drafts: Sequence[Draft], name: str, abi: Abi, vec_sizes: Sequence[i
             turns=first.writer.turns,
             most_axes=max(version.writer.staged_axes for version in versions),
             tile_bytes=TILE_BYTES,
+            prices=TILE_PRICES,
             writer=first.writer,
             doubles=[test for test, version in zip(tests, versions) if version.doubles],
             definitions=joined({test: version.definitions() for test, version in zip(tests, versions)}),

@@ -81,11 +81,11 @@ class Space(Storage):
     def domain(self, variables: Iterable[Var]) -> Term:
         return arith.all_of(*(arith.less(var, self.extents[var]) for var in variables if var in self.extents))
 
-    def typical(self, term: Term) -> Term:
-        """Its value for dense tensors of the example sizes, of which none is short."""
+    def typical(self, term: Term, size: int | None = None) -> Term:
+        """Its value for dense tensors whose sizes are all `size`; or else are the examples, but none of them short."""
         dense = arith.substitute(term, {s: value for array in self.arrays for s, value in array.dense.items()})
         steady = [var for var in arith.variables(dense) if var.name.startswith("$")]
-        return arith.substitute(dense, {var: max(int(assumptions().example(var)), USUAL) for var in steady})
+        return arith.substitute(dense, {var: size or max(int(assumptions().example(var)), USUAL) for var in steady})
 
     def inner_strides(self, nest: Nest, lanes: Collection[Var | None], most: int) -> dict[Var, int]:
         """The strides between lanes that are constants up to `most` in a dense tensor."""

@@ -1,7 +1,8 @@
-"""Writes the loops and the block that fill one tile of a size-generic kernel on a CPU."""
+"""Writes the block that fills one tile of a size-generic kernel on a CPU."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -63,91 +64,108 @@ class StagedCode:
         conditions += [code.condition(test, nested=True) for test in tests if test != arith.TRUE]
         rows = [
             [code.index(arith.lift(term)) for term in (extents[axis], source.get(axis, 0), out[axis])]
-            + [str(staging.least.get(axis, 1)), str(staging.lanes.get(axis, 1))]
+            + [str(staging.least.get(axis, 1)), str(staging.lanes.get(axis, 1)), str(self._is_indexed(axis)).lower()]
             for axis in self.axes
         ]
         starts = [
             f"{self.names.pointers[buffer.slot]}" + f" + ({code.index(rest)})" * (rest != 0)
             for buffer, rest in ((staging.source.buffer, source_rest), (self.store.buffer, out_rest))
         ]
+        points = math.prod(staging.lanes.values()) * staging.read.lanes * staging.written.lanes
         runs = [(len(run.axes), run.lanes) for run in (staging.read, staging.written)]
-        parts = {"conditions": conditions, "axes": rows, "starts": starts, "runs": runs, "terms": code.take()}
-        self._loops()
-        return parts | {"order": [self.axes.index(axis) for axis in reversed(staging.order)], "loops": code.take()}
+        parts = {
+            "conditions": conditions,
+            "axes": rows,
+            "starts": starts,
+            "runs": runs,
+            "is_looped": self._is_looped(),
+            "block_bytes": points * self.store.buffer.dtype.itemsize,
+            "terms": code.take(),
+        }
+        return parts | {"order": [self.axes.index(axis) for axis in reversed(staging.order)]} | self._blocks()
 
-    def _read(self, name: str, field: str) -> Term:
-        return self.code.define(self.code.unique(name), f"stage.{field}", -_FAR, _FAR)
+    def _read(self, name: str, text: str) -> Term:
+        return self.code.define(self.code.unique(name), text, -_FAR, _FAR)
 
-    def _loops(self) -> None:
-        staging, code, names = self.staging, self.code, self.names.variables
-        runs = {run.axes[0]: run for run in (staging.read, staging.written) if run.axes}
-        counts, origins, pitches = {}, {}, dict[Var, Term](self.dense)
+    def _is_indexed(self, axis: Var) -> bool:
+        """Whether blocks need their position on an axis, and not just their offsets."""
+        return axis not in self.staging.free and not self._is_whole(axis)
+
+    def _is_looped(self) -> bool:
+        """Whether a block is a short loop of vectors, as input and output share their rows."""
+        staging, x = self.staging, self.axes[0]
+        is_shared = grouped(staging.source.address, self.axes)[0].get(x) == 1
+        return is_shared and set(staging.lanes) == {x} <= staging.free and not self._is_whole(x)
+
+    def _blocks(self) -> dict[str, str]:
+        """What is the same for a tile's blocks, and one block. That is in vectors, unless it meets a border."""
+        staging, code, nest, names = self.staging, self.code, self.staging.nest, self.names.variables
+        pitches: dict[Var, Term] = dict(self.dense)
         for number, axis in enumerate(self.axes):
-            if not self._is_whole(axis):
-                counts[axis] = self._read(f"{names[axis]}_count", f"axes[{number}].count")
-                origins[axis] = self._read(f"{names[axis]}_origin", f"axes[{number}].origin")
-            if axis not in pitches and axis not in runs:
-                pitches[axis] = self._read(f"{names[axis]}_pitch", f"axes[{number}].pitch")
-        local: dict[Var, Term] = {}
-        with ExitStack() as stack:
-            for axis in (axis for axis in staging.order if axis in counts):
-                lanes = runs[axis].lanes if axis in runs else staging.lanes.get(axis, 1)
-                local[axis] = stack.enter_context(code.loop(code.unique(f"{names[axis]}_step"), 0, counts[axis], lanes))
-                if lanes > 1:
-                    text = f"MIN({code.index(local[axis])}, {code.index(counts[axis] - lanes)})"
-                    local[axis] = code.define(code.unique(f"{names[axis]}_start"), text, 0, _FAR)
-                at = origins[axis] if axis in runs else origins[axis] + local[axis]
-                code.line(f"const index_t {names[axis]} = {code.index(at)};")
-            code.line("if (--due == 0)")
-            code.line("    due = keep_pace(&stage);")
-            self._blocks(local, pitches)
-
-    def _blocks(self, local: dict[Var, Term], pitches: dict[Var, Term]) -> None:
-        """In vectors, unless the block meets a border."""
-        staging, code, nest = self.staging, self.code, self.staging.nest
-        cut = [axis for axis in self.axes if axis in staging.lanes and axis in local]
+            if axis in staging.lanes and axis not in pitches:
+                pitches[axis] = self._read(f"{names[axis]}_pitch", f"stage.axes[{number}].pitch")
+        start, steady = self._read("source_start", "stage.source_start"), code.take()
+        offsets = (
+            self._read("source_at", f"{code.index(start)} + stage.block_sources[block]"),
+            self._read("tile_at", "stage.block_places[block]"),
+        )
+        for number, axis in enumerate(self.axes):
+            if self._is_indexed(axis):
+                code.line(
+                    f"const index_t {names[axis]} = stage.axes[{number}].origin + stage.positions[{number}][block];"
+                )
+        cut = [axis for axis in self.axes if axis in staging.lanes and self._is_indexed(axis)]
         insides = ((x, interior(nest, x, [axis for axis in staging.lanes if axis != x], self.space)) for x in cut)
         bordered = next(((x, inside) for x, inside in insides if inside.nest.stores != nest.stores), None)
-        if bordered is None:
-            self._store(nest, local, pitches, self.block.lane_axis)
-            return
-        x, inside = bordered
-        within = arith.all_of(arith.at_most(inside.low, x), arith.at_most(x + staging.lanes[x], inside.high))
-        with code.scope(f"if ({code.condition(within)})"):
-            self._store(inside.nest, local, pitches, self.block.lane_axis)
-        with code.scope("else"), ExitStack() as stack:
-            self._store(nest, local, pitches, lambda n, _: stack.enter_context(code.loop(code.unique("lane"), 0, n)))
+        if self._is_looped():
+            count, span = staging.lanes[self.axes[0]], self._read("span", "stage.span")
+            with code.loop(code.unique("step"), 0, span, count) as step:
+                along = self._read("along", f"MIN({code.index(step)}, {code.index(span - count)})")
+                self._store(nest, (offsets[0] + along, offsets[1] + along), pitches, self.block.lane_axis)
+        elif bordered is None:
+            self._store(nest, offsets, pitches, self.block.lane_axis)
+        else:
+            x, inside = bordered
+            within = arith.all_of(arith.at_most(inside.low, x), arith.at_most(x + staging.lanes[x], inside.high))
+            with code.scope(f"if ({code.condition(within)})"):
+                self._store(inside.nest, offsets, pitches, self.block.lane_axis)
+            with code.scope("else"), ExitStack() as loops:
+                self._store(
+                    nest, offsets, pitches, lambda n, _: loops.enter_context(code.loop(code.unique("lane"), 0, n))
+                )
+        return {"steady": steady, "block": code.take()}
 
     def _store(
-        self, nest: Nest, local: dict[Var, Term], pitches: dict[Var, Term], spread: Callable[[int, int], Term]
+        self, nest: Nest, offsets: tuple[Term, Term], pitches: dict[Var, Term], spread: Callable[[int, int], Term]
     ) -> None:
         """`spread` gives a term for each of so many points on an axis of some rank: lanes, or a loop."""
         staging, ranks = self.staging, {axis: rank for rank, axis in enumerate(self.axes[::-1])}
         lanes = {axis: spread(count, ranks[axis]) for axis, count in staging.lanes.items()}
-        firsts = {run.axes[0] for run in (staging.read, staging.written) if run.axes}
-        own = (axis for axis in self.axes if axis not in firsts)
-        address = arith.join((arith.multiply(local.get(a, 0) + lanes.get(a, 0), pitches[a]), 1) for a in own)
+        moved, address = offsets
+        address += arith.join((arith.multiply(lane, pitches[axis]), 1) for axis, lane in lanes.items())
 
         def along(run: Run, table: str) -> tuple[Term, Term]:
-            first, lane = local[run.axes[0]], spread(run.lanes, ranks[run.axes[0]])
-            return first + lane, self.block.looked_up(f"stage.{table}", first, lane, -_FAR, _FAR)
+            first = self._read(f"{table}_first", f"stage.positions[{self.axes.index(run.axes[0])}][block]")
+            lane = spread(run.lanes, ranks[run.axes[0]])
+            return lane, self.block.looked_up(f"stage.{table}", first, lane, -_FAR, _FAR)
 
-        moved = arith.lift(0)
         if staging.written.axes:
-            row, moved = along(staging.written, "in_source")
-            address += row
+            lane, in_source = along(staging.written, "in_source")
+            address, moved = address + lane, moved + in_source
         if staging.read.axes:
-            column, in_tile = along(staging.read, "in_tile")
+            lane, in_tile = along(staging.read, "in_tile")
             step = grouped(staging.source.address, self.axes)[0][staging.read.axes[0]]
-            address, moved = address + in_tile, moved + arith.multiply(step, column)
+            address, moved = address + in_tile, moved + arith.multiply(step, lane)
 
         def shifted(node: Node) -> Node:
-            is_source = isinstance(node, Load) and not firsts.isdisjoint(node.free)
-            return Load(node.dtype, node.buffer, node.address + moved) if is_source else node  # type: ignore[attr-defined]
+            is_source = isinstance(node, Load) and not staging.free.isdisjoint(node.free)
+            return node.rebuilt(shifted, lambda term: term + moved) if is_source else node
 
         value = Rewrite(shifted)(Operations().value(nest.stores[0].value))
-        value = Substitute({axis: axis + lane if axis in local else lane for axis, lane in lanes.items()}).node(value)
-        self.block.store(Store(replace(self.store.buffer, slot=TILE_SLOT, space="private"), address, value))
+        at = {axis: (axis if self._is_indexed(axis) else 0) + lanes.get(axis, 0) for axis in self.axes}
+        self.block.store(
+            Store(replace(self.store.buffer, slot=TILE_SLOT, space="private"), address, Substitute(at).node(value))
+        )
 
 
 def _unclamped(address: Term, axes: tuple[Var, ...]) -> Term:

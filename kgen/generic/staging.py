@@ -23,6 +23,11 @@ from kgen.plan.turns import free_axes
 #: The most bytes in a tile.
 TILE_BYTES = 64 << 10
 _TARGET = replace(target.CPU, local_bytes=2 * TILE_BYTES)
+# Input and output may cross only where rows are long, or only where they are short. Both sizes have many factors.
+_SIZES = (240, 48)
+# More rows than this would push each other out of the cache at some strides.
+_MOST_ROWS = 8
+_SHORT_AXIS = 16
 # A stride between lanes is built in if it is a constant up to this in a dense tensor.
 _SHORT_STRIDE = 256
 
@@ -43,6 +48,8 @@ class Staging:
     source: Load
     #: The axes as the source has them, outermost first.
     order: tuple[Var, ...]
+    #: The axes that do nothing but step through the output and the source.
+    free: frozenset[Var]
     #: The lanes of each axis that is in no run.
     lanes: dict[Var, int]
     read: Run
@@ -62,16 +69,18 @@ def staging(nest: Nest, space: Space) -> Staging | None:
     number = max(range(len(nest.loads)), key=lambda n: len(nest.loads[n].free.intersection(axes)))
     source = nest.loads[number]
     free = _free(nest, source)
-    if (found := _planned(axes, store, source, free, space)) is None:
+    if (found := next(filter(None, (_planned(axes, store, source, free, space, n) for n in _SIZES)), None)) is None:
         return None
     survey, plan = found
     lanes = {axis: n for axis, n in zip(axes, plan.lanes) if n > 1}
     read, written = Run(), Run()
     if turn := plan.turn:
         chain = [survey.axes.index(axis) for axis in survey.source.chain]
-        inward = _extended(turn.read, chain, turn.written, axes, free)
-        outward = _extended(turn.written, range(len(axes))[::-1], inward, axes, free)
-        runs = [Run(tuple(axes[p] for p in places), n) for places, n in ((inward, turn.columns), (outward, turn.rows))]
+        inward = _shortest(turn.read, turn.columns, axes)
+        rows = min(turn.rows, _MOST_ROWS)
+        outward = _extended(_shortest(turn.written, rows, axes), range(len(axes))[::-1], inward, axes, free)
+        inward = _extended(inward, chain, outward, axes, free)
+        runs = [Run(tuple(axes[p] for p in places), n) for places, n in ((inward, turn.columns), (outward, rows))]
         lanes = {run.axes[0]: run.lanes for run in runs if len(run.axes) == 1}
         read, written = (run if len(run.axes) > 1 else Run() for run in runs)
     least = lanes | _least(read) | _least(written)
@@ -81,27 +90,26 @@ def staging(nest: Nest, space: Space) -> Staging | None:
     nest = Nest(axes, settled.stores(nest.stores), nest.statements)
     if not (_is_run(source.address, _least(read)) and _is_run(nest.stores[0].address, _least(written))):
         return None
-    return Staging(nest, strides, source, tuple(axes[p] for p in survey.input_order), lanes, read, written, least)
+    return Staging(nest, strides, source, tuple(axes[p] for p in survey.input_order), free, lanes, read, written, least)
 
 
 def _free(nest: Nest, source: Load) -> frozenset[Var]:
-    """The axes that do nothing but step through the output and the source."""
     others = [term for node in nest.nodes if node is not source for term in node.terms]
     others += [atom for atom in grouped(source.address, nest.axes)[0] if not isinstance(atom, Var)]
     return frozenset(nest.axes).difference(*map(arith.variables, others))
 
 
 def _planned(
-    axes: Sequence[Var], store: Store, source: Load, free: frozenset[Var], space: Space
+    axes: Sequence[Var], store: Store, source: Load, free: frozenset[Var], space: Space, size: int
 ) -> tuple[Survey, Plan] | None:
     """The stand-in's best staged plan, if its input and output cross."""
-    extents = [arith.constant(space.typical(space.extents[axis])) or 0 for axis in axes]
+    extents = [arith.constant(space.typical(space.extents[axis], size)) or 0 for axis in axes]
     if min(extents, default=0) < 2:
         return None
     twins = tuple(arith.counter(axis.name, extent) for axis, extent in zip(axes, extents))
 
     def moved(buffer: Buffer, address: Term) -> tuple[Buffer, Term]:
-        typical = space.typical(address)
+        typical = space.typical(address, size)
         linear = arith.join((twin, round(slope(typical, axis))) for twin, axis in zip(twins, axes))
         return replace(buffer, span=arith.bounds(linear), alignment=LINE), linear
 
@@ -115,12 +123,19 @@ def _planned(
     return None if plan is None else (survey, plan)
 
 
+def _shortest(run: Sequence[int], lanes: int, axes: Sequence[Var]) -> Sequence[int]:
+    """As little of a run as keeps its lanes busy."""
+    heads = (run[:count] for count in range(1, len(run)))
+    lengths = ((head, points(axes[place] for place in head)) for head in heads)
+    return next((head for head, n in lengths if n >= 0.85 * (-(-n // lanes) * lanes) and n >= lanes), run)
+
+
 def _extended(
     run: Sequence[int], chain: Sequence[int], taken: Sequence[int], axes: Sequence[Var], free: frozenset[Var]
 ) -> list[int]:
-    """A run, with the axes that it would go on into if its last were shorter than is typical."""
+    """A run, with the axes that it would go on into if its last were short. One long axis needs no table."""
     places = list(run)
-    for place in chain[len(run) :]:
+    for place in chain[len(run) :] if len(run) > 1 or axes[run[0]].extent <= _SHORT_AXIS else ():
         if place in taken or axes[place] not in free:
             break
         places.append(place)

@@ -132,7 +132,7 @@ class _Version:
                 f"{name}_kernel" + f"_{number}" * (len(nests) > 1),
                 arguments,
                 list(map(formulas.of_term, self.writer.extents(plan))),
-                (plan.x is not None and plan.reduced is None) + plan.turns,
+                (plan.x is not None and plan.reduced is None and not plan.walks_columns) + plan.turns,
             )
             for number, plan in enumerate(self.schedules, 1)
         ]

@@ -19,7 +19,7 @@ from kgen.codegen.reductions import Reducer
 from kgen.codegen.registers import Registers
 from kgen.generic.schedule import UNROLLED, Schedule
 from kgen.generic.space import Space
-from kgen.lowering.nodes import Buffer, Nest, Reduce, Substitute, points
+from kgen.lowering.nodes import Buffer, Literal, Nest, Node, Operation, Parameter, Position, Reduce, Substitute, points
 from kgen.lowering.translate import identity
 
 _WIDEST = 16
@@ -151,8 +151,8 @@ class _Total:
         return self._apply("isfinite({1}) ? {0} + {1} : {0}", self.lanes, self.errors) if self.errors else self.lanes
 
 
-def vector_block(schedule: Schedule, nest: Nest, names: Names, space: Space, vec_size: int) -> str:
-    """The block that starts at the current value of each axis. `nest` is the interior, with operations in C."""
+def vector_block(schedule: Schedule, nest: Nest, names: Names, space: Space, vec_size: int, vectors: int = 1) -> str:
+    """So many vectors from the current value of each axis. `nest` is the interior, with operations in C."""
     code = Text(names, fitted(vec_size))
     memory = _Memory(code, nest, names)
     block = Block(memory, names.scalars, _Reducer(space, schedule.reduced))
@@ -162,11 +162,32 @@ def vector_block(schedule: Schedule, nest: Nest, names: Names, space: Space, vec
     if schedule.turns and schedule.y is not None:
         values[schedule.y] = schedule.y + block.lane_axis(vec_size, -1)
     if schedule.x is not None and schedule.reduced is None:
-        columns = min(vec_size, TURNED_COLUMNS if schedule.turns else schedule.x.extent)
+        columns = min(vec_size * vectors, TURNED_COLUMNS if schedule.turns else schedule.x.extent)
         values[schedule.x] = schedule.x + block.lane_axis(columns, len(schedule.whole))
-    for store in Substitute(values).stores(nest.stores):
-        block.store(store)
+    stores = Substitute(values).stores(nest.stores)
+    with ExitStack() as stack:
+        if schedule.sweeps and schedule.y is not None:
+            _hoist(block, Nest((), stores), {schedule.y, *(axis for node in nest.nodes for axis in node.binds)})
+            y = names.variables[schedule.y]
+            stack.enter_context(code.scope(f"for (index_t {y} = top; {y} < bottom; ++{y})"))
+        for store in stores:
+            block.store(store)
     return re.sub(rf"\b(\w+_to_half|half_to_float|power_u[a-z]+){code.vec_size}\(", r"VEC(\1)(", code.take())
+
+
+def _hoist(block: Block, nest: Nest, moving: set[Var]) -> None:
+    """Computes the lanes' divisions, clamps and values that depend on no data, and on none of the `moving` axes."""
+    plain: set[Node] = set()
+    for node in nest.nodes:
+        if isinstance(node, Literal | Parameter | Position | Operation) and plain.issuperset(node.children):
+            plain.add(node)
+            if node.free.isdisjoint(moving):
+                block.value(node, TRUE)
+    for atom in dict.fromkeys(atom for load in nest.loads for atom in arith.split(load.address)[0]):
+        axes = block.axes_of(arith.variables(atom))
+        if axes and arith.variables(atom).isdisjoint(moving):
+            for term in block.term_at(atom, axes, block.points(axes)):
+                block.code.index(term)
 
 
 def single_point(schedule: Schedule, nest: Nest, names: Names, space: Space) -> str:

@@ -36,10 +36,18 @@ class Schedule:
     whole: tuple[Var, ...]
     #: The input runs along `y`, so blocks are squares that turn in registers.
     turns: bool
+    #: Positions along `x` take divisions, so each block works them out once and then sweeps down several rows.
+    sweeps: bool
     #: The input runs along this axis of a reduction, so the vectors do too, and not along `x`.
     reduced: Var | None
     #: The strides that the vector code counts on.
     strides: dict[Var, int]
+
+    @property
+    def walks_columns(self) -> bool:
+        """Whether each vector is a long reduction down the input's columns."""
+        is_long = any(points(node.axes) > UNROLLED for node in self.nest.reductions)
+        return is_long and self.x is not None and self.reduced is None
 
     @property
     def nest(self) -> Nest:
@@ -81,6 +89,7 @@ def schedule(nest: Nest, space: Space) -> Schedule:
     outer = tuple(axis for axis in reversed(rest) if axis != y)
     across = along if along in looped and not whole else None
     lanes = {*whole, across or x, y if turns else None, *(axis for axis in reduced if axis not in looped)}
+    sweeps = not (turns or inner or looped or nest.in_place) and _is_costly(nest, x, y)
     whole.sort(key=order.index, reverse=True)
     return Schedule(
         forms,
@@ -90,9 +99,18 @@ def schedule(nest: Nest, space: Space) -> Schedule:
         tuple(inner),
         tuple(whole),
         turns,
+        sweeps,
         across,
         space.inner_strides(nest, lanes, _MOST_WHOLE),
     )
+
+
+def _is_costly(nest: Nest, x: Var | None, y: Var | None) -> bool:
+    """Whether an address divides `x`, and no test or clamp has both axes."""
+    divided = (n for load in nest.loads for n in arith.subterms(load.address) if isinstance(n, arith.FloorDiv))
+    nodes = (node for term in nest.terms for node in arith.subterms(term) if isinstance(node, arith.Node))
+    is_mixed = any({x, y} <= arith.variables(node) for node in nodes if not isinstance(node, arith.AllOf | arith.AnyOf))
+    return y is not None and any(x in arith.variables(node) for node in divided) and not is_mixed
 
 
 def _is_plain(nest: Nest, x: Var, space: Space) -> bool:

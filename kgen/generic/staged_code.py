@@ -20,7 +20,7 @@ from kgen.codegen.staging import TILE_SLOT
 from kgen.generic.blocks import Names, Text
 from kgen.generic.interior import interior
 from kgen.generic.space import Space
-from kgen.generic.staging import Run, Staging
+from kgen.generic.staging import Run, Staging, unclamped
 from kgen.lowering.nodes import Load, Nest, Node, Rewrite, Store, Substitute
 from kgen.plan.survey import MOST_LANES
 from kgen.target import CPU
@@ -57,11 +57,14 @@ class StagedCode:
         """What `generic_staged.cl.j2` lays out."""
         staging, code, extents = self.staging, self.code, self.space.extents
         out, out_rest = grouped(self.store.address, self.axes)
-        source, source_rest = grouped(_unclamped(staging.source.address, self.axes), self.axes)
+        source, source_rest = grouped(unclamped(staging.source.address, self.axes), self.axes)
         tests = [arith.equal(out[axis], pitch) for axis, pitch in self.dense.items()]
         tests += [arith.at_most(staging.least.get(axis, 1), extents[axis]) for axis in self.axes]
         conditions = [f"{self.names.variables[stride]} == {value}" for stride, value in staging.strides.items()]
         conditions += [code.condition(test, nested=True) for test in tests if test != arith.TRUE]
+        if staging.ragged is not None:
+            width = f"({code.index(extents[staging.ragged])}) * sizeof *{self.names.pointers[self.store.buffer.slot]}"
+            conditions.append(f"{width} % 64 != 0")
         rows = [
             [code.index(arith.lift(term)) for term in (extents[axis], source.get(axis, 0), out[axis])]
             + [str(staging.least.get(axis, 1)), str(staging.lanes.get(axis, 1)), str(self._is_indexed(axis)).lower()]
@@ -78,6 +81,7 @@ class StagedCode:
             "axes": rows,
             "starts": starts,
             "runs": runs,
+            "only_large": staging.ragged is not None,
             "is_looped": self._is_looped(),
             "block_bytes": points * self.store.buffer.dtype.itemsize,
             "terms": code.take(),
@@ -119,9 +123,14 @@ class StagedCode:
         bordered = next(((x, inside) for x, inside in insides if inside.nest.stores != nest.stores), None)
         if self._is_looped():
             count, span = staging.lanes[self.axes[0]], self._read("span", "stage.span")
-            with code.loop(code.unique("step"), 0, span, count) as step:
-                along = self._read("along", f"MIN({code.index(step)}, {code.index(span - count)})")
+
+            def vector(along: Term) -> None:
                 self._store(nest, (offsets[0] + along, offsets[1] + along), pitches, self.block.lane_axis)
+
+            vector(0)
+            with code.loop(code.unique("step"), count, span - count, count) as step:
+                vector(step)
+            vector(span - count)
         elif bordered is None:
             self._store(nest, offsets, pitches, self.block.lane_axis)
         else:
@@ -166,14 +175,3 @@ class StagedCode:
         self.block.store(
             Store(replace(self.store.buffer, slot=TILE_SLOT, space="private"), address, Substitute(at).node(value))
         )
-
-
-def _unclamped(address: Term, axes: tuple[Var, ...]) -> Term:
-    """About where an address is, for fetching ahead: each clamp gives way to its side that moves most."""
-
-    def rule(node: Term) -> Term:
-        if isinstance(node, arith.Min | arith.Max | arith.Choice):
-            return max(node.args[-2:], key=lambda arm: len(arith.variables(arm).intersection(axes)))
-        return node
-
-    return arith.transformed(address, rule)

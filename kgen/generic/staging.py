@@ -5,6 +5,7 @@ The ordinary planner picks the block, for a stand-in: a plain move with the same
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from kgen.bind.intervals import grouped
 from kgen.generic.space import Space
 from kgen.lowering.accesses import slope
 from kgen.lowering.nodes import Buffer, Let, Load, Nest, Store, Substitute, points
-from kgen.plan import LINE, Plan, Survey, cpu, cpu_staged
+from kgen.plan import LINE, Plan, Survey, Turn, cpu, cpu_staged
 from kgen.plan.blocks import ranked_blocks
 from kgen.plan.cpu_prices import block_price
 from kgen.plan.turns import free_axes
@@ -56,41 +57,76 @@ class Staging:
     written: Run
     #: The fewest points that a tile may have on each axis.
     least: dict[Var, int]
+    #: If input and output only interleave, staging pays just for large tensors with part of a line on this axis.
+    ragged: Var | None
 
 
 def staging(nest: Nest, space: Space) -> Staging | None:
+    if (source := _source(nest)) is None:
+        return None
     store = nest.stores[0]
-    plain = len(nest.stores) == 1 and store.guard == TRUE and not store.lets and not nest.in_place
-    if not plain or not nest.loads or nest.reductions or any(isinstance(node, Let) for node in nest.nodes):
-        return None
-    if set(grouped(store.address, nest.axes)[0]) != set(nest.axes):
-        return None
     axes = tuple(sorted(nest.axes, key=lambda axis: -slope(space.typical(store.address), axis)))
-    number = max(range(len(nest.loads)), key=lambda n: len(nest.loads[n].free.intersection(axes)))
-    source = nest.loads[number]
     free = _free(nest, source)
-    if (found := next(filter(None, (_planned(axes, store, source, free, space, n) for n in _SIZES)), None)) is None:
+    surveys = [survey for size in _SIZES if (survey := _stand_in(axes, store, source, space, size))]
+    crossed = [survey for survey in surveys if cpu.is_crossed(survey, ranked_blocks(survey, block_price)[0])]
+    survey = next(iter(crossed or surveys), None)
+    if survey is None or (plan := _best_plan(survey, [axis in free for axis in axes])) is None:
         return None
-    survey, plan = found
     lanes = {axis: n for axis, n in zip(axes, plan.lanes) if n > 1}
-    read, written = Run(), Run()
-    if turn := plan.turn:
-        chain = [survey.axes.index(axis) for axis in survey.source.chain]
-        inward = _shortest(turn.read, turn.columns, axes)
-        rows = min(turn.rows, _MOST_ROWS)
-        outward = _extended(_shortest(turn.written, rows, axes), range(len(axes))[::-1], inward, axes, free)
-        inward = _extended(inward, chain, outward, axes, free)
-        runs = [Run(tuple(axes[p] for p in places), n) for places, n in ((inward, turn.columns), (outward, rows))]
+    cut = [axis for axis, n in lanes.items() if n != space.extents[axis]]
+    interleaves = len(cut) == 1 < len(lanes) and free == set(axes) and len(survey.source.steps) == len(axes)
+    if not crossed and not interleaves:
+        return None
+    read = written = Run()
+    if plan.turn:
+        runs = _runs(plan.turn, [survey.axes.index(axis) for axis in survey.source.chain], axes, free)
         lanes = {run.axes[0]: run.lanes for run in runs if len(run.axes) == 1}
         read, written = (run if len(run.axes) > 1 else Run() for run in runs)
     least = lanes | _least(read) | _least(written)
     strides = space.inner_strides(nest, set(least), _SHORT_STRIDE)
     settled = Substitute(dict(strides))
-    source = settled.node(source)  # type: ignore[assignment]
+    source = Load(source.dtype, source.buffer, settled.term(source.address))
     nest = Nest(axes, settled.stores(nest.stores), nest.statements)
     if not (_is_run(source.address, _least(read)) and _is_run(nest.stores[0].address, _least(written))):
         return None
-    return Staging(nest, strides, source, tuple(axes[p] for p in survey.input_order), free, lanes, read, written, least)
+    order = tuple(axes[place] for place in survey.input_order)
+    return Staging(nest, strides, source, order, free, lanes, read, written, least, None if crossed else cut[0])
+
+
+def unclamped(address: Term, axes: tuple[Var, ...]) -> Term:
+    """About where an address is, for fetching ahead: each clamp gives way to its side that moves most."""
+
+    def rule(node: Term) -> Term:
+        if isinstance(node, arith.Min | arith.Max | arith.Choice):
+            return max(node.args[-2:], key=lambda arm: len(arith.variables(arm).intersection(axes)))
+        return node
+
+    return arith.transformed(address, rule)
+
+
+def _source(nest: Nest) -> Load | None:
+    """The heaviest load, if the nest is one plain store of every point, and both addresses have steady steps."""
+    store = nest.stores[0]
+    is_plain = len(nest.stores) == 1 and store.guard == TRUE and not store.lets and not nest.in_place
+    if not is_plain or not nest.loads or nest.reductions or any(isinstance(node, Let) for node in nest.nodes):
+        return None
+    source = max(nest.loads, key=lambda load: len(load.free.intersection(nest.axes)))
+    read, written = (set(grouped(term, nest.axes)[0]) for term in (unclamped(source.address, nest.axes), store.address))
+    return source if read <= written == set(nest.axes) else None
+
+
+def _best_plan(survey: Survey, is_free: Sequence[bool]) -> Plan | None:
+    free = free_axes(survey) & set(itertools.compress(survey.axes, is_free))
+    return next(cpu_staged.staged(survey, ranked_blocks(survey, block_price)[:2], free, True, True, 1), None)
+
+
+def _runs(turn: Turn, chain: Sequence[int], axes: Sequence[Var], free: frozenset[Var]) -> list[Run]:
+    """A turn's runs, fitted to extents that may be short. `chain` has the places of the source's axes."""
+    rows = min(turn.rows, _MOST_ROWS)
+    read = _shortest(turn.read, turn.columns, axes)
+    written = _extended(_shortest(turn.written, rows, axes), range(len(axes))[::-1], read, axes, free)
+    read = _extended(read, chain, written, axes, free)
+    return [Run(tuple(axes[p] for p in places), lanes) for places, lanes in ((read, turn.columns), (written, rows))]
 
 
 def _free(nest: Nest, source: Load) -> frozenset[Var]:
@@ -99,10 +135,7 @@ def _free(nest: Nest, source: Load) -> frozenset[Var]:
     return frozenset(nest.axes).difference(*map(arith.variables, others))
 
 
-def _planned(
-    axes: Sequence[Var], store: Store, source: Load, free: frozenset[Var], space: Space, size: int
-) -> tuple[Survey, Plan] | None:
-    """The stand-in's best staged plan, if its input and output cross."""
+def _stand_in(axes: Sequence[Var], store: Store, source: Load, space: Space, size: int) -> Survey | None:
     extents = [arith.constant(space.typical(space.extents[axis], size)) or 0 for axis in axes]
     if min(extents, default=0) < 2:
         return None
@@ -115,12 +148,7 @@ def _planned(
 
     value = Load(source.dtype, *moved(source.buffer, source.address))
     survey = Survey(Nest(twins, (Store(*moved(store.buffer, store.address), value),)), _TARGET, None)
-    blocks = ranked_blocks(survey, block_price)[:2]
-    if points(twins) >= 1 << 56 or not survey.dense or not cpu.is_crossed(survey, blocks[0]):
-        return None
-    own = free_axes(survey) & {twin for twin, axis in zip(twins, axes) if axis in free}
-    plan = next(cpu_staged.staged(survey, blocks, own, True, True, 1), None)
-    return None if plan is None else (survey, plan)
+    return survey if points(twins) < 1 << 56 and survey.dense else None
 
 
 def _shortest(run: Sequence[int], lanes: int, axes: Sequence[Var]) -> Sequence[int]:

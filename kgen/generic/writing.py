@@ -9,6 +9,7 @@ from typing import Any
 
 from kgen import arith, dtypes
 from kgen.arith import Term, Var
+from kgen.bind.intervals import grouped
 from kgen.bind.size import size_variable
 from kgen.codegen.code import Code
 from kgen.codegen.ctext import identifier
@@ -19,7 +20,7 @@ from kgen.generic import moves
 from kgen.generic.blocks import Names, Text, single_point, vector_block
 from kgen.generic.interior import Interior, interior
 from kgen.generic.recipe import Abi
-from kgen.generic.schedule import Schedule
+from kgen.generic.schedule import UNROLLED, Schedule
 from kgen.generic.sections import joined
 from kgen.generic.space import Space
 from kgen.generic.staged_code import StagedCode
@@ -28,6 +29,10 @@ from kgen.lowering.nodes import Nest, Substitute, points
 from kgen.options import VEC_SIZES
 
 _ACL_AXES = "xyzw"
+# A CPU that sums down columns takes so many of its widest vectors at once, to read several lines of each row.
+_WIDE = 4
+# A CPU fetches this many bytes ahead along a row, or this many rows ahead down a column.
+_BYTES_AHEAD, _ROWS_AHEAD = 2048, 8
 
 
 @dataclass(frozen=True)
@@ -111,9 +116,14 @@ class Writer:
         fast, out = inside.nest.mapped(operations), self.tensors[nest.stores[0].buffer.slot].name
         self.turns |= schedule.turns
         blocks = {f"VEC_SIZE == {n}": vector_block(schedule, fast, names, space, n) for n in vec_sizes if n > 1}
+        is_wide = schedule.walks_columns and not schedule.whole and not nest.in_place and max(VEC_SIZES) in vec_sizes
+        is_wide = is_wide and schedule.x is not None and schedule.x.extent > _WIDE * max(VEC_SIZES)
+        wide = vector_block(schedule, fast, names, space, max(VEC_SIZES), _WIDE) if is_wide else ""
         point = single_point(schedule, nest.mapped(operations), names, space)
         rename = moves.in_elements if self.is_move else str
-        template = environment().get_template("generic_tiles.cl.j2" if schedule.turns else "generic_rows.cl.j2")
+        template = environment().get_template(
+            f"generic_{'tiles' if schedule.turns else 'columns' if schedule.sweeps else 'rows'}.cl.j2"
+        )
         text = template.render(
             x=own.get(schedule.x),  # type: ignore[arg-type]
             y=own.get(schedule.y),  # type: ignore[arg-type]
@@ -126,6 +136,9 @@ class Writer:
             whole=points((*schedule.whole, *schedule.inner)),
             inner=[(own[axis], axis.extent) for axis in schedule.inner],
             block=rename(joined(blocks)) if blocks else "",
+            wide=wide,
+            vectors=_WIDE,
+            ahead=_ahead(schedule, fast, names),
             point=rename(point),
             **parts,
         )
@@ -156,6 +169,21 @@ def _interior(schedule: Schedule, space: Space) -> Interior:
         return Interior(nest, arith.lift(0), space.extents[x] if x is not None else arith.lift(1))
     others = (*schedule.whole, *[schedule.y] * schedule.turns, *(a for node in nest.reductions for a in node.axes))
     return interior(nest, x, [axis for axis in others if axis is not None], space)
+
+
+def _ahead(schedule: Schedule, nest: Nest, names: Names) -> str:
+    """In bytes, from where the heaviest load is to where it will be."""
+    load = max(nest.loads, key=lambda load: len(load.free), default=None)
+    if load is None or schedule.x is None:
+        return str(_BYTES_AHEAD)
+    if schedule.walks_columns:
+        down = [axis for node in nest.reductions for axis in node.axes if axis.extent > UNROLLED]
+        steps = grouped(load.address, down)[0]
+        step = next((steps[axis] for axis in reversed(down) if axis in steps), None)
+        if step is not None and all(isinstance(atom, Var) for atom in arith.split(step)[0]):
+            rows = arith.written(_ROWS_AHEAD * step, names.variables.__getitem__).replace("*", " * ")
+            return f"({rows}) * (index_t)sizeof *{names.pointers[load.buffer.slot]}"
+    return str(-_BYTES_AHEAD if arith.coefficient(load.address, schedule.x) < 0 else _BYTES_AHEAD)
 
 
 def _step(schedule: Schedule) -> str:

@@ -195,13 +195,19 @@ class Block:
 
     def _load(self, node: Load, axes: Sequence[Var], points: Sequence[Point], tests: Sequence[Term]) -> list[Lane]:
         places = self.addresses(node.address, axes, points)
-        groups: dict[tuple[Term, Term], set[int]] = {}
-        for (base, offset), test in zip(places, tests):
-            groups.setdefault((base, test), set()).add(offset)
-        loaded = {
-            (base, test): self.memory.load(node.buffer, base, list(o), test) for (base, test), o in groups.items()
-        }
-        return [loaded[base, test][offset] for (base, offset), test in zip(places, tests)]
+        taps = self._taps(node.address, axes)
+        keys = [(base, test, *(point[n] for n in taps)) for (base, _), test, point in zip(places, tests, points)]
+        groups: dict[tuple[Term, ...], set[int]] = {}
+        for key, (_, offset) in zip(keys, places):
+            groups.setdefault(key, set()).add(offset)
+        loaded = {key: self.memory.load(node.buffer, key[0], list(offsets), key[1]) for key, offsets in groups.items()}
+        return [loaded[key][offset] for key, (_, offset) in zip(keys, places)]
+
+    def _taps(self, address: Term, axes: Sequence[Var]) -> list[int]:
+        """The places of axes that slide a window along a vector. A CPU loads it again faster than it shifts it."""
+        along = [n for n, axis in enumerate(axes) if abs(arith.coefficient(address, axis)) == 1]
+        along.sort(key=lambda n: axes[n].extent)
+        return along[:-1] if along and axes[along[-1]].extent >= 4 and not self.memory.style.aligned else []
 
     def _position(self, node: Position, axes: Sequence[Var], points: Sequence[Point]) -> list[Lane]:
         places = self.addresses(node.term, axes, points)
@@ -220,6 +226,10 @@ class Block:
         predicated = self.memory.style.aligned and isinstance(node.otherwise, Literal)
         if not self._varies(node.condition) and not (predicated and _is_short(node.then)):
             return self._uniform_branch(node, guard, axes, points)
+        is_guarded = isinstance(node.then, Load) and self._needs_guard(node.then)
+        if is_guarded and node.otherwise is Literal(node.dtype, 0) and (node.then, TRUE) not in self.code.known:
+            # Such a load is 0 already where its guard fails.
+            return self.at(node.then, arith.all_of(guard, node.condition), axes, points)
         tests = self.term_at(node.condition, axes, points)
         arms = []
         for arm, condition, dead in (

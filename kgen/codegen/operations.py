@@ -19,7 +19,7 @@ from kgen.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, HALVES, INT32
 from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, branch, literal
 
 _SIGNS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
-_FUNCTIONS = {"abs": "fabs", **{name: name for name in "floor ceil trunc rint sqrt exp log tanh erf sin cos".split()}}  # noqa: SIM905
+_FUNCTIONS = {"abs": "fabs", **{name: name for name in "floor ceil trunc rint sqrt exp log tanh erf".split()}}  # noqa: SIM905
 # These give a 16-bit float exactly, so a result that is used again needs no rounding in between.
 _EXACT = frozenset({"abs", "neg", "min", "max", "floor", "ceil", "trunc", "rint", "round_away"})
 # Adding 1.5 * 2**23 rounds a small float32 to even, and leaves the integer in the low bits.
@@ -99,6 +99,8 @@ class Operations:
     def _float(self, node: Operation) -> Node:
         op, args = node.op, [self.real(arg) for arg in node.args]
         x, dtype = args[0], args[0].dtype
+        if op in ("sin", "cos"):
+            return _periodic(op, x)
         if op in _FUNCTIONS:
             return c(f"{_FUNCTIONS[op]}({{0}})", dtype, x)
         if op == "round_away":  # The largest float below a half carries exactly the ties and what lies beyond them.
@@ -153,6 +155,13 @@ def _narrowed(x: Node, dtype: DType) -> Node:
     return x
 
 
+def _periodic(name: str, x: Node) -> Node:
+    """Huge lanes go apart: PoCL reduces all of a vector as it does the largest, and ruins small ones."""
+    is_huge = compare(">", c("fabs({0})", x.dtype, x), 2.0**20)
+    usual = c(f"{name}({{0}})", x.dtype, select(is_huge, literal(0, x.dtype), x))
+    return c(f"any({{0}}) ? ({{0}} ? {name}({{1}}) : {{2}}) : {{2}}", x.dtype, is_huge, x, usual)
+
+
 def _bounded(x: Node, op: str, bound: Node) -> Node:
     """The minimum or maximum with a number. NaN fails the comparison, and so is passed on."""
     return c(f"{{0}} {'>' if op == 'min' else '<'} {{1}} ? {{1}} : {{0}}", x.dtype, x, bound)
@@ -160,8 +169,10 @@ def _bounded(x: Node, op: str, bound: Node) -> Node:
 
 def _clamped_number(x: Node, low: int, high: int) -> Node:
     """x between two bounds, and 0 if it is NaN."""
+    if low <= 0 <= high:  # This order takes fewer instructions.
+        x = select(compare("==", x, x), x, literal(0, x.dtype))
     inside = _bounded(_bounded(x, "max", literal(low, x.dtype)), "min", literal(high, x.dtype))
-    return select(compare("==", x, x), inside, literal(0, x.dtype))
+    return inside if low <= 0 <= high else select(compare("==", x, x), inside, literal(0, x.dtype))
 
 
 def _saturated(x: Node, dtype: DType) -> Node:

@@ -18,6 +18,8 @@ from kgen.plan.turns import turns
 _LARGEST_TILE_BYTES = 96 << 10
 # Stretches of the output under 256 bytes are slow, and are tried only if local memory has room for no others.
 _WRITTEN, _READ, _SHORT_WRITTEN = (256, 512, 1024, 2048), (64, 128, 256, 512, 1024), (64, 128)
+# Blocks come best first, by a price that knows more of their registers than a staged plan's does.
+_NEXT_BLOCK = 0.15
 _TILES_FOR_EACH_BLOCK, _TURNS_FOR_EACH_TILE, _MOST_PLANS = 4, 2, 12
 
 
@@ -38,8 +40,11 @@ def staged(
         return
     order = survey.input_order if crossing else tuple(range(len(survey.axes)))
     choices = [
-        replace(choice, price=choice.price + filling_price(survey, choice.tile, choice.halo, block, order))
-        for block in blocks
+        replace(
+            choice,
+            price=choice.price + filling_price(survey, choice.tile, choice.halo, block, order) + _NEXT_BLOCK * rank,
+        )
+        for rank, block in enumerate(blocks)
         for choice in _tiles(survey, block, crossing)
     ]
     if free:

@@ -50,6 +50,42 @@ def test_outputs_large_enough_to_bypass_the_cache(tmp_path, op):
         assert np.array_equal(loaded(x), wanted)
 
 
+@pytest.mark.parametrize(
+    ("op", "pattern", "shapes", "block"),
+    [
+        (
+            lambda x: ops.transpose(x, (3, 2, 1, 0)),
+            "AxBxCx7:int16",
+            [(171, 90, 41, 7), (9, 17, 3, 7)],
+            "stage.in_tile[",
+        ),
+        (lambda x: ops.transpose(x, (1, 0, 2)), "AxBxC:uint8", [(701, 720, 17), (3, 5, 700)], "stage.span"),
+        (lambda x: ops.im2col(x, 3, padding=1), "NxCxHxW:float32", [(1, 70, 61, 57), (2, 3, 9, 8)], "} else {"),
+        (lambda x: ops.transpose(x, (0, 2, 1)) + 1, "Nx3xW:int32", [(7, 3, 100_001), (2, 3, 1024)], "SHUFFLE"),
+    ],
+)
+def test_a_cpu_stages_what_crosses_or_is_ragged(tmp_path, op, pattern, shapes, block):
+    op, rng = kgen.op(op), np.random.default_rng(7)
+    loaded = kgen.load(op.with_options(vec_size=4).export(tmp_path, pattern, name="staged")[2])
+    assert block in loaded.source.partition("begin_tiles(&stage")[2].partition("#endif")[0]
+    for shape in shapes:
+        x = rng.integers(0, 250, shape).astype(pattern.partition(":")[2])
+        assert np.array_equal(loaded(x), op(x))
+
+
+def test_wide_sums_down_columns_and_resizing_in_bands(tmp_path):
+    rng = np.random.default_rng(8)
+    total = kgen.load(ops.sum.with_options(vec_size=16).export(tmp_path, "HxW:int32", axis=0)[2])
+    resize = kgen.op(lambda x: ops.resize(x, (70, 50), mode="bilinear"), name="resize")
+    resized = kgen.load(resize.with_options(vec_size=8).export(tmp_path, "1x1xHxW:float32")[2])
+    assert "together" in total.source and "< bottom" in resized.source
+    for shape in [(40, 211), (33, 17), (1, 64)]:
+        x = noise(rng, shape, "int32")
+        np.testing.assert_array_equal(total(x), x.sum(0))
+        image = rng.random((1, 1, *shape), "float32")
+        np.testing.assert_array_equal(resized(image), resize.reference(image))
+
+
 def test_a_loaded_op_takes_views_device_arrays_out_and_quantized_arrays(tmp_path):
     pad = kgen.load(ops.pad.export(tmp_path, "HxW", pad_width=1)[2])
     x = noise(np.random.default_rng(1), (5, 40), "uint8")

@@ -6,6 +6,7 @@ With the name of a fault as its argument, it first plants that fault in the gene
 import itertools
 import random
 import sys
+import tempfile
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ import kgen
 from kgen import compiler
 from kgen.target import Target
 
-from . import data, running, simulator
+from . import data, generic, running, simulator
 from .case import Case, as_tuple
 
 _TARGETS = [Target("gallery", "cpu", 2, 1, 32 << 10, 32), Target("gallery", "gpu", 1, 64, 32 << 10, 16)]
@@ -34,6 +35,12 @@ _MAPS = [
     ("out: [7]; out[a[y, x] % 7] += 1", (3, 20), "int32"),
     ("out[] += a[i]", (8200,), "int32"),
     ("out[x] += a[y, x]", (130, 64), "int32"),
+]
+_STAGED = [
+    ("out[x, y] = a[y, x]", "HxW", (301, 9)),
+    ("out[l, k, j, i] = a[i, j, k, l]", "3xHxWx3", (3, 20, 13, 3)),
+    ("out[y, z, x] = a[z, y, x]", "DxHxW", (9, 13, 19)),
+    ("a: [H, W]; out[x, y] = a[y - 1, x] if y > 0 else 0 for x < W, y < H", "HxW", (61, 35)),
 ]
 #: Each changes a launch. The results may well stay right, so it takes a memory checker to notice.
 FAULTS = {
@@ -69,6 +76,16 @@ def _run_new_forms(case, target, session):
             return
 
 
+def _run_staged_exports(rng, session):
+    """A CPU's tiles in a size-generic kernel, with a halo, runs, a loop and a border."""
+    for text, pattern, shape in _STAGED:
+        case = Case(text, kgen.op(text), {"a": data.array(rng, shape, np.dtype("f8"), "tame")})
+        with tempfile.TemporaryDirectory() as folder:
+            loaded = kgen.load(case.op.with_options(vec_size=2).export(folder, f"{pattern}:float64")[2])
+        with simulator.watched(), generic.varied("cpu", True, session):
+            running.run_once(rng, case, loaded, as_tuple(case.op.reference(**case.inputs)), session, plain=True)
+
+
 def main(fault=None):
     if fault:
         render = compiler.render
@@ -80,7 +97,9 @@ def main(fault=None):
         for target in _TARGETS:
             with simulator.watched():
                 _run_new_forms(case, target, session)
-    print(*sorted(session.reached), sep="\n")
+    if not fault:
+        _run_staged_exports(rng, session)
+    print(*sorted(+session.reached), sep="\n")
 
 
 if __name__ == "__main__":

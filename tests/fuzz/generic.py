@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from unittest import mock
@@ -9,13 +10,34 @@ from unittest import mock
 import numpy as np
 
 import kgen
+from kgen import runtime
 from kgen.calling import sharing
+from kgen.generic import Call
+from kgen.runtime.properties import is_cpu, is_simulator
+from kgen.target import named
 
 from . import chains, layouts, maps, programs, running, values
 from .case import Mismatch, as_tuple
 
+_KINDS = ["cpu", "cpu", "cpu", "gpu"]
 _GENERATORS = [partial(maps.generate, loose=0.9)] * 4 + [chains.generate] * 4
 _GENERATORS += [layouts.generate] * 3 + [programs.generate, values.generate]
+
+
+@contextmanager
+def varied(kind, all_large, session):
+    """Generic kernels take a CPU's or a GPU's way on any device but a real GPU, and may count every tensor as large."""
+    device, program = runtime.default_queue().device, Call.program
+    forced = named(kind) if is_cpu(device) or is_simulator(device) else None
+
+    def changed(call, source, target, *rest):
+        session.reached["generic: may stage"] += "begin_tiles(&" in source and (forced or target).kind == "cpu"
+        source = re.sub(r"#define LARGE .*", "#define LARGE 0", source) if all_large else source
+        return program(call, source, forced or target, *rest)
+
+    session.story.append(f"as for a {kind}; all tensors large: {all_large}")
+    with mock.patch.object(Call, "program", changed):
+        yield
 
 
 def _exported(rng, case, session):
@@ -62,8 +84,10 @@ def _run(rng, case, op, session):
 
 
 def check(rng, session):
-    small = replace(session, most_points=min(session.most_points, 20_000), lower_only=False)
-    case = rng.choice(_GENERATORS)(rng, small)
+    generate = rng.choice(_GENERATORS)
+    most = 100_000 if generate is layouts.generate else 20_000
+    small = replace(session, most_points=min(session.most_points, most), lower_only=False)
+    case = generate(rng, small)
     try:
         op = case.op if rng.random() < 0.3 else _exported(rng, case, small)
     except kgen.Error:
@@ -71,6 +95,6 @@ def check(rng, session):
         return
     # A sum of means was chosen for being exact, which it is not at other sizes.
     sizes = 0 if re.search(r"ops\.(mean|avg_pool).*ops\.(sum|mean|avg_pool|fold)", case.description, re.S) else 4
-    with mock.patch.object(sharing, "OWN_SHAPES", 0):
+    with mock.patch.object(sharing, "OWN_SHAPES", 0), varied(rng.choice(_KINDS), rng.random() < 0.6, session):
         for each in [case, *(_resized(rng, case) for _ in range(sizes))]:
             _run(rng, each, op, small)

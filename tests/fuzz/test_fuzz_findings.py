@@ -82,3 +82,23 @@ def test_no_function_that_reaches_local_memory_is_called():
         takers = re.findall(r"(?m)^(\w+) \w+ \w+\(.*\blocal\b", source)
         assert set(takers) == {"INLINE"}
     equal(teams(x), op.reference(x))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_function_of_one_lane_does_not_depend_on_its_neighbours(dtype):
+    x = np.empty((6, 8, 2), dtype)
+    x[..., 0] = [1e-20, 1e-6, 1e-3, 0.5, 1, 3, 100, 3e6]
+    x[..., 1] = np.array([1, 1e-40, 2e7, -1e30, np.inf, np.nan])[:, None]
+    values = [
+        "sin(a[i])",
+        "cos(a[i])",
+        "exp(a[i])",
+        "log(a[i])",
+        "tanh(a[i])",
+        "erf(a[i])",
+        "a[i] ** 1.5",
+        "a[i] % 0.7",
+    ]
+    op = kgen.op("; ".join(f"r{n}[i] = {value}" for n, value in enumerate(values)))
+    for value, got, wanted in zip(values, op(x.ravel()), op.reference(x.ravel())):
+        np.testing.assert_allclose(got, wanted, rtol=16 * np.finfo(dtype).eps, atol=1e-38, err_msg=value)

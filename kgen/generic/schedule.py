@@ -68,7 +68,7 @@ def schedule(nest: Nest, space: Space) -> Schedule:
     def take(axes: Sequence[Var], limit: int = _MOST_WHOLE) -> list[Var]:
         """Takes the short ones at the head of some axes, and gives back the rest."""
         rest = [axis for axis in axes if axis not in whole]
-        while rest and points((*whole, rest[0])) <= limit and len(whole) < len(order) - 1:
+        while rest and rest[0] in order and points((*whole, rest[0])) <= limit and len(whole) < len(order) - 1:
             whole.append(rest.pop(0))
         return rest
 

@@ -102,3 +102,9 @@ def test_a_function_of_one_lane_does_not_depend_on_its_neighbours(dtype):
     op = kgen.op("; ".join(f"r{n}[i] = {value}" for n, value in enumerate(values)))
     for value, got, wanted in zip(values, op(x.ravel()), op.reference(x.ravel())):
         np.testing.assert_allclose(got, wanted, rtol=16 * np.finfo(dtype).eps, atol=1e-38, err_msg=value)
+
+
+def test_a_short_axis_of_a_long_reduction_is_not_taken_for_an_axis_of_the_output(tmp_path):
+    op = kgen.op("out[n, y] += a[n, x, y, c]").with_options(vec_size=4)
+    x = ramp(2, 40, 5, 4)
+    equal(kgen.load(op.export(tmp_path, f"NxWxHx4:{x.dtype}")[2])(x), x.sum((1, 3)))

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from operator import attrgetter
 
 import sympy
 
 from kgen.arith.nodes import Choice, FloorDiv, Max, Min, Mod, Product, Term, Var, constant
+from kgen.trees import distinct
 
-cached = lru_cache(maxsize=1 << 14)
+cached = lru_cache(maxsize=1 << 12)
 
 
 @cached
@@ -53,13 +55,7 @@ def is_linear_in(term: Term, var: Var) -> bool:
 
 def subterms(term: Term) -> Iterator[Term]:
     """Every distinct node of a term, parents first."""
-    seen, stack = set(), [term]
-    while stack:
-        node = stack.pop()
-        if node not in seen:
-            seen.add(node)
-            yield node
-            stack.extend(reversed(node.args))
+    return distinct([term], attrgetter("args"))
 
 
 @cached

@@ -10,6 +10,7 @@ from typing import Any
 from kgen import dtypes
 from kgen.dtypes import DType
 from kgen.errors import Span
+from kgen.trees import distinct
 
 #: Operations that are exact, whatever their operands' types, in a subscript or an index comparison.
 POSITION_OPS = frozenset({"add", "sub", "mul", "floordiv", "mod", "neg", "abs", "min", "max", "where", "wrap"})
@@ -237,14 +238,7 @@ class Graph:
 
 def walk(*roots: Expr) -> Iterator[Expr]:
     """Every distinct node under the roots, from left to right, parents first."""
-    seen: set[Expr] = set()
-    stack = list(reversed(roots))
-    while stack:
-        node = stack.pop()
-        if node not in seen:
-            seen.add(node)
-            yield node
-            stack.extend(reversed(node.children))
+    return distinct(roots, lambda node: node.children)
 
 
 def indices_in(*roots: Expr) -> list[Index]:

@@ -165,7 +165,9 @@ def clang(*options):
 
 
 def test_sources_pass_clang(folder):
-    turns = itertools.cycle(itertools.product(([], ["-DCPU", "-DLAST_ACCESSED_X=0"], ["-D__NV_CL_C_VERSION=120"]), (1, 2, 3, 4, 8, 16)))
+    turns = itertools.cycle(
+        itertools.product(([], ["-DCPU", "-DLAST_ACCESSED_X=0"], ["-D__NV_CL_C_VERSION=120"]), (1, 2, 3, 4, 8, 16))
+    )
     for manifest in sorted(folder.glob("*.json")):
         recipe, source = kgen.load(manifest).recipe, manifest.with_suffix(".cl")
         if recipe.tuned:

@@ -17,6 +17,7 @@ from kgen.codegen.runs import fill_runs
 from kgen.codegen.shapes import Body, Loops
 from kgen.codegen.staging import Tile
 from kgen.lowering.accesses import Access, slope
+from kgen.lowering.nodes import points
 from kgen.plan import LINE
 
 # Lines in one share: enough to pay for finding its address, and too few to fill the core's queues.
@@ -45,7 +46,7 @@ def pipeline(loops: Loops, source: Access) -> Body:
         code.line("index_t written = 0, write_credit = 0;")
         with code.scope(), ExitStack() as stack:
             numbers: dict[int, Term] = {}
-            level, batch = _pace(tile, blocks, max(tile.size, source.size))
+            level, batch = _pace(tile, blocks, max(tile.size, source.bytes // points(tile.axes)))
             for place in plan.order[:level]:
                 numbers[place] = loops.each(stack, place, 0, blocks[place])
             cut = plan.order[level]

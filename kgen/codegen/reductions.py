@@ -7,21 +7,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from kgen import arith, dtypes
+from kgen import arith, dtypes, limits
 from kgen.arith import TRUE, Term, Var
 from kgen.codegen.block import Block, Lanes
 from kgen.codegen.code import digits
 from kgen.codegen.ctext import ctype, literal_text
 from kgen.codegen.lanes import Lane
 from kgen.codegen.primitives import binary_template
+from kgen.lowering.accesses import loads_under
 from kgen.lowering.nodes import Reduce, Substitute
 from kgen.lowering.translate import identity
 
 # A float sum of more terms than this in one lane keeps its rounding errors, and adds them back at the end. That is
 # more accurate than a pairwise sum, and free where memory is the limit.
 _LONGEST_PLAIN_SUM = 32
-# Lanes of a reduction lie outside those of the output, so folding them takes whole vectors.
-_UNROLLED_RANK, _VECTOR_RANK = -2, -1
+# Lanes of a reduction lie outside those of the output, so folding them takes whole vectors; unless the output's lie
+# far apart in the input, when each has vectors of its own.
+_UNROLLED_RANK, _VECTOR_RANK, _OWN_VECTOR_RANK = -2, -1, limits.RANK
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,12 @@ class Reducer:
         return _Reduction(block, node, guard, self.lanes, team).result()
 
 
+def _lie_apart(node: Reduce, lanes: Sequence[Var], vector: Var) -> bool:
+    """Whether the output's lanes each reduce a row of their own."""
+    loads = loads_under([node], lanes) if lanes else []
+    return bool(loads) and all(loads[0].steps.get(axis, 0) >= vector.extent for axis in lanes)
+
+
 class _Reduction:
     def __init__(self, block: Block, node: Reduce, guard: Term, lanes: Mapping[Var, int], team: Team) -> None:
         self.block, self.code, self.node, self.team = block, block.code, node, team
@@ -59,6 +67,7 @@ class _Reduction:
         #: Lanes of the vector axis in each trip, and how many of them have a total of their own.
         self.stride = 1 if self.vector is None else lanes[self.vector]
         self.width = min(self.stride, block.code.vec_size)
+        self.is_apart = self.vector is not None and _lie_apart(node, self.axes, self.vector)
         self.template = binary_template(node.op, node.dtype)
         self.nothing = Lane(literal_text(identity(node.op, node.dtype)))
 
@@ -74,7 +83,10 @@ class _Reduction:
             totals = self.block.variables(self.node.dtype, count, self.nothing.text)
             with self.code.when(self.outer):
                 self.block.assign(totals, self._step({}, 1), self.node.dtype)
-        lanes = self._fold([totals[start : start + count] for start in range(0, len(totals), count)])
+        if self.is_apart:
+            lanes = self._fold([totals[place :: self.width] for place in range(self.width)])
+        else:
+            lanes = self._fold([totals[start : start + count] for start in range(0, len(totals), count)])
         if self.team.size > 1 and (self.looped or not self.team.dealt.isdisjoint(self.node.axes)):
             kind = ctype(self.node.dtype)
             joined = self.block.registers.instantiate(self.template, 1).format("a", "b")
@@ -104,7 +116,7 @@ class _Reduction:
         block = self.block
         taps = [block.lane_axis(axis.extent, _UNROLLED_RANK) for axis in self.unrolled]
         values = values | dict(zip(self.unrolled, taps))
-        along = [block.lane_axis(width, _VECTOR_RANK)] if width > 1 else []
+        along = [block.lane_axis(width, _OWN_VECTOR_RANK if self.is_apart else _VECTOR_RANK)] if width > 1 else []
         if self.vector is not None and along:
             values[self.vector] += along[0]
         body = Substitute(values).node(self.node.body)
@@ -114,6 +126,9 @@ class _Reduction:
         count = self.width * len(self.points)
         lanes = self._fold(rows)
         lanes += [self.nothing] * (-len(lanes) % count)
+        if self.is_apart:
+            each, starts = len(self.points), range(0, len(lanes), count)
+            lanes = [lane for start in starts for n in range(each) for lane in lanes[start + n : start + count : each]]
         return self._fold([lanes[start : start + count] for start in range(0, len(lanes), count)])
 
     def _looped(self) -> list[Lane]:

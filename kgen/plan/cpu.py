@@ -25,8 +25,9 @@ _ITEMS_PER_CORE, _LEAST_ITEM_BYTES = 8, 16 << 10
 _STREAMED_BYTES = 8 << 20
 # The hardware's prefetchers follow this many rows at once, if each lasts for this many bytes.
 _FOLLOWED_ROWS, _FOLLOWED_BYTES = 8, 1024
-# Rows at positions from data cannot be fetched ahead, so this many are read side by side and their misses overlap.
-_GATHERED_ROWS = 4
+# A core reads this many rows side by side half as fast again as one, as their misses overlap. Gathers do so, and
+# reductions whose rows last for this many bytes.
+_ROWS_AT_ONCE, _LONG_ROW_BYTES = 4, 8 << 10
 
 
 def plans(survey: Survey) -> Iterator[Plan]:
@@ -34,7 +35,7 @@ def plans(survey: Survey) -> Iterator[Plan]:
         yield from _rows(survey)
         return
     if survey.reduced_run is not None:
-        yield _inner_reduction(survey)
+        yield from _inner_reductions(survey)
     blocks = ranked_blocks(survey, block_price)[:3]
     crossing = is_crossed(survey, blocks[0])
     candidates = [*_gathering(survey, blocks[0]), *blocks]
@@ -54,7 +55,7 @@ def _gathering(survey: Survey, block: Counts) -> Iterator[Counts]:
     """The block with several rows, if it takes one row at a position from data."""
     is_gather = bool(survey.loads) and not survey.is_predictable and not survey.nest.reductions
     if is_gather and len(survey.axes) > 1 and block.get(survey.axes[-1], 1) == math.prod(block.values()) > 1:
-        yield {**block, survey.axes[-2]: _GATHERED_ROWS}
+        yield {**block, survey.axes[-2]: _ROWS_AT_ONCE}
 
 
 def _rows_read(survey: Survey, block: Counts) -> int:
@@ -88,12 +89,22 @@ def _item_tile(survey: Survey, block: Counts) -> Counts:
     return filled(block, block, reversed(survey.axes), _item_points(survey), LINE // survey.out.size)
 
 
-def _inner_reduction(survey: Survey) -> Plan:
+def _inner_reductions(survey: Survey) -> Iterator[Plan]:
     chain = survey.source.chain
     block = {axis: axis.extent for axis in chain[: chain.index(survey.reduced_run)] if axis in survey.axes}
     block = block if math.prod(block.values()) <= MOST_LANES // 2 and survey.forced != 1 else {}
     reason = "the reduction runs along the input's rows, so its lanes do too"
-    return survey.plan("stream", block, _item_tile(survey, block), survey.forced or MOST_LANES, reason=reason)
+    blocks, source = [block], survey.source
+    if survey.axes and not block and survey.may_repeat and survey.axes[-1].extent >= _ROWS_AT_ONCE:
+        row_bytes = source.steps.get(survey.axes[-1], 0) * source.size
+        is_ample = points(survey.axes) >= _ROWS_AT_ONCE * _ITEMS_PER_CORE * survey.target.compute_units
+        pays = is_ample and row_bytes >= _LONG_ROW_BYTES and survey.traffic >= 2 * _STREAMED_BYTES
+        blocks.insert(0 if pays else 1, {survey.axes[-1]: _ROWS_AT_ONCE})
+    for lanes in blocks:
+        tail = survey.tail(lanes, keep_grid=False)
+        yield survey.plan(
+            "stream", lanes, _item_tile(survey, lanes), survey.forced or MOST_LANES, tail=tail, reason=reason
+        )
 
 
 def _cached(survey: Survey, block: Counts, crossing: bool) -> Plan:

@@ -16,6 +16,7 @@ CASES = {
     "reflected border": (kgen.op(lambda x: ops.pad(x, ((1, 2), (3, 2)), "reflect")), (11, 1100), "uint8"),
     "aligned interleave": (kgen.op("out[y, 2x + c] = in[c, y, x] + 1"), (2, 9, 256), "float32"),
     "window": (kgen.op(lambda x: ops.max_pool(x, 3, 2, 1)), (1, 3, 21, 75), "int32"),
+    "rows side by side": (kgen.op("out[y] += in[y, x] * 3"), (9, 301), "int32"),
     "reused row": (kgen.op("_top[r] max= in[r, x]; out[r, x] = in[r, x] - _top[r]"), (7, 333), "int32"),
 }
 

@@ -161,3 +161,10 @@ def test_the_plan_comes_from_the_addresses_not_the_spelling(target):
 def test_a_large_gather_reads_several_rows_at_once_on_a_cpu():
     program = kgen.ops.embedding.lower(Spec(8192, "int64"), Spec((50000, 768), "float32"), target="cpu")
     assert program.launches[-1].plan.lanes == (4, 16)
+
+
+def test_long_rows_are_reduced_side_by_side_on_a_cpu_and_each_in_its_own_vectors():
+    row_sums = kgen.op("out[y] += in[y, x]")
+    long, short = (only_launch(row_sums, (2**25 // width, width), "float32", CPU) for width in (8192, 256))
+    assert (long.plan.lanes, short.plan.lanes) == ((4,), (1,))
+    assert "SHUFFLE" not in long.source.partition("total")[2].partition("}")[0]

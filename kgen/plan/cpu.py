@@ -40,7 +40,9 @@ def plans(survey: Survey) -> Iterator[Plan]:
     crossing = is_crossed(survey, blocks[0])
     candidates = [*_gathering(survey, blocks[0]), *blocks]
     streamed = (_streamed(survey, block) for block in candidates if _is_streamable(survey, block))
-    prefetch = survey.is_predictable and (crossing or _gains_from_prefetch(survey, blocks[0]))
+    # Small planes that are turned one by one are one stream, but blocks read it out of order.
+    jumps = survey.source.run(blocks[0])[1] > _ROWS_AT_ONCE
+    prefetch = survey.is_predictable and (crossing or jumps or _gains_from_prefetch(survey, blocks[0]))
     staged = cpu_staged.staged(survey, blocks[:2], free_axes(survey), crossing, prefetch, _item_points(survey))
     cached = (_cached(survey, block, crossing) for block in blocks)
     if survey.traffic < 2 * _STREAMED_BYTES or survey.out.bytes * 16 < survey.traffic:

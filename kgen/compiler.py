@@ -13,7 +13,7 @@ from kgen.ir import Graph, Tensor
 from kgen.lowering import Array, Storage, fuse, normalise, privatise, spread, untyped
 from kgen.lowering.nodes import Nest
 from kgen.options import Options
-from kgen.plan import Survey, legal_plans
+from kgen.plan import Listing, Survey, legal_plans
 from kgen.program import Launch, Layout, Program, Spec
 from kgen.proof import fault_tensor
 from kgen.target import Target
@@ -37,8 +37,7 @@ def _launch(name: str, nest: Nest, storage: Storage, target: Target, options: Op
         advice = "It can still move float64 values. Convert the inputs to float32, or choose another device."
         raise DTypeError(f"`{name}` computes in float64, which {target.name} does not have", advice=advice)
     survey = Survey(nest, target, options.vec_size)
-    plans = legal_plans(survey)
-    plan = next(plans) if options.choose is None else options.choose(survey.fingerprint, list(plans))
+    plan = next(legal_plans(survey)) if options.choose is None else options.choose(survey.fingerprint, Listing(survey))
     return render(name, survey, plan, storage.positions)
 
 

@@ -16,9 +16,10 @@ from kgen.bind.intervals import grouped
 from kgen.generic.space import Space
 from kgen.lowering.accesses import slope
 from kgen.lowering.nodes import Buffer, Let, Load, Nest, Store, Substitute, points
-from kgen.plan import LINE, Plan, Survey, Turn, cpu, cpu_staged
+from kgen.plan import LINE, Plan, Survey, Turn, cpu
 from kgen.plan.blocks import ranked_blocks
 from kgen.plan.cpu_prices import block_price
+from kgen.plan.cpu_staged import Stager
 from kgen.plan.turns import free_axes
 
 #: The most bytes in a tile.
@@ -117,7 +118,7 @@ def _source(nest: Nest) -> Load | None:
 
 def _best_plan(survey: Survey, is_free: Sequence[bool]) -> Plan | None:
     free = free_axes(survey) & set(itertools.compress(survey.axes, is_free))
-    return next(cpu_staged.staged(survey, ranked_blocks(survey, block_price)[:2], free, True, True, 1), None)
+    return next(Stager(survey, True, True, 1).plans(ranked_blocks(survey, block_price)[:2], free), None)
 
 
 def _runs(turn: Turn, chain: Sequence[int], axes: Sequence[Var], free: frozenset[Var]) -> list[Run]:

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from kgen import arith
 from kgen.lowering.accesses import slope
 from kgen.lowering.nodes import points
-from kgen.plan import cpu_staged
 from kgen.plan.blocks import ranked_blocks
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
+from kgen.plan.cpu_staged import Stager
 from kgen.plan.plan import Plan
 from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey
 from kgen.plan.tiles import along, filled, is_crossing
@@ -40,10 +40,7 @@ def plans(survey: Survey) -> Iterator[Plan]:
     crossing = is_crossed(survey, blocks[0])
     candidates = [*_gathering(survey, blocks[0]), *blocks]
     streamed = (_streamed(survey, block) for block in candidates if _is_streamable(survey, block))
-    # Small planes that are turned one by one are one stream, but blocks read it out of order.
-    jumps = survey.source.run(blocks[0])[1] > _ROWS_AT_ONCE
-    prefetch = survey.is_predictable and (crossing or jumps or _gains_from_prefetch(survey, blocks[0]))
-    staged = cpu_staged.staged(survey, blocks[:2], free_axes(survey), crossing, prefetch, _item_points(survey))
+    staged = stager(survey, blocks[0]).plans(blocks[:2], free_axes(survey))
     cached = (_cached(survey, block, crossing) for block in blocks)
     if survey.traffic < 2 * _STREAMED_BYTES or survey.out.bytes * 16 < survey.traffic:
         yield from itertools.chain(cached, streamed, staged)
@@ -51,6 +48,20 @@ def plans(survey: Survey) -> Iterator[Plan]:
         yield from itertools.chain(staged, streamed, cached)
     else:
         yield from itertools.chain(streamed, staged, cached)
+
+
+def stager(survey: Survey, block: Counts) -> Stager:
+    """`block` is the best one."""
+    crossing = is_crossed(survey, block)
+    # Small planes that are turned one by one are one stream, but blocks read it out of order.
+    jumps = survey.source.run(block)[1] > _ROWS_AT_ONCE
+    prefetch = survey.is_predictable and (crossing or jumps or _gains_from_prefetch(survey, block))
+    return Stager(survey, crossing, prefetch, _item_points(survey))
+
+
+def named(survey: Survey, label: str) -> Plan | None:
+    """A legal staged plan that `plans` may have left out."""
+    return None if survey.row is not None else stager(survey, ranked_blocks(survey, block_price)[0]).named(label)
 
 
 def _gathering(survey: Survey, block: Counts) -> Iterator[Counts]:

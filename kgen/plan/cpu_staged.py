@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kgen.arith import Var
 from kgen.lowering.nodes import points
+from kgen.plan.blocks import legal_blocks
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, filling_price, tile_price, turning_price
 from kgen.plan.plan import Plan, Turn
 from kgen.plan.survey import LINE, Counts, Survey
-from kgen.plan.tiles import along, filled, is_aligned, with_halo
-from kgen.plan.turns import turns
+from kgen.plan.tiles import along, filled, halo_of, is_aligned, with_halo
+from kgen.plan.turns import free_axes, turns
 
 # Two staged tiles of this size, and their input, stay in a second-level cache.
 _LARGEST_TILE_BYTES = 96 << 10
@@ -32,46 +34,82 @@ class _Choice:
     turn: Turn | None = None
 
 
-def staged(
-    survey: Survey, blocks: Sequence[Counts], free: frozenset[Var], crossing: bool, prefetch: bool, item: int
-) -> Iterator[Plan]:
-    """Runs of lanes may cross the `free` axes. `item` is the points for each work-item."""
-    if not survey.dense or not survey.may_repeat or points(survey.axes[-survey.dense :]) * survey.out.size < 2 * LINE:
-        return
-    order = survey.input_order if crossing else tuple(range(len(survey.axes)))
-    choices = [
-        replace(
-            choice,
-            price=choice.price + filling_price(survey, choice.tile, choice.halo, block, order) + _NEXT_BLOCK * rank,
-        )
-        for rank, block in enumerate(blocks)
-        for choice in _tiles(survey, block, crossing)
-    ]
-    if free:
-        choices += [turned for choice in _tiles(survey, {}, crossing) for turned in _turned(survey, free, choice)]
-    cause = "input and output cross" if crossing else "the input is fetched ahead" if prefetch else "rows are unaligned"
-    for choice in sorted(choices, key=lambda choice: choice.price)[:_MOST_PLANS]:
+@dataclass(frozen=True)
+class Stager:
+    survey: Survey
+    crossing: bool
+    prefetch: bool
+    #: The points for each work-item.
+    item: int
+
+    def plans(self, blocks: Sequence[Counts], free: frozenset[Var]) -> Iterator[Plan]:
+        """Runs of lanes may cross the `free` axes."""
+        survey = self.survey
+        if not self._is_possible():
+            return
+        choices = []
+        for rank, block in enumerate(blocks):
+            for choice in _tiles(survey, block, self.crossing):
+                filling = filling_price(survey, choice.tile, choice.halo, block, self._order())
+                choices.append(replace(choice, price=choice.price + filling + _NEXT_BLOCK * rank))
+        for choice in _tiles(survey, {}, self.crossing) if free else ():
+            choices += _turned(survey, free, choice)[:_TURNS_FOR_EACH_TILE]
+        yield from map(self._plan, sorted(choices, key=lambda choice: choice.price)[:_MOST_PLANS])
+
+    def named(self, label: str) -> Plan | None:
+        """The plan with a label, if it is legal, whatever its price. Stored results thus outlive the prices."""
+        survey, found = self.survey, re.search(r"\btile=(\d+(?:x\d+)*)", label)
+        sizes = [int(size) for size in found[1].split("x")] if found else []
+        tile = dict(zip(survey.axes, sizes))
+        if len(sizes) != len(survey.axes) or not all(0 < size <= axis.extent for axis, size in tile.items()):
+            return None
+        if not self._is_possible() or not _fits(survey, tile):
+            return None
+        first, shared = halo_of(survey, tile)
+        halos = (0, shared) if 2 * shared <= tile[first] < first.extent else (0,)
+        blocks = [b for b in legal_blocks(survey) if all(tile[a] == a.extent or tile[a] % n == 0 for a, n in b.items())]
+        choices = [_Choice(0, tile, halo, block) for halo in halos for block in blocks]
+        choices += [turned for h in halos for turned in _turned(survey, free_axes(survey), _Choice(0, tile, h, {}))]
+        stagers = self, replace(self, prefetch=survey.is_predictable and not self.prefetch)
+        return next((p for stager in stagers for p in map(stager._plan, choices) if p.label == label), None)
+
+    def _is_possible(self) -> bool:
+        survey = self.survey
+        row_bytes = points(survey.axes[len(survey.axes) - survey.dense :]) * survey.out.size
+        return survey.may_repeat and row_bytes >= 2 * LINE
+
+    def _order(self) -> tuple[int, ...]:
+        return self.survey.input_order if self.crossing else tuple(range(len(self.survey.axes)))
+
+    def _plan(self, choice: _Choice) -> Plan:
+        survey, cause = self.survey, "the input is fetched ahead" if self.prefetch else "rows are unaligned"
+        cause = "input and output cross" if self.crossing else cause
         plan = survey.plan(
             "staged",
             choice.block,
             choice.tile,
             tail=survey.tail(choice.block, keep_grid=False),
-            order=survey.input_order if choice.turn else order,
-            tile_order=order,
+            order=survey.input_order if choice.turn else self._order(),
+            tile_order=self._order(),
             scratch=survey.scratch(choice.tile, LINE),
             halo=choice.halo,
             turn=choice.turn,
-            repeat=max(item // math.prod(choice.tile.values()), 1),
+            repeat=max(self.item // math.prod(choice.tile.values()), 1),
             streaming=True,
-            prefetch=prefetch,
+            prefetch=self.prefetch,
             reason=f"{cause}, so each tile is gathered in cache while the one before is written out in whole lines",
         )
-        yield replace(plan, vec_size=max(choice.turn.columns, choice.turn.rows)) if choice.turn else plan
+        return replace(plan, vec_size=max(choice.turn.columns, choice.turn.rows)) if choice.turn else plan
+
+
+def _fits(survey: Survey, tile: Counts) -> bool:
+    room = min(survey.target.local_bytes // 2, _LARGEST_TILE_BYTES)
+    return survey.scratch(tile, LINE).elements * survey.out.size <= room
 
 
 def _tiles(survey: Survey, block: Counts, crossing: bool) -> list[_Choice]:
     """The cheapest tiles of whole blocks, priced by how they move through memory alone."""
-    out, room = survey.out, min(survey.target.local_bytes // 2, _LARGEST_TILE_BYTES)
+    out = survey.out
     found: dict[tuple[tuple[int, ...], int], _Choice] = {}
     for written in (*_WRITTEN, *_SHORT_WRITTEN):
         if found and written in _SHORT_WRITTEN:
@@ -80,13 +118,13 @@ def _tiles(survey: Survey, block: Counts, crossing: bool) -> list[_Choice]:
         for read in _READ if crossing else (0,):
             plain = along(survey, survey.source, grown, block, read, LINE)
             plain = filled(plain, block, reversed(survey.axes), NEAR_TILE_BYTES // out.size, LINE // out.size)
-            if math.prod(plain.values()) * out.size > room:
+            if not _fits(survey, plain):
                 break
             if (survey.sizes(plain), 0) in found:
                 continue
             overlapping = None if is_aligned(survey, out, plain) else with_halo(survey, plain, block)
             for tile, halo in filter(None, ((plain, 0), overlapping)):
-                if survey.scratch(tile, LINE).elements * out.size <= room:
+                if _fits(survey, tile):
                     found[survey.sizes(tile), halo] = _Choice(tile_price(survey, tile, halo), tile, halo, block)
     return sorted(found.values(), key=lambda choice: choice.price)[:_TILES_FOR_EACH_BLOCK]
 
@@ -98,4 +136,4 @@ def _turned(survey: Survey, free: frozenset[Var], choice: _Choice) -> list[_Choi
         block = {axis: min(lanes, choice.tile[axis]) for axis, lanes in firsts.items()}
         price = choice.price + turning_price(survey, choice.tile, choice.halo, turn)
         found.append(replace(choice, price=price, block=block, turn=turn))
-    return sorted(found, key=lambda choice: choice.price)[:_TURNS_FOR_EACH_TILE]
+    return sorted(found, key=lambda choice: choice.price)

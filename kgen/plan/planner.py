@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from kgen.plan import cpu, gpu
 from kgen.plan.plan import Plan
@@ -16,3 +16,19 @@ def legal_plans(survey: Survey) -> Iterator[Plan]:
         if plan.label not in seen:
             seen.add(plan.label)
             yield plan
+
+
+class Listing(list[Plan]):
+    """The plans worth trying for a kernel."""
+
+    def __init__(self, survey: Survey) -> None:
+        super().__init__(legal_plans(survey))
+        self.survey = survey
+
+
+def named(plans: Sequence[Plan], label: str) -> Plan | None:
+    """The plan with a label. A CPU's need only be legal, and not listed."""
+    listed = next((plan for plan in plans if plan.label == label), None)
+    if listed is None and isinstance(plans, Listing) and plans.survey.target.kind == "cpu":
+        return cpu.named(plans.survey, label)
+    return listed

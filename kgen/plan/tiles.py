@@ -74,12 +74,16 @@ def is_crossing(survey: Survey, within: int, stretch: int) -> bool:
     return source.run({**reduced, **tile})[0] < min(best, stretch // source.size)
 
 
+def halo_of(survey: Survey, tile: Counts) -> tuple[Var, int]:
+    """The axis on which a tile's rows end, and how many of its points hold a cache line."""
+    scratch = survey.scratch(tile, LINE)
+    return survey.axes[scratch.first], -(-LINE // (scratch.strides[scratch.first] * survey.out.size))
+
+
 def with_halo(survey: Survey, tile: Counts, block: Counts) -> tuple[dict[Var, int], int] | None:
     """A like tile whose rows share a cache line with the next tile's, and the points that they share."""
-    scratch = survey.scratch(tile, LINE)
-    axis = survey.axes[scratch.first]
+    axis, halo = halo_of(survey, tile)
     size, lanes = tile.get(axis, 1), block.get(axis, 1)
-    halo = -(-LINE // (scratch.strides[scratch.first] * survey.out.size))
     if size < 3 * halo or size + halo >= axis.extent:
         return None
     advance = -(-(axis.extent - halo) // -(-(axis.extent - halo) // size))

@@ -13,7 +13,7 @@ import platformdirs
 
 from kgen.errors import DeviceError
 from kgen.files import replacing
-from kgen.plan import Plan
+from kgen.plan import Plan, named
 
 FORMAT = 1
 
@@ -49,7 +49,7 @@ def chooser(device: str) -> Callable[[str, Sequence[Plan]], Plan] | None:
             label = stored["plan"] if stored["format"] == FORMAT else None
         except (OSError, ValueError, LookupError, TypeError):
             return plans[0]
-        tuned = (replace(plan, reason=f"it won when tuned; {plan.reason}") for plan in plans if plan.label == label)
-        return next(tuned, plans[0])
+        plan = named(plans, label) if isinstance(label, str) else None
+        return plans[0] if plan is None else replace(plan, reason=f"it won when tuned; {plan.reason}")
 
     return choose if os.path.isdir(place) else None

@@ -96,3 +96,21 @@ def test_results_stored_in_format_1_are_read(results):
     for damaged in ("", "[]", SAMPLE.read_text().replace('"format": 1', '"format": 2')):
         stored.write_text(damaged)
         assert choose("kernel", plans) == plans[0]
+
+
+@pytest.mark.parametrize(
+    ("label", "is_legal"),
+    [
+        ("staged lanes=8x4 vec=8 tile=128x128 step back repeat=9 order=1x0 streaming prefetch", True),
+        ("staged lanes=8x8 vec=8 tile=64x256 step back repeat=9 order=1x0 streaming prefetch", True),
+        ("staged lanes=8x8 vec=8 tile=64x250 step back repeat=9 order=1x0 streaming prefetch", False),
+        ("staged lanes=8x8 vec=8 tile=512x512 step back order=1x0 streaming prefetch", False),
+        ("staged lanes=8x8 vec=8 tile=64x256 step back repeat=9 halo=2 order=1x0 streaming prefetch", False),
+    ],
+)
+def test_a_stored_plan_is_used_while_it_is_legal_though_the_planner_would_not_list_it(label, is_legal):
+    target, x = kgen.target.Target("a CPU", "cpu", 2, 1, 256 << 10, 32), ramp(1501, 1700, dtype="float32")
+    store.remember(target.name, "166bb08338a659d74cca1035f15271c6", label)
+    plan = turn().lower(x, target=target).launches[0].plan
+    assert (plan.label == label, plan.reason.startswith("it won")) == (is_legal, is_legal)
+    equal(turn().with_options(target=target)(x), x.T)

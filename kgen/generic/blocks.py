@@ -17,9 +17,9 @@ from kgen.codegen.memory import Memory, Style, loose_cover
 from kgen.codegen.primitives import binary_template
 from kgen.codegen.reductions import Reducer
 from kgen.codegen.registers import Registers
-from kgen.generic.schedule import UNROLLED, Schedule
+from kgen.generic.schedule import Schedule, is_unrolled
 from kgen.generic.space import Space
-from kgen.lowering.nodes import Buffer, Literal, Nest, Node, Operation, Parameter, Position, Reduce, Substitute, points
+from kgen.lowering.nodes import Buffer, Literal, Nest, Node, Operation, Parameter, Position, Reduce, Substitute
 from kgen.lowering.translate import identity
 
 _WIDEST = 16
@@ -90,7 +90,7 @@ class _Reducer:
         self.space, self.along = space, along
 
     def __call__(self, block: Block, node: Reduce, guard: Term) -> Lanes:
-        if points(node.axes) <= UNROLLED:
+        if is_unrolled(node):
             return Reducer({axis: axis.extent for axis in node.axes})(block, node, guard)
         code, axes = block.code, block.axes_of(node.free, arith.variables(guard))
         live = block.live(guard, axes)[0]

@@ -14,12 +14,17 @@ from kgen.generic.lowering import with_terms
 from kgen.generic.merging import Merged, merged
 from kgen.generic.space import Space
 from kgen.lowering.accesses import slope
-from kgen.lowering.nodes import Nest, Substitute, points
+from kgen.lowering.nodes import Nest, Reduce, Substitute, points, walk
 
 # Short axes of fixed length are taken whole into a block, up to this many points, such as a 3x3 window or 12 = 2*2*3.
 _MOST_WHOLE = 12
 # A reduction of up to so many points is unrolled.
 UNROLLED = 32
+
+
+def is_unrolled(node: Reduce) -> bool:
+    """The points of reductions inside it count too, as each would be written out again."""
+    return points(axis for inner in walk(node) if isinstance(inner, Reduce) for axis in inner.axes) <= UNROLLED
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Schedule:
     @property
     def walks_columns(self) -> bool:
         """Whether each vector is a long reduction down the input's columns."""
-        is_long = any(points(node.axes) > UNROLLED for node in self.nest.reductions)
+        is_long = not all(map(is_unrolled, self.nest.reductions))
         return is_long and self.x is not None and self.reduced is None
 
     @property
@@ -73,7 +78,7 @@ def schedule(nest: Nest, space: Space) -> Schedule:
         return rest
 
     x = next(iter(take(order)), None)
-    looped = [axis for node in nest.reductions if points(node.axes) > UNROLLED for axis in node.axes]
+    looped = [axis for node in nest.reductions if not is_unrolled(node) for axis in node.axes]
     along = next(iter(take([axis for axis in read if axis in order or axis in looped])), None)
     if x in whole:
         whole.remove(x)

@@ -108,3 +108,10 @@ def test_a_short_axis_of_a_long_reduction_is_not_taken_for_an_axis_of_the_output
     op = kgen.op("out[n, y] += a[n, x, y, c]").with_options(vec_size=4)
     x = ramp(2, 40, 5, 4)
     equal(kgen.load(op.export(tmp_path, f"NxWxHx4:{x.dtype}")[2])(x), x.sum((1, 3)))
+
+
+def test_short_reductions_inside_each_other_do_not_multiply_an_export(tmp_path):
+    op = kgen.op("_t[n, x] min= a[n, y, x]; out[n] += _t[n, x]").with_options(vec_size=16)
+    loaded, x = kgen.load(op.export(tmp_path, "Nx16x19:int32")[2]), ramp(20, 16, 19)
+    assert len(loaded.source) < 40_000
+    equal(loaded(x), x.min(1).sum(1))

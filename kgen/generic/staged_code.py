@@ -22,7 +22,7 @@ from kgen.generic.interior import interior
 from kgen.generic.space import Space
 from kgen.generic.staging import Run, Staging, unclamped
 from kgen.lowering.nodes import Load, Nest, Node, Rewrite, Store, Substitute
-from kgen.plan.survey import MOST_LANES
+from kgen.plan.survey import LINE, MOST_LANES
 from kgen.target import CPU
 
 _FAR = 1 << 48
@@ -62,9 +62,8 @@ class StagedCode:
         tests += [arith.at_most(staging.least.get(axis, 1), extents[axis]) for axis in self.axes]
         conditions = [f"{self.names.variables[stride]} == {value}" for stride, value in staging.strides.items()]
         conditions += [code.condition(test, nested=True) for test in tests if test != arith.TRUE]
-        if staging.ragged is not None:
-            width = f"({code.index(extents[staging.ragged])}) * sizeof *{self.names.pointers[self.store.buffer.slot]}"
-            conditions.append(f"{width} % 64 != 0")
+        if staging.ragged is not None and arith.constant(extents[staging.ragged]) is None:
+            conditions.append(f"({code.index(extents[staging.ragged])}) % {LINE // self.store.buffer.dtype.itemsize}")
         rows = [
             [code.index(arith.lift(term)) for term in (extents[axis], source.get(axis, 0), out[axis])]
             + [str(staging.least.get(axis, 1)), str(staging.lanes.get(axis, 1)), str(self._is_indexed(axis)).lower()]
@@ -108,11 +107,12 @@ class StagedCode:
         for number, axis in enumerate(self.axes):
             if axis in staging.lanes and axis not in pitches:
                 pitches[axis] = self._read(f"{names[axis]}_pitch", f"stage.axes[{number}].pitch")
-        start, steady = self._read("source_start", "stage.source_start"), code.take()
-        offsets = (
-            self._read("source_at", f"{code.index(start)} + stage.block_sources[block]"),
-            self._read("tile_at", "stage.block_places[block]"),
-        )
+        is_listed = not staging.free.isdisjoint(staging.source.free)
+        moved = self._read("source_start", "stage.source_start") if is_listed else arith.lift(0)
+        steady = code.take()
+        if is_listed:
+            moved = self._read("source_at", f"{code.index(moved)} + stage.block_sources[block]")
+        offsets = moved, self._read("tile_at", "stage.block_places[block]")
         for number, axis in enumerate(self.axes):
             if self._is_indexed(axis):
                 code.line(

@@ -76,7 +76,8 @@ def staging(nest: Nest, space: Space) -> Staging | None:
     lanes = {axis: n for axis, n in zip(axes, plan.lanes) if n > 1}
     cut = [axis for axis, n in lanes.items() if n != space.extents[axis]]
     interleaves = len(cut) == 1 < len(lanes) and free == set(axes) and len(survey.source.steps) == len(axes)
-    if not crossed and not interleaves:
+    is_ragged = interleaves and arith.divisor(space.extents[cut[0]]) * store.buffer.dtype.itemsize % LINE != 0
+    if not crossed and not is_ragged:
         return None
     read = written = Run()
     if plan.turn:

@@ -95,7 +95,8 @@ class Writer:
         parts = StagedCode(plan, self.space, self._named(nest)[1]).parts()
         parts["conditions"] += self._zeros(schedule)
         out, source = (self.tensors[buffer.slot].name for buffer in (nest.stores[0].buffer, plan.source.buffer))
-        return environment().get_template("generic_staged.cl.j2").render(out=out, source=source, **parts)
+        text = environment().get_template("generic_staged.cl.j2").render(out=out, source=source, **parts)
+        return f"{self._prologue(text, out)}\n{text}"
 
     def body(self, schedule: Schedule, vec_sizes: Sequence[int]) -> tuple[str, str]:
         """A kernel's first lines, and its loops."""

@@ -191,3 +191,22 @@ def test_sources_pass_clang(folder):
 def test_an_unsupported_macro_is_an_error(folder, source, options, words):
     with pytest.raises(AssertionError, match=words):
         run(*clang(*options.split(), folder / f"{source}.cl"))
+
+
+@pytest.mark.parametrize(
+    ("op", "patterns"),
+    [
+        (kgen.op("out[k, x, y] = in[y, x] + x + y for k < 3"), ["HxW:int32"]),
+        (kgen.op("out[x, y] = a[y, x] + b[x] if x > y else 0"), ["HxW:int32", "W:int32"]),
+        (kgen.op("out[c, y, x] = in[y, x, c]"), ["Hx30x3:float32"]),
+        (kgen.op("out[c, y, x] = in[y, x, c]"), ["HxWx3"]),
+        (kgen.op("out[d, c, b, a] = in[a, b, c, d]"), ["3xBxCx7"]),
+        (kgen.op("out[x] += in[y, x]"), ["HxW:float32"]),
+        (kgen.op(lambda x: ops.resize(x, (37, 101))), ["1x2xHxW:float32"]),
+    ],
+)
+def test_a_cpus_own_ways_pass_clang(tmp_path, op, patterns):
+    for abi in ("native", "acl"):
+        source, _, manifest = op.with_options(vec_size=16).export(tmp_path, *patterns, name=abi, abi=abi)
+        for variant in kgen.load(manifest).recipe.variants[::4]:
+            run(*clang(f"-DDATA_TYPE={variant.data_type}", "-DVEC_SIZE=16", "-DCPU", source))

@@ -67,10 +67,24 @@ def test_outputs_large_enough_to_bypass_the_cache(tmp_path, op):
 def test_a_cpu_stages_what_crosses_or_is_ragged(tmp_path, op, pattern, shapes, block):
     op, rng = kgen.op(op), np.random.default_rng(7)
     loaded = kgen.load(op.with_options(vec_size=4).export(tmp_path, pattern, name="staged")[2])
-    assert block in loaded.source.partition("begin_tiles(&stage")[2].partition("#endif")[0]
+    assert block in loaded.source.partition("begin_tiles(&stage")[2].partition("return true")[0]
     for shape in shapes:
         x = rng.integers(0, 250, shape).astype(pattern.partition(":")[2])
         assert np.array_equal(loaded(x), op(x))
+
+
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+@pytest.mark.parametrize("local", [None, (64, 1, 1)])
+def test_a_cpus_tiles_take_any_local_size(tmp_path, local):
+    """PoCL keeps a kernel's private memory once for each member of a work-group, on a stack of 8 MB."""
+    source = kgen.op("out[x, y] = in[y, x]").export(tmp_path, "HxW:int32", name="turn")[0].read_text()
+    queue, x = runtime.default_queue(), noise(np.random.default_rng(9), (300, 500), "int32")
+    is_cpu = runtime.target_of(queue.device).kind == "cpu"
+    kernel = cl.Program(queue.context, source).build("-DVEC_SIZE=4" + " -DCPU" * is_cpu, cache_dir=False).turn_kernel
+    given, out = kgen.to_device(x), kgen.to_device(np.zeros_like(x.T, order="C"))
+    tensors = [(array.base_data, *np.int64([0, array.shape[1], 1])) for array in (given, out)]
+    kernel(queue, (128, 125, 1), local, *tensors[0], *tensors[1], *np.int32(x.shape)).wait()
+    np.testing.assert_array_equal(out.get(), x.T)
 
 
 def test_wide_sums_down_columns_and_resizing_in_bands(tmp_path):

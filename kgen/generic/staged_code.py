@@ -26,6 +26,7 @@ from kgen.plan.survey import LINE, MOST_LANES
 from kgen.target import CPU
 
 _FAR = 1 << 48
+_TESTS = arith.NonNegative, arith.Min, arith.Max, arith.Mod
 
 
 class StagedCode:
@@ -100,6 +101,18 @@ class StagedCode:
         is_shared = grouped(staging.source.address, self.axes)[0].get(x) == 1
         return is_shared and set(staging.lanes) == {x} <= staging.free and not self._is_whole(x)
 
+    def _interior(self) -> tuple[Nest, Term]:
+        """The nest without the tests that tell a block's lanes apart, and where a block may use it."""
+        lanes, nest, tests = self.staging.lanes, self.staging.nest, []
+        for x in filter(self._is_indexed, self.axes):
+            nodes = (node for term in nest.terms for node in arith.subterms(term) if isinstance(node, _TESTS))
+            if any(x in found and not found.isdisjoint(lanes) for found in map(arith.variables, nodes)):
+                inside = interior(nest, x, [axis for axis in lanes if axis != x], self.space)
+                if inside.nest.stores != nest.stores:
+                    nest = inside.nest
+                    tests += [arith.at_most(inside.low, x), arith.at_most(x + lanes.get(x, 1), inside.high)]
+        return nest, arith.all_of(*tests)
+
     def _blocks(self) -> dict[str, str]:
         """What is the same for a tile's blocks, and one block. That is in vectors, unless it meets a border."""
         staging, code, nest, names = self.staging, self.code, self.staging.nest, self.names.variables
@@ -118,9 +131,7 @@ class StagedCode:
                 code.line(
                     f"const index_t {names[axis]} = stage.axes[{number}].origin + stage.positions[{number}][block];"
                 )
-        cut = [axis for axis in self.axes if axis in staging.lanes and self._is_indexed(axis)]
-        insides = ((x, interior(nest, x, [axis for axis in staging.lanes if axis != x], self.space)) for x in cut)
-        bordered = next(((x, inside) for x, inside in insides if inside.nest.stores != nest.stores), None)
+        inside, within = self._interior()
         if self._is_looped():
             count, span = staging.lanes[self.axes[0]], self._read("span", "stage.span")
 
@@ -131,13 +142,11 @@ class StagedCode:
             with code.loop(code.unique("step"), count, span - count, count) as step:
                 vector(step)
             vector(span - count)
-        elif bordered is None:
-            self._store(nest, offsets, pitches, self.block.lane_axis)
+        elif within == arith.TRUE:
+            self._store(inside, offsets, pitches, self.block.lane_axis)
         else:
-            x, inside = bordered
-            within = arith.all_of(arith.at_most(inside.low, x), arith.at_most(x + staging.lanes[x], inside.high))
             with code.scope(f"if ({code.condition(within)})"):
-                self._store(inside.nest, offsets, pitches, self.block.lane_axis)
+                self._store(inside, offsets, pitches, self.block.lane_axis)
             with code.scope("else"), ExitStack() as loops:
                 self._store(
                     nest, offsets, pitches, lambda n, _: loops.enter_context(code.loop(code.unique("lane"), 0, n))

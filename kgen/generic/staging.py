@@ -58,7 +58,7 @@ class Staging:
     written: Run
     #: The fewest points that a tile may have on each axis.
     least: dict[Var, int]
-    #: If input and output only interleave, staging pays just for large tensors with part of a line on this axis.
+    #: If input and output only interleave, and forwards, staging pays just for large tensors with part of a line on this axis.
     ragged: Var | None
 
 
@@ -77,7 +77,8 @@ def staging(nest: Nest, space: Space) -> Staging | None:
     cut = [axis for axis, n in lanes.items() if n != space.extents[axis]]
     interleaves = len(cut) == 1 < len(lanes) and free == set(axes) and len(survey.source.steps) == len(axes)
     is_ragged = interleaves and arith.divisor(space.extents[cut[0]]) * store.buffer.dtype.itemsize % LINE != 0
-    if not crossed and not is_ragged:
+    is_backwards = interleaves and slope(space.typical(source.address), cut[0]) < 0
+    if not crossed and not is_ragged and not is_backwards:
         return None
     read = written = Run()
     if plan.turn:
@@ -92,7 +93,9 @@ def staging(nest: Nest, space: Space) -> Staging | None:
     if not (_is_run(source.address, _least(read)) and _is_run(nest.stores[0].address, _least(written))):
         return None
     order = tuple(axes[place] for place in survey.input_order)
-    return Staging(nest, strides, source, order, free, lanes, read, written, least, None if crossed else cut[0])
+    return Staging(
+        nest, strides, source, order, free, lanes, read, written, least, None if crossed or is_backwards else cut[0]
+    )
 
 
 def unclamped(address: Term, axes: tuple[Var, ...]) -> Term:

@@ -30,9 +30,9 @@ from kgen.options import VEC_SIZES
 
 _ACL_AXES = "xyzw"
 # A CPU that sums down columns takes so many of its widest vectors at once, to read several lines of each row.
-_WIDE = 4
+_WIDE = 8
 # A CPU fetches this many bytes ahead along a row, or this many rows ahead down a column.
-_BYTES_AHEAD, _ROWS_AHEAD = 2048, 8
+_BYTES_AHEAD, _ROWS_AHEAD = 2048, 4
 
 
 @dataclass(frozen=True)

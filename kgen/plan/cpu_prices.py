@@ -35,14 +35,14 @@ _CUT_BORDER = 0.3
 _BLOCK, _LOOP, _INSTRUCTION, _LOOKUP, _EVICTED = 0.04, 0.062, 0.0035, 0.003, 0.047
 # A first-level cache has this many ways of this many bytes.
 _WAYS, _WAY_BYTES = 8, 4096
-#: For size-generic kernels, which price their tiles at run time.
+#: For size-generic kernels, which price their tiles at run time. Each tile and each row costs them more to start.
 TILE_PRICES = {
     "again": _AGAIN,
     "partial_line": _PARTIAL_LINE,
-    "short_write": _SHORT_WRITE,
+    "short_write": 3.0,
     "short_read": _SHORT_READ,
     "crowded_stretch": _CROWDED_STRETCH,
-    "doubling": _DOUBLING,
+    "doubling": 0.03,
     "many_stretches": _MANY_STRETCHES,
     "near_bytes": NEAR_TILE_BYTES,
 }

@@ -58,7 +58,7 @@ class Staging:
     written: Run
     #: The fewest points that a tile may have on each axis.
     least: dict[Var, int]
-    #: If input and output only interleave, and forwards, staging pays just for large tensors with part of a line on this axis.
+    #: A plain interleave gains only if it is large, and this axis ends in part of a line.
     ragged: Var | None
 
 
@@ -129,9 +129,10 @@ def _runs(turn: Turn, chain: Sequence[int], axes: Sequence[Var], free: frozenset
     """A turn's runs, fitted to extents that may be short. `chain` has the places of the source's axes."""
     rows = min(turn.rows, _MOST_ROWS)
     read = _shortest(turn.read, turn.columns, axes)
-    written = _extended(_shortest(turn.written, rows, axes), range(len(axes))[::-1], read, axes, free)
-    read = _extended(read, chain, written, axes, free)
-    return [Run(tuple(axes[p] for p in places), lanes) for places, lanes in ((read, turn.columns), (written, rows))]
+    places = {place for place, axis in enumerate(axes) if axis in free}
+    written = _extended(_shortest(turn.written, rows, axes), rows, range(len(axes))[::-1], places - set(read), axes)
+    read = _extended(read, turn.columns, chain, places - set(written), axes)
+    return [Run(tuple(axes[p] for p in run), lanes) for run, lanes in ((read, turn.columns), (written, rows))]
 
 
 def _free(nest: Nest, source: Load) -> frozenset[Var]:
@@ -156,23 +157,23 @@ def _stand_in(axes: Sequence[Var], store: Store, source: Load, space: Space, siz
     return survey if points(twins) < 1 << 56 and survey.dense else None
 
 
+def _is_busy(run: Sequence[int], lanes: int, axes: Sequence[Var]) -> bool:
+    """Whether few lanes are lost to stepping back, even if an open axis is short. One long axis saves a table."""
+    extents = [axes[place].extent for place in run]
+    length = math.prod(extents)
+    return len(run) == 1 if extents[-1] > _SHORT_AXIS else length >= max(0.85 * (-(-length // lanes) * lanes), lanes)
+
+
 def _shortest(run: Sequence[int], lanes: int, axes: Sequence[Var]) -> Sequence[int]:
-    """As little of a run as keeps its lanes busy."""
-    heads = (run[:count] for count in range(1, len(run)))
-    lengths = ((head, points(axes[place] for place in head)) for head in heads)
-    return next((head for head, n in lengths if n >= 0.85 * (-(-n // lanes) * lanes) and n >= lanes), run)
+    return next((run[:count] for count in range(1, len(run)) if _is_busy(run[:count], lanes, axes)), run)
 
 
 def _extended(
-    run: Sequence[int], chain: Sequence[int], taken: Sequence[int], axes: Sequence[Var], free: frozenset[Var]
+    run: Sequence[int], lanes: int, chain: Sequence[int], open_to: set[int], axes: Sequence[Var]
 ) -> list[int]:
-    """A run, with the axes that it would go on into if its last were short. One long axis needs no table."""
-    places = list(run)
-    for place in chain[len(run) :] if len(run) > 1 or axes[run[0]].extent <= _SHORT_AXIS else ():
-        if place in taken or axes[place] not in free:
-            break
-        places.append(place)
-    return places
+    """A run, with the axes that it would go on into if its last were short."""
+    following = () if _is_busy(run, lanes, axes) else chain[len(run) :]
+    return [*run, *itertools.takewhile(open_to.__contains__, following)]
 
 
 def _least(run: Run) -> dict[Var, int]:

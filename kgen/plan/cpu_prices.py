@@ -23,10 +23,10 @@ _CROWDED_ROWS = 24
 NEAR_TILE_BYTES = 8 << 10
 # The prices of a staged plan are times for each line of the output, where a copy takes 1. In memory: a point that is
 # visited twice, a partial line, the square of the share of a written stretch that one line is, and the root of that
-# share of a read stretch, which counts twice if it is unaligned.
-_AGAIN, _PARTIAL_LINE, _SHORT_WRITE, _SHORT_READ = 0.69, 1.75, 1.25, 0.096
+# share of a read stretch.
+_AGAIN, _PARTIAL_LINE, _SHORT_WRITE, _SHORT_READ = 0.69, 1.75, 1.25, 0.19
 # In cache: each doubling of a tile beyond a near one, more stretches than the prefetchers follow, and a stretch among
-# so many that compete for one set.
+# so many that compete for one set, which counts twice if they start at different places in a line.
 _DOUBLING, _MANY_STRETCHES, _CROWDED_STRETCH = 0.084, 0.093, 0.11
 # Blocks of a tile that cuts an axis with a border are not on the axis's grid, so those near the border test each lane.
 _CUT_BORDER = 0.3
@@ -40,7 +40,7 @@ TILE_PRICES = {
     "again": _AGAIN,
     "partial_line": _PARTIAL_LINE,
     "short_write": 3.0,
-    "short_read": _SHORT_READ,
+    "short_read": _SHORT_READ / 2,
     "crowded_stretch": _CROWDED_STRETCH,
     "doubling": 0.03,
     "many_stretches": _MANY_STRETCHES,
@@ -98,9 +98,10 @@ def tile_price(survey: Survey, tile: Counts, halo: int) -> float:
     written, read = LINE / (out.run(tile)[0] * out.size), LINE / (run * source.size)
     writing = _SHORT_WRITE * written**2
     writing += 0 if is_aligned(survey, out, tile) else _PARTIAL_LINE * written * cover / sharers
-    reading = _SHORT_READ * math.sqrt(read) * (2 - is_aligned(survey, source, tile))
+    reading = _SHORT_READ * math.sqrt(read)
     if stretches > 2 * _WAYS:
-        reading += _MANY_STRETCHES + _CROWDED_STRETCH * read * (_crowd(source, box) > 2 * _WAYS)
+        twice = 1 + any(source.steps[axis] * source.size % LINE for axis in source.stretch(box)[1])
+        reading += _MANY_STRETCHES + _CROWDED_STRETCH * read * twice * (_crowd(source, box) > 2 * _WAYS)
     doublings = max(math.log2(math.prod(tile.values()) * out.size / NEAR_TILE_BYTES), 0)
     return _AGAIN * (cover - 1) + writing + reading * min(source.bytes / out.bytes, 1) + _DOUBLING * doublings
 

@@ -15,6 +15,7 @@ import numpy as np
 
 import kgen
 from benchmarks.case import Case, fixed
+from benchmarks.speed import as_tuple, check
 from benchmarks.suites import LEAST_BYTES, SUITES
 from kgen import ops, runtime
 from kgen.tuning import medians
@@ -33,9 +34,8 @@ def relative_speed(case: Case, least_bytes: int, rounds: int) -> float:
         generic = kgen.load(case.op.export(folder, *patterns, name="generic")[2])
     case.op.bind(*arrays)[0].specialise()
     works = {"generic": partial(generic, *arrays), "specialised": partial(case.op, *arrays)}
-    results = [result if isinstance(result := work(), tuple) else (result,) for work in works.values()]
-    for got, wanted in ([part.get() for part in pair] for pair in zip(*results)):
-        np.testing.assert_allclose(got, wanted, rtol=0, atol=case.tolerance and case.tolerance * abs(wanted).max())
+    results = [[part.get() for part in as_tuple(work())] for work in works.values()]
+    check(case, *results)
     del results
     times = medians(works, runtime.default_queue().finish, rounds)
     return times["specialised"] / times["generic"]

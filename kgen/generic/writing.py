@@ -31,6 +31,8 @@ from kgen.options import VEC_SIZES
 _ACL_AXES = "xyzw"
 # A CPU that sums down columns takes so many of its widest vectors at once, to read several lines of each row.
 _WIDE = 8
+# In characters. Longer blocks take their lanes one by one anyway, and some compilers need minutes for them.
+_LONGEST_BLOCK, _LONGEST_WIDE = 100_000, 12_000
 # A CPU fetches this many bytes ahead along a row, or this many rows ahead down a column.
 _BYTES_AHEAD, _ROWS_AHEAD = 2048, 4
 
@@ -96,7 +98,7 @@ class Writer:
         parts["conditions"] += self._zeros(schedule)
         out, source = (self.tensors[buffer.slot].name for buffer in (nest.stores[0].buffer, plan.source.buffer))
         text = environment().get_template("generic_staged.cl.j2").render(out=out, source=source, **parts)
-        return f"{self._prologue(text, out)}\n{text}"
+        return f"{self._prologue(text, out)}\n{text}" if len(text) <= _LONGEST_BLOCK else ""
 
     def body(self, schedule: Schedule, vec_sizes: Sequence[int]) -> tuple[str, str]:
         """A kernel's first lines, and its loops."""
@@ -120,6 +122,8 @@ class Writer:
         is_wide = schedule.walks_columns and not schedule.whole and not nest.in_place and max(VEC_SIZES) in vec_sizes
         is_wide = is_wide and schedule.x is not None and schedule.x.extent > _WIDE * max(VEC_SIZES)
         wide = vector_block(schedule, fast, names, space, max(VEC_SIZES), _WIDE) if is_wide else ""
+        wide = wide if len(wide) <= _LONGEST_WIDE else ""
+        blocks = blocks if all(len(text) <= _LONGEST_BLOCK for text in blocks.values()) else {}
         point = single_point(schedule, nest.mapped(operations), names, space)
         rename = moves.in_elements if self.is_move else str
         template = environment().get_template(
@@ -137,7 +141,7 @@ class Writer:
             whole=points((*schedule.whole, *schedule.inner)),
             inner=[(own[axis], axis.extent) for axis in schedule.inner],
             block=rename(joined(blocks)) if blocks else "",
-            wide=wide,
+            wide=wide if blocks else "",
             vectors=_WIDE,
             ahead=_ahead(schedule, fast, names),
             point=rename(point),

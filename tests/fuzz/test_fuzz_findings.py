@@ -115,3 +115,11 @@ def test_short_reductions_inside_each_other_do_not_multiply_an_export(tmp_path):
     loaded, x = kgen.load(op.export(tmp_path, "Nx16x19:int32")[2]), ramp(20, 16, 19)
     assert len(loaded.source) < 40_000
     equal(loaded(x), x.min(1).sum(1))
+
+
+def test_a_block_too_long_to_compile_in_good_time_is_left_out_of_an_export(tmp_path):
+    taps = " + ".join(f"a[y, (x * {step}) % W]" for step in (3, 5, 7, 11, 13, 17))
+    op = kgen.op(f"a: [H, W]; out[x] += {taps} for y < H, x < W").with_options(vec_size=16)
+    loaded, x = kgen.load(op.export(tmp_path, "HxW:int32")[2]), ramp(40, 150)
+    assert "together" not in loaded.source
+    equal(loaded(x), op.reference(x))

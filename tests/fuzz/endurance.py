@@ -1,8 +1,10 @@
 """Many calls, then many distinct ops: once the caches are full, the process and the device pool stop growing."""
 
 import gc
+import os
 import resource
 import sys
+import tempfile
 from pathlib import Path
 
 import click
@@ -54,7 +56,9 @@ def over_ops(count):
 @click.option("--allow", default=32.0, help="The growth in MiB that counts as a failure.")
 def main(calls, ops, allow):
     """Prints how much the process grew over the second half of each run."""
-    growths = {f"{calls} calls": over_calls(calls), f"{ops} distinct ops": over_ops(ops)}
+    # A program from disk is smaller than a built one, so a half-warm cache would look like growth.
+    with tempfile.TemporaryDirectory() as os.environ["KGEN_CACHE_DIR"]:
+        growths = {f"{calls} calls": over_calls(calls), f"{ops} distinct ops": over_ops(ops)}
     for name, growth in growths.items():
         print(f"{name}: {growth:+.1f} MiB")
     print(f"resident: {_resident_mib():.0f} MiB")

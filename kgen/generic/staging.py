@@ -20,7 +20,7 @@ from kgen.plan import LINE, Plan, Survey, Turn, cpu
 from kgen.plan.blocks import ranked_blocks
 from kgen.plan.cpu_prices import block_price
 from kgen.plan.cpu_staged import Stager
-from kgen.plan.turns import free_axes
+from kgen.plan.turns import free_axes, stepping_axes
 
 #: The most bytes in a tile.
 TILE_BYTES = 64 << 10
@@ -67,7 +67,7 @@ def staging(nest: Nest, space: Space) -> Staging | None:
         return None
     store = nest.stores[0]
     axes = tuple(sorted(nest.axes, key=lambda axis: -slope(space.typical(store.address), axis)))
-    free = _free(nest, source)
+    free = stepping_axes(nest, source, grouped(source.address, nest.axes)[0])
     surveys = [survey for size in _SIZES if (survey := _stand_in(axes, store, source, space, size))]
     crossed = [survey for survey in surveys if cpu.is_crossed(survey, ranked_blocks(survey, block_price)[0])]
     survey = next(iter(crossed or surveys), None)
@@ -133,12 +133,6 @@ def _runs(turn: Turn, chain: Sequence[int], axes: Sequence[Var], free: frozenset
     written = _extended(_shortest(turn.written, rows, axes), rows, range(len(axes))[::-1], places - set(read), axes)
     read = _extended(read, turn.columns, chain, places - set(written), axes)
     return [Run(tuple(axes[p] for p in run), lanes) for run, lanes in ((read, turn.columns), (written, rows))]
-
-
-def _free(nest: Nest, source: Load) -> frozenset[Var]:
-    others = [term for node in nest.nodes if node is not source for term in node.terms]
-    others += [atom for atom in grouped(source.address, nest.axes)[0] if not isinstance(atom, Var)]
-    return frozenset(nest.axes).difference(*map(arith.variables, others))
 
 
 def _stand_in(axes: Sequence[Var], store: Store, source: Load, space: Space, size: int) -> Survey | None:

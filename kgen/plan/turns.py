@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from kgen import arith
 from kgen.arith import Var
-from kgen.lowering.nodes import Load
+from kgen.lowering.nodes import Load, Nest
 from kgen.plan.plan import Turn
 from kgen.plan.survey import MOST_LANES, SQUARE_BYTES, Counts, Survey, floor_power
 
@@ -22,9 +22,14 @@ def free_axes(survey: Survey) -> frozenset[Var]:
     if not survey.dense or not survey.is_predictable or nest.reductions or survey.forced:
         return frozenset()
     own = Load(source.buffer.dtype, source.buffer, source.address)
-    others = [term for node in nest.nodes if node is not own for term in node.terms]
-    others += [atom for atom in arith.split(source.address)[0] if not isinstance(atom, Var)]
-    return frozenset(survey.axes).difference(*map(arith.variables, others))
+    return stepping_axes(nest, own, arith.split(source.address)[0])
+
+
+def stepping_axes(nest: Nest, source: Load, atoms: Iterable[arith.Term]) -> frozenset[Var]:
+    """Those that no other value uses, and that stand alone among the `atoms` of the source's address."""
+    others = [term for node in nest.nodes if node is not source for term in node.terms]
+    others += [atom for atom in atoms if not isinstance(atom, Var)]
+    return frozenset(nest.axes).difference(*map(arith.variables, others))
 
 
 def turns(survey: Survey, free: frozenset[Var], tile: Counts) -> Iterator[Turn]:

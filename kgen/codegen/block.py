@@ -184,11 +184,12 @@ class Block:
         return renamed
 
     def looked_up(self, table: str, first: Term, lane: Var, low: int, high: int) -> Term:
-        """A variable for the entry of a table at `first + lane`, where `lane` need not be a lane axis."""
+        """A variable for the entry of a table at `first + lane`. Read where it is used, it needs no register."""
         if lane not in self._rank:
-            return self.code.define(self.code.temporary("at"), f"{table}[{self.code.index(first + lane)}]", low, high)
+            return self.code.variable(f"{table}[{self.code.index(first + lane)}]", low, high)
         entries = (f"{table}[{self.code.index(first + place)}]" for place in range(lane.extent))
-        terms = [self.code.define(self.code.temporary("at"), entry, low, high) for entry in entries]
+        terms = [self.code.variable(entry, low, high) for entry in entries]
+        self.memory.looked_up.update(terms)
         var = Var(f"data#{next(self._numbers)}", low, high)
         self._bound[var] = (lane,), dict(zip(self.points([lane]), terms))
         return var

@@ -46,18 +46,17 @@ class Memory:
         self.registers, self.code, self.style = registers, registers.code, style
         #: The widths in bytes of the accesses made so far.
         self.widths: dict[str, set[int]] = {"load": set(), "store": set()}
+        #: Offsets from tables. Added to a pointer last, they cost no instruction, as the rest of it is shared.
+        self.looked_up: set[Term] = set()
 
     def _widest(self, buffer: Buffer) -> int:
         return max(min(self.style.widest_bytes // buffer.dtype.itemsize, self.style.widest), 1)
 
     def _pointer(self, buffer: Buffer, address: Term) -> str:
-        text = self.code.index(address)
-        pointer = self.style.pointers[buffer.slot]
-        return (
-            pointer
-            if text == "0"
-            else f"{pointer} + {f'({text})' if ' - ' in text or ' + ' in text or text[0] == '-' else text}"
-        )
+        looked_up = arith.join(part for part in arith.split(address)[0].items() if part[0] in self.looked_up)
+        texts = [self.code.index(part) for part in (address - looked_up, looked_up) if part != 0]
+        added = (f"({text})" if " - " in text or " + " in text or text[0] == "-" else text for text in texts)
+        return " + ".join([self.style.pointers[buffer.slot], *added])
 
     def _element(self, buffer: Buffer, address: Term) -> str:
         return f"{self.style.pointers[buffer.slot]}[{self.code.index(address)}]"

@@ -24,6 +24,7 @@ _FUNCTIONS = {"abs": "fabs", **{name: name for name in "floor ceil trunc rint sq
 _EXACT = frozenset({"abs", "neg", "min", "max", "floor", "ceil", "trunc", "rint", "round_away"})
 # Adding 1.5 * 2**23 rounds a small float32 to even, and leaves the integer in the low bits.
 _ROUNDER = 12582912.0
+_DIGITS = {FLOAT16: 11, BFLOAT16: 8}
 
 
 def _memoised(method: Callable[..., Node]) -> Callable[..., Node]:
@@ -138,8 +139,22 @@ class Operations:
             source = source.args[0]
         if not (isinstance(source, Operation) and source.op == "rint"):
             return None
-        x = _clamped_number(self.real(source.args[0]), low, high)
+        x = self._clamped(source.args[0], low, high)
         return convert(c("as_<int>({0} + {1})", INT32, x, literal(_ROUNDER, FLOAT32)), dtype)
+
+    def _clamped(self, node: Node, low: int, high: int) -> Node:
+        """A float32 that rounds to the same integer as the node does between two bounds.
+
+        Between them a 16-bit result cannot overflow, and what underflows rounds to 0 anyway. So Veltkamp's splitting
+        can round it, which takes less time than converting it and back.
+        """
+        digits = _DIGITS.get(node.dtype)
+        is_arithmetic = isinstance(node, Operation) and node.op in ("add", "sub", "mul", "div")
+        if not digits or not is_arithmetic or max(-low, high) > 1 << digits:
+            return _clamped_number(self.real(node), low, high)
+        x = _clamped_number(self._float(node), low, high)
+        scaled = c("{0} * {1}", FLOAT32, x, literal((1 << 24 - digits) + 1, FLOAT32))
+        return c("{0} - ({0} - {1})", FLOAT32, scaled, x)
 
 
 def _narrowed(x: Node, dtype: DType) -> Node:

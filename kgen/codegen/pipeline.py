@@ -13,15 +13,16 @@ from contextlib import ExitStack, contextmanager
 from kgen import arith
 from kgen.arith import Term
 from kgen.codegen.code import Code, digits
+from kgen.codegen.fetching import Fetcher
 from kgen.codegen.runs import fill_runs
 from kgen.codegen.shapes import Body, Loops
 from kgen.codegen.staging import Tile
-from kgen.lowering.accesses import Access, slope
+from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import points
 from kgen.plan import LINE
 
 # Lines in one share: enough to pay for finding its address, and too few to fill the core's queues.
-_SHARE, _FETCHED_SHARE = 8, 5
+_SHARE = 8
 
 
 def pipeline(loops: Loops, source: Access) -> Body:
@@ -42,7 +43,7 @@ def pipeline(loops: Loops, source: Access) -> Body:
         code.line(f"global {kind} *const tile_at = {tile.out} + ({code.index(tile.destination([]))});")
         if not writer.is_aligned:
             code.line(f"const int ends = {writer.ends()};")
-        fetcher = _Fetcher(tile, source, number, count) if plan.prefetch else None
+        fetcher = Fetcher(tile, source, plan.lookahead, number) if plan.lookahead else None
         code.line("index_t written = 0, write_credit = 0;")
         with code.scope(), ExitStack() as stack:
             numbers: dict[int, Term] = {}
@@ -133,30 +134,3 @@ class _Writer:
             code.line(f"fetch_ends((size_t)(tile_at + ({to})), {part}, ends);")
         ends = "" if self.is_aligned else ", pending_ends"
         code.line(f"write_share((global uchar *)(pending_at + ({to})), {source}, {part}{ends});")
-
-
-class _Fetcher:
-    def __init__(self, tile: Tile, source: Access, number: Term, tiles: int) -> None:
-        self.tile, self.source = tile, source
-        code, plan = tile.code, tile.plan
-        self.box = {axis: axis.extent for axis in source.steps} | dict(zip(tile.axes, plan.tile))
-        run, self.across = source.stretch(self.box)
-        moving = next((tile.axes[place] for place in reversed(plan.tile_order) if plan.tiles[place] > 1), None)
-        # A stretch may start anywhere in a line. If it carries on from the tile before, that line is here already.
-        carries_on = moving in source.steps and 0 < slope(source.address, moving) * self.box[moving] <= run
-        lines = -(-run * source.size // LINE) + (not carries_on)
-        self.skip = carries_on * (run - 1 - (lines - 1) * (LINE // source.size))
-        self.pieces = -(-lines // _FETCHED_SHARE)
-        self.lines = -(-lines // self.pieces)
-        self.count = self.pieces * math.prod(self.box[axis] for axis in self.across)
-        following = code.named("next", arith.minimum(number + 1, tiles - 1))
-        self.origins = dict(zip(tile.axes, tile.locate(following, "next")))
-        code.line("index_t fetched = 0, fetch_credit = 0;")
-
-    def fetch(self, number: Term) -> None:
-        source, across = self.source, self.across[::-1]
-        *places, piece = digits(number, [*(self.box[axis] for axis in across), self.pieces])
-        # A stretch starts at its lowest address, which is its last point on an axis that runs backwards.
-        corner = {axis: (n - 1) * (slope(source.address, axis) < 0) for axis, n in self.box.items()}
-        at = {axis: self.origins.get(axis, 0) + place for axis, place in (corner | dict(zip(across, places))).items()}
-        self.tile.loops.fetch(source, at, self.skip + piece * (self.lines * LINE // source.size), self.lines)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from kgen import dtypes
 from kgen.codegen.code import Code
@@ -12,16 +13,18 @@ from kgen.codegen.ctext import WIDTHS, ctype
 from kgen.codegen.lanes import Lane, fitted, lanes_of
 from kgen.codegen.turning import turned
 from kgen.dtypes import DType
+from kgen.plan import MOST_LANES
 
 _HELPER = re.compile(r"(half_to_float|float_to_half|double_to_half|power_uint|power_ulong)<#>")
 _TYPE = re.compile(r"(convert_|as_)?<([a-z]+)>")
 
 
 class Registers:
-    def __init__(self, code: Code, shuffle_networks: bool) -> None:
-        self.code = code
-        #: Vectors are SIMD registers, so mixing many of them has to be done two at a time.
-        self.shuffle_networks = shuffle_networks
+    def __init__(self, code: Code, register_bytes: int) -> None:
+        """`register_bytes` is the width of a SIMD register, or 0 where each lane has a register of its own."""
+        self.code, self.register_bytes = code, register_bytes
+        #: Mixing many SIMD registers has to be done two at a time.
+        self.shuffle_networks = register_bytes > 0
 
     def declare(self, dtype: DType, width: int, text: str, of_tensor: bool = False, prefix: str = "v") -> str:
         key = dtype, width, text
@@ -38,15 +41,29 @@ class Registers:
         """A C expression for each list of lanes. A list that is no vector's width repeats its last lane."""
         groups = [[*lanes, *[lanes[-1]] * (fitted(len(lanes)) - len(lanes))] for lanes in wanted]
         if self.shuffle_networks:
-            groups = turned(groups, dtype.itemsize, lambda lanes: self._gathered(lanes, dtype, of_tensor))
+            gather = partial(self._gathered, dtype=dtype, of_tensor=of_tensor)
+            groups = turned(groups, dtype.itemsize, self.register_bytes, gather)
             groups = [self._chain(lanes, dtype, of_tensor) for lanes in self._network(groups, dtype, of_tensor)]
         return [self._spell(lanes, dtype, of_tensor) for lanes in groups]
 
     def _gathered(self, lanes: Sequence[Lane], dtype: DType, of_tensor: bool) -> Sequence[Lane]:
+        if len(lanes) > MOST_LANES:
+            return self._gathered_bytes(lanes[:MOST_LANES], lanes[MOST_LANES:], dtype, of_tensor)
         text = self._spell(lanes, dtype, of_tensor)
         return (
             lanes if text == lanes[0].text else lanes_of(self.declare(dtype, len(lanes), text, of_tensor), len(lanes))
         )
+
+    def _gathered_bytes(self, low: Sequence[Lane], high: Sequence[Lane], dtype: DType, of_tensor: bool) -> list[Lane]:
+        """A register of bytes is wider than any OpenCL vector, so it is held as words, and read by halves."""
+        sources = _sources(low) + _sources(high)
+        alike = _places(low, MOST_LANES) == _places(high, MOST_LANES) and len(_sources(low)) == len(_sources(high)) == 2
+        if not alike or any(lane.width != MOST_LANES for lane in (*low, *high)):
+            return [lane for half in (low, high) for lane in self._gathered(half, dtype, of_tensor)]
+        self.code.helpers["shuffle", MOST_LANES] = self.code.helpers["shuffle_twice",] = None
+        name = self.declare(dtypes.unsigned(4), 8, f"SHUFFLE_TWICE({', '.join(sources)}, {_places(low, MOST_LANES)})")
+        halves = (f"as_{ctype(dtype)}16({name}.{half})" for half in ("lo", "hi"))
+        return [lane for half in halves for lane in lanes_of(half, MOST_LANES)]
 
     def _network(self, groups: list[list[Lane]], dtype: DType, of_tensor: bool) -> list[list[Lane]]:
         """Halves the wanted vectors and pairs up the sources of each half, until none draws on more than three."""
@@ -97,9 +114,8 @@ class Registers:
             return f"({self.code.type(dtype, len(lanes))})({', '.join(widths)})"
         widest = max(widths.values())
         a, b = (_swizzle(lanes_of(text, width) * (widest // width)) for text, width in widths.items())
-        places = ", ".join(str(lane.place + widest * (lane.text != lanes[0].text)) for lane in lanes)
         self.code.helpers["shuffle", len(lanes)] = None
-        return f"SHUFFLE{len(lanes)}({ctype(dtypes.unsigned(dtype.itemsize))}, {a}, {b}, {places})"
+        return f"SHUFFLE{len(lanes)}({ctype(dtypes.unsigned(dtype.itemsize))}, {a}, {b}, {_places(lanes, widest)})"
 
     def instantiate(self, template: str, width: int) -> str:
         """A template of `operations`, with its types at one width."""
@@ -140,6 +156,11 @@ class Registers:
 
 def _sources(lanes: Sequence[Lane]) -> list[str]:
     return list(dict.fromkeys(lane.text for lane in lanes if lane.width > 1))
+
+
+def _places(lanes: Sequence[Lane], width: int) -> str:
+    """Numbered through two vectors of that width."""
+    return ", ".join(str(lane.place + width * (lane.text != lanes[0].text)) for lane in lanes)
 
 
 def _swizzle(run: Sequence[Lane]) -> str:

@@ -85,7 +85,7 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     style = Style(reachable, written, widest_bytes, most_lanes, is_gpu, plan.streaming, survey.may_shift)
     if is_gpu and (integers or _indexes_with_longs(nest)):
         code.widen()  # NVIDIA's assembler miscomputes an address made of longs that were cut to ints.
-    memory = Memory(Registers(code, shuffle_networks=not is_gpu), style)
+    memory = Memory(Registers(code, 0 if is_gpu else target.vector_bytes), style)
     reducer = Reducer(dict(plan.reduce_lanes))
     loops = shapes.Loops(Block(memory, scalars, reducer), nest.mapped(Operations().value), plan)
     writers = {

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
 from kgen import arith
-from kgen.arith import Term, Var
+from kgen.arith import Term
 from kgen.codegen.block import Block
 from kgen.codegen.code import digits
 from kgen.codegen.cursors import Cursor, write_blocks
 from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import Nest, Store, Substitute
-from kgen.plan import LINE, Plan
+from kgen.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -103,13 +103,12 @@ class Loops:
         stop = first + 1 if self.plan.repeat == 1 else arith.minimum(first + self.plan.repeat, count)
         return stack.enter_context(self.code.loop(self.code.unique(name), first, stop))
 
-    def fetch(self, source: Access, at: Mapping[Var, Term], skip: Term, lines: int) -> None:
-        """Prefetches some lines, from `skip` elements past the address at a point. Axes that it lacks are 0."""
-        address = arith.substitute(source.address, dict.fromkeys(source.axes, 0) | dict(at)) + skip
+    def fetch(self, source: Access, address: Term, offsets: Iterable[int]) -> None:
+        """Prefetches the lines at some `offsets`, in bytes, from an element."""
         pointer, text = self.block.memory.style.pointers[source.buffer.slot], self.code.index(address)
         self.code.line(f"const size_t ahead = (size_t){pointer} + ({text}) * sizeof *{pointer};")
-        for line in range(lines):
-            self.code.line(f"FETCH(ahead + {line * LINE});")
+        for offset in offsets:
+            self.code.line(f"FETCH(ahead {'+-'[offset < 0]} {abs(offset)});")
 
     def each(self, stack: ExitStack, place: int, start: Term, stop: Term) -> Term:
         axis = self.axes[place]

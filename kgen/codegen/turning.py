@@ -19,24 +19,32 @@ _Register = list[list[_Cell]]
 Gather = Callable[[Sequence[Lane]], Sequence[Lane]]
 
 
-def turned(wanted: Sequence[list[Lane]], size: int, gather: Gather) -> list[list[Lane]]:
+def turned(wanted: Sequence[list[Lane]], size: int, register_bytes: int, gather: Gather) -> list[list[Lane]]:
     """The wanted vectors, with those that are columns of the same rows moved into place. Lanes have `size` bytes."""
     side, result = SQUARE_BYTES // size, list(wanted)
-    squares: dict[tuple[tuple[Lane, ...], int], list[int]] = defaultdict(list)
+    strips: dict[tuple[tuple[Lane, ...], int], list[int]] = defaultdict(list)
     for number, lanes in enumerate(wanted):
         (_, width, place), count = lanes[0], min(side, lanes[0].width)
-        if width > 1 and 2 * len(set(lanes)) > len(lanes) > 2 and all(lane[1:] == (width, place) for lane in lanes):
-            squares[tuple(lane._replace(place=place - place % count) for lane in lanes), count].append(number)
-    for (rows, count), numbers in squares.items():
+        if width > 1 and 2 * len(set(lanes)) > len(lanes) > 1 and all(lane[1:] == (width, place) for lane in lanes):
+            strips[tuple(lane._replace(place=place - place % count) for lane in lanes), count].append(number)
+    alike: dict[tuple[int, int], list[tuple[Lane, ...]]] = defaultdict(list)
+    for (rows, count), numbers in strips.items():
         if 2 * len(numbers) > count:
-            where = _transposed(rows, count, side, gather)
-            for number in numbers:
-                result[number] = [where[row, wanted[number][0].place % count] for row in range(len(rows))]
+            alike[len(rows), count].append(rows)
+    for (height, count), found in alike.items():
+        together = 2 if height <= side <= height * count and register_bytes > SQUARE_BYTES else 1
+        for start in range(0, len(found), together):
+            batch = found[start : start + together]
+            where = _transposed([lane for rows in batch for lane in rows], min(height, side), count, side, gather)
+            for order, rows in enumerate(batch):
+                for number in strips[rows, count]:
+                    column = wanted[number][0].place % count
+                    result[number] = [where[order * height + row, column] for row in range(height)]
     return result
 
 
-def _transposed(rows: Sequence[Lane], count: int, side: int, gather: Gather) -> dict[_Cell, Lane]:
-    """Each row is `count` lanes from the one given."""
+def _transposed(rows: Sequence[Lane], height: int, count: int, side: int, gather: Gather) -> dict[_Cell, Lane]:
+    """Each row is `count` lanes from the one given, and each square is `height` rows."""
     where = {(r, c): lane._replace(place=lane.place + c) for r, lane in enumerate(rows) for c in range(count)}
 
     def hold(register: _Register, is_joined: bool) -> _Register:
@@ -46,7 +54,7 @@ def _transposed(rows: Sequence[Lane], count: int, side: int, gather: Gather) -> 
             where.update(zip(cells, gather([where[cell] for cell in cells])))
         return register
 
-    height, unit = min(len(rows), side), 1
+    unit = 1
     bands = [
         [hold([[(row, c) for c in range(count)] for row in range(first, len(rows), height)], False)]
         for first in range(height)

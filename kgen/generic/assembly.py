@@ -37,11 +37,10 @@ from kgen.generic.recipe import (
 from kgen.generic.schedule import schedule
 from kgen.generic.sections import joined
 from kgen.generic.space import Space, refusal
-from kgen.generic.staging import TILE_BYTES
+from kgen.generic.staging import TILE_BYTES, TILE_PRICES
 from kgen.generic.writing import Writer
 from kgen.ir import Graph, Measure, Scalar, describe, walk
 from kgen.lowering.nodes import Parameter
-from kgen.plan.cpu_prices import TILE_PRICES
 
 # OpenCL promises this many bytes of arguments.
 _ARGUMENT_BYTES = 1024

@@ -21,6 +21,7 @@ from kgen.generic.schedule import Schedule, is_unrolled
 from kgen.generic.space import Space
 from kgen.lowering.nodes import Buffer, Literal, Nest, Node, Operation, Parameter, Position, Reduce, Substitute
 from kgen.lowering.translate import identity
+from kgen.plan import SQUARE_BYTES
 
 _WIDEST = 16
 #: A turned block reads no more rows than this. With 16, the shuffles spill out of the registers.
@@ -59,7 +60,7 @@ class _Memory(Memory):
 
     def __init__(self, code: Code, nest: Nest, names: Names) -> None:
         written = frozenset(store.buffer.slot for store in nest.stores)
-        super().__init__(Registers(code, shuffle_networks=True), Style(names.pointers, written, 128, _WIDEST, False))
+        super().__init__(Registers(code, SQUARE_BYTES), Style(names.pointers, written, 128, _WIDEST, False))
 
     def _lanes(self, width: int) -> str:
         return "LANES" if width == self.code.vec_size else str(width)

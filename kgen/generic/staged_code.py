@@ -41,7 +41,7 @@ class StagedCode:
         sizes = self.store.buffer.dtype.itemsize, staging.source.dtype.itemsize
         widest = widest_access(CPU.vector_bytes, staging.lanes.values(), sizes)
         style = Style({**names.pointers, TILE_SLOT: "tile"}, frozenset({TILE_SLOT}), widest, MOST_LANES, False)
-        self.block = Block(Memory(Registers(self.code, shuffle_networks=True), style), names.scalars, Reducer({}))
+        self.block = Block(Memory(Registers(self.code, CPU.vector_bytes), style), names.scalars, Reducer({}))
         #: The innermost axes that blocks take whole. They are dense in the tile, and so is the next.
         self.dense: dict[Var, int] = {}
         pitch = 1

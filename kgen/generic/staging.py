@@ -24,6 +24,18 @@ from kgen.plan.turns import free_axes, stepping_axes
 
 #: The most bytes in a tile.
 TILE_BYTES = 64 << 10
+#: What a tile costs, in the units of `plan.cpu_prices`. These kernels fetch one tile ahead, and each tile and each row
+#: costs them more to start, so their best tiles are larger.
+TILE_PRICES = {
+    "again": 0.69,
+    "partial_line": 1.75,
+    "short_write": 3.0,
+    "short_read": 0.095,
+    "crowded_stretch": 0.11,
+    "doubling": 0.03,
+    "many_stretches": 0.093,
+    "near_bytes": 8 << 10,
+}
 _TARGET = replace(target.CPU, local_bytes=2 * TILE_BYTES)
 # Input and output may cross only where rows are long, or only where they are short. Both sizes have many factors.
 _SIZES = (240, 48)

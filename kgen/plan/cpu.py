@@ -11,14 +11,14 @@ from kgen.lowering.accesses import slope
 from kgen.lowering.nodes import points
 from kgen.plan.blocks import ranked_blocks
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
-from kgen.plan.cpu_staged import Stager
+from kgen.plan.cpu_staged import Stager, widened
 from kgen.plan.plan import Plan
 from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey
 from kgen.plan.tiles import along, filled, is_crossing
 from kgen.plan.turns import free_axes
 
-# Traffic for each work-item: enough to hide the dispatch, and the filling and draining of a staged pipeline.
-_ITEM_BYTES = 2 << 20
+# Traffic for each work-item: enough to hide the dispatch, or the filling and draining of a staged pipeline.
+_ITEM_BYTES, _STAGED_ITEM_BYTES = 2 << 20, 8 << 20
 # Several work-items for each core even out the load, down to this much traffic each.
 _ITEMS_PER_CORE, _LEAST_ITEM_BYTES = 8, 16 << 10
 # An output this large would leave the cache before it is read, so writing around the cache saves reading its lines.
@@ -40,7 +40,7 @@ def plans(survey: Survey) -> Iterator[Plan]:
     crossing = is_crossed(survey, blocks[0])
     candidates = [*_gathering(survey, blocks[0]), *blocks]
     streamed = (_streamed(survey, block) for block in candidates if _is_streamable(survey, block))
-    staged = stager(survey, blocks[0]).plans(blocks[:2], free_axes(survey))
+    staged = stager(survey, blocks[0]).plans([*widened(survey, blocks[0]), *blocks[1:]][:2], free_axes(survey))
     cached = (_cached(survey, block, crossing) for block in blocks)
     if survey.traffic < 2 * _STREAMED_BYTES or survey.out.bytes * 16 < survey.traffic:
         yield from itertools.chain(cached, streamed, staged)
@@ -53,10 +53,11 @@ def plans(survey: Survey) -> Iterator[Plan]:
 def stager(survey: Survey, block: Counts) -> Stager:
     """`block` is the best one."""
     crossing = is_crossed(survey, block)
-    # Small planes that are turned one by one are one stream, but blocks read it out of order.
+    # The hardware's prefetchers keep up with one stream that is read again and again, or far less than is written.
+    is_light = bool(survey.nest.reductions) or survey.source.bytes < survey.out.bytes // 2
     jumps = survey.source.run(block)[1] > _ROWS_AT_ONCE
-    prefetch = survey.is_predictable and (crossing or jumps or _gains_from_prefetch(survey, block))
-    return Stager(survey, crossing, prefetch, _item_points(survey))
+    prefetch = survey.is_predictable and (crossing or jumps or not is_light or _gains_from_prefetch(survey, block))
+    return Stager(survey, crossing, prefetch, _item_points(survey, _STAGED_ITEM_BYTES))
 
 
 def named(survey: Survey, label: str) -> Plan | None:
@@ -93,9 +94,9 @@ def _gains_from_prefetch(survey: Survey, block: Counts) -> bool:
     return (rows == 1 and (backwards or source.bytes > 1.5 * survey.out.bytes)) or rows > 2 * _FOLLOWED_ROWS
 
 
-def _item_points(survey: Survey) -> int:
+def _item_points(survey: Survey, most_bytes: int = _ITEM_BYTES) -> int:
     share = survey.traffic // (_ITEMS_PER_CORE * survey.target.compute_units)
-    return max(points(survey.axes) * min(max(share, _LEAST_ITEM_BYTES), _ITEM_BYTES) // survey.traffic, 1)
+    return max(points(survey.axes) * min(max(share, _LEAST_ITEM_BYTES), most_bytes) // survey.traffic, 1)
 
 
 def _item_tile(survey: Survey, block: Counts) -> Counts:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from kgen.arith import Var
 from kgen.lowering.accesses import Access
-from kgen.plan.plan import Turn
+from kgen.plan.plan import Lookahead, Turn
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey, floor_power
-from kgen.plan.tiles import is_aligned, overlap
+from kgen.plan.tiles import is_aligned, is_crowded, overlap
 
 # In instructions: stepping to the next block, one load, and one store, of which a core retires few in a cycle.
 _STEP, _LOAD, _STORE = 4, 1.5, 4
@@ -21,31 +23,46 @@ _BYTES_PER_INSTRUCTION = 4
 _CROWDED_ROWS = 24
 #: Two staged tiles of this size stay in a first-level cache.
 NEAR_TILE_BYTES = 8 << 10
-# The prices of a staged plan are times for each line of the output, where a copy takes 1. In memory: a point that is
-# visited twice, a partial line, the square of the share of a written stretch that one line is, and the root of that
-# share of a read stretch.
-_AGAIN, _PARTIAL_LINE, _SHORT_WRITE, _SHORT_READ = 0.69, 1.75, 1.25, 0.19
-# In cache: each doubling of a tile beyond a near one, more stretches than the prefetchers follow, and a stretch among
-# so many that compete for one set, which counts twice if they start at different places in a line.
-_DOUBLING, _MANY_STRETCHES, _CROWDED_STRETCH = 0.084, 0.093, 0.11
+# The prices of a staged plan are times for each line of the output, where a copy takes 1. Writing: a point that is
+# visited twice, a partial line, and a stretch among others that are a multiple of 2 KiB apart.
+_AGAIN, _PARTIAL_LINE, _CROWDED_WRITE = 0.61, 1.7, 0.91
+# If more rows than this are begun before one is continued, its page and its last line are cold by then. The first two
+# prices rise by this factor, and the square of the share of a stretch that one line is gets a price.
+_WARM_ROWS, _COLD, _SHORT_WRITE = 1024, 1.6, 1.3
+# Reading: the root of that share of a fetched stretch, and a line that has left its crowded set when the next tile
+# wants the rest of it.
+_SHORT_READ, _LOST_LINE = 0.49, 0.11
+# In the first-level cache: each doubling of what a tile touches, up to where none of it stays.
+_DOUBLING, _LEAST_TOUCHED, _MOST_DOUBLINGS = 0.11, 8 << 10, 3
+# In the second-level cache: each doubling beyond this much, and so much input that waits for its turn.
+_FAR_BYTES = 128 << 10
+_FAR_DOUBLING, _WAITING = 0.17, 0.16
 # Blocks of a tile that cuts an axis with a border are not on the axis's grid, so those near the border test each lane.
-_CUT_BORDER = 0.3
-# In the core: a block, the start of an innermost loop, an access or a shuffle, an offset from a table, and a load that
-# the block's other loads push out of the cache.
-_BLOCK, _LOOP, _INSTRUCTION, _LOOKUP, _EVICTED = 0.04, 0.062, 0.0035, 0.003, 0.047
+_CUT_BORDER = 0.34
+# In the core: a tile, a load, a store, a shuffle of a transpose and any other, and a line that spills from registers.
+_TILE, _TILE_LOAD, _TILE_STORE, _INTERLEAVE, _SHUFFLE, _SPILLED = 4.0, 0.0089, 0.03, 0.004, 0.0048, 0.24
+# A line's worth of loads that may straddle lines, and one store of a whole register that may.
+_SPLIT_LOADS, _SPLIT_STORE = 0.088, 0.086
+# A load among rows that fill a set of the cache, and for each further set's worth.
+_FULL_SET, _EVICTED = 0.021, 0.092
 # A first-level cache has this many ways of this many bytes.
 _WAYS, _WAY_BYTES = 8, 4096
-#: For size-generic kernels, which price their tiles at run time. Each tile and each row costs them more to start.
-TILE_PRICES = {
-    "again": _AGAIN,
-    "partial_line": _PARTIAL_LINE,
-    "short_write": 3.0,
-    "short_read": _SHORT_READ / 2,
-    "crowded_stretch": _CROWDED_STRETCH,
-    "doubling": 0.03,
-    "many_stretches": _MANY_STRETCHES,
-    "near_bytes": NEAR_TILE_BYTES,
-}
+_REGISTERS = 16
+
+
+class _Work(NamedTuple):
+    """Of one block."""
+
+    #: The box that it reads.
+    rows: Counts
+    loads: int
+    loaded_bytes: int
+    #: The axes that lead from one of its stores to another.
+    across: Sequence[Var]
+    stores: int
+    store_bytes: int
+    #: A price.
+    shuffling: float
 
 
 def _accesses(survey: Survey, access: Access, counts: Counts) -> tuple[int, int]:
@@ -92,49 +109,71 @@ def _cover(survey: Survey, tile: Counts, halo: int) -> tuple[float, int]:
     return overlap({**tile, axis: 1}) * count * tile[axis] / axis.extent, count
 
 
-def tile_price(survey: Survey, tile: Counts, halo: int) -> float:
+def _writing_price(survey: Survey, tile: Counts, halo: int) -> float:
+    out, first, order = survey.out, survey.scratch(tile, LINE).first, survey.input_order
+    (cover, sharers), written = _cover(survey, tile, halo), LINE / (out.run(tile)[0] * out.size)
+    price = _AGAIN * (cover - 1) + (0 if is_aligned(survey, out, tile) else _PARTIAL_LINE * written * cover / sharers)
+    if math.prod(survey.axes[place].extent for place in order[order.index(first) :] if place < first) > _WARM_ROWS:
+        price = _COLD * price + _SHORT_WRITE * written**2
+    return price + _CROWDED_WRITE * written * is_crowded(out, tile)
+
+
+def tile_price(survey: Survey, tile: Counts, halo: int, ahead: Lookahead) -> float:
     out, source, box = survey.out, survey.source, {**survey.unrolled, **tile}
-    (cover, sharers), (run, stretches) = _cover(survey, tile, halo), source.run(box)
-    written, read = LINE / (out.run(tile)[0] * out.size), LINE / (run * source.size)
-    writing = _SHORT_WRITE * written**2
-    writing += 0 if is_aligned(survey, out, tile) else _PARTIAL_LINE * written * cover / sharers
-    reading = _SHORT_READ * math.sqrt(read)
-    if stretches > 2 * _WAYS:
-        twice = 1 + any(source.steps[axis] * source.size % LINE for axis in source.stretch(box)[1])
-        reading += _MANY_STRETCHES + _CROWDED_STRETCH * read * twice * (_crowd(source, box) > 2 * _WAYS)
-    doublings = max(math.log2(math.prod(tile.values()) * out.size / NEAR_TILE_BYTES), 0)
-    return _AGAIN * (cover - 1) + writing + reading * min(source.bytes / out.bytes, 1) + _DOUBLING * doublings
+    run, stretches = source.run({**survey.unrolled, **dict(zip(survey.axes, ahead.unit))})
+    fetched, read = run * ahead.count * source.size, source.run(box)[0] * source.size
+    reading = _SHORT_READ * math.sqrt(LINE / fetched)
+    reading += _LOST_LINE * (LINE / read - 1) if read < LINE and _crowd(source, box) > _WAYS else 0
+
+    size, share = math.prod(tile.values()) * out.size, min(source.bytes / out.bytes, 1)
+    touched = size * (2 + share * (1 + (LINE - _read_alignment(survey, tile)) / read))
+    caches = _DOUBLING * min(_doublings(touched, _LEAST_TOUCHED), _MOST_DOUBLINGS)
+    caches += _FAR_DOUBLING * _doublings(touched, _FAR_BYTES) + _WAITING * fetched * stretches / _FAR_BYTES
+    return _writing_price(survey, tile, halo) + reading * share + caches + _TILE * LINE / size
 
 
-def _for_each_line(survey: Survey, tile: Counts, halo: int, trips: Sequence[int], each: float) -> float:
-    """For loops round a block that costs `each`, outermost first."""
-    innermost = next((count for count in reversed(trips) if count > 1), 1)
-    lines = math.prod(tile.values()) * survey.out.size / LINE / _cover(survey, tile, halo)[0]
-    return math.prod(trips) * (_BLOCK + _LOOP / innermost + each) / lines
+def _doublings(size: float, least: int) -> float:
+    return max(math.log2(size / least), 0)
 
 
-def filling_price(survey: Survey, tile: Counts, halo: int, block: Counts, order: Sequence[int]) -> float:
-    box = {**survey.unrolled, **block}
-    (stores, store_width), (loads, load_width) = (
-        _accesses(survey, survey.out, block),
-        _accesses(survey, survey.source, box),
-    )
-    each = _INSTRUCTION * (loads + stores * (1 + _shuffles(survey, block, store_width, load_width)))
-    each += _EVICTED * loads * (_crowd(survey.source, box) > _WAYS)
-    sizes, lanes = survey.sizes(tile), survey.sizes(block)
+def _read_alignment(survey: Survey, tile: Counts) -> int:
+    """The bytes, up to a line, that divide where a tile's stretches start and end, if the input starts on a line."""
+    source, box = survey.source, {**survey.unrolled, **tile}
+    run, across = source.stretch(box)
+    steps = (step * (1 if axis in across else box.get(axis, 1) % axis.extent) for axis, step in source.steps.items())
+    return math.gcd(LINE, *(int(step * source.size) for step in (run, *steps)))
+
+
+def _blocks_price(survey: Survey, tile: Counts, halo: int, count: int, work: _Work) -> float:
+    size, crowd, strides = survey.out.size, _crowd(survey.source, work.rows), survey.scratch(tile, LINE).strides
+    load = _TILE_LOAD + _FULL_SET * (crowd == _WAYS) + _EVICTED * max(crowd / _WAYS - 1, 0)
+    is_uneven = any(strides[survey.axes.index(axis)] * size % work.store_bytes for axis in work.across)
+    store = _TILE_STORE + _SPLIT_STORE * (is_uneven and work.store_bytes > SQUARE_BYTES)
+    each = load * work.loads + store * work.stores + work.shuffling
+    each += _SPLIT_LOADS * work.loaded_bytes / LINE * (_read_alignment(survey, tile) < SQUARE_BYTES)
+    each += _SPILLED * max(work.loaded_bytes - _REGISTERS * survey.target.vector_bytes, 0) / LINE
+    return count * each * LINE * _cover(survey, tile, halo)[0] / (math.prod(tile.values()) * size)
+
+
+def filling_price(survey: Survey, tile: Counts, halo: int, block: Counts) -> float:
+    out, source, box = survey.out, survey.source, {**survey.unrolled, **block}
+    (stores, store_width), (loads, load_width) = _accesses(survey, out, block), _accesses(survey, source, box)
+    shuffling = _SHUFFLE * stores * _shuffles(survey, block, store_width, load_width)
+    loaded_bytes = loads * load_width * source.size
+    work = _Work(box, loads, loaded_bytes, out.stretch(block)[1], stores, store_width * out.size, shuffling)
+    count = math.prod(-(-size // lanes) for size, lanes in zip(survey.sizes(tile), survey.sizes(block)))
     border = _CUT_BORDER * any(tile[axis] < axis.extent and survey.has_border(axis) for axis in block)
-    return border + _for_each_line(survey, tile, halo, [-(-sizes[place] // lanes[place]) for place in order], each)
+    return border + _blocks_price(survey, tile, halo, count, work)
 
 
 def turning_price(survey: Survey, tile: Counts, halo: int, turn: Turn) -> float:
     sizes, rows, left = survey.sizes(tile), {}, turn.rows
     for place in turn.written:
         rows[survey.axes[place]], left = min(left, sizes[place]), -(-left // sizes[place])
-    side = SQUARE_BYTES // survey.out.size
-    shuffles = turn.columns * math.log2(min(turn.rows, side)) * min(turn.rows / side, 1)
-    shuffles += turn.rows / 2 * (turn.columns < side)
-    each = _INSTRUCTION * (turn.rows + turn.columns + shuffles)
-    each += _LOOKUP * (turn.rows * (len(turn.written) > 1) + turn.columns * (len(turn.read) > 1))
-    each += _EVICTED * turn.rows * (turn.rows > _WAYS and _crowd(survey.source, rows) > _WAYS)
-    trips = turn.trips(sizes)
-    return _for_each_line(survey, tile, halo, [trips[place] for place in survey.input_order], each)
+    size = survey.out.size
+    side, total = SQUARE_BYTES // size, turn.columns * turn.rows * size
+    registers = total / (survey.target.vector_bytes if max(turn.columns, turn.rows) > side else SQUARE_BYTES)
+    shuffles = registers * math.log2(min(turn.rows, side)) + turn.rows / 2 * (turn.columns < side)
+    across = [survey.axes[turn.read[0]]]
+    work = _Work(rows, turn.rows, total, across, turn.columns, turn.rows * size, _INTERLEAVE * shuffles)
+    return _blocks_price(survey, tile, halo, math.prod(turn.trips(sizes)), work)

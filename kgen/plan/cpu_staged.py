@@ -11,18 +11,21 @@ from kgen.arith import Var
 from kgen.lowering.nodes import points
 from kgen.plan.blocks import legal_blocks
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, filling_price, tile_price, turning_price
+from kgen.plan.lookahead import lookahead
 from kgen.plan.plan import Plan, Turn
-from kgen.plan.survey import LINE, Counts, Survey
+from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey
 from kgen.plan.tiles import along, filled, halo_of, is_aligned, with_halo
 from kgen.plan.turns import free_axes, turns
 
 # Two staged tiles of this size, and their input, stay in a second-level cache.
 _LARGEST_TILE_BYTES = 96 << 10
 # Stretches of the output under 256 bytes are slow, and are tried only if local memory has room for no others.
-_WRITTEN, _READ, _SHORT_WRITTEN = (256, 512, 1024, 2048), (64, 128, 256, 512, 1024), (64, 128)
+_WRITTEN, _READ, _SHORT_WRITTEN = (256, 512, 1024, 2048), (32, 64, 128, 256, 512, 2048), (64, 128)
+# A stretch is whole lines if it can be, or else whole registers.
+_UNITS = LINE, 32, 16
 # Blocks come best first, by a price that knows more of their registers than a staged plan's does.
 _NEXT_BLOCK = 0.15
-_TILES_FOR_EACH_BLOCK, _TURNS_FOR_EACH_TILE, _MOST_PLANS = 4, 2, 12
+_TILES_FOR_EACH_BLOCK, _TURNS_FOR_EACH_TILE, _MOST_PLANS = 6, 2, 12
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,29 @@ class Stager:
             return
         choices = []
         for rank, block in enumerate(blocks):
-            for choice in _tiles(survey, block, self.crossing):
-                filling = filling_price(survey, choice.tile, choice.halo, block, self._order())
+            for choice in self._tiles(block):
+                filling = filling_price(survey, choice.tile, choice.halo, block)
                 choices.append(replace(choice, price=choice.price + filling + _NEXT_BLOCK * rank))
-        for choice in _tiles(survey, {}, self.crossing) if free else ():
+        for choice in self._tiles({}) if free else ():
             choices += _turned(survey, free, choice)[:_TURNS_FOR_EACH_TILE]
         yield from map(self._plan, sorted(choices, key=lambda choice: choice.price)[:_MOST_PLANS])
+
+    def _tiles(self, block: Counts) -> list[_Choice]:
+        """The cheapest tiles of whole blocks, priced by how they move through memory alone."""
+        survey = self.survey
+        found: dict[tuple[tuple[int, ...], int], _Choice] = {}
+        for written in (*_WRITTEN, *_SHORT_WRITTEN):
+            if found and written in _SHORT_WRITTEN:
+                break
+            for plain in _grown(survey, block, self.crossing, written):
+                if (survey.sizes(plain), 0) in found:
+                    continue
+                overlapping = None if is_aligned(survey, survey.out, plain) else with_halo(survey, plain, block)
+                for tile, halo in filter(None, ((plain, 0), overlapping)):
+                    if _fits(survey, tile):
+                        price = tile_price(survey, tile, halo, lookahead(survey, tile, self._order()))
+                        found[survey.sizes(tile), halo] = _Choice(price, tile, halo, block)
+        return sorted(found.values(), key=lambda choice: choice.price)[:_TILES_FOR_EACH_BLOCK]
 
     def named(self, label: str) -> Plan | None:
         """The plan with a label, if it is legal, whatever its price. Stored results thus outlive the prices."""
@@ -67,10 +87,13 @@ class Stager:
             return None
         first, shared = halo_of(survey, tile)
         halos = (0, shared) if 2 * shared <= tile[first] < first.extent else (0,)
-        blocks = [b for b in legal_blocks(survey) if all(tile[a] == a.extent or tile[a] % n == 0 for a, n in b.items())]
+        blocks = [wide for block in legal_blocks(survey) for wide in widened(survey, block)]
+        blocks = [b for b in blocks if all(tile[a] == a.extent or tile[a] % n == 0 for a, n in b.items())]
         choices = [_Choice(0, tile, halo, block) for halo in halos for block in blocks]
         choices += [turned for h in halos for turned in _turned(survey, free_axes(survey), _Choice(0, tile, h, {}))]
-        stagers = self, replace(self, prefetch=survey.is_predictable and not self.prefetch)
+        repeat = re.search(r"\brepeat=(\d+)", label)
+        item = math.prod(sizes) * (int(repeat[1]) if repeat else 1)
+        stagers = [replace(self, prefetch=prefetch, item=item) for prefetch in {survey.is_predictable, False}]
         return next((p for stager in stagers for p in map(stager._plan, choices) if p.label == label), None)
 
     def _is_possible(self) -> bool:
@@ -97,9 +120,19 @@ class Stager:
             repeat=max(self.item // math.prod(choice.tile.values()), 1),
             streaming=True,
             prefetch=self.prefetch,
+            lookahead=lookahead(survey, choice.tile, self._order()) if self.prefetch else None,
             reason=f"{cause}, so each tile is gathered in cache while the one before is written out in whole lines",
         )
-        return replace(plan, vec_size=max(choice.turn.columns, choice.turn.rows)) if choice.turn else plan
+        return (
+            replace(plan, vec_size=min(max(choice.turn.columns, choice.turn.rows), MOST_LANES)) if choice.turn else plan
+        )
+
+
+def widened(survey: Survey, block: Counts) -> list[Counts]:
+    """The block, after one of two vectors if it is one vector: that has fewer steps, and bytes fill a register."""
+    is_vector = list(block.values()) == [MOST_LANES] and not survey.forced and not survey.nest.reductions
+    wider: list[Counts] = [{axis: 2 * MOST_LANES} for axis in block if is_vector and axis.extent >= 3 * MOST_LANES]
+    return [*wider, block]
 
 
 def _fits(survey: Survey, tile: Counts) -> bool:
@@ -107,26 +140,16 @@ def _fits(survey: Survey, tile: Counts) -> bool:
     return survey.scratch(tile, LINE).elements * survey.out.size <= room
 
 
-def _tiles(survey: Survey, block: Counts, crossing: bool) -> list[_Choice]:
-    """The cheapest tiles of whole blocks, priced by how they move through memory alone."""
+def _grown(survey: Survey, block: Counts, crossing: bool, written: int) -> Iterator[Counts]:
+    """Tiles of whole blocks that fit, with stretches of the output about `written` bytes long."""
     out = survey.out
-    found: dict[tuple[tuple[int, ...], int], _Choice] = {}
-    for written in (*_WRITTEN, *_SHORT_WRITTEN):
-        if found and written in _SHORT_WRITTEN:
-            break
-        grown = along(survey, out, block, block, written, LINE)
-        for read in _READ if crossing else (0,):
-            plain = along(survey, survey.source, grown, block, read, LINE)
-            plain = filled(plain, block, reversed(survey.axes), NEAR_TILE_BYTES // out.size, LINE // out.size)
-            if not _fits(survey, plain):
-                break
-            if (survey.sizes(plain), 0) in found:
-                continue
-            overlapping = None if is_aligned(survey, out, plain) else with_halo(survey, plain, block)
-            for tile, halo in filter(None, ((plain, 0), overlapping)):
-                if _fits(survey, tile):
-                    found[survey.sizes(tile), halo] = _Choice(tile_price(survey, tile, halo), tile, halo, block)
-    return sorted(found.values(), key=lambda choice: choice.price)[:_TILES_FOR_EACH_BLOCK]
+    rows = along(survey, out, block, block, written, *_UNITS)
+    for read in _READ if crossing else (0,):
+        least = along(survey, survey.source, rows, block, read, *_UNITS)
+        if not _fits(survey, least):
+            return
+        for size in (NEAR_TILE_BYTES // 2, NEAR_TILE_BYTES) if crossing else (NEAR_TILE_BYTES,):
+            yield filled(least, block, reversed(survey.axes), size // out.size, LINE // out.size)
 
 
 def _turned(survey: Survey, free: frozenset[Var], choice: _Choice) -> list[_Choice]:

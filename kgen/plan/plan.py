@@ -35,6 +35,19 @@ class Turn:
 
 
 @dataclass(frozen=True)
+class Lookahead:
+    """The input is prefetched by units: a tile, or all the tiles along the axes that advance first."""
+
+    unit: tuple[int, ...]
+    #: The axis along which the next unit carries on this one's stretches, if it does.
+    along: int | None
+    #: The units that one fetched stretch is for.
+    count: int
+    #: The most stretches that are fetched side by side.
+    band: int
+
+
+@dataclass(frozen=True)
 class Plan:
     """The nest's points are cut into tiles, tiles into blocks, and a block's lanes are computed in registers.
 
@@ -65,6 +78,8 @@ class Plan:
     streaming: bool = False
     #: While a tile or a row is computed, the next one's input is prefetched.
     prefetch: bool = False
+    #: For a staged plan that prefetches. It follows from the tile, and so is no part of the label.
+    lookahead: Lookahead | None = None
     #: Bytes in each access with which a tile is written out.
     copy_bytes: int = 0
     #: Each member of a team keeps its part of the row in registers, instead of reading it again.

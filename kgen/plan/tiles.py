@@ -26,8 +26,8 @@ def overlap(box: Counts) -> float:
     return math.prod(-(-axis.extent // size) * size / axis.extent for axis, size in box.items())
 
 
-def along(survey: Survey, access: Access, tile: Counts, block: Counts, stretch: int, unit: int = 1) -> dict[Var, int]:
-    """The tile, grown until a stretch of `access` is `stretch` bytes long, in multiples of `unit` bytes if it can."""
+def along(survey: Survey, access: Access, tile: Counts, block: Counts, stretch: int, *units: int) -> dict[Var, int]:
+    """The tile, grown until a stretch of `access` has `stretch` bytes, a multiple of the first of `units` that fits."""
     grown = dict(tile)
     for axis in access.chain:
         if axis not in survey.axes:
@@ -35,9 +35,9 @@ def along(survey: Survey, access: Access, tile: Counts, block: Counts, stretch: 
         if access.run({**survey.unrolled, **grown})[0] * access.size >= stretch:
             break
         step = access.steps[axis] * access.size
-        whole = math.lcm(block.get(axis, 1), unit // math.gcd(unit, max(int(step), 1)))
-        wanted = math.ceil(stretch / step)
-        size = _balanced(axis, wanted, whole if whole <= wanted else block.get(axis, 1))
+        lanes, wanted = block.get(axis, 1), math.ceil(stretch / step)
+        wholes = (math.lcm(lanes, unit // math.gcd(unit, max(int(step), 1))) for unit in units)
+        size = _balanced(axis, wanted, next((whole for whole in wholes if whole <= wanted), lanes))
         grown[axis] = max(grown.get(axis, 1), size)
         if grown[axis] < axis.extent:
             break
@@ -61,6 +61,12 @@ def filled(tile: Counts, block: Counts, axes: Iterable[Var], count: int, unit: i
 def is_aligned(survey: Survey, access: Access, tile: Counts) -> bool:
     """Whether every stretch of a tile is whole cache lines."""
     return math.gcd(survey.alignment(access, tile, True), access.run(tile)[0]) * access.size % LINE == 0
+
+
+def is_crowded(access: Access, box: Counts) -> bool:
+    """Whether neighbouring stretches are a multiple of 2 KiB apart, or nearly, and so meet in the same cache sets."""
+    across = access.stretch(box)[1]
+    return bool(across) and (access.steps[across[0]] * access.size + 8) % 2048 <= 16
 
 
 def is_crossing(survey: Survey, within: int, stretch: int) -> bool:

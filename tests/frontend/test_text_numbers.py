@@ -141,3 +141,12 @@ def test_a_move_keeps_every_bit(dtype):
 
 def test_complex_values_only_move():
     assert "only be moved" in str(refusal(kgen.DTypeError, "out[i] = a[i] + 1", np.ones(2, "complex64")))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("sign", "narrow", "limit"), [("/", "int8", 127), ("*", "int16", 256), ("+", "int16", 30000)])
+def test_every_half_is_rounded_to_its_type_before_it_is_rounded_to_an_integer(dtype, sign, narrow, limit):
+    x = np.arange(1 << 16, dtype="uint16").view(kgen.Spec((), dtype).dtype)
+    y = np.float32([0, 1, 3, 0.37, -0.0123, 1.5, 1e-4, 700]).astype(x.dtype)
+    op = kgen.op(f"out[j, i] = {narrow}(clip(rint(x[i] {sign} y[j]), -{limit}, {limit}))")
+    np.testing.assert_array_equal(op(x=x, y=y), op.reference(x=x, y=y), strict=True)

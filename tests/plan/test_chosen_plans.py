@@ -87,9 +87,27 @@ def test_a_cpu_turns_full_squares_across_short_odd_axes():
     op = kgen.op("out[a, f, b, e, d, c] = in[a, b, c, d, e, f]")
     launch = only_launch(op, (90, 30, 13, 29, 3, 7), "float32", CPU)
     turn = launch.plan.turn
-    assert (turn.columns, turn.rows) == (4, 8)
+    assert turn.columns >= 4 and turn.rows == 8
     assert len(turn.read) > 1
-    assert launch.source.count("= SHUFFLE8(") == 8  # Two rounds of four.
+    assert launch.source.count("= SHUFFLE8(") == 2 * turn.columns  # Two rounds.
+
+
+def test_a_cpu_turns_two_squares_of_bytes_in_each_register():
+    launch = only_launch(TRANSPOSE, (4096, 8192), "uint8", CPU)
+    assert (launch.plan.turn.columns, launch.plan.turn.rows) == (32, 8)  # More rows would not fit in one cache set.
+    assert launch.source.count("= SHUFFLE_TWICE(") == 24  # Three rounds of eight.
+    assert "SHUFFLE_TWICE" not in only_launch(TRANSPOSE, (4096, 8192), "uint8", replace(CPU, vector_bytes=16)).source
+
+
+@pytest.mark.parametrize("shape", [(4096, 8192), (3001, 4999)])
+def test_a_cpu_turns_small_tiles_but_fetches_long_stretches(shape):
+    plan = only_launch(TRANSPOSE, shape, "float32", CPU).plan
+    assert math.prod(plan.tile) * 4 <= 16 << 10
+    assert plan.lookahead.unit[0] * plan.lookahead.count * 4 >= 768
+
+
+def test_a_cpu_moves_long_unaligned_rows_of_bytes_two_vectors_at_a_time():
+    assert only_launch(kgen.op("out[b, a, c] = in[a, b, c]"), (900, 200, 251), "uint8", CPU).plan.lanes[-1] == 32
 
 
 def test_only_unaligned_tiles_of_a_cpu_overlap_and_then_by_a_line():

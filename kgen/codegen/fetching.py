@@ -1,0 +1,95 @@
+"""Prefetches the input of a CPU's coming tiles, in small shares. A wrong address here costs time, and nothing else.
+
+The tiles of a unit fetch the next one between them. Where a stretch is fetched for several units at once, the
+stretches take turns, so that every tile fetches as much.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from kgen import arith
+from kgen.arith import Term, Var
+from kgen.codegen.code import digits
+from kgen.codegen.staging import Tile
+from kgen.lowering.accesses import Access, slope
+from kgen.plan import LINE, Lookahead
+
+# Lines in one share: enough to pay for finding its address, and too few to fill the core's queues.
+_SHARE = 5
+
+
+class Fetcher:
+    """For use while the tile of a `number` is computed."""
+
+    def __init__(self, tile: Tile, source: Access, ahead: Lookahead, number: Term) -> None:
+        self.tile, self.source, self.ahead = tile, source, ahead
+        code, plan = tile.code, tile.plan
+        self.box = {axis: axis.extent for axis in source.steps} | dict(zip(tile.axes, ahead.unit))
+        run, across = source.stretch(self.box)
+        #: The axes that lead from one stretch to another, outermost first.
+        self.across = across[::-1]
+        *self.outer, self.rows = [self.box[axis] for axis in self.across] or [1]
+        self.tiles = math.prod(count for count, a, b in zip(plan.tiles, plan.tile, ahead.unit) if a != b)
+        self.next = code.named("next", arith.floor_divide(number, self.tiles) + 1)
+        self.origins = self._locate(self.next, "next")
+
+        # A stretch may start anywhere in a line. If it carries on from the unit before, that line is here already.
+        if ahead.along is None:
+            self.advance, self.skip, lines = 0, 0, -(-run * source.size // LINE) + 1
+        else:
+            self.advance = int(plan.advances[ahead.along] * source.steps[tile.axes[ahead.along]])
+            run += (ahead.count - 1) * self.advance
+            lines = -(-run * source.size // LINE)
+            self.skip = run - 1 - (lines - 1) * (LINE // source.size)
+        widest = min(self.rows, self._each_unit(1), ahead.band if lines > _SHARE else 1)
+        self.band = min(range(widest, widest // 3, -1), key=lambda band: self._each_unit(band) * (band + 0.5))
+        self.pieces = -(-lines // max(_SHARE // self.band, 1))
+        self.lines = -(-lines // self.pieces)
+
+        self.shares = self._each_unit(self.band) * self.pieces
+        #: The shares for each tile.
+        self.count = -(-self.shares // self.tiles)
+        self.first = code.named("part", arith.modulo(number, self.tiles) * self.count)
+        self.turn = code.named("turn", arith.modulo(self.next, ahead.count) * self._each_unit(self.band))
+        self.wrap = self._wrap() if ahead.count > 1 else None
+        code.line("index_t fetched = 0, fetch_credit = 0;")
+
+    def _each_unit(self, band: int) -> int:
+        """How many bands a unit fetches."""
+        return -(-math.prod(self.outer) * -(-self.rows // band) // self.ahead.count)
+
+    def _locate(self, unit: Term, role: str) -> dict[Var, Term]:
+        last = math.prod(self.tile.plan.tiles) // self.tiles - 1
+        return dict(zip(self.tile.axes, self.tile.locate(arith.minimum(unit, last) * self.tiles, role)))
+
+    def _wrap(self) -> tuple[Term, Term]:
+        """The units past the end of the axis lie elsewhere: after how many elements, and how much further on."""
+        assert self.ahead.along is not None
+        code, units = self.tile.code, self.tile.plan.tiles[self.ahead.along]
+        left = code.named("left", units - arith.modulo(self.next, units))
+        here, beyond = (self._address(at, {}) for at in (self.origins, self._locate(self.next + left, "beyond")))
+        return left * self.advance, code.named("jump", beyond - here - left * self.advance)
+
+    def _address(self, origins: Mapping[Var, Term], places: Mapping[Var, Term]) -> Term:
+        """Of a stretch's lowest element, which is its last point on an axis that runs backwards."""
+        source = self.source
+        corner = {axis: (n - 1) * (slope(source.address, axis) < 0) for axis, n in self.box.items()} | dict(places)
+        at = {axis: origins.get(axis, 0) + place for axis, place in corner.items()}
+        return arith.substitute(source.address, dict.fromkeys(source.axes, 0) | at)
+
+    def fetch(self, number: Term) -> None:
+        """One of the tile's `count` shares."""
+        source, bands = self.source, -(-self.rows // self.band)
+        share = arith.minimum(self.first + number, self.shares - 1)
+        band, piece = digits(share, [self.shares // self.pieces, self.pieces])
+        band = arith.minimum(self.turn + band, math.prod(self.outer) * bands - 1)
+        *places, band = digits(band, [*self.outer, bands])
+        places.append(arith.minimum(band * self.band, self.rows - self.band))
+        skip = self.skip + piece * (self.lines * LINE // source.size)
+        if self.wrap:
+            skip += arith.choose(arith.at_most(self.wrap[0], skip), self.wrap[1], 0)
+        step = int(slope(source.address, self.across[-1]) * source.size) if self.across else 0
+        offsets = [row * step + line * LINE for line in range(self.lines) for row in range(self.band)]
+        self.tile.loops.fetch(source, self._address(self.origins, dict(zip(self.across, places))) + skip, offsets)

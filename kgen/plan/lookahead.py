@@ -1,0 +1,51 @@
+"""What a CPU prefetches while it computes a tile.
+
+A tile has to be small, to stay in the nearest cache, but memory is slow to deliver short stretches. So the input is
+fetched for several tiles at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kgen.lowering.accesses import slope
+from kgen.plan.plan import Lookahead
+from kgen.plan.survey import Counts, Survey
+from kgen.plan.tiles import is_crowded
+
+# A stretch under the first length is lengthened to the second. More gains nothing.
+_SHORT_BYTES, _STRETCH_BYTES = 384, 1024
+# What waits for its turn stays in a second-level cache.
+_UNIT_BYTES = 160 << 10
+# With more stretches than this, lengthening them gains only where they compete for the same sets of the cache.
+_MOST_STRETCHES, _TWO_LINES = 192, 128
+# Long stretches arrive a tenth sooner side by side, a line of each in turn. Fewer do if they share a set.
+_BAND, _CROWDED_BAND = 8, 4
+
+
+def lookahead(survey: Survey, tile: Counts, order: Sequence[int]) -> Lookahead:
+    """`order` is that of the tiles, outermost first."""
+    source = survey.source
+    unit = {axis: axis.extent for axis in source.steps} | dict(zip(survey.axes, survey.sizes(tile)))
+    along, advance = None, 0.0
+    for place in reversed(order):
+        axis = survey.axes[place]
+        if unit[axis] == axis.extent:
+            continue
+        (run, stretches), advance = source.run(unit), slope(source.address, axis) * unit[axis]
+        if not 0 < advance <= run:
+            break
+        longer, fewer = source.run({**unit, axis: axis.extent})
+        gains = fewer < stretches or (stretches > 1 and longer * source.size <= 2 * _STRETCH_BYTES)
+        if not gains or longer * fewer * source.size > _UNIT_BYTES:
+            along = place
+            break
+        unit[axis] = axis.extent
+    (run, stretches), crowded = source.run(unit), is_crowded(source, unit)
+    count = 1
+    if along is not None and run * source.size < _SHORT_BYTES:
+        wanted = _STRETCH_BYTES if crowded or stretches <= _MOST_STRETCHES else _TWO_LINES
+        units = -(-survey.axes[along].extent // unit[survey.axes[along]])
+        count = max(min(round(wanted / (advance * source.size)), units, stretches // 3), 1)
+        count = -(-stretches // -(-stretches // count))  # So that each unit fetches about as many.
+    return Lookahead(survey.sizes(unit), along, count, _CROWDED_BAND if crowded else _BAND)

@@ -19,7 +19,7 @@ from kgen.codegen.shapes import Body, Loops
 from kgen.codegen.staging import Tile
 from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import points
-from kgen.plan import LINE
+from kgen.plan import LINE, Shift
 
 # Lines in one share: enough to pay for finding its address, and too few to fill the core's queues.
 _SHARE = 8
@@ -37,6 +37,8 @@ def pipeline(loops: Loops, source: Access) -> Body:
     code.line(f"global {kind} *pending_at = 0; /* Where the tile that waits in `pending` belongs. */")
     if not writer.is_aligned:
         code.line("int pending_ends = 0; /* Whether its rows write their first (1) and last (2) partial lines. */")
+    if plan.shift:
+        tile.early = _early(loops, source, plan.shift)
     with ExitStack() as outer:
         number = loops.repeated(outer, "tile_number", count)
         tile.origins = tile.locate(number, "origin")
@@ -85,6 +87,15 @@ def pipeline(loops: Loops, source: Access) -> Body:
         shares=shares,
         share_bytes=-(-lines // shares) * LINE,
     )
+
+
+def _early(loops: Loops, source: Access, shift: Shift) -> Term:
+    """How many points of an axis the input starts into a line."""
+    code, pointer = loops.code, loops.block.memory.style.pointers[source.buffer.slot]
+    first = code.index(arith.substitute(source.address, dict.fromkeys(source.axes, 0)))
+    step = arith.coefficient(source.address, loops.axes[shift.place])
+    text = f"(index_t)(((size_t){pointer} / sizeof *{pointer} + ({first})) / {step} % {shift.period})"
+    return code.define(code.unique("early"), text, 0, shift.period - 1)
 
 
 def _pace(tile: Tile, blocks: list[int], point_bytes: int) -> tuple[int, int]:

@@ -29,6 +29,8 @@ class Tile:
             TILE_SLOT, "tile", self.store.buffer.dtype, (0, scratch.elements - 1), LINE, True, 0, "local"
         )
         self.origins: list[Term] = []
+        #: How early tiles start on the axis of the plan's `shift`.
+        self.early: Term = arith.lift(0)
 
     def locate(self, number: Term, role: str) -> list[Term]:
         """Where a tile starts. The last on each axis steps back to be whole."""
@@ -37,6 +39,8 @@ class Tile:
         origins = []
         for place, (axis, size) in enumerate(zip(self.axes, self.plan.tile)):
             start = places[place] * self.plan.advances[place]
+            if self.plan.shift and place == self.plan.shift.place:
+                start = arith.maximum(start - self.early, 0)
             origin = arith.minimum(start, axis.extent - size)
             if arith.constant(origin) is None:
                 name, text = self.code.index_name(axis.name, role), self.code.index(origin, bare=True)

@@ -13,7 +13,7 @@ from kgen.arith import Var
 from kgen.lowering.accesses import Access
 from kgen.plan.plan import Lookahead, Turn
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey, floor_power
-from kgen.plan.tiles import is_aligned, is_crowded, overlap
+from kgen.plan.tiles import is_aligned, is_crowded, overlap, read_alignment
 
 # In instructions: stepping to the next block, one load, and one store, of which a core retires few in a cycle.
 _STEP, _LOAD, _STORE = 4, 1.5, 4
@@ -25,26 +25,26 @@ _CROWDED_ROWS = 24
 NEAR_TILE_BYTES = 8 << 10
 # The prices of a staged plan are times for each line of the output, where a copy takes 1. Writing: a point that is
 # visited twice, a partial line, and a stretch among others that are a multiple of 2 KiB apart.
-_AGAIN, _PARTIAL_LINE, _CROWDED_WRITE = 0.61, 1.7, 0.91
+_AGAIN, _PARTIAL_LINE, _CROWDED_WRITE = 0.59, 1.6, 0.88
 # If more rows than this are begun before one is continued, its page and its last line are cold by then. The first two
 # prices rise by this factor, and the square of the share of a stretch that one line is gets a price.
-_WARM_ROWS, _COLD, _SHORT_WRITE = 1024, 1.6, 1.3
+_WARM_ROWS, _COLD, _SHORT_WRITE = 1024, 1.6, 1.5
 # Reading: the root of that share of a fetched stretch, and a line that has left its crowded set when the next tile
 # wants the rest of it.
-_SHORT_READ, _LOST_LINE = 0.49, 0.11
+_SHORT_READ, _LOST_LINE = 0.48, 0.12
 # In the first-level cache: each doubling of what a tile touches, up to where none of it stays.
-_DOUBLING, _LEAST_TOUCHED, _MOST_DOUBLINGS = 0.11, 8 << 10, 3
+_DOUBLING, _LEAST_TOUCHED, _MOST_DOUBLINGS = 0.13, 8 << 10, 3
 # In the second-level cache: each doubling beyond this much, and so much input that waits for its turn.
 _FAR_BYTES = 128 << 10
-_FAR_DOUBLING, _WAITING = 0.17, 0.16
+_FAR_DOUBLING, _WAITING = 0.18, 0.16
 # Blocks of a tile that cuts an axis with a border are not on the axis's grid, so those near the border test each lane.
-_CUT_BORDER = 0.34
+_CUT_BORDER = 0.35
 # In the core: a tile, a load, a store, a shuffle of a transpose and any other, and a line that spills from registers.
-_TILE, _TILE_LOAD, _TILE_STORE, _INTERLEAVE, _SHUFFLE, _SPILLED = 4.0, 0.0089, 0.03, 0.004, 0.0048, 0.24
+_TILE, _TILE_LOAD, _TILE_STORE, _INTERLEAVE, _SHUFFLE, _SPILLED = 7, 0.01, 0.03, 0.0035, 0.0045, 0.24
 # A line's worth of loads that may straddle lines, and one store of a whole register that may.
-_SPLIT_LOADS, _SPLIT_STORE = 0.088, 0.086
+_SPLIT_LOADS, _SPLIT_STORE = 0.08, 0.08
 # A load among rows that fill a set of the cache, and for each further set's worth.
-_FULL_SET, _EVICTED = 0.021, 0.092
+_FULL_SET, _EVICTED = 0.02, 0.095
 # A first-level cache has this many ways of this many bytes.
 _WAYS, _WAY_BYTES = 8, 4096
 _REGISTERS = 16
@@ -126,7 +126,7 @@ def tile_price(survey: Survey, tile: Counts, halo: int, ahead: Lookahead) -> flo
     reading += _LOST_LINE * (LINE / read - 1) if read < LINE and _crowd(source, box) > _WAYS else 0
 
     size, share = math.prod(tile.values()) * out.size, min(source.bytes / out.bytes, 1)
-    touched = size * (2 + share * (1 + (LINE - _read_alignment(survey, tile)) / read))
+    touched = size * (2 + share * (1 + (LINE - read_alignment(survey, tile)) / read))
     caches = _DOUBLING * min(_doublings(touched, _LEAST_TOUCHED), _MOST_DOUBLINGS)
     caches += _FAR_DOUBLING * _doublings(touched, _FAR_BYTES) + _WAITING * fetched * stretches / _FAR_BYTES
     return _writing_price(survey, tile, halo) + reading * share + caches + _TILE * LINE / size
@@ -136,21 +136,13 @@ def _doublings(size: float, least: int) -> float:
     return max(math.log2(size / least), 0)
 
 
-def _read_alignment(survey: Survey, tile: Counts) -> int:
-    """The bytes, up to a line, that divide where a tile's stretches start and end, if the input starts on a line."""
-    source, box = survey.source, {**survey.unrolled, **tile}
-    run, across = source.stretch(box)
-    steps = (step * (1 if axis in across else box.get(axis, 1) % axis.extent) for axis, step in source.steps.items())
-    return math.gcd(LINE, *(int(step * source.size) for step in (run, *steps)))
-
-
 def _blocks_price(survey: Survey, tile: Counts, halo: int, count: int, work: _Work) -> float:
     size, crowd, strides = survey.out.size, _crowd(survey.source, work.rows), survey.scratch(tile, LINE).strides
     load = _TILE_LOAD + _FULL_SET * (crowd == _WAYS) + _EVICTED * max(crowd / _WAYS - 1, 0)
     is_uneven = any(strides[survey.axes.index(axis)] * size % work.store_bytes for axis in work.across)
     store = _TILE_STORE + _SPLIT_STORE * (is_uneven and work.store_bytes > SQUARE_BYTES)
     each = load * work.loads + store * work.stores + work.shuffling
-    each += _SPLIT_LOADS * work.loaded_bytes / LINE * (_read_alignment(survey, tile) < SQUARE_BYTES)
+    each += _SPLIT_LOADS * work.loaded_bytes / LINE * (read_alignment(survey, tile) < SQUARE_BYTES)
     each += _SPILLED * max(work.loaded_bytes - _REGISTERS * survey.target.vector_bytes, 0) / LINE
     return count * each * LINE * _cover(survey, tile, halo)[0] / (math.prod(tile.values()) * size)
 

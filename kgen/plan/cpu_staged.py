@@ -14,7 +14,7 @@ from kgen.plan.cpu_prices import NEAR_TILE_BYTES, filling_price, tile_price, tur
 from kgen.plan.lookahead import lookahead
 from kgen.plan.plan import Plan, Turn
 from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey
-from kgen.plan.tiles import along, filled, halo_of, is_aligned, with_halo
+from kgen.plan.tiles import along, filled, halo_of, is_aligned, shift_of, with_halo
 from kgen.plan.turns import free_axes, turns
 
 # Two staged tiles of this size, and their input, stay in a second-level cache.
@@ -121,6 +121,7 @@ class Stager:
             streaming=True,
             prefetch=self.prefetch,
             lookahead=lookahead(survey, choice.tile, self._order()) if self.prefetch else None,
+            shift=shift_of(survey, choice.tile) if self.prefetch else None,
             reason=f"{cause}, so each tile is gathered in cache while the one before is written out in whole lines",
         )
         return (

@@ -48,6 +48,14 @@ class Lookahead:
 
 
 @dataclass(frozen=True)
+class Shift:
+    """Tiles start up to `period - 1` points early on an axis, as the input's address requires, to read whole lines."""
+
+    place: int
+    period: int
+
+
+@dataclass(frozen=True)
 class Plan:
     """The nest's points are cut into tiles, tiles into blocks, and a block's lanes are computed in registers.
 
@@ -78,8 +86,9 @@ class Plan:
     streaming: bool = False
     #: While a tile or a row is computed, the next one's input is prefetched.
     prefetch: bool = False
-    #: For a staged plan that prefetches. It follows from the tile, and so is no part of the label.
+    #: For a staged plan that prefetches. These follow from the tile, and so are no part of the label.
     lookahead: Lookahead | None = None
+    shift: Shift | None = None
     #: Bytes in each access with which a tile is written out.
     copy_bytes: int = 0
     #: Each member of a team keeps its part of the row in registers, instead of reading it again.
@@ -103,9 +112,10 @@ class Plan:
     @property
     def tiles(self) -> tuple[int, ...]:
         """How many tiles each axis has."""
-        return tuple(
-            -(-(axis.extent - size) // step) + 1 for axis, size, step in zip(self.axes, self.tile, self.advances)
-        )
+        extents = [axis.extent for axis in self.axes]
+        if self.shift:
+            extents[self.shift.place] += self.shift.period - 1
+        return tuple(-(-(extent - size) // step) + 1 for extent, size, step in zip(extents, self.tile, self.advances))
 
     @property
     def last_accessed_x(self) -> int:

@@ -5,9 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.accesses import Access
+from kgen.plan.plan import Shift
 from kgen.plan.survey import LINE, Counts, Survey
+
+# Shifting adds a tile to an axis, which hardly counts among this many.
+_SHIFTED_TILES = 32
 
 
 def _balanced(axis: Var, wanted: int, unit: int) -> int:
@@ -61,6 +66,31 @@ def filled(tile: Counts, block: Counts, axes: Iterable[Var], count: int, unit: i
 def is_aligned(survey: Survey, access: Access, tile: Counts) -> bool:
     """Whether every stretch of a tile is whole cache lines."""
     return math.gcd(survey.alignment(access, tile, True), access.run(tile)[0]) * access.size % LINE == 0
+
+
+def read_alignment(survey: Survey, tile: Counts) -> int:
+    """The bytes, up to a line, that divide where a tile's stretches start and end, if the input starts on a line."""
+    source, box = survey.source, {**survey.unrolled, **tile}
+    run, across = source.stretch(box)
+    steps = (step * (1 if axis in across else box.get(axis, 1) % axis.extent) for axis, step in source.steps.items())
+    return math.gcd(LINE, *(int(step * source.size) for step in (run, *steps)))
+
+
+def shift_of(survey: Survey, tile: Counts) -> Shift | None:
+    """Where tiles would read whole lines if the input started on one. NumPy's large arrays start 16 bytes into one."""
+    source, aligned = survey.source, read_alignment(survey, tile)
+    axis = next((axis for axis in source.chain if tile.get(axis, 1) < axis.extent), None)
+    if axis not in survey.axes[: survey.scratch(tile, LINE).first] or survey.has_border(axis):
+        return None
+    step = arith.coefficient(source.address, axis) * source.size
+    if (
+        not 0 < step < aligned
+        or aligned % step
+        or aligned < LINE // 2
+        or axis.extent < _SHIFTED_TILES * tile.get(axis, 1)
+    ):
+        return None
+    return Shift(survey.axes.index(axis), aligned // step)
 
 
 def is_crowded(access: Access, box: Counts) -> bool:

@@ -39,3 +39,14 @@ def test_every_plan(name, target):
     assert len(labels) > 1
     for number, label in enumerate(list(labels)):
         np.testing.assert_array_equal(forced(number)(x), want, err_msg=label, strict=True)
+
+
+@pytest.mark.parametrize("offset", [0, 1, 4, 15])
+@pytest.mark.parametrize("text", ["out[x, y] = in[y, x]", "out[x, y] = in[y, x + 32] + x % 7"])
+def test_tiles_that_start_where_the_input_has_a_line_still_cover_it(text, offset):
+    def shifted(_, plans):
+        return next(plan for plan in plans if plan.shift)
+
+    x = np.arange(offset + 130 * 1024, dtype="int32")[offset:].reshape(130, 1024)
+    op = kgen.op(text)
+    np.testing.assert_array_equal(op.with_options(target=TARGETS[0], choose=shifted)(x), op.reference(x), strict=True)

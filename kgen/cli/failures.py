@@ -11,7 +11,7 @@ import click
 
 import kgen
 
-_LIBRARIES = ("<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib")))
+_LIBRARIES = ("<", str(Path(click.__file__).parent), *(sysconfig.get_path(name) for name in ("stdlib", "purelib")))
 
 
 class Commands(click.Group):

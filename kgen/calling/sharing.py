@@ -20,6 +20,7 @@ from kgen.errors import Error
 from kgen.generic import Assembly, Call, Draft, assemble
 from kgen.generic.assembly import scalars_of
 from kgen.generic.calls import usual_vec_size
+from kgen.generic.space import SHORT_AXIS
 from kgen.ir import Graph, Read, walk
 from kgen.options import Options
 from kgen.program import Layout, Program, Spec
@@ -27,8 +28,6 @@ from kgen.target import Target
 
 #: So many shapes get kernels of their own before an op starts to share.
 OWN_SHAPES = 3
-# An extent up to this is built in for as long as it stays the same, as three channels do.
-_SHORT = 16
 _MOST_ATTEMPTS, _MOST_FAMILIES = 5, 64
 _Place = tuple[int, int]
 
@@ -112,7 +111,7 @@ def _may_share(graph: Graph, target: Target) -> bool:
 
 def _assembled(arguments: Arguments, varied: set[_Place], vec_size: int) -> Assembly | None:
     extents = {(slot, axis): n for slot, array in enumerate(arguments.arrays) for axis, n in enumerate(array.shape)}
-    names = {place: "n{}_{}".format(*place) for place, n in extents.items() if place in varied or n > _SHORT}
+    names = {place: "n{}_{}".format(*place) for place, n in extents.items() if place in varied or n > SHORT_AXIS}
     while True:
         inputs = [
             Shaped(tuple(Size(names[s, a]) if (s, a) in names else n for a, n in enumerate(array.shape)), array.dtype)

@@ -13,7 +13,7 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import Size
 from kgen.generic.inverse import invert, is_affine
-from kgen.generic.space import Space, Strided, never, refusal
+from kgen.generic.space import SHORT_AXIS, Space, Strided, never, refusal
 from kgen.ir import Graph, Index, Read, Statement, Tensor, describe, walk
 from kgen.lowering.forms import Forms, Site, axis_names, live_statements
 from kgen.lowering.inverse import Inverse
@@ -23,8 +23,6 @@ from kgen.lowering.translate import Context, Translator
 
 # Chained windows multiply the places at which a tensor is computed.
 _MOST_INLINED = 2000
-# An axis of no more than this may lie inside one block.
-_SHORT = 16
 
 
 class _Forms(Forms):
@@ -158,7 +156,7 @@ class Lowering(Workshop):
 def _take_turns(inverses: list[Inverse]) -> bool:
     """Whether statements take whole stretches of a long axis in turn, as in a concatenation."""
     return any(
-        var.extent > _SHORT and not any(isinstance(node, arith.Mod) for node in arith.subterms(inverse.guard))
+        var.extent > SHORT_AXIS and not any(isinstance(node, arith.Mod) for node in arith.subterms(inverse.guard))
         for inverse in inverses[1:]
         for var in arith.variables(inverse.guard).intersection(inverse.axes)
     )

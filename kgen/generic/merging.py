@@ -14,10 +14,8 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind.intervals import grouped
 from kgen.bind.size import sized
-from kgen.generic.space import Space
+from kgen.generic.space import SHORT_AXIS, Space
 from kgen.lowering.nodes import Branch, Load, Nest, Position, Substitute
-
-_SHORT = 16
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ def _pair(
     dense = arith.Substitution({stride: value for array in space.arrays for stride, value in array.dense.items()})
     for address in addresses:
         for inner, outer in itertools.pairwise(order(address, nest.axes)):
-            if inner.extent > _SHORT:
+            if inner.extent > SHORT_AXIS:
                 break
             zeros = [arith.lift(step.get(outer, 0) - inner.extent * step.get(inner, 0)) for step in steps]
             plain = all(isinstance(atom, Var) for zero in zeros for atom in arith.split(zero)[0])

@@ -16,6 +16,8 @@ from kgen.errors import LimitError
 from kgen.lowering import Array, Storage
 from kgen.lowering.nodes import Buffer, Nest
 
+#: An extent up to this is short: it may be built in, as three channels are, and may lie inside one block.
+SHORT_AXIS = 16
 _LARGEST_STRIDE = 1 << 40
 
 

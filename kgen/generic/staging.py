@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from kgen import arith, target
 from kgen.arith import TRUE, Term, Var
 from kgen.bind.intervals import grouped
-from kgen.generic.space import Space
+from kgen.generic.space import SHORT_AXIS, Space
 from kgen.lowering.accesses import slope
 from kgen.lowering.nodes import Buffer, Let, Load, Nest, Store, Substitute, points
 from kgen.plan import LINE, Plan, Survey, Turn, cpu
@@ -41,7 +41,6 @@ _TARGET = replace(target.CPU, local_bytes=2 * TILE_BYTES)
 _SIZES = (240, 48)
 # More rows than this would push each other out of the cache at some strides.
 _MOST_ROWS = 8
-_SHORT_AXIS = 16
 # A stride between lanes is built in if it is a constant up to this in a dense tensor.
 _SHORT_STRIDE = 256
 
@@ -167,7 +166,7 @@ def _is_busy(run: Sequence[int], lanes: int, axes: Sequence[Var]) -> bool:
     """Whether few lanes are lost to stepping back, even if an open axis is short. One long axis saves a table."""
     extents = [axes[place].extent for place in run]
     length = math.prod(extents)
-    return len(run) == 1 if extents[-1] > _SHORT_AXIS else length >= max(0.85 * (-(-length // lanes) * lanes), lanes)
+    return len(run) == 1 if extents[-1] > SHORT_AXIS else length >= max(0.85 * (-(-length // lanes) * lanes), lanes)
 
 
 def _shortest(run: Sequence[int], lanes: int, axes: Sequence[Var]) -> Sequence[int]:

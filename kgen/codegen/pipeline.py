@@ -71,6 +71,8 @@ def pipeline(loops: Loops, source: Access) -> Body:
                 fill_runs(tile, plan.turn, source, numbers)
             else:
                 tile.fill(numbers)
+        if scratch.piece:
+            code.line("join_pieces((local uchar *)tile);")
         code.line(f"local {kind} *const filled = tile;")
         code.line("tile = pending;")
         code.line("pending = filled;")

@@ -12,6 +12,7 @@ import numpy as np
 from kgen.arith import Var
 from kgen.lowering.accesses import Access
 from kgen.plan.plan import Lookahead, Turn
+from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey, floor_power
 from kgen.plan.tiles import is_aligned, is_crowded, overlap, read_alignment
 
@@ -136,18 +137,19 @@ def _doublings(size: float, least: int) -> float:
     return max(math.log2(size / least), 0)
 
 
-def _blocks_price(survey: Survey, tile: Counts, halo: int, count: int, work: _Work) -> float:
-    size, crowd, strides = survey.out.size, _crowd(survey.source, work.rows), survey.scratch(tile, LINE).strides
+def _blocks_price(survey: Survey, tile: Counts, halo: int, scratch: Scratch, count: int, work: _Work) -> float:
+    size, crowd = survey.out.size, _crowd(survey.source, work.rows)
     load = _TILE_LOAD + _FULL_SET * (crowd == _WAYS) + _EVICTED * max(crowd / _WAYS - 1, 0)
-    is_uneven = any(strides[survey.axes.index(axis)] * size % work.store_bytes for axis in work.across)
+    is_uneven = any(scratch.strides[survey.axes.index(axis)] * size % work.store_bytes for axis in work.across)
     store = _TILE_STORE + _SPLIT_STORE * (is_uneven and work.store_bytes > SQUARE_BYTES)
     each = load * work.loads + store * work.stores + work.shuffling
     each += _SPLIT_LOADS * work.loaded_bytes / LINE * (read_alignment(survey, tile) < SQUARE_BYTES)
     each += _SPILLED * max(work.loaded_bytes - _REGISTERS * survey.target.vector_bytes, 0) / LINE
-    return count * each * LINE * _cover(survey, tile, halo)[0] / (math.prod(tile.values()) * size)
+    joins = (2 * (_TILE_LOAD + _TILE_STORE) + _SPLIT_STORE) / scratch.piece if scratch.piece else 0
+    return (count * each / math.prod(tile.values()) + joins) * _cover(survey, tile, halo)[0] * LINE / size
 
 
-def filling_price(survey: Survey, tile: Counts, halo: int, block: Counts) -> float:
+def filling_price(survey: Survey, tile: Counts, halo: int, block: Counts, scratch: Scratch) -> float:
     out, source, box = survey.out, survey.source, {**survey.unrolled, **block}
     (stores, store_width), (loads, load_width) = _accesses(survey, out, block), _accesses(survey, source, box)
     shuffling = _SHUFFLE * stores * _shuffles(survey, block, store_width, load_width)
@@ -155,10 +157,10 @@ def filling_price(survey: Survey, tile: Counts, halo: int, block: Counts) -> flo
     work = _Work(box, loads, loaded_bytes, out.stretch(block)[1], stores, store_width * out.size, shuffling)
     count = math.prod(-(-size // lanes) for size, lanes in zip(survey.sizes(tile), survey.sizes(block)))
     border = _CUT_BORDER * any(tile[axis] < axis.extent and survey.has_border(axis) for axis in block)
-    return border + _blocks_price(survey, tile, halo, count, work)
+    return border + _blocks_price(survey, tile, halo, scratch, count, work)
 
 
-def turning_price(survey: Survey, tile: Counts, halo: int, turn: Turn) -> float:
+def turning_price(survey: Survey, tile: Counts, halo: int, turn: Turn, scratch: Scratch) -> float:
     sizes, rows, left = survey.sizes(tile), {}, turn.rows
     for place in turn.written:
         rows[survey.axes[place]], left = min(left, sizes[place]), -(-left // sizes[place])
@@ -168,4 +170,4 @@ def turning_price(survey: Survey, tile: Counts, halo: int, turn: Turn) -> float:
     shuffles = registers * math.log2(min(turn.rows, side)) + turn.rows / 2 * (turn.columns < side)
     across = [survey.axes[turn.read[0]]]
     work = _Work(rows, turn.rows, total, across, turn.columns, turn.rows * size, _INTERLEAVE * shuffles)
-    return _blocks_price(survey, tile, halo, math.prod(turn.trips(sizes)), work)
+    return _blocks_price(survey, tile, halo, scratch, math.prod(turn.trips(sizes)), work)

@@ -13,8 +13,9 @@ from kgen.plan.blocks import legal_blocks
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, filling_price, tile_price, turning_price
 from kgen.plan.lookahead import lookahead
 from kgen.plan.plan import Plan, Turn
+from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey
-from kgen.plan.tiles import along, filled, halo_of, is_aligned, shift_of, with_halo
+from kgen.plan.tiles import along, filled, halo_of, is_aligned, scratch_of, shift_of, with_halo
 from kgen.plan.turns import free_axes, turns
 
 # Two staged tiles of this size, and their input, stay in a second-level cache.
@@ -53,7 +54,7 @@ class Stager:
         choices = []
         for rank, block in enumerate(blocks):
             for choice in self._tiles(block):
-                filling = filling_price(survey, choice.tile, choice.halo, block)
+                filling = filling_price(survey, choice.tile, choice.halo, block, _scratch(survey, choice))
                 choices.append(replace(choice, price=choice.price + filling + _NEXT_BLOCK * rank))
         for choice in self._tiles({}) if free else ():
             choices += _turned(survey, free, choice)[:_TURNS_FOR_EACH_TILE]
@@ -114,7 +115,7 @@ class Stager:
             tail=survey.tail(choice.block, keep_grid=False),
             order=survey.input_order if choice.turn else self._order(),
             tile_order=self._order(),
-            scratch=survey.scratch(choice.tile, LINE),
+            scratch=_scratch(survey, choice),
             halo=choice.halo,
             turn=choice.turn,
             repeat=max(self.item // math.prod(choice.tile.values()), 1),
@@ -136,9 +137,23 @@ def widened(survey: Survey, block: Counts) -> list[Counts]:
     return [*wider, block]
 
 
+def _room(survey: Survey) -> int:
+    """For one tile, in elements."""
+    return min(survey.target.local_bytes // 2, _LARGEST_TILE_BYTES) // survey.out.size
+
+
 def _fits(survey: Survey, tile: Counts) -> bool:
-    room = min(survey.target.local_bytes // 2, _LARGEST_TILE_BYTES)
-    return survey.scratch(tile, LINE).elements * survey.out.size <= room
+    return survey.scratch(tile, LINE).elements <= _room(survey)
+
+
+def _scratch(survey: Survey, choice: _Choice) -> Scratch:
+    if choice.turn:
+        place, lanes = choice.turn.written[-1], choice.turn.rows
+    else:
+        cut = (place for place, axis in enumerate(survey.axes) if choice.block.get(axis, 1) < axis.extent)
+        place, lanes = max(cut, default=0), survey.out.run(choice.block)[0]
+    scratch = scratch_of(survey, choice.tile, place, lanes * survey.out.size)
+    return scratch if scratch.elements <= _room(survey) else survey.scratch(choice.tile, LINE)
 
 
 def _grown(survey: Survey, block: Counts, crossing: bool, written: int) -> Iterator[Counts]:
@@ -158,6 +173,7 @@ def _turned(survey: Survey, free: frozenset[Var], choice: _Choice) -> list[_Choi
     for turn in turns(survey, free, choice.tile):
         firsts = {survey.axes[turn.read[0]]: turn.columns, survey.axes[turn.written[0]]: turn.rows}
         block = {axis: min(lanes, choice.tile[axis]) for axis, lanes in firsts.items()}
-        price = choice.price + turning_price(survey, choice.tile, choice.halo, turn)
-        found.append(replace(choice, price=price, block=block, turn=turn))
+        turned = replace(choice, block=block, turn=turn)
+        price = turning_price(survey, choice.tile, choice.halo, turn, _scratch(survey, turned))
+        found.append(replace(turned, price=choice.price + price))
     return sorted(found, key=lambda choice: choice.price)

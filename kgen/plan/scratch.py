@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kgen import arith
 from kgen.arith import Term
@@ -22,12 +22,25 @@ class Scratch:
     elements: int
     #: (axis, lanes, padding): every so many rows along that axis are followed by padding.
     skew: tuple[int, int, int] = (0, 1, 0)
+    #: A run may be kept in pieces of this many elements, with a gap after each.
+    piece: int = 0
+    gap: int = 0
 
     def address(self, position: Sequence[Term]) -> Term:
         """Of a position within the tile; the axes that it leaves out are 0."""
         axis, lanes, padding = self.skew
         skipped = padding * arith.floor_divide(position[axis], lanes) if padding else 0
         return arith.join(zip(position, self.strides)) + skipped
+
+    def in_pieces(self, tile: Sequence[int], place: int, gap: int, unit: int) -> Scratch:
+        """With a gap after each piece of a run that the axes from `place` on make up. Rows stay odd `unit`s apart."""
+        piece = math.prod(tile[place:])
+        strides, reach = list(self.strides), piece + gap
+        for axis in reversed(range(place)):
+            if axis == self.first - 1:
+                reach = (-(-reach // unit) | 1) * unit
+            strides[axis], reach = reach, reach * tile[axis]
+        return replace(self, strides=tuple(strides), elements=-(-reach // unit) * unit, piece=piece, gap=gap)
 
 
 def lay_out(

@@ -9,10 +9,13 @@ from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.accesses import Access
 from kgen.plan.plan import Shift
-from kgen.plan.survey import LINE, Counts, Survey
+from kgen.plan.scratch import Scratch
+from kgen.plan.survey import LINE, SQUARE_BYTES, Counts, Survey, floor_power
 
 # Shifting adds a tile to an axis, which hardly counts among this many.
 _SHIFTED_TILES = 32
+# A shorter piece of a run does not repay the copy of a line.
+_LEAST_PIECE_BYTES = 96
 
 
 def _balanced(axis: Var, wanted: int, unit: int) -> int:
@@ -91,6 +94,21 @@ def shift_of(survey: Survey, tile: Counts) -> Shift | None:
     ):
         return None
     return Shift(survey.axes.index(axis), aligned // step)
+
+
+def scratch_of(survey: Survey, tile: Counts, place: int, store_bytes: int) -> Scratch:
+    """A CPU's tile, for stores of `store_bytes` that run along the axes from `place` on.
+
+    Unaligned stores are slow among streaming ones. So where those axes make up an odd piece of a longer run, each piece
+    gets an aligned start, after room for a copy of the line before it.
+    """
+    plain, sizes, size = survey.scratch(tile, LINE), survey.sizes(tile), survey.out.size
+    piece = math.prod(sizes[place:]) * size
+    if piece == plain.run * size or place < plain.first or piece < _LEAST_PIECE_BYTES:
+        return plain
+    if store_bytes < SQUARE_BYTES or piece % min(floor_power(store_bytes), LINE // 2) == 0:
+        return plain
+    return plain.in_pieces(sizes, place, (LINE + -piece % (LINE // 2)) // size, LINE // size)
 
 
 def is_crowded(access: Access, box: Counts) -> bool:

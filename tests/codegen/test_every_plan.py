@@ -50,3 +50,20 @@ def test_tiles_that_start_where_the_input_has_a_line_still_cover_it(text, offset
     x = np.arange(offset + 130 * 1024, dtype="int32")[offset:].reshape(130, 1024)
     op = kgen.op(text)
     np.testing.assert_array_equal(op.with_options(target=TARGETS[0], choose=shifted)(x), op.reference(x), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "shape", "dtype"),
+    [
+        ("out[b, a, c] = in[a, b, c]", (150, 5, 97), "uint8"),
+        ("out[a, c, b] = in[a, b, c]", (9, 63, 40), "uint16"),
+        ("out[a, d, c, b] = in[a, b, c, d]", (3, 2, 75, 64), "uint8"),
+        ("in: [H, W]; out[y, x] = in[y, min(max(x - 1, 0), W - 1)] for x < W + 2", (200, 27), "float32"),
+    ],
+)
+def test_odd_rows_kept_in_aligned_pieces_are_joined_again(text, shape, dtype):
+    def in_pieces(_, plans):
+        return next(plan for plan in plans if plan.scratch and plan.scratch.piece)
+
+    x, op = np.random.default_rng(0).integers(0, 250, shape).astype(dtype), kgen.op(text)
+    np.testing.assert_array_equal(op.with_options(target=TARGETS[0], choose=in_pieces)(x), op.reference(x), strict=True)

@@ -106,8 +106,10 @@ def test_a_cpu_turns_small_tiles_but_fetches_long_stretches(shape):
     assert plan.lookahead.unit[0] * plan.lookahead.count * 4 >= 768
 
 
-def test_a_cpu_moves_long_unaligned_rows_of_bytes_two_vectors_at_a_time():
-    assert only_launch(kgen.op("out[b, a, c] = in[a, b, c]"), (900, 200, 251), "uint8", CPU).plan.lanes[-1] == 32
+def test_a_cpu_gathers_odd_rows_of_bytes_in_whole_aligned_registers():
+    plan = only_launch(kgen.op("out[b, a, c] = in[a, b, c]"), (900, 200, 251), "uint8", CPU).plan
+    assert plan.lanes[-1] == 32
+    assert [stride % 32 for stride in plan.scratch.strides] == [0, 0, 1]
 
 
 def test_only_unaligned_tiles_of_a_cpu_overlap_and_then_by_a_line():

@@ -11,6 +11,7 @@ import numpy as np
 
 from kgen.arith import Var
 from kgen.lowering.accesses import Access
+from kgen.plan.lookahead import MOST_STRETCHES
 from kgen.plan.plan import Lookahead, Turn
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey, floor_power
@@ -26,26 +27,29 @@ _CROWDED_ROWS = 24
 NEAR_TILE_BYTES = 8 << 10
 # The prices of a staged plan are times for each line of the output, where a copy takes 1. Writing: a point that is
 # visited twice, a partial line, and a stretch among others that are a multiple of 2 KiB apart.
-_AGAIN, _PARTIAL_LINE, _CROWDED_WRITE = 0.59, 1.6, 0.88
+_AGAIN, _PARTIAL_LINE, _CROWDED_WRITE = 0.6, 1.6, 0.82
 # If more rows than this are begun before one is continued, its page and its last line are cold by then. The first two
 # prices rise by this factor, and the square of the share of a stretch that one line is gets a price.
 _WARM_ROWS, _COLD, _SHORT_WRITE = 1024, 1.6, 1.5
 # Reading: the root of that share of a fetched stretch, and a line that has left its crowded set when the next tile
 # wants the rest of it.
-_SHORT_READ, _LOST_LINE = 0.48, 0.12
+_SHORT_READ, _LOST_LINE = 0.3, 0.16
+# The share itself of a stretch that starts at any byte, stretches that take turns over their number (a few make narrow
+# bands), and more stretches than are worth lengthening.
+_RAGGED_READ, _IN_TURNS, _MANY_STRETCHES = 0.031, 1.5, 0.087
 # In the first-level cache: each doubling of what a tile touches, up to where none of it stays.
-_DOUBLING, _LEAST_TOUCHED, _MOST_DOUBLINGS = 0.13, 8 << 10, 3
+_DOUBLING, _LEAST_TOUCHED, _MOST_DOUBLINGS = 0.17, 8 << 10, 3
 # In the second-level cache: each doubling beyond this much, and so much input that waits for its turn.
 _FAR_BYTES = 128 << 10
-_FAR_DOUBLING, _WAITING = 0.18, 0.16
+_FAR_DOUBLING, _WAITING = 0.19, 0.13
 # Blocks of a tile that cuts an axis with a border are not on the axis's grid, so those near the border test each lane.
-_CUT_BORDER = 0.35
+_CUT_BORDER = 0.3
 # In the core: a tile, a load, a store, a shuffle of a transpose and any other, and a line that spills from registers.
-_TILE, _TILE_LOAD, _TILE_STORE, _INTERLEAVE, _SHUFFLE, _SPILLED = 7, 0.01, 0.03, 0.0035, 0.0045, 0.24
+_TILE, _TILE_LOAD, _TILE_STORE, _INTERLEAVE, _SHUFFLE, _SPILLED = 12, 0.012, 0.03, 0.003, 0.004, 0.25
 # A line's worth of loads that may straddle lines, and one store of a whole register that may.
-_SPLIT_LOADS, _SPLIT_STORE = 0.08, 0.08
+_SPLIT_LOADS, _SPLIT_STORE = 0.054, 0.08
 # A load among rows that fill a set of the cache, and for each further set's worth.
-_FULL_SET, _EVICTED = 0.02, 0.095
+_FULL_SET, _EVICTED = 0.018, 0.1
 # A first-level cache has this many ways of this many bytes.
 _WAYS, _WAY_BYTES = 8, 4096
 _REGISTERS = 16
@@ -125,9 +129,12 @@ def tile_price(survey: Survey, tile: Counts, halo: int, ahead: Lookahead) -> flo
     fetched, read = run * ahead.count * source.size, source.run(box)[0] * source.size
     reading = _SHORT_READ * math.sqrt(LINE / fetched)
     reading += _LOST_LINE * (LINE / read - 1) if read < LINE and _crowd(source, box) > _WAYS else 0
+    aligned = read_alignment(survey, tile)
+    reading += _RAGGED_READ * LINE / read * (aligned < SQUARE_BYTES) + _IN_TURNS / stretches * (ahead.count > 1)
+    reading += _MANY_STRETCHES * (stretches > MOST_STRETCHES)
 
     size, share = math.prod(tile.values()) * out.size, min(source.bytes / out.bytes, 1)
-    touched = size * (2 + share * (1 + (LINE - read_alignment(survey, tile)) / read))
+    touched = size * (2 + share * (1 + (LINE - aligned) / read))
     caches = _DOUBLING * min(_doublings(touched, _LEAST_TOUCHED), _MOST_DOUBLINGS)
     caches += _FAR_DOUBLING * _doublings(touched, _FAR_BYTES) + _WAITING * fetched * stretches / _FAR_BYTES
     return _writing_price(survey, tile, halo) + reading * share + caches + _TILE * LINE / size

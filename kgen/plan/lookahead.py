@@ -10,15 +10,15 @@ from collections.abc import Sequence
 
 from kgen.lowering.accesses import slope
 from kgen.plan.plan import Lookahead
-from kgen.plan.survey import Counts, Survey
+from kgen.plan.survey import LINE, Counts, Survey
 from kgen.plan.tiles import is_crowded
 
 # A stretch under the first length is lengthened to the second. More gains nothing.
 _SHORT_BYTES, _STRETCH_BYTES = 384, 1024
 # What waits for its turn stays in a second-level cache.
 _UNIT_BYTES = 160 << 10
-# With more stretches than this, lengthening them gains only where they compete for the same sets of the cache.
-_MOST_STRETCHES, _TWO_LINES = 192, 128
+#: With more stretches than this, lengthening them past two lines gains only where they compete for a set of the cache.
+MOST_STRETCHES = 192
 # Long stretches arrive a tenth sooner side by side, a line of each in turn. Fewer do if they share a set.
 _BAND, _CROWDED_BAND = 8, 4
 
@@ -44,7 +44,7 @@ def lookahead(survey: Survey, tile: Counts, order: Sequence[int]) -> Lookahead:
     (run, stretches), crowded = source.run(unit), is_crowded(source, unit)
     count = 1
     if along is not None and run * source.size < _SHORT_BYTES:
-        wanted = _STRETCH_BYTES if crowded or stretches <= _MOST_STRETCHES else _TWO_LINES
+        wanted = _STRETCH_BYTES if crowded or stretches <= MOST_STRETCHES else 2 * LINE
         units = -(-survey.axes[along].extent // unit[survey.axes[along]])
         count = max(min(round(wanted / (advance * source.size)), units, stretches // 3), 1)
         count = -(-stretches // -(-stretches // count))  # So that each unit fetches about as many.

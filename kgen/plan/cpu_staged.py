@@ -132,9 +132,12 @@ class Stager:
 
 def widened(survey: Survey, block: Counts) -> list[Counts]:
     """The block, after one of two vectors if it is one vector: that has fewer steps, and bytes fill a register."""
-    is_vector = list(block.values()) == [MOST_LANES] and not survey.forced and not survey.nest.reductions
-    wider: list[Counts] = [{axis: 2 * MOST_LANES} for axis in block if is_vector and axis.extent >= 3 * MOST_LANES]
-    return [*wider, block]
+    if list(block.values()) != [MOST_LANES] or survey.forced or survey.nest.reductions:
+        return [block]
+    (axis,) = block
+    # The last block of a row steps back, and so all of its stores may be unaligned.
+    pays = axis.extent >= 3 * MOST_LANES and MOST_LANES * survey.out.size <= LINE
+    return [{axis: 2 * MOST_LANES}, block] if pays else [block]
 
 
 def _room(survey: Survey) -> int:

@@ -125,9 +125,8 @@ class Stager:
             shift=shift_of(survey, choice.tile) if self.prefetch else None,
             reason=f"{cause}, so each tile is gathered in cache while the one before is written out in whole lines",
         )
-        return (
-            replace(plan, vec_size=min(max(choice.turn.columns, choice.turn.rows), MOST_LANES)) if choice.turn else plan
-        )
+        turn = choice.turn
+        return replace(plan, vec_size=min(max(turn.columns, turn.rows), MOST_LANES)) if turn else plan
 
 
 def widened(survey: Survey, block: Counts) -> list[Counts]:

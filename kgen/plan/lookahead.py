@@ -13,7 +13,7 @@ from kgen.plan.plan import Lookahead
 from kgen.plan.survey import LINE, Counts, Survey
 from kgen.plan.tiles import is_crowded
 
-# A stretch under the first length is lengthened to the second. More gains nothing.
+# A stretch under the first length is lengthened to the second, or to its end if that is near. More gains nothing.
 _SHORT_BYTES, _STRETCH_BYTES = 384, 1024
 # What waits for its turn stays in a second-level cache.
 _UNIT_BYTES = 160 << 10

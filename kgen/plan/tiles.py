@@ -86,14 +86,9 @@ def shift_of(survey: Survey, tile: Counts) -> Shift | None:
     if axis not in survey.axes[: survey.scratch(tile, LINE).first] or survey.has_border(axis):
         return None
     step = arith.coefficient(source.address, axis) * source.size
-    if (
-        not 0 < step < aligned
-        or aligned % step
-        or aligned < LINE // 2
-        or axis.extent < _SHIFTED_TILES * tile.get(axis, 1)
-    ):
-        return None
-    return Shift(survey.axes.index(axis), aligned // step)
+    pays = aligned >= LINE // 2 and axis.extent >= _SHIFTED_TILES * tile.get(axis, 1)
+    is_possible = 0 < step < aligned and aligned % step == 0
+    return Shift(survey.axes.index(axis), aligned // step) if pays and is_possible else None
 
 
 def scratch_of(survey: Survey, tile: Counts, place: int, store_bytes: int) -> Scratch:

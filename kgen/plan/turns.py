@@ -13,7 +13,7 @@ from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.nodes import Load, Nest
 from kgen.plan.plan import Turn
-from kgen.plan.survey import SQUARE_BYTES, Counts, Survey, floor_power
+from kgen.plan.survey import MOST_LANES, SQUARE_BYTES, Counts, Survey, floor_power
 
 
 def free_axes(survey: Survey) -> frozenset[Var]:
@@ -37,11 +37,12 @@ def turns(survey: Survey, free: frozenset[Var], tile: Counts) -> Iterator[Turn]:
     read = _run(survey.source.address, survey.source.chain, free, tile)
     written = _run(survey.out.address, survey.out.chain, free, tile)
     size = max(survey.source.size, survey.out.size)
-    side, widest = SQUARE_BYTES // size, survey.target.vector_bytes // size
+    register, two_squares = survey.target.vector_bytes // size, 2 * SQUARE_BYTES // size
+    widths = min(register, two_squares), min(register, max(two_squares, MOST_LANES))
     for first, second in itertools.product(_heads(read), _heads(written)):
         if set(first).isdisjoint(second):
             lengths = (math.prod(tile[axis] for axis in axes) for axes in (first, second))
-            columns, rows = (min(floor_power(length), 2 * side, widest) for length in lengths)
+            columns, rows = (min(floor_power(length), width) for length, width in zip(lengths, widths))
             places = [tuple(map(survey.axes.index, axes)) for axes in (first, second)]
             for lanes in itertools.product(*((n, n // 2, n // 4) for n in (columns, rows))):
                 if min(lanes) > 1:

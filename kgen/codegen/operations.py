@@ -37,7 +37,9 @@ def _memoised(method: Callable[..., Node]) -> Callable[..., Node]:
 
 
 class Operations:
-    def __init__(self) -> None:
+    def __init__(self, slow_halves: bool = False) -> None:
+        #: Converting to a 16-bit float and back takes longer than three operations, as on a CPU.
+        self.slow_halves = slow_halves
         self.done: dict[tuple[Any, ...], Node] = {}
 
     @_memoised
@@ -146,11 +148,11 @@ class Operations:
         """A float32 that rounds to the same integer as the node does between two bounds.
 
         Between them a 16-bit result cannot overflow, and what underflows rounds to 0 anyway. So Veltkamp's splitting
-        can round it, which takes less time than converting it and back.
+        can round it, with no conversion.
         """
         digits = _DIGITS.get(node.dtype)
         is_arithmetic = isinstance(node, Operation) and node.op in ("add", "sub", "mul", "div")
-        if not digits or not is_arithmetic or max(-low, high) > 1 << digits:
+        if not (self.slow_halves and digits and is_arithmetic) or max(-low, high) > 1 << digits:
             return _clamped_number(self.real(node), low, high)
         x = _clamped_number(self._float(node), low, high)
         scaled = c("{0} * {1}", FLOAT32, x, literal((1 << 24 - digits) + 1, FLOAT32))

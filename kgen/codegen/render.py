@@ -87,7 +87,7 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
         code.widen()  # NVIDIA's assembler miscomputes an address made of longs that were cut to ints.
     memory = Memory(Registers(code, 0 if is_gpu else target.vector_bytes), style)
     reducer = Reducer(dict(plan.reduce_lanes))
-    loops = shapes.Loops(Block(memory, scalars, reducer), nest.mapped(Operations().value), plan)
+    loops = shapes.Loops(Block(memory, scalars, reducer), nest.mapped(Operations(slow_halves=not is_gpu).value), plan)
     writers = {
         "stream": lambda: shapes.stream(loops),
         "staged": lambda: pipeline(loops, survey.source),

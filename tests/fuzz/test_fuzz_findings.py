@@ -123,3 +123,20 @@ def test_a_block_too_long_to_compile_in_good_time_is_left_out_of_an_export(tmp_p
     loaded, x = kgen.load(op.export(tmp_path, "HxW:int32")[2]), ramp(40, 150)
     assert "together" not in loaded.source
     equal(loaded(x), op.reference(x))
+
+
+def test_a_gpus_tile_of_bytes_is_right_where_a_cpu_runtime_could_run_its_work_items_as_lanes():
+    def borders(x):
+        ops = kgen.ops
+        first = ops.fill_border(ops.flip(ops.repeat(x, 3, 0)[:, 1:], 0), 1, "replicate", layout="NCHW")
+        x = ops.stack([first, ops.roll(first, 1, 0), first], 2)
+        x = ops.fill_border(ops.flip(x, 0), 1, "constant", 1, layout="NCHW")
+        return first, ops.fill_border(ops.flip(x, 0), 1, "replicate", layout="NHWC")
+
+    def narrow_tile(_, plans):
+        return next((plan for plan in plans if plan.label.startswith("tile lanes=1x4x2")), plans[0])
+
+    op, x = kgen.op(borders), ramp(4, 16, dtype="uint8")
+    forced = op.with_options(target="gpu", choose=narrow_tile)
+    assert forced.lower(x).launches[-1].plan.lanes == (1, 4, 2)
+    equal(forced(x)[1], op.reference(x)[1])

@@ -76,8 +76,7 @@ class Fetcher:
         """Of a stretch's lowest element, which is its last point on an axis that runs backwards."""
         source = self.source
         corner = {axis: (n - 1) * (slope(source.address, axis) < 0) for axis, n in self.box.items()} | dict(places)
-        at = {axis: origins.get(axis, 0) + place for axis, place in corner.items()}
-        return arith.substitute(source.address, dict.fromkeys(source.axes, 0) | at)
+        return source.at({axis: origins.get(axis, 0) + place for axis, place in corner.items()})
 
     def fetch(self, number: Term) -> None:
         """One of the tile's `count` shares."""

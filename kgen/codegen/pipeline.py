@@ -94,7 +94,7 @@ def pipeline(loops: Loops, source: Access) -> Body:
 def _early(loops: Loops, source: Access, shift: Shift) -> Term:
     """How many points of an axis the input starts into a line."""
     code, pointer = loops.code, loops.block.memory.style.pointers[source.buffer.slot]
-    first = code.index(arith.substitute(source.address, dict.fromkeys(source.axes, 0)))
+    first = code.index(source.at({}))
     step = arith.coefficient(source.address, loops.axes[shift.place])
     text = f"(index_t)(((size_t){pointer} / sizeof *{pointer} + ({first})) / {step} % {shift.period})"
     return code.define(code.unique("early"), text, 0, shift.period - 1)

@@ -115,5 +115,4 @@ def _fetch_row(loops: Loops, source: Access, row: Mapping[Var, Term], numbers: l
     length = source.run({axis: axis.extent for axis in source.steps if axis not in row})[0]
     each = -(-length // math.prod(counts))
     number = arith.join(zip(numbers, Layout.dense(counts).strides))
-    start = arith.substitute(source.address, dict.fromkeys(source.axes, 0) | dict(row))
-    loops.fetch(source, start + each * number, range(0, min(each * source.size, 8 * LINE), LINE))
+    loops.fetch(source, source.at(row) + each * number, range(0, min(each * source.size, 8 * LINE), LINE))

@@ -78,6 +78,10 @@ class Access:
             reach += step * (axis.extent - 1)
         return tuple(chain)
 
+    def at(self, point: Mapping[Var, Term]) -> Term:
+        """The address at a point. Axes that it lacks are 0."""
+        return arith.substitute(self.address, dict.fromkeys(self.axes, 0) | dict(point))
+
     def stretch(self, counts: Mapping[Var, int]) -> tuple[int, list[Var]]:
         """For a box with `counts` points on each axis: the length of one stretch, and the axes that lead to others."""
         reach, across = 1.0, []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -31,6 +31,8 @@ class Code:
         self.known: ChainMap[Any, Any] = ChainMap()
         #: The helper functions in use, each as the name of its macro in `helpers.cl.j2` and the macro's arguments.
         self.helpers: dict[tuple[Any, ...], None] = {}
+        #: Values whose declarations are left out if nothing uses them after all.
+        self.superseded: set[str] = set()
         self._lines: list[str] = []
         self._names: set[str] = set()
         self._spelling: dict[str, tuple[str, int]] = {}
@@ -46,8 +48,10 @@ class Code:
 
     def take(self) -> str:
         """The lines so far, which are then forgotten. What they computed stays known."""
-        text, self._lines = "\n".join(self._lines), []
-        return text
+        lines, self._lines = self._lines, []
+        uses = Counter(re.findall(r"\w+", "\n".join(lines)) if self.superseded else ())
+        unused = {name for name in self.superseded if uses[name] == 1}
+        return "\n".join(line for line in lines if line.partition(" = ")[0].rpartition(" ")[2] not in unused)
 
     @contextmanager
     def scope(self, head: str = "") -> Iterator[None]:

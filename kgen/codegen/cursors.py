@@ -35,6 +35,8 @@ class Cursor:
     is_vector_axis: bool = False
     #: The blocks are known to lie in this piece of the grid.
     only: Piece | None = None
+    #: Each block of the grid has code of its own.
+    unrolled: bool = False
 
 
 def write_blocks(block: Block, stores: tuple[Store, ...], cursors: Sequence[Cursor], promised: int = 1) -> None:
@@ -83,6 +85,10 @@ class _Versions:
             return [Piece(0, 0, lanes)], True
         if cursor.only is not None:
             return [cursor.only], True
+        if cursor.unrolled:
+            return [
+                Piece(start, start, min(lanes, axis.extent - start)) for start in range(0, axis.extent, lanes)
+            ], True
         edges = cuts(Nest((), stores).terms, axis) if allowed > 1 else [0, axis.extent]
         if cursor.on_grid:
             pieces = on_grid(edges, lanes, cursor.step_back)
@@ -99,6 +105,8 @@ class _Versions:
         return math.gcd(cursor.lanes, piece.high) if cursor.step_back else cursor.lanes
 
     def _test(self, cursor: Cursor, piece: Piece, in_order: bool) -> str:
+        if cursor.unrolled:
+            return f"{cursor.name} == {piece.low}"
         last = cursor.axis.extent - cursor.lanes
         is_last_whole = piece.high == last or (
             not cursor.step_back and cursor.on_grid and piece.high > last - cursor.lanes

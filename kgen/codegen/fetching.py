@@ -61,13 +61,12 @@ class Fetcher:
         return -(-math.prod(self.outer) * -(-self.rows // band) // self.ahead.count)
 
     def _locate(self, unit: Term, role: str) -> dict[Var, Term]:
-        last = math.prod(self.tile.plan.tiles) // self.tiles - 1
+        last = self.tile.plan.tile_count // self.tiles - 1
         return dict(zip(self.tile.axes, self.tile.locate(arith.minimum(unit, last) * self.tiles, role)))
 
     def _wrap(self) -> tuple[Term, Term]:
         """The units past the end of the axis lie elsewhere: after how many elements, and how much further on."""
-        assert self.ahead.along is not None
-        code, units = self.tile.code, self.tile.plan.tiles[self.ahead.along]
+        code, units = self.tile.code, self.ahead.units
         left = code.named("left", units - arith.modulo(self.next, units))
         here, beyond = (self._address(at, {}) for at in (self.origins, self._locate(self.next + left, "beyond")))
         return left * self.advance, code.named("jump", beyond - here - left * self.advance)

@@ -6,12 +6,13 @@ import bisect
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kgen import arith, dtypes
 from kgen.arith import TRUE, Term
 from kgen.codegen.ctext import WIDTHS, identifier
 from kgen.codegen.lanes import Lane, fitted, lanes_of
-from kgen.codegen.registers import Registers
+from kgen.codegen.registers import MOST_BLENDED, Registers
 from kgen.lowering.nodes import Buffer
 from kgen.plan import SQUARE_BYTES
 
@@ -33,12 +34,24 @@ class Style:
     streaming: bool = False
     #: Narrow elements at any address may be cut from the aligned words that hold them.
     shifting: bool = True
+    #: See `Plan.touch_bytes`.
+    touch_bytes: int = 0
 
 
 def widest_access(vector_bytes: int, lanes: Iterable[int], sizes: Iterable[int]) -> int:
     """In bytes. Odd shuffles of 16-bit lanes across a wider register are slow, and on AMD can be very slow."""
     is_narrow = set(sizes) == {2} and any(count & count - 1 for count in lanes)
     return min(vector_bytes, SQUARE_BYTES) if is_narrow else vector_bytes
+
+
+class _Window(NamedTuple):
+    """Where a guard holds, everything from `low` to `high` after `base` may be read."""
+
+    buffer: Buffer
+    base: Term
+    guard: Term
+    low: int
+    high: int
 
 
 class Memory:
@@ -48,6 +61,9 @@ class Memory:
         self.widths: dict[str, set[int]] = {"load": set(), "store": set()}
         #: Offsets from tables. Added to a pointer last, they cost no instruction, as the rest of it is shared.
         self.looked_up: set[Term] = set()
+        #: Where each loaded vector starts.
+        self._origins: dict[str, tuple[_Window, int]] = {}
+        registers.nearer = self._nearer
 
     def _widest(self, buffer: Buffer) -> int:
         return max(min(self.style.widest_bytes // buffer.dtype.itemsize, self.style.widest), 1)
@@ -83,8 +99,35 @@ class Memory:
 
     def load(self, buffer: Buffer, base: Term, offsets: Sequence[int], guard: Term) -> dict[int, Lane]:
         """The lane for each offset from `base`. Nothing is read where the guard fails."""
+        cover = list(self._load_cover(buffer, base, sorted(offsets)))
+        for start, width, _ in cover if guard == TRUE else ():
+            if 0 < self.style.touch_bytes <= (size := width * buffer.dtype.itemsize):
+                self.code.line(f"TOUCH({self._pointer(buffer, base + start)}, {size - 1});")
+        return self._read(_Window(buffer, base, guard, min(offsets), max(offsets)), cover)
+
+    def _nearer(self, lanes: list[Lane]) -> list[Lane]:
+        """On a CPU, loading a vector's lanes again where they lie is faster than mixing them from more registers."""
+        wanted: dict[_Window, dict[Lane, int]] = {}
+        for lane in lanes if any(lane.text != lanes[0].text for lane in lanes) else ():
+            if origin := self._origins.get(lane.text):
+                wanted.setdefault(origin[0], {})[lane] = origin[1] + lane.place
+        moved: dict[Lane, Lane] = {}
+        for window, offsets in wanted.items():
+            if (sources := len({lane.text for lane in offsets})) > 1:
+                widest, limits = self._widest(window.buffer), (window.low, window.high)
+                cover = [(*load, "plain") for load in loose_cover(sorted(set(offsets.values())), widest, limits)]
+                if len(cover) < sources:
+                    found = self._read(window, cover)
+                    moved |= {lane: found[offset] for lane, offset in offsets.items()}
+        self.code.superseded.update(lane.text for pair in moved.items() for lane in pair)
+        nearer = [moved.get(lane, lane) for lane in lanes]
+        # More sources go through a network, in which several vectors share the shuffles.
+        return nearer if len({lane.text for lane in nearer}) <= MOST_BLENDED else lanes
+
+    def _read(self, window: _Window, cover: Iterable[tuple[int, int, str]]) -> dict[int, Lane]:
+        buffer, base, guard = window.buffer, window.base, window.guard
         found: dict[int, Lane] = {}
-        for start, width, way in self._load_cover(buffer, base, sorted(offsets)):
+        for start, width, way in cover:
             name = self.code.type(buffer.dtype, width, True)
             if width == 1:
                 text = self._element(buffer, base + start)
@@ -106,6 +149,8 @@ class Memory:
             lanes = lanes_of(
                 self.registers.declare(buffer.dtype, width, text, True, f"{identifier(buffer.name)}_v"), width
             )
+            if buffer.space == "global" and buffer.slot not in self.style.written:
+                self._origins[lanes[0].text] = window, start
             found = {start + place: lane for place, lane in enumerate(lanes)} | found
         return found
 
@@ -184,16 +229,16 @@ def _runs(offsets: Sequence[int]) -> Iterator[tuple[int, int]]:
             first = after or 0
 
 
-def loose_cover(offsets: list[int], widest: int) -> Iterator[tuple[int, int]]:
-    """Few loads at any address. They may take unwanted elements, but only from between wanted ones."""
-    place = 0
+def loose_cover(offsets: list[int], widest: int, limits: tuple[int, int] | None = None) -> Iterator[tuple[int, int]]:
+    """Few loads at any address. They may take unwanted elements, but only from between wanted ones, or two `limits`."""
+    place, (low, high) = 0, limits or (offsets[0], offsets[-1])
     while place < len(offsets):
         start = offsets[place]
         last = offsets[bisect.bisect_left(offsets, start + widest) - 1]
         width = fitted(last - start + 1)
-        while width > offsets[-1] - offsets[0] + 1:
+        while width > high - low + 1:
             width //= 2
-        start = min(start, offsets[-1] + 1 - width)
+        start = min(start, high + 1 - width)
         yield start, width
         place = bisect.bisect_left(offsets, start + width)
 

@@ -151,9 +151,11 @@ class Operations:
         can round it, with no conversion.
         """
         digits = _DIGITS.get(node.dtype)
-        is_arithmetic = isinstance(node, Operation) and node.op in ("add", "sub", "mul", "div")
-        if not (self.slow_halves and digits and is_arithmetic) or max(-low, high) > 1 << digits:
+        may_split = self.slow_halves and digits and max(-low, high) <= 1 << digits
+        if not (digits and may_split and isinstance(node, Operation) and node.op in ("add", "sub", "mul", "div")):
             return _clamped_number(self.real(node), low, high)
+        if node.op == "div" and node.dtype == FLOAT16 and low <= 0 <= high:
+            return _clamped_number(_half_quotient(*map(self.real, node.args)), low, high)
         x = _clamped_number(self._float(node), low, high)
         scaled = c("{0} * {1}", FLOAT32, x, literal((1 << 24 - digits) + 1, FLOAT32))
         return c("{0} - ({0} - {1})", FLOAT32, scaled, x)
@@ -170,6 +172,15 @@ def _narrowed(x: Node, dtype: DType) -> Node:
             "convert_<ushort>({0})", dtype, select(compare("!=", x, x), c("({0} >> 16) | 0x40u", word, bits), rounded)
         )
     return x
+
+
+def _half_quotient(a: Node, b: Node) -> Node:
+    """`a / b` for two float16, rounded to 11 digits whatever its exponent. One reciprocal may serve many lanes.
+
+    No such quotient lies half way between two results, nor near enough for the error of the reciprocal to matter.
+    """
+    near = c("as_<uint>({0} * {1})", dtypes.unsigned(4), a, c("{0} / {1}", FLOAT32, literal(1, FLOAT32), b))
+    return c("as_<float>(({0} + 0x1000u) & 0xffffe000u)", FLOAT32, near)
 
 
 def _periodic(name: str, x: Node) -> Node:

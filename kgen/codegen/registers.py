@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from kgen import dtypes
@@ -17,6 +17,8 @@ from kgen.plan import MOST_LANES
 
 _HELPER = re.compile(r"(half_to_float|float_to_half|double_to_half|power_uint|power_ulong)<#>")
 _TYPE = re.compile(r"(convert_|as_)?<([a-z]+)>")
+#: A vector is blended from up to this many others, one at a time.
+MOST_BLENDED = 3
 
 
 class Registers:
@@ -25,6 +27,8 @@ class Registers:
         self.code, self.register_bytes = code, register_bytes
         #: Mixing many SIMD registers has to be done two at a time.
         self.shuffle_networks = register_bytes > 0
+        #: Finds the same values in fewer vectors, if it can.
+        self.nearer: Callable[[list[Lane]], list[Lane]] = list
 
     def declare(self, dtype: DType, width: int, text: str, of_tensor: bool = False, prefix: str = "v") -> str:
         key = dtype, width, text
@@ -43,8 +47,17 @@ class Registers:
         if self.shuffle_networks:
             gather = partial(self._gathered, dtype=dtype, of_tensor=of_tensor)
             groups = turned(groups, dtype.itemsize, self.register_bytes, gather)
+            groups = [self._spread(self.nearer(lanes), dtype, of_tensor) for lanes in groups]
             groups = [self._chain(lanes, dtype, of_tensor) for lanes in self._network(groups, dtype, of_tensor)]
         return [self._spell(lanes, dtype, of_tensor) for lanes in groups]
+
+    def _spread(self, lanes: list[Lane], dtype: DType, of_tensor: bool) -> list[Lane]:
+        """Among lanes of vectors, a scalar that recurs becomes a vector too: one blend is cheaper than insertions."""
+        scalars, width = [lane for lane in lanes if lane.width == 1], len(lanes)
+        if len(set(scalars)) != 1 or not 1 < len(scalars) < width:
+            return lanes
+        spread = lanes_of(self.declare(dtype, width, self._spell(scalars[:1] * width, dtype, of_tensor)), width)
+        return [new if lane.width == 1 else lane for lane, new in zip(lanes, spread)]
 
     def _gathered(self, lanes: Sequence[Lane], dtype: DType, of_tensor: bool) -> Sequence[Lane]:
         if len(lanes) > MOST_LANES:
@@ -66,8 +79,8 @@ class Registers:
         return [lane for half in halves for lane in lanes_of(half, MOST_LANES)]
 
     def _network(self, groups: list[list[Lane]], dtype: DType, of_tensor: bool) -> list[list[Lane]]:
-        """Halves the wanted vectors and pairs up the sources of each half, until none draws on more than three."""
-        if len(groups) < 2 or all(len(_sources(lanes)) <= 3 for lanes in groups):
+        """Halves the wanted vectors and pairs up the sources of each half, until none draws on too many."""
+        if len(groups) < 2 or all(len(_sources(lanes)) <= MOST_BLENDED for lanes in groups):
             return groups
         result = []
         for half in (groups[: len(groups) // 2], groups[len(groups) // 2 :]):

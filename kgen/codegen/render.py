@@ -19,6 +19,7 @@ from kgen.codegen.group_tile import group_tile
 from kgen.codegen.lanes import fitted
 from kgen.codegen.memory import Memory, Style, widest_access
 from kgen.codegen.operations import Operations
+from kgen.codegen.patching import Border
 from kgen.codegen.pipeline import pipeline
 from kgen.codegen.reductions import Reducer
 from kgen.codegen.registers import Registers
@@ -82,15 +83,19 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     widest_bytes = widest_access(
         target.vector_bytes, () if plan.turn else plan.lanes, (survey.out.size, survey.source.size)
     )
-    style = Style(reachable, written, widest_bytes, most_lanes, is_gpu, plan.streaming, survey.may_shift)
+    style = Style(
+        reachable, written, widest_bytes, most_lanes, is_gpu, plan.streaming, survey.may_shift, plan.touch_bytes
+    )
     if is_gpu and (integers or _indexes_with_longs(nest)):
         code.widen()  # NVIDIA's assembler miscomputes an address made of longs that were cut to ints.
     memory = Memory(Registers(code, 0 if is_gpu else target.vector_bytes), style)
     reducer = Reducer(dict(plan.reduce_lanes))
-    loops = shapes.Loops(Block(memory, scalars, reducer), nest.mapped(Operations(slow_halves=not is_gpu).value), plan)
+    in_c, filled = Operations(slow_halves=not is_gpu).value, survey.inside if plan.patched else survey
+    loops = shapes.Loops(Block(memory, scalars, reducer), filled.nest.mapped(in_c), plan)
+    border = Border(survey.interior, in_c(nest.stores[0].value)) if plan.patched and survey.interior else None
     writers = {
         "stream": lambda: shapes.stream(loops),
-        "staged": lambda: pipeline(loops, survey.source),
+        "staged": lambda: pipeline(loops, filled.source, border),
         "tile": lambda: group_tile(loops),
         "row": lambda: row(loops, reducer, survey.source),
     }

@@ -57,7 +57,8 @@ class Loops:
         if step_back and (is_vector_axis or axis.extent % lanes):
             text = f"MIN({text}, {'LAST_ACCESSED_X' if is_vector_axis else axis.extent - lanes})"
         self.code.line(f"const index_t {name} = {text};")
-        return Cursor(axis, place, lanes, name, step_back=step_back, is_vector_axis=is_vector_axis)
+        unrolled = is_vector_axis and plan.unrolled
+        return Cursor(axis, place, lanes, name, step_back=step_back, is_vector_axis=is_vector_axis, unrolled=unrolled)
 
     def at(self, stores: tuple[Store, ...], numbers: Mapping[int, Term]) -> None:
         """Writes the block that has the given number on each axis."""

@@ -20,8 +20,7 @@ TILE_SLOT = -1
 
 class Tile:
     def __init__(self, loops: Loops) -> None:
-        scratch = loops.plan.scratch
-        assert scratch is not None
+        scratch = loops.plan.layout
         self.loops, self.code, self.plan, self.axes, self.scratch = loops, loops.code, loops.plan, loops.axes, scratch
         (self.store,) = loops.nest.stores
         self.size = self.store.buffer.dtype.itemsize
@@ -34,8 +33,9 @@ class Tile:
 
     def locate(self, number: Term, role: str) -> list[Term]:
         """Where a tile starts. The last on each axis steps back to be whole."""
-        order = self.plan.tile_order
-        places = dict(zip(order, digits(number, [self.plan.tiles[place] for place in order])))
+        levels, places = self.plan.levels, [arith.lift(0)] * len(self.axes)
+        for (place, count), digit in zip(levels, digits(number, [count for _, count in levels])):
+            places[place] = places[place] * count + digit
         origins = []
         for place, (axis, size) in enumerate(zip(self.axes, self.plan.tile)):
             start = places[place] * self.plan.advances[place]

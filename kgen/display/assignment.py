@@ -72,12 +72,20 @@ class Assignment:
         if plan.shape == "stream":
             return tile(self.places)
         if plan.shape == "staged":
-            return tile(plan.tile_order) // plan.repeat
+            return self._number(block) // plan.repeat
         if plan.shape == "tile":
-            return tile(plan.tile_order) * plan.group + self._turn(block) % plan.group
+            return self._number(block) * plan.group + self._turn(block) % plan.group
         row = tile(place for place in self.places if plan.tile[place] == 1)
         step = _flat((stretch.within, each) for stretch, each in zip(block, self.each))
         return row // plan.repeat if plan.team == 1 else row * plan.team + step % plan.team
+
+    def _number(self, block: Sequence[Stretch]) -> int:
+        """Of a block's tile, in a plan that has a scratch."""
+        left, digits = [stretch.tile for stretch in block], []
+        for place, count in reversed(self.plan.levels):
+            left[place], digit = divmod(left[place], count)
+            digits.append((digit, count))
+        return _flat(reversed(digits))
 
     def _turn(self, block: Sequence[Stretch]) -> int:
         """A block's number in the loop with which a work-group fills its tile, or that piece of it."""

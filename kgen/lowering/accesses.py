@@ -78,6 +78,10 @@ class Access:
             reach += step * (axis.extent - 1)
         return tuple(chain)
 
+    @property
+    def runs_backwards(self) -> bool:
+        return any(slope(self.address, axis) < 0 for axis in self.chain[:2])
+
     def at(self, point: Mapping[Var, Term]) -> Term:
         """The address at a point. Axes that it lacks are 0."""
         return arith.substitute(self.address, dict.fromkeys(self.axes, 0) | dict(point))

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from kgen import arith
-from kgen.lowering.accesses import slope
 from kgen.lowering.nodes import points
 from kgen.plan.blocks import ranked_blocks
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
-from kgen.plan.cpu_staged import Stager, widened
+from kgen.plan.cpu_staged import Stager, staged_blocks
 from kgen.plan.plan import Plan
-from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey
+from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
 from kgen.plan.tiles import along, filled, is_crossing
 from kgen.plan.turns import free_axes
 
@@ -28,19 +28,25 @@ _FOLLOWED_ROWS, _FOLLOWED_BYTES = 8, 1024
 # A core reads this many rows side by side half as fast again as one, as their misses overlap. Gathers do so, and
 # reductions whose rows last for this many bytes.
 _ROWS_AT_ONCE, _LONG_ROW_BYTES = 4, 8 << 10
+# Computing more points than this again, for each line of the output, costs more than tests in the blocks.
+_PATCHED_POINTS = 8
+_PATCHED_PLANS = 6
+# Windows read each element at least this often.
+_WINDOW_READS = 2
 
 
 def plans(survey: Survey) -> Iterator[Plan]:
+    ranked = ranked_blocks(survey, block_price)
     if survey.row is not None:
-        yield from _rows(survey)
+        yield from itertools.islice(_rows(survey, ranked), 2)
         return
     if survey.reduced_run is not None:
         yield from _inner_reductions(survey)
-    blocks = ranked_blocks(survey, block_price)[:3]
+    blocks = ranked[:3]
     crossing = is_crossed(survey, blocks[0])
     candidates = [*_gathering(survey, blocks[0]), *blocks]
     streamed = (_streamed(survey, block) for block in candidates if _is_streamable(survey, block))
-    staged = stager(survey, blocks[0]).plans([*widened(survey, blocks[0]), *blocks[1:]][:2], free_axes(survey))
+    staged = itertools.chain(_patched(survey), _staged(survey, ranked))
     cached = (_cached(survey, block, crossing) for block in blocks)
     if survey.traffic < 2 * _STREAMED_BYTES or survey.out.bytes * 16 < survey.traffic:
         yield from itertools.chain(cached, streamed, staged)
@@ -48,6 +54,21 @@ def plans(survey: Survey) -> Iterator[Plan]:
         yield from itertools.chain(staged, streamed, cached)
     else:
         yield from itertools.chain(streamed, staged, cached)
+
+
+def _staged(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
+    yield from stager(survey, ranked[0]).plans(staged_blocks(survey, ranked), free_axes(survey))
+
+
+def _patched(survey: Survey) -> Iterator[Plan]:
+    """Windows that slide over a border have tests on several axes, which no cut of one axis settles."""
+    overlap = survey.source.bytes // survey.source.size * _WINDOW_READS <= points(survey.axes)
+    # Where whole vectors lie within a pixel, each has one test.
+    in_pixels = any(not survey.has_border(a) and a.extent * survey.out.size >= SQUARE_BYTES for a in survey.axes[-1:])
+    interior = survey.interior if overlap and not in_pixels else None
+    if interior and interior.slides and interior.border_share * LINE <= _PATCHED_POINTS * survey.out.size:
+        plans = _staged(survey.inside, ranked_blocks(survey.inside, block_price))
+        yield from (replace(plan, patched=True) for plan in itertools.islice(plans, _PATCHED_PLANS))
 
 
 def stager(survey: Survey, block: Counts) -> Stager:
@@ -61,8 +82,22 @@ def stager(survey: Survey, block: Counts) -> Stager:
 
 
 def named(survey: Survey, label: str) -> Plan | None:
-    """A legal staged plan that `plans` may have left out."""
-    return None if survey.row is not None else stager(survey, ranked_blocks(survey, block_price)[0]).named(label)
+    """A legal plan that `plans` may have left out."""
+    if " patched" in label:
+        plan = named(survey.inside, label.replace(" patched", "")) if survey.interior else None
+        return plan and replace(plan, patched=True)
+    ranked = ranked_blocks(survey, block_price)
+    if survey.row is not None:
+        others = _rows(survey, ranked)
+    elif label.startswith("staged"):
+        return stager(survey, ranked[0]).named(label)
+    else:
+        blocks = [other for block in ranked for other in (*_gathering(survey, block), block)]
+        others = itertools.chain(
+            (_streamed(survey, block) for block in blocks if _is_streamable(survey, block)),
+            (_cached(survey, block, crossing) for block in ranked for crossing in (False, True)),
+        )
+    return next((plan for plan in others if plan.label == label), None)
 
 
 def _gathering(survey: Survey, block: Counts) -> Iterator[Counts]:
@@ -90,8 +125,7 @@ def _gains_from_prefetch(survey: Survey, block: Counts) -> bool:
     if not survey.is_predictable or not source.chain or source.bytes < survey.out.bytes // 2:
         return False
     rows = _rows_read(survey, block)
-    backwards = any(slope(source.address, axis) < 0 for axis in source.chain[:2])
-    return (rows == 1 and (backwards or source.bytes > 1.5 * survey.out.bytes)) or rows > 2 * _FOLLOWED_ROWS
+    return (rows == 1 and (source.runs_backwards or source.bytes > 1.5 * survey.out.bytes)) or rows > 2 * _FOLLOWED_ROWS
 
 
 def _item_points(survey: Survey, most_bytes: int = _ITEM_BYTES) -> int:
@@ -151,15 +185,14 @@ def _streamed(survey: Survey, block: Counts) -> Plan:
     return survey.plan("stream", block, _item_tile(survey, block), tail=tail, streaming=True, reason=reason)
 
 
-def _rows(survey: Survey) -> Iterator[Plan]:
+def _rows(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
+    """Two for each block."""
     assert survey.row is not None
     rest = {axis: axis.extent for axis in survey.axes if axis not in survey.row}
-    block: Counts = next((b for b in ranked_blocks(survey, block_price) if survey.row.isdisjoint(b)), {})
-    out, length = survey.out, math.prod(rest.values())
-    aligned = survey.alignment(out, block, False) * out.size >= 16 and length * out.size % LINE == 0
-    whole = all(axis.extent % n == 0 for axis, n in block.items()) and out.run(rest) == (length, 1)
-    large = survey.traffic >= 2 * _STREAMED_BYTES
-    for is_large in (large, not large):
+    out, length, large = survey.out, math.prod(rest.values()), survey.traffic >= 2 * _STREAMED_BYTES
+    for block, is_large in itertools.product([*filter(survey.row.isdisjoint, ranked), {}], (large, not large)):
+        aligned = survey.alignment(out, block, False) * out.size >= 16 and length * out.size % LINE == 0
+        whole = all(axis.extent % n == 0 for axis, n in block.items()) and out.run(rest) == (length, 1)
         yield survey.plan(
             "row",
             block,

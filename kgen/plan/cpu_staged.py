@@ -6,16 +6,18 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from kgen.arith import Var
 from kgen.lowering.nodes import points
 from kgen.plan.blocks import legal_blocks
+from kgen.plan.carry import carry_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, filling_price, tile_price, turning_price
 from kgen.plan.lookahead import lookahead
 from kgen.plan.plan import Plan, Turn
 from kgen.plan.scratch import Scratch
-from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey
-from kgen.plan.tiles import along, filled, halo_of, is_aligned, scratch_of, shift_of, with_halo
+from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
+from kgen.plan.tiles import along, filled, halo_of, is_aligned, pieced, shift_of, touch_bytes, with_halo
 from kgen.plan.turns import free_axes, turns
 
 # Two staged tiles of this size, and their input, stay in a second-level cache.
@@ -25,15 +27,14 @@ _WRITTEN, _READ, _SHORT_WRITTEN = (256, 512, 1024, 2048), (32, 64, 128, 256, 512
 # A stretch is whole lines if it can be, or else whole registers.
 _UNITS = LINE, 32, 16
 # Blocks come best first, by a price that knows more of their registers than a staged plan's does.
-_NEXT_BLOCK = 0.15
+_NEXT_BLOCK = 0.05
 _TILES_FOR_EACH_BLOCK, _TURNS_FOR_EACH_TILE, _MOST_PLANS = 6, 2, 12
 
 
-@dataclass(frozen=True)
-class _Choice:
+class _Choice(NamedTuple):
     price: float
-    tile: Counts
-    halo: int
+    #: A plan that has no blocks yet.
+    tiling: Plan
     block: Counts
     turn: Turn | None = None
 
@@ -54,8 +55,8 @@ class Stager:
         choices = []
         for rank, block in enumerate(blocks):
             for choice in self._tiles(block):
-                filling = filling_price(survey, choice.tile, choice.halo, block, _scratch(survey, choice))
-                choices.append(replace(choice, price=choice.price + filling + _NEXT_BLOCK * rank))
+                filling = filling_price(survey, choice.tiling, block, _scratch(survey, choice))
+                choices.append(choice._replace(price=choice.price + filling + _NEXT_BLOCK * bool(rank)))
         for choice in self._tiles({}) if free else ():
             choices += _turned(survey, free, choice)[:_TURNS_FOR_EACH_TILE]
         yield from map(self._plan, sorted(choices, key=lambda choice: choice.price)[:_MOST_PLANS])
@@ -63,19 +64,40 @@ class Stager:
     def _tiles(self, block: Counts) -> list[_Choice]:
         """The cheapest tiles of whole blocks, priced by how they move through memory alone."""
         survey = self.survey
-        found: dict[tuple[tuple[int, ...], int], _Choice] = {}
+        found: dict[tuple[int, ...], Counts] = {}
         for written in (*_WRITTEN, *_SHORT_WRITTEN):
             if found and written in _SHORT_WRITTEN:
                 break
-            for plain in _grown(survey, block, self.crossing, written):
-                if (survey.sizes(plain), 0) in found:
-                    continue
-                overlapping = None if is_aligned(survey, survey.out, plain) else with_halo(survey, plain, block)
-                for tile, halo in filter(None, ((plain, 0), overlapping)):
-                    if _fits(survey, tile):
-                        price = tile_price(survey, tile, halo, lookahead(survey, tile, self._order()))
-                        found[survey.sizes(tile), halo] = _Choice(price, tile, halo, block)
-        return sorted(found.values(), key=lambda choice: choice.price)[:_TILES_FOR_EACH_BLOCK]
+            found |= {survey.sizes(t): t for t in _grown(survey, block, self.crossing, written) if _fits(survey, t)}
+        tilings = dict.fromkeys(tiling for tile in found.values() for tiling in self._joined(tile, block))
+        choices = [_Choice(tile_price(survey, tiling), tiling, block) for tiling in tilings]
+        return sorted(choices, key=lambda choice: choice.price)[:_TILES_FOR_EACH_BLOCK]
+
+    def _joined(self, tile: Counts, block: Counts) -> Iterator[Plan]:
+        """The ways to write the lines that lie in two tiles."""
+        survey = self.survey
+        yield (plain := self._tiling(tile))
+        if not is_aligned(survey, survey.out, tile):
+            yield from _carrying(survey, plain)
+            if (overlapping := with_halo(survey, tile, block)) and _fits(survey, overlapping[0]):
+                yield self._tiling(*overlapping)
+
+    def _tiling(self, tile: Counts, halo: int = 0) -> Plan:
+        survey, sizes = self.survey, self.survey.sizes(tile)
+        plan = Plan(
+            "staged",
+            survey.axes,
+            survey.sizes({}),
+            sizes,
+            None,
+            1,
+            repeat=max(self.item // math.prod(sizes), 1),
+            shift=shift_of(survey, tile) if self.prefetch else None,
+            halo=halo,
+            tile_order=survey.input_order if self.crossing else tuple(range(len(sizes))),
+            scratch=survey.scratch(tile, LINE),
+        )
+        return replace(plan, lookahead=lookahead(survey, plan))
 
     def named(self, label: str) -> Plan | None:
         """The plan with a label, if it is legal, whatever its price. Stored results thus outlive the prices."""
@@ -86,47 +108,56 @@ class Stager:
             return None
         if not self._is_possible() or not _fits(survey, tile):
             return None
-        first, shared = halo_of(survey, tile)
-        halos = (0, shared) if 2 * shared <= tile[first] < first.extent else (0,)
-        blocks = [wide for block in legal_blocks(survey) for wide in widened(survey, block)]
-        blocks = [b for b in blocks if all(tile[a] == a.extent or tile[a] % n == 0 for a, n in b.items())]
-        choices = [_Choice(0, tile, halo, block) for halo in halos for block in blocks]
-        choices += [turned for h in halos for turned in _turned(survey, free_axes(survey), _Choice(0, tile, h, {}))]
         repeat = re.search(r"\brepeat=(\d+)", label)
         item = math.prod(sizes) * (int(repeat[1]) if repeat else 1)
-        stagers = [replace(self, prefetch=prefetch, item=item) for prefetch in {survey.is_predictable, False}]
-        return next((p for stager in stagers for p in map(stager._plan, choices) if p.label == label), None)
+        stager = replace(self, prefetch=survey.is_predictable and "prefetch" in label, item=item)
+        first, shared = halo_of(survey, tile)
+        tilings = [plain := stager._tiling(tile)]
+        tilings += [] if is_aligned(survey, survey.out, tile) else _carrying(survey, plain)
+        tilings += [stager._tiling(tile, shared)] if 2 * shared <= tile[first] < first.extent else []
+        blocks = [wide for block in legal_blocks(survey) for wide in widened(survey, block)]
+        blocks = [b for b in blocks if all(tile[a] == a.extent or tile[a] % n == 0 for a, n in b.items())]
+        choices = [_Choice(0, tiling, block) for tiling in tilings for block in blocks]
+        choices += [turned for t in tilings for turned in _turned(survey, free_axes(survey), _Choice(0, t, {}))]
+        plans = ((stager._plan(choice), survey.tail(choice.block, keep_grid=False)) for choice in choices)
+        return next((p for plan, tail in plans for p in (plan, replace(plan, tail=tail)) if p.label == label), None)
 
     def _is_possible(self) -> bool:
         survey = self.survey
         row_bytes = points(survey.axes[len(survey.axes) - survey.dense :]) * survey.out.size
         return survey.may_repeat and row_bytes >= 2 * LINE
 
-    def _order(self) -> tuple[int, ...]:
-        return self.survey.input_order if self.crossing else tuple(range(len(self.survey.axes)))
-
     def _plan(self, choice: _Choice) -> Plan:
-        survey, cause = self.survey, "the input is fetched ahead" if self.prefetch else "rows are unaligned"
+        survey, tiling, turn = self.survey, choice.tiling, choice.turn
+        cause = "the input is fetched ahead" if self.prefetch else "rows are unaligned"
         cause = "input and output cross" if self.crossing else cause
+        scratch = _scratch(survey, choice)
+        # A block that stepped back in a piece would have none of its stores aligned.
+        keep_grid = bool(scratch.piece) and not turn and tiling.tile[-1] == survey.axes[-1].extent
         plan = survey.plan(
             "staged",
             choice.block,
-            choice.tile,
-            tail=survey.tail(choice.block, keep_grid=False),
-            order=survey.input_order if choice.turn else self._order(),
-            tile_order=self._order(),
-            scratch=_scratch(survey, choice),
-            halo=choice.halo,
-            turn=choice.turn,
-            repeat=max(self.item // math.prod(choice.tile.values()), 1),
+            tiling.box,
+            tail=survey.tail(choice.block, keep_grid),
+            order=survey.input_order if turn else tiling.tile_order,
+            scratch=scratch,
+            turn=turn,
             streaming=True,
             prefetch=self.prefetch,
-            lookahead=lookahead(survey, choice.tile, self._order()) if self.prefetch else None,
-            shift=shift_of(survey, choice.tile) if self.prefetch else None,
+            lookahead=tiling.lookahead if self.prefetch else None,
+            touch_bytes=touch_bytes(survey, tiling.box, choice.block, bool(turn and turn.written[1:])),
             reason=f"{cause}, so each tile is gathered in cache while the one before is written out in whole lines",
+            **{name: getattr(tiling, name) for name in ("repeat", "shift", "halo", "carry", "tile_order")},
         )
-        turn = choice.turn
         return replace(plan, vec_size=min(max(turn.columns, turn.rows), MOST_LANES)) if turn else plan
+
+
+def staged_blocks(survey: Survey, ranked: Sequence[Counts]) -> list[Counts]:
+    """The best two blocks, and if the first has odd runs, the best that stores whole registers."""
+    blocks, out = [*widened(survey, ranked[0]), *ranked[1:]][:2], survey.out
+    whole = next((block for block in ranked if out.run(block)[0] * out.size % survey.target.vector_bytes == 0), None)
+    is_odd = out.run(blocks[0])[0] * out.size % SQUARE_BYTES
+    return [*blocks, whole] if is_odd and whole and whole not in blocks else blocks
 
 
 def widened(survey: Survey, block: Counts) -> list[Counts]:
@@ -139,43 +170,57 @@ def widened(survey: Survey, block: Counts) -> list[Counts]:
     return [{axis: 2 * MOST_LANES}, block] if pays else [block]
 
 
-def _room(survey: Survey) -> int:
-    """For one tile, in elements."""
-    return min(survey.target.local_bytes // 2, _LARGEST_TILE_BYTES) // survey.out.size
+def _room(survey: Survey, scratch: Scratch) -> int:
+    """The bytes of local memory that two tiles leave; negative if they are too large."""
+    size = scratch.elements * survey.out.size
+    return survey.target.local_bytes - 2 * size if size <= _LARGEST_TILE_BYTES else -1
 
 
 def _fits(survey: Survey, tile: Counts) -> bool:
-    return survey.scratch(tile, LINE).elements <= _room(survey)
+    return _room(survey, survey.scratch(tile, LINE)) >= 0
+
+
+def _carrying(survey: Survey, plain: Plan) -> list[Plan]:
+    """The same tiles with a carry, if they can have one. It needs a line before each row."""
+    scratch = survey.scratch(plain.box, LINE, spare=1)
+    if scratch.run * survey.out.size < 2 * LINE or not (carry := carry_of(plain, _room(survey, scratch) - LINE)):
+        return []
+    plan = replace(plain, scratch=scratch, carry=carry)
+    return [replace(plan, lookahead=lookahead(survey, plan))]
 
 
 def _scratch(survey: Survey, choice: _Choice) -> Scratch:
+    tiling, plain = choice.tiling, choice.tiling.layout
     if choice.turn:
         place, lanes = choice.turn.written[-1], choice.turn.rows
     else:
         cut = (place for place, axis in enumerate(survey.axes) if choice.block.get(axis, 1) < axis.extent)
         place, lanes = max(cut, default=0), survey.out.run(choice.block)[0]
-    scratch = scratch_of(survey, choice.tile, place, lanes * survey.out.size)
-    return scratch if scratch.elements <= _room(survey) else survey.scratch(choice.tile, LINE)
+    scratch = pieced(plain, tiling.tile, survey.out.size, place, lanes * survey.out.size)
+    carried = LINE * (1 + tiling.carry.distance * plain.rows) if tiling.carry else 0
+    return scratch if _room(survey, scratch) >= carried else plain
 
 
 def _grown(survey: Survey, block: Counts, crossing: bool, written: int) -> Iterator[Counts]:
-    """Tiles of whole blocks that fit, with stretches of the output about `written` bytes long."""
-    out = survey.out
-    rows = along(survey, out, block, block, written, *_UNITS)
+    """Tiles of whole blocks that fit, with stretches of the output about `written` bytes long.
+
+    Small tiles keep their input in the nearest cache, but short stretches that run backwards are slow to arrive.
+    """
+    out, uneven = survey.out, survey.uneven_axis(block)
+    rows = along(survey, out, block if uneven is None else {**block, uneven: uneven.extent}, block, written, *_UNITS)
     for read in _READ if crossing else (0,):
         least = along(survey, survey.source, rows, block, read, *_UNITS)
         if not _fits(survey, least):
             return
-        for size in (NEAR_TILE_BYTES // 2, NEAR_TILE_BYTES) if crossing else (NEAR_TILE_BYTES,):
-            yield filled(least, block, reversed(survey.axes), size // out.size, LINE // out.size)
+        for parts in (2, 1) if crossing else (1,) if survey.source.runs_backwards else (4, 2, 1):
+            yield filled(least, block, reversed(survey.axes), NEAR_TILE_BYTES // parts // out.size, LINE // out.size)
 
 
 def _turned(survey: Survey, free: frozenset[Var], choice: _Choice) -> list[_Choice]:
-    found = []
-    for turn in turns(survey, free, choice.tile):
+    found, tile = [], choice.tiling.box
+    for turn in turns(survey, free, tile):
         firsts = {survey.axes[turn.read[0]]: turn.columns, survey.axes[turn.written[0]]: turn.rows}
-        block = {axis: min(lanes, choice.tile[axis]) for axis, lanes in firsts.items()}
-        turned = replace(choice, block=block, turn=turn)
-        price = turning_price(survey, choice.tile, choice.halo, turn, _scratch(survey, turned))
-        found.append(replace(turned, price=choice.price + price))
+        turned = choice._replace(block={axis: min(lanes, tile[axis]) for axis, lanes in firsts.items()}, turn=turn)
+        price = turning_price(survey, choice.tiling, turn, _scratch(survey, turned))
+        found.append(turned._replace(price=choice.price + price))
     return sorted(found, key=lambda choice: choice.price)

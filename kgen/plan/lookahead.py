@@ -6,11 +6,9 @@ fetched for several tiles at once.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from kgen.lowering.accesses import slope
-from kgen.plan.plan import Lookahead
-from kgen.plan.survey import LINE, Counts, Survey
+from kgen.plan.plan import Lookahead, Plan
+from kgen.plan.survey import LINE, Survey
 from kgen.plan.tiles import is_crowded
 
 # A stretch under the first length is lengthened to the second, or to its end if that is near. More gains nothing.
@@ -23,29 +21,26 @@ MOST_STRETCHES = 192
 _BAND, _CROWDED_BAND = 8, 4
 
 
-def lookahead(survey: Survey, tile: Counts, order: Sequence[int]) -> Lookahead:
-    """`order` is that of the tiles, outermost first."""
-    source = survey.source
-    unit = {axis: axis.extent for axis in source.steps} | dict(zip(survey.axes, survey.sizes(tile)))
-    along, advance = None, 0.0
-    for place in reversed(order):
+def lookahead(survey: Survey, plan: Plan) -> Lookahead:
+    source, levels = survey.source, plan.levels
+    unit = {axis: axis.extent for axis in source.steps} | plan.box
+    along, units, advance = None, 1, 0.0
+    for place, tiles in reversed(levels):
         axis = survey.axes[place]
-        if unit[axis] == axis.extent:
-            continue
         (run, stretches), advance = source.run(unit), slope(source.address, axis) * unit[axis]
         if not 0 < advance <= run:
             break
         longer, fewer = source.run({**unit, axis: axis.extent})
         gains = fewer < stretches or (stretches > 1 and longer * source.size <= 2 * _STRETCH_BYTES)
-        if not gains or longer * fewer * source.size > _UNIT_BYTES:
-            along = place
+        is_strip = sum(other == place for other, _ in levels) > 1
+        if is_strip or not gains or longer * fewer * source.size > _UNIT_BYTES:
+            along, units = place, tiles
             break
         unit[axis] = axis.extent
     (run, stretches), crowded = source.run(unit), is_crowded(source, unit)
     count = 1
     if along is not None and run * source.size < _SHORT_BYTES:
         wanted = _STRETCH_BYTES if crowded or stretches <= MOST_STRETCHES else 2 * LINE
-        units = -(-survey.axes[along].extent // unit[survey.axes[along]])
         count = max(min(round(wanted / (advance * source.size)), units, stretches // 3), 1)
         count = -(-stretches // -(-stretches // count))  # So that each unit fetches about as many.
-    return Lookahead(survey.sizes(unit), along, count, _CROWDED_BAND if crowded else _BAND)
+    return Lookahead(survey.sizes(unit), along, units, count, _CROWDED_BAND if crowded else _BAND)

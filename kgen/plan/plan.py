@@ -12,6 +12,9 @@ from kgen.plan.scratch import Scratch
 
 Shape = Literal["stream", "staged", "tile", "row"]
 Tail = Literal["exact", "step back", "partial", "peel"]
+#: The place of an axis, and a number of steps along it.
+Level = tuple[int, int]
+_FLAGS = "carry", "patched", "streaming", "prefetch", "resident"
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Lookahead:
     unit: tuple[int, ...]
     #: The axis along which the next unit carries on this one's stretches, if it does.
     along: int | None
+    #: How many units follow one another on that axis.
+    units: int
     #: The units that one fetched stretch is for.
     count: int
     #: The most stretches that are fetched side by side.
@@ -53,6 +58,20 @@ class Shift:
 
     place: int
     period: int
+
+
+@dataclass(frozen=True)
+class Carry:
+    """A tile leaves the bytes after the last whole line of each row to the next tile on the axis at `place`."""
+
+    place: int
+    #: The levels between the two. The first may be only a strip of its axis.
+    between: tuple[Level, ...]
+
+    @property
+    def distance(self) -> int:
+        """In tiles."""
+        return math.prod(count for _, count in self.between)
 
 
 @dataclass(frozen=True)
@@ -75,6 +94,8 @@ class Plan:
     #: What the vector axis does at its end. Stepping back computes some points twice, so it is illegal in place. A
     #: partial block has fewer lanes. Peeling shifts the blocks of each row so that the stores are aligned.
     tail: Tail = "exact"
+    #: Each block along the vector axis has its own code. This follows from the lanes, and so is no part of the label.
+    unrolled: bool = False
     #: The order of the loops over a tile's blocks, outermost first.
     order: tuple[int, ...] = ()
     group: int = 1
@@ -89,19 +110,35 @@ class Plan:
     #: For a staged plan that prefetches. These follow from the tile, and so are no part of the label.
     lookahead: Lookahead | None = None
     shift: Shift | None = None
+    #: Blocks compute the nest's interior everywhere, and the points of its border are then computed again.
+    patched: bool = False
+    #: The last byte of each load of so many bytes, or more, is read first; 0 for none.
+    touch_bytes: int = 0
     #: Bytes in each access with which a tile is written out.
     copy_bytes: int = 0
     #: Each member of a team keeps its part of the row in registers, instead of reading it again.
     resident: bool = False
     #: Points that a tile shares with the next along its rows, so that each can write whole sectors or lines only.
     halo: int = 0
-    #: The order in which tiles are numbered, outermost first.
+    carry: Carry | None = None
+    #: The order in which tiles are numbered, outermost first, but for what a carry changes.
     tile_order: tuple[int, ...] = ()
     #: A staged tile's lanes follow memory from one axis into the next. `lanes` then has their share of the first.
     turn: Turn | None = None
     scratch: Scratch | None = field(default=None, compare=False)
     reduce_lanes: tuple[tuple[Var, int], ...] = field(default=(), compare=False)
     reason: str = field(default="", compare=False)
+
+    @property
+    def box(self) -> dict[Var, int]:
+        """The tile, by axis."""
+        return dict(zip(self.axes, self.tile))
+
+    @property
+    def layout(self) -> Scratch:
+        """The scratch of a plan that has one."""
+        assert self.scratch is not None
+        return self.scratch
 
     @property
     def advances(self) -> tuple[int, ...]:
@@ -116,6 +153,19 @@ class Plan:
         if self.shift:
             extents[self.shift.place] += self.shift.period - 1
         return tuple(-(-(extent - size) // step) + 1 for extent, size, step in zip(extents, self.tile, self.advances))
+
+    @property
+    def levels(self) -> list[Level]:
+        """The digits of a tile's number, outermost first."""
+        counts, carry = self.tiles, self.carry
+        inner = dict([(carry.place, counts[carry.place]), *carry.between]) if carry else {}
+        levels = [*((place, -(-counts[place] // inner.get(place, 1))) for place in self.tile_order), *inner.items()]
+        return [(place, count) for place, count in levels if count > 1]
+
+    @property
+    def tile_count(self) -> int:
+        """The last strip of an axis may repeat its last tile."""
+        return math.prod(count for _, count in self.levels)
 
     @property
     def last_accessed_x(self) -> int:
@@ -135,7 +185,7 @@ class Plan:
             parts.append(f"turn={turn.columns}x{turn.rows} across={len(turn.read)}x{len(turn.written)}")
         parts += [f"halo={self.halo}"] * bool(self.halo)
         parts += [f"order={_sizes(self.tile_order)}"] * (list(self.tile_order) != sorted(self.tile_order))
-        return " ".join(parts + [name for name in ("streaming", "prefetch", "resident") if getattr(self, name)])
+        return " ".join(parts + [name for name in _FLAGS if getattr(self, name)])
 
 
 def _sizes(sizes: tuple[int, ...]) -> str:

@@ -44,9 +44,10 @@ class Scratch:
 
 
 def lay_out(
-    extents: Sequence[int], tile: Sequence[int], dense: int, unit: int, across: tuple[int, int] | None = None
+    extents: Sequence[int], tile: Sequence[int], dense: int, unit: int, across: tuple[int, int] | None, spare: int
 ) -> Scratch:
-    """The last `dense` axes are contiguous in the output, and rows start at multiples of `unit` elements.
+    """The last `dense` axes are contiguous in the output. Rows start at multiples of `unit` elements, and are followed
+    by at least `spare` units.
 
     `across` is the axis along which neighbouring work-items fill the tile, and their lanes on it. They are put an odd
     number of units apart, so that they meet different banks. Without it, the rows themselves are, for cache sets.
@@ -58,7 +59,7 @@ def lay_out(
         first -= 1
     run = math.prod(tile[first:])
     strides = [math.prod(tile[axis + 1 :]) for axis in range(len(tile))]
-    reach = (-(-run // unit) | (across is None)) * unit
+    reach = (-(-run // unit) + spare | (across is None)) * unit
     skew = (0, 1, 0)
     for axis in reversed(range(first)):
         strides[axis], reach = reach, reach * tile[axis]

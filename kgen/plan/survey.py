@@ -12,6 +12,7 @@ from typing import Any
 from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.accesses import Access, loads_under
+from kgen.lowering.interior import Interior, interior_of
 from kgen.lowering.nodes import Nest, Operation, Reduce, guarded_reductions, is_scalar, points, walk
 from kgen.plan.plan import Plan, Shape, Tail
 from kgen.plan.scratch import Scratch, lay_out
@@ -28,6 +29,8 @@ _UNROLLED = 32
 # Of a longer reduction, only a short innermost axis is unrolled.
 _UNROLLED_INSIDE_LOOP = 8
 _VECTORS_PER_TRIP = 4
+# Code for each block of a row takes up to a second to build for every 600 lanes, and is for this many rows or more.
+_UNROLLED_BLOCKS, _UNROLLED_LANES, _UNROLLED_ROWS = 160, 2304, 64
 
 Counts = Mapping[Var, int]
 
@@ -86,6 +89,15 @@ class Survey:
             count, stride = count + 1, stride * axis.extent
         return count
 
+    @cached_property
+    def interior(self) -> Interior | None:
+        return interior_of(self.nest) if self.dense and self.may_repeat and self._bordered else None
+
+    @cached_property
+    def inside(self) -> Survey:
+        """Of the interior, if there is one."""
+        return Survey(self.interior.nest, self.target, self.forced) if self.interior else self
+
     def has_border(self, axis: Var | None) -> bool:
         """Whether tests or clamps depend on an axis, so that blocks along it take different paths."""
         return axis in self._bordered
@@ -143,10 +155,10 @@ class Survey:
                 known.append(int(step * (math.gcd(count, axis.extent) if step_back else count)) or 1)
         return math.gcd(*known)
 
-    def scratch(self, tile: Counts, unit: int, across: tuple[int, int] | None = None) -> Scratch:
+    def scratch(self, tile: Counts, unit: int, across: tuple[int, int] | None = None, spare: int = 0) -> Scratch:
         """`unit` is in bytes. See `lay_out`."""
         extents = [axis.extent for axis in self.axes]
-        return lay_out(extents, self.sizes(tile), self.dense, max(unit // self.out.size, 1), across)
+        return lay_out(extents, self.sizes(tile), self.dense, max(unit // self.out.size, 1), across, spare)
 
     def sizes(self, counts: Counts) -> tuple[int, ...]:
         return tuple(counts.get(axis, 1) for axis in self.axes)
@@ -163,13 +175,27 @@ class Survey:
         axis = self.vector_axis(lanes)
         if axis is None or axis.extent % lanes.get(axis, 1) == 0:
             return "exact"
-        divided = any(
-            axis in arith.variables(atom)
-            for term in self.nest.terms
-            for atom in arith.subterms(term)
-            if arith.denominator(atom)
-        )
+        divided = any(axis in arith.variables(node) for node in self._divisions)
         return "partial" if keep_grid or divided or not self.may_repeat else "step back"
+
+    def uneven_axis(self, lanes: Counts) -> Var | None:
+        """The vector axis, if a division of it falls on other lanes in each block, as in a resize, and a CPU should
+        have code for each. At a constant position, the lanes' addresses and weights are constants too.
+        """
+        axis = self.vector_axis(lanes) if self.target.kind == "cpu" and self._divisions else None
+        if axis is None or not 1 < lanes.get(axis, 1) < axis.extent:
+            return None
+        blocks = -(-axis.extent // lanes[axis])
+        row = blocks * math.prod(lanes.values())
+        pays = blocks <= _UNROLLED_BLOCKS and row <= _UNROLLED_LANES and points(self.axes) >= _UNROLLED_ROWS * row
+        own = (node for node in self._divisions if arith.variables(node) == {axis})
+        is_uneven = any(arith.coefficient(node.args[0], axis) * lanes[axis] % node.args[1] for node in own)
+        return axis if pays and is_uneven else None
+
+    @cached_property
+    def _divisions(self) -> list[arith.Term]:
+        """By constants."""
+        return [node for term in self.nest.terms for node in arith.subterms(term) if arith.denominator(node)]
 
     def plan(self, shape: Shape, lanes: Counts, tile: Counts, vector: int = 1, **choices: Any) -> Plan:
         """`vector` is the lanes for reductions that run through memory."""
@@ -182,6 +208,7 @@ class Survey:
             self.sizes({**lanes, **tile}),
             None if axis is None else self.axes.index(axis),
             self.forced or min(ceil_power(width), MOST_LANES),
+            unrolled=self.uneven_axis(lanes) is not None,
             reduce_lanes=tuple(self.reduce_lanes(vector).items()),
             **{"order": tuple(range(len(self.axes))), **choices},
         )

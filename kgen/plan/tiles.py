@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from kgen import arith
 from kgen.arith import Var
@@ -91,13 +91,24 @@ def shift_of(survey: Survey, tile: Counts) -> Shift | None:
     return Shift(survey.axes.index(axis), aligned // step) if pays and is_possible else None
 
 
-def scratch_of(survey: Survey, tile: Counts, place: int, store_bytes: int) -> Scratch:
-    """A CPU's tile, for stores of `store_bytes` that run along the axes from `place` on.
+def touch_bytes(survey: Survey, tile: Counts, block: Counts, is_listed: bool) -> int:
+    """The narrowest loads of a block that are worth a touch, or 0. Its rows may be `listed` in a table.
+
+    A load that runs on into a line which is not in the nearest cache waits for the streaming stores before it, unless
+    that line has been asked for. Whole registers do so even in aligned rows, as NumPy's start 16 bytes into a line.
+    """
+    source = survey.source
+    if source.run(block)[1] == 1 or is_crowded(source, tile):
+        return 0
+    return SQUARE_BYTES if read_alignment(survey, tile) < SQUARE_BYTES and not is_listed else 2 * SQUARE_BYTES
+
+
+def pieced(plain: Scratch, sizes: Sequence[int], size: int, place: int, store_bytes: int) -> Scratch:
+    """A CPU's tile of elements of a `size`, for stores of `store_bytes` that run along the axes from `place` on.
 
     Unaligned stores are slow among streaming ones. So where those axes make up an odd piece of a longer run, each piece
     gets an aligned start, after room for a copy of the line before it.
     """
-    plain, sizes, size = survey.scratch(tile, LINE), survey.sizes(tile), survey.out.size
     piece = math.prod(sizes[place:]) * size
     if piece == plain.run * size or place < plain.first or piece < _LEAST_PIECE_BYTES:
         return plain

@@ -150,3 +150,11 @@ def test_every_half_is_rounded_to_its_type_before_it_is_rounded_to_an_integer(dt
     y = np.float32([0, 1, 3, 0.37, -0.0123, 1.5, 1e-4, 700]).astype(x.dtype)
     op = kgen.op(f"out[j, i] = {narrow}(clip(rint(x[i] {sign} y[j]), -{limit}, {limit}))")
     np.testing.assert_array_equal(op(x=x, y=y), op.reference(x=x, y=y), strict=True)
+
+
+def test_every_pair_of_float16_significands_divides_to_the_nearest_float16():
+    x = np.arange(1024, 2048).astype("float16")
+    # From 1024 up, every digit of a float16 is one of the integer.
+    op = kgen.op("out[j, i] = int16(clip(rint(x[i] / y[j]), -2048, 2048))")
+    for divisors in (x / np.float16(1024), x / np.float16(2048)):
+        np.testing.assert_array_equal(op(x=x, y=divisors), np.minimum(np.rint(x / divisors[:, None]), 2048))

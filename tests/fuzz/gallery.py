@@ -24,6 +24,9 @@ _MAPS = [
     ("out[x, y] = a[y, x]", (131, 21), "uint8"),
     ("out[l, k, j, i] = a[i, j, k, l]", (3, 107, 5, 3), "float64"),
     ("out[y, x] = a[y, x + 1]", (2, 1028), "float32"),
+    ("out[y, x] = a[y, x + 1] + 1", (2, 9001), "float64"),
+    ("out[y, x] = a[y, 3x // 7] for x < 19", (130, 9), "float32"),
+    ("a: [C, W]; out[x, c, k] = a[c, x + k - 1] if 1 <= x + k <= W else 0 for x < W, k < 3", (6, 50), "float64"),
     ("out[i] = a[i] + 1", (512,), "float32"),
     ("out[y, 2x] = a[y, max(x - 1, 0)] for x < 38", (3, 37), "int16"),
     ("out[i] = uint8(7) for i < 64; b[] = a[]", (), "uint8"),
@@ -50,9 +53,7 @@ FAULTS = {
 
 
 def _forms(target, plan):
-    flags = [name for name in ("streaming", "prefetch", "resident", "halo", "turn") if getattr(plan, name)] + [
-        "teams"
-    ] * (plan.team > 1)
+    flags = [name for name in running.FEATURES if getattr(plan, name)] + ["teams"] * (plan.team > 1)
     return {f"{target.kind} {plan.shape}: {feature}" for feature in (plan.tail, *flags)}
 
 

@@ -18,6 +18,8 @@ from .views import Placed, fetch
 _spread = importlib.import_module("kgen.lowering.spread")
 # Sizes below which a kernel shape is legal but does not pay. Lowered, they let small cases reach it.
 _THRESHOLDS = [(_spread, "_SMALL_WORK", 64), (gpu, "_SHORTEST_PEELED_ROW", 4)]
+#: What a plan may have, beside its shape and its tail.
+FEATURES = "streaming", "prefetch", "resident", "halo", "carry", "turn", "patched", "unrolled", "touch_bytes"
 
 
 @dataclass
@@ -52,12 +54,15 @@ class _Chooser:
     def __call__(self, key, plans):
         self.most = max(self.most, len(plans))
         if self.rare:
-            forms = [(plan.shape, plan.tail == "peel", plan.streaming, plan.team > 1, not plan.turn) for plan in plans]
+            forms = [
+                (plan.shape, plan.tail == "peel", plan.team > 1, *(not getattr(plan, name) for name in FEATURES))
+                for plan in plans
+            ]
             plans = [plan for _, plan in sorted(zip(forms, plans), key=lambda pair: forms.count(pair[0]))]
         plan = plans[self.number % len(plans)]
         self.session.story.append(f"  plan: {plan.label}")
-        features = [f"{plan.shape}, {plan.tail}", *["streaming stores"] * plan.streaming, *["teams"] * (plan.team > 1)]
-        features += [name for name in ("prefetch", "halo", "turn") if getattr(plan, name)]
+        features = [f"{plan.shape}, {plan.tail}", *["teams"] * (plan.team > 1)]
+        features += [name for name in FEATURES if getattr(plan, name)]
         self.session.reached.update(f"plan: {name}" for name in features)
         return plan
 

@@ -30,7 +30,8 @@ def test_every_template_and_tail_is_clean():
         tails = {line.partition(": ")[2] for line in reached if f" {shape}: " in line}
         assert tails >= set(get_args(Tail)) - ({"peel"} if shape != "stream" else set()), shape
     assert reached >= {"cpu stream: streaming", "cpu staged: prefetch", "cpu row: prefetch", "gpu row: teams"}
-    assert reached >= {"cpu staged: halo", "cpu staged: turn", "generic: may stage"}
+    assert reached >= {f"cpu staged: {name}" for name in ("halo", "carry", "turn", "patched", "touch_bytes")}
+    assert reached >= {"cpu stream: unrolled", "generic: may stage"}
     assert reached >= {"gpu row: resident", "spread: bands", "spread: interleaved", "spread: stretches"}
 
 

@@ -112,10 +112,41 @@ def test_a_cpu_gathers_odd_rows_of_bytes_in_whole_aligned_registers():
     assert [stride % 32 for stride in plan.scratch.strides] == [0, 0, 1]
 
 
-def test_only_unaligned_tiles_of_a_cpu_overlap_and_then_by_a_line():
-    aligned, odd = (only_launch(TRANSPOSE, (rows, 5000), "float32", CPU) for rows in (3072, 3071))
-    assert (aligned.plan.halo, odd.plan.halo) == (0, 16)
+@pytest.mark.parametrize("columns", [90, 5000, 8192])
+def test_only_unaligned_tiles_of_a_cpu_share_a_line_with_the_next(columns):
+    rows = (1 << 24) // columns // 16 * 16
+    aligned, odd = (only_launch(TRANSPOSE, (n, columns), "float32", CPU) for n in (rows, rows - 1))
+    assert (aligned.plan.halo, aligned.plan.carry) == (0, None)
     assert "write_part" not in aligned.source
+    assert odd.plan.halo == 16 or odd.plan.carry
+
+
+def test_a_cpu_touches_the_end_of_each_row_that_it_turns_unless_they_share_a_cache_set():
+    spread, crowded = (only_launch(TRANSPOSE, (4096, columns), "float32", CPU) for columns in (5000, 8192))
+    assert spread.source.count("    TOUCH(") == spread.source.count("VLOAD(global") == 8
+    assert "TOUCH" not in crowded.source
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+def test_a_cpu_turns_padded_windows_in_full_squares(dtype):
+    launch = only_launch(kgen.op(lambda x: ops.im2col(x, 3, padding=1)), (90, 48, 38, 38), dtype, CPU)
+    assert launch.plan.patched
+    assert launch.plan.turn.columns * Spec((), dtype).dtype.itemsize >= 16
+
+
+@pytest.mark.parametrize(("mode", "dtype"), [("nearest", "uint8"), ("bilinear", "float32")])
+def test_a_cpu_resizes_by_any_ratio_with_wide_loads(mode, dtype):
+    resize = kgen.op(lambda x: ops.resize(x, (301, 401), mode=mode))
+    launch = only_launch(resize, (90, 3, 250, 330), dtype, CPU)
+    assert launch.widest["load"] >= 16
+    assert launch.source.count("x_ptr[") < 8
+    assert not only_launch(resize, (90, 3, 250, 330), dtype, GPU).plan.unrolled
+
+
+def test_a_cpu_loads_each_vector_of_padded_pixels_in_one_piece():
+    source = only_launch(kgen.op(lambda x: ops.pad(x, ((0, 0), (0, 1)))), (1 << 24, 3), "uint8", CPU).source
+    stores = [line for line in source.splitlines() if "SHUFFLE16(uchar, x_v" in line]
+    assert len(stores) == source.count("VLOAD(global") == 4
 
 
 def every_launch(op, shape, dtype, target):
@@ -137,7 +168,8 @@ def test_every_plan_keeps_within_the_limits(op, dtype, target):
         assert launch.global_size[0] % launch.local_size[0] == 0
         if scratch := launch.plan.scratch:
             copies = 2 if target.kind == "cpu" else 1
-            assert copies * scratch.elements * Spec((), dtype).dtype.itemsize <= target.local_bytes
+            carried = 64 * (1 + launch.plan.carry.distance * scratch.rows) if launch.plan.carry else 0
+            assert copies * scratch.elements * Spec((), dtype).dtype.itemsize + carried <= target.local_bytes
 
 
 def test_without_fast_local_memory_a_transpose_turns_in_registers():

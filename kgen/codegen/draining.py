@@ -1,0 +1,69 @@
+"""Writes out the rows of a CPU's last tile, in small shares, while the next tile is computed."""
+
+from __future__ import annotations
+
+from kgen import arith
+from kgen.arith import Term
+from kgen.codegen.code import digits
+from kgen.codegen.staging import Tile
+from kgen.plan import LINE, Carry
+
+# Lines in one share: enough to pay for finding its address, and too few to fill the core's queues.
+_SHARE = 8
+
+
+class Drain:
+    def __init__(self, tile: Tile) -> None:
+        self.tile, self.is_aligned = tile, tile.is_aligned(LINE)
+        scratch, plan = tile.scratch, tile.plan
+        # A row has this many whole lines at most; its partial lines go with its first and last shares.
+        lines = (scratch.run * tile.size + (LINE - 1) * bool(plan.carry)) // LINE
+        self.shares = max(round(lines / _SHARE), 1)
+        self.share_bytes = -(-lines // self.shares) * LINE
+        self.count = scratch.rows * self.shares
+        rows = [(axis, size) for axis, size in zip(tile.axes, plan.tile[: scratch.first]) if size > 1]
+        self.sizes = [size for _, size in rows]
+        self.steps = [arith.coefficient(tile.store.address, axis) for axis, _ in rows]
+        extent, size = tile.axes[scratch.first].extent, plan.tile[scratch.first]
+        #: On the axis along which rows continue: where the last two tiles start.
+        self.last, self.last_but_one = extent - size, (extent - size - 1) // size * size
+        #: The bytes of a row that those two have in common.
+        self.common = -extent % size * (scratch.run // size) * tile.size
+
+    def ends(self, number: Term) -> str:
+        """The flags, in C, that say what the tile of a number does at the ends of its rows."""
+        tile, plan = self.tile, self.tile.plan
+        if not plan.halo and not plan.carry:
+            return "OPENS | CLOSES"
+        origin = tile.code.index(tile.origins[tile.scratch.first])
+        opens, closes = f"{origin} == 0", f"{origin} == {self.last}"
+        if not plan.carry:
+            return f"({opens} ? OPENS : 0) | ({closes} ? CLOSES : 0)"
+        done, distance = tile.code.index(arith.modulo(number, plan.repeat)), plan.carry.distance
+        head = f"{opens} || {done} < {distance} ? OPENS : CONTINUES"
+        flags = [
+            f"{closes} ? 0 : {head}" if self.common >= LINE else head,
+            f"{closes} || {done} >= {plan.repeat - distance} ? CLOSES : 0",
+            *[f"{origin} == {self.last_but_one} ? OVERLAPS : 0"] * (0 < self.common < LINE),
+        ]
+        return " | ".join(f"({flag})" for flag in flags)
+
+    def write(self, share: Term, number: Term | None) -> None:
+        """One of the `count` shares. `number` is that of the tile being computed, if there is one."""
+        code, scratch = self.tile.code, self.tile.scratch
+        row, share = digits(share, [scratch.rows, self.shares])
+        to, part = code.index(arith.join(zip(digits(row, self.sizes), self.steps))), code.index(share)
+        start = code.index(row * (scratch.elements // scratch.rows))
+        if not self.is_aligned and number is not None:
+            code.line(f"fetch_ends((size_t)(tile_at + ({to})), {part}, ends);")
+            if carry := self.tile.plan.carry:
+                with code.when(arith.at_most(share, 0)):
+                    self._carry(carry, number, row, start)
+        source, ends = f"(local const uchar *)(pending + {start})", "" if self.is_aligned else ", pending_ends"
+        code.line(f"write_share((global uchar *)(pending_at + ({to})), {source}, {part}{ends});")
+
+    def _carry(self, carry: Carry, number: Term, row: Term, start: str) -> None:
+        code, rows = self.tile.code, self.tile.scratch.rows
+        old, new = (code.index(arith.modulo(n, carry.distance) * rows + row) for n in (number - 1, number))
+        code.line(f"hand_on(carried[{old}], (local const uchar *)(pending + {start}), pending_ends);")
+        code.line(f"take_over(carried[{new}], (local uint8 *)(tile + {start}), ends);")

@@ -1,0 +1,60 @@
+"""Mends a CPU's tile whose blocks took no notice of the border, by computing the points there again, one by one."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from kgen import arith
+from kgen.arith import Term
+from kgen.codegen.staging import Tile
+from kgen.lowering.interior import Box, Interior
+from kgen.lowering.nodes import Load, Node, Store, Substitute
+
+
+class Border(NamedTuple):
+    interior: Interior
+    #: What the nest really stores.
+    value: Node
+
+
+class Patcher:
+    """For a tile that has been located."""
+
+    def __init__(self, tile: Tile, border: Border) -> None:
+        self.tile, (self.interior, self.value) = tile, border
+        inside = arith.choose(arith.all_of(*map(self._stays_inside, self.interior.stray_loads)), 1, 0)
+        #: Whether the tile's blocks may run. At the very ends of a tensor they would read beyond it.
+        self.is_safe = arith.at_most(1, tile.code.named("safe", inside))
+
+    def _stays_inside(self, load: Load) -> Term:
+        tile, (low, high) = self.tile, load.buffer.span
+        first = arith.substitute(load.address, dict(zip(tile.axes, tile.origins)))
+        reaches = [arith.coefficient(load.address, axis) * (size - 1) for axis, size in tile.plan.box.items()]
+        back, forth = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+        return arith.all_of(arith.at_most(low, first + back), arith.at_most(first + forth, high))
+
+    def patch(self) -> None:
+        if self.is_safe != arith.TRUE:
+            with self.tile.code.when(arith.negate(self.is_safe)):
+                self._compute({})
+        for box in self.interior.border:
+            self._compute(box)
+
+    def _compute(self, box: Box) -> None:
+        """The points of the tile that lie in a box."""
+        tile, code = self.tile, self.tile.code
+        at, local = {}, {}
+        with code.scope(), ExitStack() as stack:
+            sides = zip(tile.axes, tile.origins, tile.plan.tile)
+            for axis, origin, size in sorted(sides, key=lambda side: side[0] not in box):
+                wanted = box.get(axis, range(axis.extent))
+                if len(wanted) == 1:
+                    stack.enter_context(code.when(arith.within(wanted.start - origin, size)))
+                    at[axis] = arith.lift(wanted.start)
+                else:
+                    start, stop = arith.maximum(origin, wanted.start), arith.minimum(origin + size, wanted.stop)
+                    at[axis] = stack.enter_context(code.loop(code.index_name(axis.name), start, stop))
+                local[axis] = at[axis] - origin
+            address = tile.scratch.address([local[axis] for axis in tile.axes])
+            tile.loops.block.store(Store(tile.buffer, address, Substitute(at).node(self.value)))

@@ -1,0 +1,33 @@
+"""Orders a CPU's tiles so that each can leave the last bytes of its rows to the tile that continues them.
+
+A part of a line has to be read before it is written, and costs as much as several whole lines. A halo avoids that by
+computing a line of each row twice. A carry only copies it.
+"""
+
+from __future__ import annotations
+
+import math
+
+from kgen.plan.plan import Carry, Level, Plan
+from kgen.plan.survey import LINE
+
+# Each row that is begun keeps a line in a second-level cache, and a page in the TLB.
+_MOST_ROWS = 1024
+# A work-item's first tiles have nothing to take over. It should continue each row this many times.
+_STEPS = 8
+
+
+def carry_of(plan: Plan, room: int) -> Carry | None:
+    """For the tiles of a plan, if their lines can wait in `room` bytes."""
+    scratch, counts, order = plan.layout, plan.tiles, plan.tile_order
+    left = min(max(_MOST_ROWS // scratch.rows, 1), room // (LINE * scratch.rows), max(plan.repeat // _STEPS, 1))
+    if left < 1 or plan.repeat == 1 or counts[scratch.first] == 1:
+        return None
+    between: list[Level] = []
+    for place in reversed(order[order.index(scratch.first) + 1 :]):
+        strips = math.ceil(counts[place] / left)
+        between.insert(0, (place, math.ceil(counts[place] / strips)))
+        if strips > 1:
+            break
+        left //= counts[place]
+    return Carry(scratch.first, tuple(between))

@@ -140,3 +140,11 @@ def test_a_gpus_tile_of_bytes_is_right_where_a_cpu_runtime_could_run_its_work_it
     forced = op.with_options(target="gpu", choose=narrow_tile)
     assert forced.lower(x).launches[-1].plan.lanes == (1, 4, 2)
     equal(forced(x)[1], op.reference(x)[1])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_a_scalar_loop_keeps_its_index_where_a_compiler_could_vectorize_it(tmp_path, dtype):
+    op = kgen.op("in: [H, W]; out[y, x] = in[y, min(x, W - 1)] for x < W + 2").with_options(vec_size=1)
+    x = ramp(19, 87, dtype=dtype)
+    equal(op(x), op.reference(x))
+    equal(kgen.load(op.export(tmp_path, f"HxW:{dtype}")[2])(x), op.reference(x))

@@ -14,7 +14,7 @@ _SHARE = 8
 
 class Drain:
     def __init__(self, tile: Tile) -> None:
-        self.tile, self.is_aligned = tile, tile.is_aligned(LINE)
+        self.tile, self.is_aligned = tile, tile.is_aligned(LINE) and not tile.plan.carry
         scratch, plan = tile.scratch, tile.plan
         # A row has this many whole lines at most; its partial lines go with its first and last shares.
         lines = (scratch.run * tile.size + (LINE - 1) * bool(plan.carry)) // LINE

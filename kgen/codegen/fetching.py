@@ -90,4 +90,5 @@ class Fetcher:
             skip += arith.choose(arith.at_most(self.wrap[0], skip), self.wrap[1], 0)
         step = int(slope(source.address, self.across[-1]) * source.size) if self.across else 0
         offsets = [row * step + line * LINE for line in range(self.lines) for row in range(self.band)]
-        self.tile.loops.fetch(source, self._address(self.origins, dict(zip(self.across, places))) + skip, offsets)
+        address = self._address(self.origins, dict(zip(self.across, places))) + skip
+        self.tile.loops.block.memory.fetch(source.buffer, address, offsets)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kgen import arith, dtypes
 from kgen.arith import TRUE, Term
+from kgen.codegen.covers import aligned_cover, loose_cover, runs
 from kgen.codegen.ctext import WIDTHS, identifier
 from kgen.codegen.lanes import Lane, fitted, lanes_of
 from kgen.codegen.registers import MOST_BLENDED, Registers
@@ -105,6 +106,13 @@ class Memory:
                 self.code.line(f"TOUCH({self._pointer(buffer, base + start)}, {size - 1});")
         return self._read(_Window(buffer, base, guard, min(offsets), max(offsets)), cover)
 
+    def fetch(self, buffer: Buffer, address: Term, offsets: Iterable[int]) -> None:
+        """Prefetches the lines at some `offsets`, in bytes, from an element."""
+        pointer, text = self.style.pointers[buffer.slot], self.code.index(address)
+        self.code.line(f"const size_t ahead = (size_t){pointer} + ({text}) * sizeof *{pointer};")
+        for offset in offsets:
+            self.code.line(f"FETCH(ahead {'+-'[offset < 0]} {abs(offset)});")
+
     def _nearer(self, lanes: list[Lane]) -> list[Lane]:
         """On a CPU, loading a vector's lanes again where they lie is faster than mixing them from more registers."""
         wanted: dict[_Window, dict[Lane, int]] = {}
@@ -161,21 +169,21 @@ class Memory:
         elif not self.style.aligned:
             yield from ((start, width, "plain") for start, width in loose_cover(offsets, widest))
         elif (aligned := self._alignment(buffer, base)) * size >= _WORD or not (buffer.padded and self.style.shifting):
-            yield from _aligned_cover(offsets, min(aligned, widest), buffer.padded)
+            yield from aligned_cover(offsets, min(aligned, widest), buffer.padded)
         else:
             for start, width in loose_cover(offsets, widest):
                 inside = offsets[bisect.bisect_left(offsets, start) : bisect.bisect_left(offsets, start + width)]
                 if width * size >= _WORD and len(inside) > 2:
                     yield start, width, "shifted"
                 else:
-                    yield from _aligned_cover(inside, min(aligned, widest), True)
+                    yield from aligned_cover(inside, min(aligned, widest), True)
 
     def _alignment(self, buffer: Buffer, base: Term) -> int:
         return max(math.gcd(buffer.alignment // buffer.dtype.itemsize, arith.divisor(base)), 1)
 
     def _exact_cover(self, offsets: list[int], widest: int, aligned: int | None) -> Iterator[tuple[int, int, str]]:
         """Accesses that touch the given offsets and no others."""
-        for first, stop in _runs(offsets):
+        for first, stop in runs(offsets):
             start = first
             while start < stop:
                 limit = widest if aligned is None else min(widest, math.gcd(aligned, start))
@@ -219,39 +227,3 @@ class Memory:
         if words := self._words(buffer, len(lanes)):
             return f"*({buffer.space} {words} *)({pointer}) = {self._packed(lanes, buffer, words)};"
         return f"*({buffer.space} {name} *)({pointer}) = {text};"
-
-
-def _runs(offsets: Sequence[int]) -> Iterator[tuple[int, int]]:
-    first = offsets[0]
-    for before, after in zip(offsets, [*offsets[1:], None]):
-        if after != before + 1:
-            yield first, before + 1
-            first = after or 0
-
-
-def loose_cover(offsets: list[int], widest: int, limits: tuple[int, int] | None = None) -> Iterator[tuple[int, int]]:
-    """Few loads at any address. They may take unwanted elements, but only from between wanted ones, or two `limits`."""
-    place, (low, high) = 0, limits or (offsets[0], offsets[-1])
-    while place < len(offsets):
-        start = offsets[place]
-        last = offsets[bisect.bisect_left(offsets, start + widest) - 1]
-        width = fitted(last - start + 1)
-        while width > high - low + 1:
-            width //= 2
-        start = min(start, high + 1 - width)
-        yield start, width
-        place = bisect.bisect_left(offsets, start + width)
-
-
-def _aligned_cover(offsets: list[int], widest: int, padded: bool) -> Iterator[tuple[int, int, str]]:
-    """Few aligned loads. They may pass the outermost wanted elements only in a padded buffer."""
-    cells: dict[int, list[int]] = {}
-    for offset in offsets:
-        cells.setdefault(offset // widest, []).append(offset)
-    for cell in cells.values():
-        width = next(width for width in WIDTHS if cell[0] // width == cell[-1] // width)
-        start = cell[0] // width * width
-        if padded or (offsets[0] <= start and start + width <= offsets[-1] + 1):
-            yield start, width, "aligned"
-        else:
-            yield from _aligned_cover(cell, width // 2, padded)

@@ -115,4 +115,6 @@ def _fetch_row(loops: Loops, source: Access, row: Mapping[Var, Term], numbers: l
     length = source.run({axis: axis.extent for axis in source.steps if axis not in row})[0]
     each = -(-length // math.prod(counts))
     number = arith.join(zip(numbers, Layout.dense(counts).strides))
-    loops.fetch(source, source.at(row) + each * number, range(0, min(each * source.size, 8 * LINE), LINE))
+    loops.block.memory.fetch(
+        source.buffer, source.at(row) + each * number, range(0, min(each * source.size, 8 * LINE), LINE)
+    )

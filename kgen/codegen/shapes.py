@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +13,7 @@ from kgen.arith import Term
 from kgen.codegen.block import Block
 from kgen.codegen.code import digits
 from kgen.codegen.cursors import Cursor, write_blocks
-from kgen.lowering.accesses import Access
+from kgen.codegen.gathering import coming_rows
 from kgen.lowering.nodes import Nest, Store, Substitute
 from kgen.plan import Plan
 
@@ -62,6 +62,7 @@ class Loops:
 
     def at(self, stores: tuple[Store, ...], numbers: Mapping[int, Term]) -> None:
         """Writes the block that has the given number on each axis."""
+        coming_rows(self.block, self.nest, self.plan, [numbers.get(n, 0) * k for n, k in enumerate(self.plan.lanes)])
         single = {
             self.axes[n]: self.code.named(self.axes[n].name, t) for n, t in numbers.items() if self.plan.lanes[n] == 1
         }
@@ -103,13 +104,6 @@ class Loops:
         first = self.item(-(-count // self.plan.repeat)) * self.plan.repeat
         stop = first + 1 if self.plan.repeat == 1 else arith.minimum(first + self.plan.repeat, count)
         return stack.enter_context(self.code.loop(self.code.unique(name), first, stop))
-
-    def fetch(self, source: Access, address: Term, offsets: Iterable[int]) -> None:
-        """Prefetches the lines at some `offsets`, in bytes, from an element."""
-        pointer, text = self.block.memory.style.pointers[source.buffer.slot], self.code.index(address)
-        self.code.line(f"const size_t ahead = (size_t){pointer} + ({text}) * sizeof *{pointer};")
-        for offset in offsets:
-            self.code.line(f"FETCH(ahead {'+-'[offset < 0]} {abs(offset)});")
 
     def each(self, stack: ExitStack, place: int, start: Term, stop: Term) -> Term:
         axis = self.axes[place]

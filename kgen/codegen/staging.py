@@ -9,6 +9,7 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.codegen.code import digits
 from kgen.codegen.cursors import Cursor, write_blocks
+from kgen.codegen.gathering import coming_rows
 from kgen.codegen.pieces import Piece
 from kgen.codegen.shapes import Body, Loops
 from kgen.lowering.nodes import Buffer, Store, Substitute
@@ -59,6 +60,8 @@ class Tile:
         On the vector axis, it is known to lie in the piece `only`.
         """
         code, plan = self.code, self.plan
+        starts = [origin + plan.lanes[place] * numbers[place] for place, origin in enumerate(self.origins)]
+        coming_rows(self.loops.block, self.loops.nest, plan, starts)
         single: dict[Var, Term] = {}
         cursors, local = [], []
         for place, axis in enumerate(self.axes):

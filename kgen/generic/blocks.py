@@ -11,9 +11,10 @@ from kgen import arith, dtypes
 from kgen.arith import TRUE, Term, Var
 from kgen.codegen.block import Block, Lanes
 from kgen.codegen.code import Code
+from kgen.codegen.covers import loose_cover
 from kgen.codegen.ctext import ctype, literal_text
 from kgen.codegen.lanes import Lane, fitted, lanes_of
-from kgen.codegen.memory import Memory, Style, loose_cover
+from kgen.codegen.memory import Memory, Style
 from kgen.codegen.primitives import binary_template
 from kgen.codegen.reductions import Reducer
 from kgen.codegen.registers import Registers

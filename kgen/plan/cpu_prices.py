@@ -53,7 +53,7 @@ _SPLIT_LOADS, _SPLIT_STORE, _JOIN = 0.042, 0.31, 0.23
 # An entry of a table of rows, and a turn whose loads take every register, so that its shuffles spill.
 _LISTED, _FULL = 0.018, 0.77
 # A load among rows that fill a set of the cache, and for each further set's worth.
-_FULL_SET, _EVICTED = 0.026, 0.1
+_FULL_SET, _EVICTED = 0.018, 0.1
 # A first-level cache has this many ways of this many bytes.
 _WAYS, _WAY_BYTES = 8, 4096
 _REGISTERS = 16

@@ -110,6 +110,8 @@ class Plan:
     #: For a staged plan that prefetches. These follow from the tile, and so are no part of the label.
     lookahead: Lookahead | None = None
     shift: Shift | None = None
+    #: For rows at positions from data: the place of the axis that lists them, and how far ahead on it to prefetch.
+    gather: tuple[int, int] | None = None
     #: Blocks compute the nest's interior everywhere, and the points of its border are then computed again.
     patched: bool = False
     #: The last byte of each load of so many bytes, or more, is read first; 0 for none.

@@ -14,6 +14,7 @@ from kgen.arith import Var
 from kgen.lowering.accesses import Access, loads_under
 from kgen.lowering.interior import Interior, interior_of
 from kgen.lowering.nodes import Nest, Operation, Reduce, guarded_reductions, is_scalar, points, walk
+from kgen.plan.irregular import gather_of, unrolls
 from kgen.plan.plan import Plan, Shape, Tail
 from kgen.plan.scratch import Scratch, lay_out
 from kgen.target import Target
@@ -29,8 +30,6 @@ _UNROLLED = 32
 # Of a longer reduction, only a short innermost axis is unrolled.
 _UNROLLED_INSIDE_LOOP = 8
 _VECTORS_PER_TRIP = 4
-# Code for each block of a row takes up to a second to build for every 600 lanes, and is for this many rows or more.
-_UNROLLED_BLOCKS, _UNROLLED_LANES, _UNROLLED_ROWS = 160, 2304, 64
 
 Counts = Mapping[Var, int]
 
@@ -179,23 +178,21 @@ class Survey:
         return "partial" if keep_grid or divided or not self.may_repeat else "step back"
 
     def uneven_axis(self, lanes: Counts) -> Var | None:
-        """The vector axis, if a division of it falls on other lanes in each block, as in a resize, and a CPU should
-        have code for each. At a constant position, the lanes' addresses and weights are constants too.
-        """
+        """The vector axis, if each block along it should have its own code."""
         axis = self.vector_axis(lanes) if self.target.kind == "cpu" and self._divisions else None
-        if axis is None or not 1 < lanes.get(axis, 1) < axis.extent:
+        if axis is None or lanes.get(axis, 1) == 1:
             return None
-        blocks = -(-axis.extent // lanes[axis])
-        row = blocks * math.prod(lanes.values())
-        pays = blocks <= _UNROLLED_BLOCKS and row <= _UNROLLED_LANES and points(self.axes) >= _UNROLLED_ROWS * row
-        own = (node for node in self._divisions if arith.variables(node) == {axis})
-        is_uneven = any(arith.coefficient(node.args[0], axis) * lanes[axis] % node.args[1] for node in own)
-        return axis if pays and is_uneven else None
+        return axis if unrolls(self.nest, self._divisions, axis, lanes) else None
 
     @cached_property
     def _divisions(self) -> list[arith.Term]:
         """By constants."""
         return [node for term in self.nest.terms for node in arith.subterms(term) if arith.denominator(node)]
+
+    @cached_property
+    def gather(self) -> tuple[int, int] | None:
+        is_plain = self.target.kind == "cpu" and self.dense and self.may_repeat
+        return gather_of(self.nest, self.source) if is_plain else None
 
     def plan(self, shape: Shape, lanes: Counts, tile: Counts, vector: int = 1, **choices: Any) -> Plan:
         """`vector` is the lanes for reductions that run through memory."""
@@ -208,6 +205,7 @@ class Survey:
             self.sizes({**lanes, **tile}),
             None if axis is None else self.axes.index(axis),
             self.forced or min(ceil_power(width), MOST_LANES),
+            gather=self.gather,
             unrolled=self.uneven_axis(lanes) is not None,
             reduce_lanes=tuple(self.reduce_lanes(vector).items()),
             **{"order": tuple(range(len(self.axes))), **choices},

@@ -106,8 +106,8 @@ def touch_bytes(survey: Survey, tile: Counts, block: Counts, is_listed: bool) ->
 def pieced(plain: Scratch, sizes: Sequence[int], size: int, place: int, store_bytes: int) -> Scratch:
     """A CPU's tile of elements of a `size`, for stores of `store_bytes` that run along the axes from `place` on.
 
-    Unaligned stores are slow among streaming ones. So where those axes make up an odd piece of a longer run, each piece
-    gets an aligned start, after room for a copy of the line before it.
+    Stores that straddle lines are slow among streaming ones. So where those axes make up an odd piece of a longer run,
+    each piece gets an aligned start, after room for a copy of the line before it.
     """
     piece = math.prod(sizes[place:]) * size
     if piece == plain.run * size or place < plain.first or piece < _LEAST_PIECE_BYTES:

@@ -1,6 +1,7 @@
 """A wrong prefetch gives a right result, slowly. So these kernels count the lines that they ask for."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pyopencl as cl
@@ -15,17 +16,17 @@ CPU = Target("a CPU", "cpu", 1, 1, 256 << 10, 32)
 TRANSPOSE = "out[x, y] = in[y, x]"
 
 
-def requests(launch, x):
-    """How often each line of the input is prefetched."""
+def requests(launch, x, *others):
+    """How often each line of the first input, which is called `in`, is prefetched."""
     lines, queue = x.nbytes // 64, kgen.runtime.default_queue()
     counted = rf"atomic_inc(counts + min((\1 - (size_t)in_ptr) / 64, (size_t){lines}));"
     source = re.sub(r"FETCH\((ahead[^)]*)\);", counted, launch.source).replace(
         "_offset)\n{", "_offset, global int *counts)\n{"
     )
     kernel = cl.Kernel(cl.Program(queue.context, source).build(["-w", *launch.options]), launch.name)
-    given, out, counts = map(kgen.to_device, (x, x, np.zeros(lines + 1, "int32")))
-    zero = np.uint64(0)
-    kernel(queue, launch.global_size, launch.local_size, given.base_data, zero, out.base_data, zero, counts.base_data)
+    *tensors, counts = map(kgen.to_device, (x, *others, x, np.zeros(lines + 1, "int32")))
+    arguments = [argument for tensor in tensors for argument in (tensor.base_data, np.uint64(0))]
+    kernel(queue, launch.global_size, launch.local_size, *arguments, counts.base_data)
     return counts.get()[:-1]
 
 
@@ -47,3 +48,16 @@ def test_nearly_every_line_is_fetched_and_few_twice(text, shape, dtype):
     counts = requests(launch, x)
     assert np.mean(counts == 0) < 0.02
     assert np.mean(counts) < 1.4
+
+
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+@pytest.mark.parametrize(("rows", "width"), [(8000, 768), (60000, 100), (900000, 5)])
+def test_a_gather_fetches_the_rows_that_it_will_read_and_no_others(rows, width):
+    table, at = np.zeros((rows, width), "float32"), np.random.default_rng(0).integers(0, rows, rows // 2)
+    (launch,) = kgen.op(lambda x, at: kgen.ops.gather(x, at)).lower(table, at, target=CPU).launches
+    read = np.zeros(table.shape, bool)
+    read[at] = True
+    read = read.ravel()[: table.size // 16 * 16].reshape(-1, 16).any(1)
+    fetched = requests(replace(launch, source=launch.source.replace("x_ptr", "in_ptr")), table, at) > 0
+    assert not (fetched & ~read).any()
+    assert fetched.sum() > 0.98 * read.sum()

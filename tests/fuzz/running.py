@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 
 import kgen
-from kgen.plan import gpu
+from kgen.plan import gpu, irregular
 from kgen.target import Target
 
 from .case import Mismatch, as_tuple, compare
@@ -17,9 +17,14 @@ from .views import Placed, fetch
 
 _spread = importlib.import_module("kgen.lowering.spread")
 # Sizes below which a kernel shape is legal but does not pay. Lowered, they let small cases reach it.
-_THRESHOLDS = [(_spread, "_SMALL_WORK", 64), (gpu, "_SHORTEST_PEELED_ROW", 4)]
+_THRESHOLDS = [
+    (_spread, "_SMALL_WORK", 64),
+    (gpu, "_SHORTEST_PEELED_ROW", 4),
+    (irregular, "_FAR_TABLE_BYTES", 0),
+    (irregular, "_LEAST_ROWS", 1),
+]
 #: What a plan may have, beside its shape and its tail.
-FEATURES = "streaming", "prefetch", "resident", "halo", "carry", "turn", "patched", "unrolled", "touch_bytes"
+FEATURES = "streaming", "prefetch", "resident", "halo", "carry", "turn", "patched", "unrolled", "touch_bytes", "gather"
 
 
 @dataclass

@@ -210,9 +210,9 @@ def test_the_plan_comes_from_the_addresses_not_the_spelling(target):
     assert len({only_launch(kgen.op(text), (900, 640), "int16", target).plan.label for text in spellings}) == 1
 
 
-def test_a_large_gather_reads_several_rows_at_once_on_a_cpu():
+def test_a_large_gather_reads_several_rows_at_once_on_a_cpu_and_fetches_later_ones():
     program = kgen.ops.embedding.lower(Spec(8192, "int64"), Spec((50000, 768), "float32"), target="cpu")
-    assert program.launches[-1].plan.lanes == (4, 16)
+    assert (program.launches[-1].plan.lanes, program.launches[-1].plan.gather) == ((4, 16), (0, 8))
 
 
 def test_long_rows_are_reduced_side_by_side_on_a_cpu_and_each_in_its_own_vectors():

@@ -1,0 +1,41 @@
+"""Two kinds of address that have no steady step, and what a CPU does about each: quotients, and positions from data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+
+from kgen import arith
+from kgen.arith import Term, Var
+from kgen.lowering.accesses import Access
+from kgen.lowering.nodes import Branch, Let, Nest, Reduce, points
+
+# Code for each block of a row takes up to a second to build for every 600 lanes, and is for this many rows or more.
+_MOST_BLOCKS, _MOST_LANES, _LEAST_ROWS = 160, 2304, 64
+# Rows of a table that is too large for a second-level cache are prefetched, so far ahead or by so many rows.
+_FAR_TABLE_BYTES, _AHEAD_BYTES, _MOST_AHEAD = 1 << 20, 24 << 10, 64
+
+
+def unrolls(nest: Nest, divisions: Iterable[Term], axis: Var, lanes: Mapping[Var, int]) -> bool:
+    """Whether a division of the vector axis falls on other lanes in each block, as in a resize, so that each should
+    have its own code. At a constant position, the lanes' addresses and weights are constants too.
+    """
+    blocks = -(-axis.extent // lanes[axis])
+    row = blocks * math.prod(lanes.values())
+    if not 1 < blocks <= _MOST_BLOCKS or row > _MOST_LANES or points(nest.axes) < _LEAST_ROWS * row:
+        return False
+    own = (node.args for node in divisions if arith.variables(node) == {axis})
+    return any(arith.coefficient(dividend, axis) * lanes[axis] % by for dividend, by in own)
+
+
+def gather_of(nest: Nest, source: Access) -> tuple[int, int] | None:
+    """See `Plan.gather`. With no branch in the nest, a position is safe to read at every point."""
+    special = [node for node in nest.nodes if isinstance(node, Let | Branch | Reduce)]
+    if len(special) != 1 or not isinstance(let := special[0], Let) or let.var not in arith.variables(source.address):
+        return None
+    place = max((place for place, axis in enumerate(nest.axes) if axis in let.value.free), default=len(nest.axes))
+    row, rows = source.run({axis: axis.extent for axis in nest.axes[place + 1 :]})
+    low, high = source.buffer.span
+    if row == 1 or rows > 1 or (high - low) * source.size < _FAR_TABLE_BYTES:
+        return None
+    return place, min(max(_AHEAD_BYTES // (row * source.size), 1), _MOST_AHEAD)

@@ -86,9 +86,8 @@ class _Versions:
         if cursor.only is not None:
             return [cursor.only], True
         if cursor.unrolled:
-            return [
-                Piece(start, start, min(lanes, axis.extent - start)) for start in range(0, axis.extent, lanes)
-            ], True
+            starts = range(0, axis.extent, lanes)
+            return [Piece(start, start, min(lanes, axis.extent - start)) for start in starts], True
         edges = cuts(Nest((), stores).terms, axis) if allowed > 1 else [0, axis.extent]
         if cursor.on_grid:
             pieces = on_grid(edges, lanes, cursor.step_back)

@@ -62,8 +62,6 @@ class Memory:
         self.widths: dict[str, set[int]] = {"load": set(), "store": set()}
         #: Offsets from tables. Added to a pointer last, they cost no instruction, as the rest of it is shared.
         self.looked_up: set[Term] = set()
-        #: Where each loaded vector starts.
-        self._origins: dict[str, tuple[_Window, int]] = {}
         registers.nearer = self._nearer
 
     def _widest(self, buffer: Buffer) -> int:
@@ -117,7 +115,7 @@ class Memory:
         """On a CPU, loading a vector's lanes again where they lie is faster than mixing them from more registers."""
         wanted: dict[_Window, dict[Lane, int]] = {}
         for lane in lanes if any(lane.text != lanes[0].text for lane in lanes) else ():
-            if origin := self._origins.get(lane.text):
+            if origin := self.code.known.get(("origin", lane.text)):
                 wanted.setdefault(origin[0], {})[lane] = origin[1] + lane.place
         moved: dict[Lane, Lane] = {}
         for window, offsets in wanted.items():
@@ -158,7 +156,7 @@ class Memory:
                 self.registers.declare(buffer.dtype, width, text, True, f"{identifier(buffer.name)}_v"), width
             )
             if buffer.space == "global" and buffer.slot not in self.style.written:
-                self._origins[lanes[0].text] = window, start
+                self.code.known["origin", lanes[0].text] = window, start  # The window may be safe in this scope only.
             found = {start + place: lane for place, lane in enumerate(lanes)} | found
         return found
 

@@ -28,7 +28,7 @@ NEAR_TILE_BYTES = 8 << 10
 # The prices of a staged plan are times for each line of the output, where a copy takes 1. Writing: a point that is
 # visited twice, a partial line, a carried one, and a stretch among others that are a multiple of 2 KiB apart.
 _AGAIN, _PARTIAL_LINE, _CARRIED, _CROWDED_WRITE = 1.1, 2.1, 0.54, 0.8
-# If more rows than this are begun before one is continued, its page and its last line are cold by then. The first two
+# If more rows than this are begun before one is continued, its page and its last line are cold by then. The first three
 # prices rise by this factor, and the square of the share of a stretch that one line is gets a price.
 _WARM_ROWS, _COLD, _SHORT_WRITE = 1024, 1.6, 0.76
 # Reading: the root of that share of a fetched stretch, and a line that has left its crowded set when the next tile

@@ -90,6 +90,7 @@ class Survey:
 
     @cached_property
     def interior(self) -> Interior | None:
+        """If the nest is one plain store, with a border."""
         return interior_of(self.nest) if self.dense and self.may_repeat and self._bordered else None
 
     @cached_property

@@ -29,6 +29,8 @@ class Drain:
         self.last, self.last_but_one = extent - size, (extent - size - 1) // size * size
         #: The bytes of a row that those two have in common.
         self.common = -extent % size * (scratch.run // size) * tile.size
+        #: With less than a line in common, the last tile still needs a carry, from that much earlier in the row.
+        self.overlaps_slightly = 0 < self.common < LINE
 
     def ends(self, number: Term) -> str:
         """The flags, in C, that say what the tile of a number does at the ends of its rows."""
@@ -44,7 +46,7 @@ class Drain:
         flags = [
             f"{closes} ? 0 : {head}" if self.common >= LINE else head,
             f"{closes} || {done} >= {plan.repeat - distance} ? CLOSES : 0",
-            *[f"{origin} == {self.last_but_one} ? OVERLAPS : 0"] * (0 < self.common < LINE),
+            *[f"{origin} == {self.last_but_one} ? OVERLAPS : 0"] * self.overlaps_slightly,
         ]
         return " | ".join(f"({flag})" for flag in flags)
 

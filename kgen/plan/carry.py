@@ -30,4 +30,4 @@ def carry_of(plan: Plan, room: int) -> Carry | None:
         if strips > 1:
             break
         left //= counts[place]
-    return Carry(scratch.first, tuple(between))
+    return Carry(tuple(between))

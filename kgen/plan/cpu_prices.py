@@ -138,7 +138,7 @@ def tile_price(survey: Survey, plan: Plan) -> float:
     reading += _LOST_LINE * (LINE / read - 1) if read < LINE and _crowd(source, box) > _WAYS else 0
     aligned = read_alignment(survey, tile)
     reading += _RAGGED_READ * LINE / read * (aligned < SQUARE_BYTES) + _IN_TURNS / stretches * (ahead.count > 1)
-    reading += _CROWDED_STRIP * (len(dict(plan.levels)) < len(plan.levels) and is_crowded(source, tile))
+    reading += _CROWDED_STRIP * (plan.strip_axis is not None and is_crowded(source, tile))
     reading += _MANY_STRETCHES * (stretches > MOST_STRETCHES)
 
     size, share = math.prod(tile.values()) * out.size, min(source.bytes / out.bytes, 1)

@@ -22,18 +22,17 @@ _BAND, _CROWDED_BAND = 8, 4
 
 
 def lookahead(survey: Survey, plan: Plan) -> Lookahead:
-    source, levels = survey.source, plan.levels
+    source, strip_axis = survey.source, plan.strip_axis
     unit = {axis: axis.extent for axis in source.steps} | plan.box
     along, units, advance = None, 1, 0.0
-    for place, tiles in reversed(levels):
+    for place, tiles in reversed(plan.levels):
         axis = survey.axes[place]
         (run, stretches), advance = source.run(unit), slope(source.address, axis) * unit[axis]
         if not 0 < advance <= run:
             break
         longer, fewer = source.run({**unit, axis: axis.extent})
         gains = fewer < stretches or (stretches > 1 and longer * source.size <= 2 * _STRETCH_BYTES)
-        is_strip = sum(other == place for other, _ in levels) > 1
-        if is_strip or not gains or longer * fewer * source.size > _UNIT_BYTES:
+        if place == strip_axis or not gains or longer * fewer * source.size > _UNIT_BYTES:
             along, units = place, tiles
             break
         unit[axis] = axis.extent

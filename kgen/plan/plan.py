@@ -62,9 +62,8 @@ class Shift:
 
 @dataclass(frozen=True)
 class Carry:
-    """A tile leaves the bytes after the last whole line of each row to the next tile on the axis at `place`."""
+    """A tile leaves the bytes after the last whole line of each row to the next tile along those rows."""
 
-    place: int
     #: The levels between the two. The first may be only a strip of its axis.
     between: tuple[Level, ...]
 
@@ -159,10 +158,17 @@ class Plan:
     @property
     def levels(self) -> list[Level]:
         """The digits of a tile's number, outermost first."""
-        counts, carry = self.tiles, self.carry
-        inner = dict([(carry.place, counts[carry.place]), *carry.between]) if carry else {}
+        counts, inner = self.tiles, {}
+        if self.carry:
+            inner = dict([(self.layout.first, counts[self.layout.first]), *self.carry.between])
         levels = [*((place, -(-counts[place] // inner.get(place, 1))) for place in self.tile_order), *inner.items()]
         return [(place, count) for place, count in levels if count > 1]
+
+    @property
+    def strip_axis(self) -> int | None:
+        """The place of the axis that a carry cuts into strips, and so gives two levels."""
+        places = [place for place, _ in self.levels]
+        return next((place for place in places if places.count(place) > 1), None)
 
     @property
     def tile_count(self) -> int:

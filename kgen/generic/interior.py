@@ -10,7 +10,6 @@ from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.bind.intervals import interval
 from kgen.bind.size import assumptions
-from kgen.generic.lowering import with_terms
 from kgen.generic.space import Space
 from kgen.lowering.nodes import Nest
 
@@ -60,5 +59,5 @@ def interior(nest: Nest, x: Var, others: Iterable[Var], space: Space) -> Interio
                 return a
         return node
 
-    nest = with_terms(nest, lambda term: arith.transformed(term, rule))
+    nest = nest.with_terms(lambda term: arith.transformed(term, rule))
     return Interior(nest, reduce(arith.maximum, dict.fromkeys(lows)), reduce(arith.minimum, dict.fromkeys(highs)))

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 
 from kgen import arith
 from kgen.arith import Term, Var
@@ -172,15 +171,3 @@ def _is_used_once(tensor: Tensor, tensors: list[Tensor]) -> bool:
         if isinstance(node, Read) and node.tensor is tensor
     ]
     return len(uses) == 1 and set(uses[0][0].extents) <= set(uses[0][1].subscripts)
-
-
-def with_terms(nest: Nest, change: Callable[[Term], Term]) -> Nest:
-    """The nest with a function applied to all its index arithmetic."""
-    done: dict[Node, Node] = {}
-
-    def visit(node: Node) -> Node:
-        if node not in done:
-            done[node] = node.rebuilt(visit, change)
-        return done[node]
-
-    return replace(nest, stores=tuple(store.rebuilt(visit, change) for store in nest.stores))

@@ -10,7 +10,6 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind.intervals import grouped
 from kgen.bind.size import sized
-from kgen.generic.lowering import with_terms
 from kgen.generic.merging import Merged, merged
 from kgen.generic.space import Space
 from kgen.lowering.accesses import slope
@@ -60,7 +59,7 @@ class Schedule:
 
 
 def schedule(nest: Nest, space: Space) -> Schedule:
-    nest = _split(with_terms(nest, space.simplified), space)
+    nest = _split(nest.with_terms(space.simplified), space)
     forms = merged(nest, space, lambda address, axes: list(_steps(address, axes, space)))
     nest = forms.straight
     reduced = [axis for node in nest.reductions for axis in node.axes]
@@ -147,5 +146,5 @@ def _split(nest: Nest, space: Space) -> Nest:
                 low = space.axis(f"d{axis.name}", period)
                 axes = tuple(new for old in nest.axes for new in ((high, low) if old == axis else (old,)))
                 nest = replace(nest, axes=axes, stores=Substitute({axis: period * high + low}).stores(nest.stores))
-                return _split(with_terms(nest, space.simplified), space)
+                return _split(nest.with_terms(space.simplified), space)
     return nest

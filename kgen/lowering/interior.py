@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
-from kgen.lowering.nodes import Let, Load, Nest, Node, points
+from kgen.lowering.nodes import Let, Load, Nest, points
 
 #: The positions on some axes; the others are whole.
 Box = Mapping[Var, range]
@@ -57,11 +56,7 @@ def interior_of(nest: Nest) -> Interior | None:
                 return a if holds == isinstance(node, arith.Max) else b
         return node
 
-    @cache
-    def plain(node: Node) -> Node:
-        return node.rebuilt(plain, lambda term: arith.transformed(term, settled))
-
-    inner = nest.mapped(plain)
+    inner = nest.with_terms(lambda term: arith.transformed(term, settled))
     found = Interior(inner, tuple(border.values()), any(len(arith.variables(form)) > 1 for form in border))
     is_bounded = all(set(arith.split(load.address)[0]) <= set(nest.axes) for load in found.stray_loads)
     return found if border and inner.loads and is_bounded else None

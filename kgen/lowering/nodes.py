@@ -266,6 +266,17 @@ class Nest:
     def mapped(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = lambda term: term) -> Nest:
         return replace(self, stores=tuple(store.rebuilt(child, term) for store in self.stores))
 
+    def with_terms(self, change: Callable[[Term], Term]) -> Nest:
+        """The nest with a function applied to all its index arithmetic."""
+        done: dict[Node, Node] = {}
+
+        def visit(node: Node) -> Node:
+            if node not in done:
+                done[node] = node.rebuilt(visit, change)
+            return done[node]
+
+        return self.mapped(visit, change)
+
 
 def points(axes: Any) -> int:
     return math.prod(axis.extent for axis in axes)

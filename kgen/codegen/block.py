@@ -7,14 +7,15 @@ share wide loads and stores, and a condition that is constant at a lane only sel
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.codegen.ctext import literal_text
-from kgen.codegen.lanes import Lane, fitted, lanes_of
-from kgen.codegen.memory import Memory
+from kgen.codegen.lanes import UNUSED, Lane, fitted, lanes_of
+from kgen.codegen.memory import Memory, Window
 from kgen.codegen.primitives import binary_template
 from kgen.dtypes import DType
 from kgen.lowering import nodes
@@ -34,6 +35,8 @@ from kgen.lowering.nodes import (
 
 Point = tuple[int, ...]
 _SHORT = 48
+#: Of the lane axes that are a reduction's unrolled taps. They lie outside all others.
+TAP_RANK = -2
 
 
 @dataclass(frozen=True)
@@ -166,9 +169,25 @@ class Block:
             lanes = self._branch(node, guard, axes, points)
         else:
             assert isinstance(node, Operation)
-            args = [(self.at(arg, guard, axes, points), arg.dtype) for arg in node.args]
-            lanes = self.registers.apply(node.op, node.dtype, args)
+            lanes = self._operation(node, guard, axes, points)
         return Lanes(axes, dict(zip(points, lanes)))
+
+    def _vectors(self, axes: Sequence[Var], points: Sequence[Point]) -> list[Sequence[Point]]:
+        """The points that share each vector. Closing a few gaps would cost a SIMD unit more than it saves."""
+        if self.registers.shuffle_networks:
+            row, live = math.prod(axis.extent for axis in axes if self._rank[axis][0] > TAP_RANK), set(points)
+            spaced = [chunk for chunk in self.registers.chunks(self.points(axes), row) if not live.isdisjoint(chunk)]
+            if 2 * sum(map(len, spaced)) <= 3 * len(points):
+                return spaced
+        return self.registers.chunks(points)
+
+    def _operation(self, node: Operation, guard: Term, axes: Sequence[Var], points: Sequence[Point]) -> list[Lane]:
+        vectors = self._vectors(axes, points)
+        places = [point for vector in vectors for point in vector]
+        found = [dict(zip(points, self.at(arg, guard, axes, points))) for arg in node.args]
+        args = [([lanes.get(point, UNUSED) for point in places], arg.dtype) for lanes, arg in zip(found, node.args)]
+        result = dict(zip(places, self.registers.apply(node.op, node.dtype, args, list(map(len, vectors)))))
+        return [result[point] for point in points]
 
     def bind(self, lets: Sequence[tuple[Var, Node]], guard: Term) -> dict[Var, Term]:
         """Computes integers from data, and gives a new variable for each, to be put in place of its own."""
@@ -201,7 +220,12 @@ class Block:
         groups: dict[tuple[Term, ...], set[int]] = {}
         for key, (_, offset) in zip(keys, places):
             groups.setdefault(key, set()).add(offset)
-        loaded = {key: self.memory.load(node.buffer, key[0], list(offsets), key[1]) for key, offsets in groups.items()}
+        # The taps of one row may all read as far as any of them does.
+        reach: dict[tuple[Term, ...], set[int]] = {}
+        for key, offsets in groups.items():
+            reach.setdefault(key[:2], set()).update(offsets)
+        windows = {key: Window(node.buffer, key[0], key[1], min(read), max(read)) for key, read in reach.items()}
+        loaded = {key: self.memory.load(windows[key[:2]], sorted(offsets)) for key, offsets in groups.items()}
         return [loaded[key][offset] for key, (_, offset) in zip(keys, places)]
 
     def _taps(self, address: Term, axes: Sequence[Var]) -> list[int]:
@@ -240,19 +264,17 @@ class Block:
             wanted = [point for point, test in zip(points, tests) if test != dead]
             arms.append(dict(zip(wanted, self.at(arm, arith.all_of(guard, condition), axes, wanted))))
         chosen = {point: arms[test == FALSE][point] for point, test in zip(points, tests) if test in (TRUE, FALSE)}
-        undecided = [(point, test) for point, test in zip(points, tests) if point not in chosen]
-        size = self.code.vec_size
-        for start in range(0, len(undecided), size):
-            chunk = undecided[start : start + size]
-            width = fitted(len(chunk))
-            a, b = self.registers.vectors([[arm[point] for point, _ in chunk] for arm in arms], node.dtype)
-            conditions = [self.code.condition(test, nested=True) for _, test in chunk]
-            choice = conditions[0]
-            if len(set(conditions)) > 1:
-                conditions += ["0"] * (width - len(conditions))
-                choice = f"({self.registers.mask_type(node.dtype, width)})({', '.join(f'-({c})' for c in conditions)})"
+        undecided = {point: test for point, test in zip(points, tests) if point not in chosen}
+        for vector in self._vectors(axes, list(undecided)):
+            width = fitted(len(vector))
+            a, b = self.registers.vectors([[arm.get(point, UNUSED) for point in vector] for arm in arms], node.dtype)
+            conditions = {p: self.code.condition(undecided[p], nested=True) for p in vector if p in undecided}
+            choice = next(iter(conditions.values()))
+            if len(set(conditions.values())) > 1:
+                masks = [f"-({conditions.get(point, 0)})" for point in vector] + ["-(0)"] * (width - len(vector))
+                choice = f"({self.registers.mask_type(node.dtype, width)})({', '.join(masks)})"
             name = self.registers.declare(node.dtype, width, f"{choice} ? {a} : {b}")
-            chosen.update(zip((point for point, _ in chunk), lanes_of(name, width)))
+            chosen.update((point, lane) for point, lane in zip(vector, lanes_of(name, width)) if point in undecided)
         return [chosen[point] for point in points]
 
     def _uniform_branch(self, node: Branch, guard: Term, axes: Sequence[Var], points: Sequence[Point]) -> list[Lane]:

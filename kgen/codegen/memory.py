@@ -45,7 +45,7 @@ def widest_access(vector_bytes: int, lanes: Iterable[int], sizes: Iterable[int])
     return min(vector_bytes, SQUARE_BYTES) if is_narrow else vector_bytes
 
 
-class _Window(NamedTuple):
+class Window(NamedTuple):
     """Where a guard holds, everything from `low` to `high` after `base` may be read."""
 
     buffer: Buffer
@@ -96,13 +96,14 @@ class Memory:
                 parts[place] = self.registers.declare(dtypes.unsigned(_WORD), 1, parts[place])
         return parts[0] if len(parts) == 1 else f"({words})({', '.join(parts)})"
 
-    def load(self, buffer: Buffer, base: Term, offsets: Sequence[int], guard: Term) -> dict[int, Lane]:
-        """The lane for each offset from `base`. Nothing is read where the guard fails."""
-        cover = list(self._load_cover(buffer, base, sorted(offsets)))
+    def load(self, window: Window, offsets: list[int]) -> dict[int, Lane]:
+        """The lane for each offset, in order, from a window's base. Nothing is read where its guard fails."""
+        buffer, base, guard = window.buffer, window.base, window.guard
+        cover = list(self._load_cover(window, offsets))
         for start, width, _ in cover if guard == TRUE else ():
             if 0 < self.style.touch_bytes <= (size := width * buffer.dtype.itemsize):
                 self.code.line(f"TOUCH({self._pointer(buffer, base + start)}, {size - 1});")
-        return self._read(_Window(buffer, base, guard, min(offsets), max(offsets)), cover)
+        return self._read(window, cover)
 
     def fetch(self, buffer: Buffer, address: Term, offsets: Iterable[int]) -> None:
         """Prefetches the lines at some `offsets`, in bytes, from an element."""
@@ -113,7 +114,7 @@ class Memory:
 
     def _nearer(self, lanes: list[Lane]) -> list[Lane]:
         """On a CPU, loading a vector's lanes again where they lie is faster than mixing them from more registers."""
-        wanted: dict[_Window, dict[Lane, int]] = {}
+        wanted: dict[Window, dict[Lane, int]] = {}
         for lane in lanes if any(lane.text != lanes[0].text for lane in lanes) else ():
             if origin := self.code.known.get(("origin", lane.text)):
                 wanted.setdefault(origin[0], {})[lane] = origin[1] + lane.place
@@ -130,7 +131,7 @@ class Memory:
         # More sources go through a network, in which several vectors share the shuffles.
         return nearer if len({lane.text for lane in nearer}) <= MOST_BLENDED else lanes
 
-    def _read(self, window: _Window, cover: Iterable[tuple[int, int, str]]) -> dict[int, Lane]:
+    def _read(self, window: Window, cover: Iterable[tuple[int, int, str]]) -> dict[int, Lane]:
         buffer, base, guard = window.buffer, window.base, window.guard
         found: dict[int, Lane] = {}
         for start, width, way in cover:
@@ -160,12 +161,13 @@ class Memory:
             found = {start + place: lane for place, lane in enumerate(lanes)} | found
         return found
 
-    def _load_cover(self, buffer: Buffer, base: Term, offsets: list[int]) -> Iterator[tuple[int, int, str]]:
+    def _load_cover(self, window: Window, offsets: list[int]) -> Iterator[tuple[int, int, str]]:
+        buffer, base = window.buffer, window.base
         widest, size = self._widest(buffer), buffer.dtype.itemsize
         if buffer.slot in self.style.written and buffer.space == "global":
             yield from self._exact_cover(offsets, widest, self._alignment(buffer, base) if self.style.aligned else None)
         elif not self.style.aligned:
-            yield from ((start, width, "plain") for start, width in loose_cover(offsets, widest))
+            yield from ((*load, "plain") for load in loose_cover(offsets, widest, (window.low, window.high)))
         elif (aligned := self._alignment(buffer, base)) * size >= _WORD or not (buffer.padded and self.style.shifting):
             yield from aligned_cover(offsets, min(aligned, widest), buffer.padded)
         else:

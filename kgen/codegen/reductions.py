@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from kgen import arith, dtypes, limits
 from kgen.arith import TRUE, Term, Var
-from kgen.codegen.block import Block, Lanes
+from kgen.codegen.block import TAP_RANK, Block, Lanes
 from kgen.codegen.code import digits
 from kgen.codegen.ctext import ctype, literal_text
 from kgen.codegen.lanes import Lane
@@ -23,7 +23,7 @@ from kgen.lowering.translate import identity
 _LONGEST_PLAIN_SUM = 32
 # Lanes of a reduction lie outside those of the output, so folding them takes whole vectors; unless the output's lie
 # far apart in the input, when each has vectors of its own.
-_UNROLLED_RANK, _VECTOR_RANK, _OWN_VECTOR_RANK = -2, -1, limits.RANK
+_VECTOR_RANK, _OWN_VECTOR_RANK = -1, limits.RANK
 
 
 @dataclass(frozen=True)
@@ -102,19 +102,20 @@ class _Reduction:
 
     def _fold(self, rows: list[list[Lane]]) -> list[Lane]:
         """Combines equally long rows, pairwise."""
-        count = len(rows[0])
+        count, registers, dtype = len(rows[0]), self.block.registers, self.node.dtype
         rows = [row for row in rows if set(row) != {self.nothing}] or rows[:1]
         while len(rows) > 1:
             half = len(rows) // 2
             a, b = ([lane for row in part for lane in row] for part in (rows[:half], rows[half : 2 * half]))
-            joined = self._apply(self.template, a, b)
+            counts = [len(chunk) for chunk in registers.chunks(a, 1 if self.is_apart else count)]
+            joined = registers.apply(self.template, dtype, [(a, dtype), (b, dtype)], counts)
             rows = [joined[start : start + count] for start in range(0, len(joined), count)] + rows[2 * half :]
         return rows[0]
 
     def _step(self, values: dict[Var, Term], width: int) -> list[Lane]:
         """One trip of the loops: the body at `width` lanes of the vector axis, folded to one value for each total."""
         block = self.block
-        taps = [block.lane_axis(axis.extent, _UNROLLED_RANK) for axis in self.unrolled]
+        taps = [block.lane_axis(axis.extent, TAP_RANK) for axis in self.unrolled]
         values = values | dict(zip(self.unrolled, taps))
         along = [block.lane_axis(width, _OWN_VECTOR_RANK if self.is_apart else _VECTOR_RANK)] if width > 1 else []
         if self.vector is not None and along:

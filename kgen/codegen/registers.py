@@ -6,11 +6,12 @@ import itertools
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 from kgen import dtypes
 from kgen.codegen.code import Code
 from kgen.codegen.ctext import WIDTHS, ctype
-from kgen.codegen.lanes import Lane, fitted, lanes_of
+from kgen.codegen.lanes import UNUSED, Lane, completed, fitted, lanes_of
 from kgen.codegen.turning import turned
 from kgen.dtypes import DType
 from kgen.plan import MOST_LANES
@@ -19,6 +20,7 @@ _HELPER = re.compile(r"(half_to_float|float_to_half|double_to_half|power_uint|po
 _TYPE = re.compile(r"(convert_|as_)?<([a-z]+)>")
 #: A vector is blended from up to this many others, one at a time.
 MOST_BLENDED = 3
+Item = TypeVar("Item")
 
 
 class Registers:
@@ -37,13 +39,15 @@ class Registers:
             self.code.line(f"const {self.code.type(dtype, width, of_tensor)} {name} = {text};")
         return str(self.code.known[key])
 
-    def chunks(self, lanes: Sequence[Lane]) -> list[Sequence[Lane]]:
-        size = self.code.vec_size
-        return [lanes[start : start + size] for start in range(0, len(lanes), size)]
+    def chunks(self, lanes: Sequence[Item], row: int = 1) -> list[Sequence[Item]]:
+        """A vector's worth at a time. In SIMD registers each `row` of lanes starts a new one, to keep its places."""
+        size, row = self.code.vec_size, row if row > 1 and self.shuffle_networks else max(len(lanes), 1)
+        rows = (lanes[start : start + row] for start in range(0, len(lanes), row))
+        return [whole[start : start + size] for whole in rows for start in range(0, len(whole), size)]
 
     def vectors(self, wanted: Sequence[Sequence[Lane]], dtype: DType, of_tensor: bool = False) -> list[str]:
-        """A C expression for each list of lanes. A list that is no vector's width repeats its last lane."""
-        groups = [[*lanes, *[lanes[-1]] * (fitted(len(lanes)) - len(lanes))] for lanes in wanted]
+        """A C expression for each list of lanes. A list that is no vector's width is filled up."""
+        groups = [completed(lanes, self.shuffle_networks) for lanes in wanted]
         if self.shuffle_networks:
             gather = partial(self._gathered, dtype=dtype, of_tensor=of_tensor)
             groups = turned(groups, dtype.itemsize, self.register_bytes, gather)
@@ -145,12 +149,16 @@ class Registers:
             self.code.helpers[helper, width] = None
         return _TYPE.sub(spell, template).replace("<#>", str(width) * (width > 1))
 
-    def apply(self, template: str, dtype: DType, args: Sequence[tuple[Sequence[Lane], DType]]) -> list[Lane]:
-        """An operation on equally long lists of lanes."""
-        if all(len(set(lanes)) == 1 for lanes, _ in args) and len(args[0][0]) > 1:
-            return self.apply(template, dtype, [(lanes[:1], kind) for lanes, kind in args]) * len(args[0][0])
-        counts = [len(chunk) for chunk in self.chunks(args[0][0])]
-        columns = [self.vectors(self.chunks(lanes), kind) for lanes, kind in args]
+    def apply(
+        self, template: str, dtype: DType, args: Sequence[tuple[Sequence[Lane], DType]], counts: Sequence[int] = ()
+    ) -> list[Lane]:
+        """An operation on equally long lists of lanes. `counts` cuts them into vectors, if not all are to be full."""
+        distinct = [(list(set(lanes) - {UNUSED}), kind) for lanes, kind in args]
+        if all(len(lanes) == 1 for lanes, _ in distinct) and len(args[0][0]) > 1:
+            return self.apply(template, dtype, distinct) * len(args[0][0])
+        counts = counts or [len(chunk) for chunk in self.chunks(args[0][0])]
+        ends = list(itertools.pairwise(itertools.accumulate(counts, initial=0)))
+        columns = [self.vectors([lanes[start:stop] for start, stop in ends], kind) for lanes, kind in args]
         result = []
         for count, texts in zip(counts, zip(*columns)):
             width = fitted(count)

@@ -18,6 +18,7 @@ from kgen.codegen.explain import explanation
 from kgen.codegen.group_tile import group_tile
 from kgen.codegen.lanes import fitted
 from kgen.codegen.memory import Memory, Style, widest_access
+from kgen.codegen.narrowing import Narrowing
 from kgen.codegen.operations import Operations
 from kgen.codegen.patching import Border
 from kgen.codegen.pipeline import pipeline
@@ -25,7 +26,7 @@ from kgen.codegen.reductions import Reducer
 from kgen.codegen.registers import Registers
 from kgen.codegen.rows import row
 from kgen.dtypes import DType
-from kgen.lowering.nodes import Buffer, Let, Nest, Parameter, walk
+from kgen.lowering.nodes import Buffer, Let, Nest, Node, Parameter, Rewrite, walk
 from kgen.plan import Plan, Survey
 from kgen.program import Argument, Launch
 
@@ -90,7 +91,12 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
         code.widen()  # NVIDIA's assembler miscomputes an address made of longs that were cut to ints.
     memory = Memory(Registers(code, 0 if is_gpu else target.vector_bytes), style)
     reducer = Reducer(dict(plan.reduce_lanes))
-    in_c, filled = Operations(slow_halves=not is_gpu).value, survey.inside if plan.patched else survey
+    operations, narrowing = Operations(slow_halves=not is_gpu), Rewrite(Narrowing(has_simd=not is_gpu))
+    filled = survey.inside if plan.patched else survey
+
+    def in_c(node: Node) -> Node:
+        return operations.value(narrowing(node))
+
     loops = shapes.Loops(Block(memory, scalars, reducer), filled.nest.mapped(in_c), plan)
     border = Border(survey.interior, in_c(nest.stores[0].value)) if plan.patched and survey.interior else None
     writers = {

@@ -14,7 +14,7 @@ from kgen.codegen.code import Code
 from kgen.codegen.covers import loose_cover
 from kgen.codegen.ctext import ctype, literal_text
 from kgen.codegen.lanes import Lane, fitted, lanes_of
-from kgen.codegen.memory import Memory, Style
+from kgen.codegen.memory import Memory, Style, Window
 from kgen.codegen.primitives import binary_template
 from kgen.codegen.reductions import Reducer
 from kgen.codegen.registers import Registers
@@ -66,11 +66,11 @@ class _Memory(Memory):
     def _lanes(self, width: int) -> str:
         return "LANES" if width == self.code.vec_size else str(width)
 
-    def load(self, buffer: Buffer, base: Term, offsets: Sequence[int], guard: Term) -> dict[int, Lane]:
+    def load(self, window: Window, offsets: list[int]) -> dict[int, Lane]:
+        buffer, base, guard = window.buffer, window.base, window.guard
         found: dict[int, Lane] = {}
-        wanted, kind = sorted(offsets), ctype(buffer.dtype)
-        exact = buffer.slot in self.style.written
-        for start, width, *_ in self._exact_cover(wanted, _WIDEST, None) if exact else loose_cover(wanted, _WIDEST):
+        kind, exact = ctype(buffer.dtype), buffer.slot in self.style.written
+        for start, width, *_ in self._exact_cover(offsets, _WIDEST, None) if exact else loose_cover(offsets, _WIDEST):
             if width == 1:
                 text = self._element(buffer, base + start)
             else:

@@ -119,8 +119,8 @@ class Stager:
         blocks = [b for b in blocks if all(tile[a] == a.extent or tile[a] % n == 0 for a, n in b.items())]
         choices = [_Choice(0, tiling, block) for tiling in tilings for block in blocks]
         choices += [turned for t in tilings for turned in _turned(survey, free_axes(survey), _Choice(0, t, {}))]
-        plans = ((stager._plan(choice), survey.tail(choice.block, keep_grid=False)) for choice in choices)
-        return next((p for plan, tail in plans for p in (plan, replace(plan, tail=tail)) if p.label == label), None)
+        plans = (replace(stager._plan(c), tail=survey.tail(c.block, keep_grid="partial" in label)) for c in choices)
+        return next((plan for plan in plans if plan.label == label), None)
 
     def _is_possible(self) -> bool:
         survey = self.survey
@@ -134,6 +134,7 @@ class Stager:
         scratch = _scratch(survey, choice)
         # A block that stepped back in a piece would have none of its stores aligned.
         keep_grid = bool(scratch.piece) and not turn and tiling.tile[-1] == survey.axes[-1].extent
+        keep_grid &= not survey.unrolled
         plan = survey.plan(
             "staged",
             choice.block,

@@ -1,0 +1,115 @@
+"""Runs a reduction in a narrower type where that gives the very same result, so that a register holds more of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kgen import arith, dtypes
+from kgen.dtypes import BOOL, HALVES, DType
+from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Position, Reduce, branch, literal, points, walk
+from kgen.lowering.translate import cast, identity
+
+_SHORT = dtypes.signed(2)
+# A float32 holds every integer up to this, so a sum that stays below it is never rounded.
+_EXACT_FLOAT = 1 << 24
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """A rule for `Rewrite`. Only a device that `has_simd` gains from fewer than 32 bits."""
+
+    has_simd: bool
+
+    def __call__(self, node: Node) -> Node:
+        if isinstance(node, Reduce) and node.op == "add":
+            return self._sum(node) or node
+        if isinstance(node, Reduce) and node.op in ("min", "max"):
+            return self._place(node) or (_half_extreme(node) if self.has_simd else None) or node
+        if (wide := _uncast(node)) and node.dtype in HALVES and (half := _uncast(wide)) and half.dtype == node.dtype:
+            return half if dtypes.is_float(wide.dtype) and wide.dtype.itemsize > 2 else node
+        return node
+
+    def _holding(self, low: int, high: int, least_bytes: int = 2) -> DType | None:
+        sizes = (size for size in (2, 4) if size >= least_bytes and (self.has_simd or size == 4))
+        kinds = (kind(size) for size in sizes for kind in (dtypes.signed, dtypes.unsigned))
+        return next((kind for kind in kinds if dtypes.limits(kind)[0] <= low and high <= dtypes.limits(kind)[1]), None)
+
+    def _sum(self, node: Reduce) -> Node | None:
+        """Of narrow integers."""
+        terms = [_uncast(term) for term in _terms(node, node.body)]
+        if not terms or not all(term and (dtypes.is_integer(term.dtype) or term.dtype == BOOL) for term in terms):
+            return None
+        limits = [limit * points(node.axes) for term in terms if term for limit in dtypes.limits(term.dtype)]
+        dtype = self._holding(min(limits), max(limits))
+        if dtype is None or not (
+            max(map(abs, limits)) <= _EXACT_FLOAT
+            if dtypes.is_float(node.dtype)
+            else dtype.itemsize < node.dtype.itemsize
+        ):
+            return None
+        return cast(_again(node, node.op, dtype, lambda term: cast(term.children[0], dtype)), node.dtype)
+
+    def _place(self, node: Reduce) -> Node | None:
+        """The first or last position at which something holds."""
+        terms = _terms(node, node.body)
+        if not terms or not dtypes.is_integer(node.dtype) or not all(isinstance(term, Position) for term in terms):
+            return None
+        bounds = [bound for term in terms for bound in arith.bounds(term.terms[0])]
+        # The positions are chosen by masks, which are as wide as what was compared.
+        sizes = [4 if load.dtype in HALVES else load.dtype.itemsize for load in walk(node) if isinstance(load, Load)]
+        dtype = self._holding(min(bounds) - 1, max(bounds) + 1, max(sizes, default=1))
+        if dtype is None or dtype.itemsize >= node.dtype.itemsize:
+            return None
+        found = _again(node, node.op, dtype, lambda term: Position(dtype, term.terms[0]))
+        is_none = Operation(BOOL, "eq", (found, identity(node.op, dtype)))
+        return Operation(node.dtype, "where", (is_none, identity(node.op, node.dtype), cast(found, node.dtype)))
+
+
+def _half_extreme(node: Reduce) -> Node | None:
+    """Of 16-bit floats, as the greatest of integer keys. The least is the negative of the greatest negative."""
+    kinds = {half.dtype if (half := _uncast(term)) else node.dtype for term in _terms(node, node.body)}
+    if len(kinds) != 1 or (dtype := kinds.pop()) not in HALVES or not dtypes.is_float(node.dtype):
+        return None
+    infinity = Literal(_SHORT, literal(float("inf"), dtype).bits)
+
+    def signed(bits: Node) -> Node:
+        return Operation(_SHORT, "bitxor", (bits, Literal(_SHORT, 0x8000))) if node.op == "min" else bits
+
+    def key(bits: Node) -> Node:
+        """Its own inverse. Minus infinity becomes the least key, and a negative NaN wraps round to a positive one."""
+        is_negative = Operation(BOOL, "lt", (bits, Literal(_SHORT, 0)))
+        return Operation(_SHORT, "where", (is_negative, Operation(_SHORT, "sub", (infinity, bits)), bits))
+
+    top = _again(node, "max", _SHORT, lambda term: key(signed(Operation(_SHORT, "bitcast", term.children))))
+    return cast(Operation(dtype, "bitcast", (signed(key(top)),)), node.dtype)
+
+
+def _uncast(node: Node) -> Node | None:
+    return node.args[0] if isinstance(node, Operation) and node.op == "cast" else None
+
+
+def _arms(node: Node) -> tuple[Node, ...]:
+    return (
+        node.children[-2:] if isinstance(node, Branch) or (isinstance(node, Operation) and node.op == "where") else ()
+    )
+
+
+def _terms(node: Reduce, part: Node) -> list[Node]:
+    """What a part of a reduction's body may contribute."""
+    if arms := _arms(part):
+        return [term for arm in arms for term in _terms(node, arm)]
+    return [] if part is identity(node.op, node.dtype) else [part]
+
+
+def _again(node: Reduce, op: str, dtype: DType, change: Callable[[Node], Node]) -> Reduce:
+    """The reduction in another type, with each of its terms changed."""
+
+    def body(part: Node) -> Node:
+        if isinstance(part, Branch):
+            return branch(part.condition, *map(body, _arms(part)))
+        if arms := _arms(part):
+            return Operation(dtype, "where", (part.children[0], *map(body, arms)))
+        return identity(op, dtype) if part is identity(node.op, node.dtype) else change(part)
+
+    return Reduce(dtype, op, node.axes, body(node.body), node.shared)

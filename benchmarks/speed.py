@@ -19,6 +19,8 @@ from kgen import runtime
 from kgen.tuning import Copies, medians
 
 ROUNDS = 9
+# After PyTorch returns, its threads keep the cores busy. Whatever runs next, a copy too, is slowed for about 25 ms.
+SETTLE_SECONDS = {"cpu": 0.03, "gpu": 0}
 
 
 def as_tuple(result):
@@ -53,7 +55,8 @@ def measure(case: Case, names: list[str]) -> dict:
     if target.kind == "cpu":
         works["kgen on NumPy arrays"] = partial(case.op, *arrays)
     waits = dict.fromkeys(works, queue.finish) | {name: peer.wait for name, peer in others.items()}
-    times = medians(works | {name: peer.run for name, peer in others.items()}, waits, ROUNDS)
+    works |= {name: peer.run for name, peer in others.items()}
+    times = medians(works, waits, ROUNDS, SETTLE_SECONDS[target.kind])
     return {
         "name": case.name,
         "bytes": moved,

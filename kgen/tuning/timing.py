@@ -12,7 +12,7 @@ Work = Callable[[], object]
 # A batch this long makes the one wait at its end, some tens of microseconds, under a hundredth of it.
 _BATCH_SECONDS = 4e-3
 _MOST_IN_BATCH = 64
-# Work that follows another library's pays for it: a GPU switches contexts, and OpenMP's threads spin for milliseconds.
+# Work that follows another library's pays for it, as when a GPU switches contexts.
 # Anything shorter than this gets an untimed call first.
 _DISTURBED_SECONDS = 20e-3
 
@@ -25,8 +25,13 @@ def _timed(work: Work, wait: Work, count: int) -> float:
     return (time.perf_counter() - start) / count
 
 
-def medians(works: Mapping[Key, Work], wait: Work | Mapping[Key, Work], rounds: int) -> dict[Key, float]:
-    """Seconds for one call of each. `wait`, which may differ among them, returns once what was started has finished."""
+def medians(
+    works: Mapping[Key, Work], wait: Work | Mapping[Key, Work], rounds: int, settle: float = 0
+) -> dict[Key, float]:
+    """Seconds for one call of each. `wait`, which may differ among them, returns once what was started has finished.
+
+    In each round, a work first runs untimed for about `settle` seconds.
+    """
     waits = wait if isinstance(wait, Mapping) else dict.fromkeys(works, wait)
     once = {}
     for key, work in works.items():
@@ -36,7 +41,7 @@ def medians(works: Mapping[Key, Work], wait: Work | Mapping[Key, Work], rounds: 
     times: dict[Key, list[float]] = {key: [] for key in works}
     for _ in range(rounds):
         for key, work in works.items():
-            if once[key] < _DISTURBED_SECONDS:
+            for _ in range(max(round(settle / once[key]), once[key] < _DISTURBED_SECONDS)):
                 _timed(work, waits[key], 1)
             times[key].append(_timed(work, waits[key], counts[key]))
     return {key: statistics.median(samples) for key, samples in times.items()}

@@ -15,6 +15,7 @@ from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.codegen.ctext import literal_text
 from kgen.codegen.lanes import UNUSED, Lane, fitted, lanes_of
+from kgen.codegen.masks import mask
 from kgen.codegen.memory import Memory, Window
 from kgen.codegen.primitives import binary_template
 from kgen.dtypes import DType
@@ -35,6 +36,7 @@ from kgen.lowering.nodes import (
 
 Point = tuple[int, ...]
 _SHORT = 48
+_WORD = 4
 #: Of the lane axes that are a reduction's unrolled taps. They lie outside all others.
 TAP_RANK = -2
 
@@ -176,6 +178,8 @@ class Block:
         """The points that share each vector. Closing a few gaps would cost a SIMD unit more than it saves."""
         if self.registers.shuffle_networks:
             row, live = math.prod(axis.extent for axis in axes if self._rank[axis][0] > TAP_RANK), set(points)
+            if axes and axes[-1].extent * _WORD == self.registers.register_bytes:
+                row = axes[-1].extent
             spaced = [chunk for chunk in self.registers.chunks(self.points(axes), row) if not live.isdisjoint(chunk)]
             if 2 * sum(map(len, spaced)) <= 3 * len(points):
                 return spaced
@@ -268,11 +272,7 @@ class Block:
         for vector in self._vectors(axes, list(undecided)):
             width = fitted(len(vector))
             a, b = self.registers.vectors([[arm.get(point, UNUSED) for point in vector] for arm in arms], node.dtype)
-            conditions = {p: self.code.condition(undecided[p], nested=True) for p in vector if p in undecided}
-            choice = next(iter(conditions.values()))
-            if len(set(conditions.values())) > 1:
-                masks = [f"-({conditions.get(point, 0)})" for point in vector] + ["-(0)"] * (width - len(vector))
-                choice = f"({self.registers.mask_type(node.dtype, width)})({', '.join(masks)})"
+            choice = mask(self.registers, [undecided.get(point) for point in vector], node.dtype)
             name = self.registers.declare(node.dtype, width, f"{choice} ? {a} : {b}")
             chosen.update((point, lane) for point, lane in zip(vector, lanes_of(name, width)) if point in undecided)
         return [chosen[point] for point in points]

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from kgen import arith
-from kgen.arith import TRUE, Term, Var
+from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.codegen.block import Block
 from kgen.codegen.pieces import Piece, cuts, interiors, on_grid
+from kgen.codegen.steady import steadied
 from kgen.lowering.nodes import Nest, Store, Substitute, guarded_reductions
 
 # With two lane axes that both have borders, versions multiply. Past this many, an axis keeps only its interior apart.
 _MOST_VERSIONS = 32
+# A value with more nodes than this is worth keeping in vectors wherever its lanes come from.
+_MOST_LOOPED_NODES = 8
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class _Versions:
 
     def write(self, stores: tuple[Store, ...], cursors: list[Cursor], versions: int, may_cut: bool) -> None:
         if not cursors:
-            self._stores(stores)
+            (self._steady_or_not if may_cut and self.block.registers.shuffle_networks else self._stores)(stores)
             return
         # The vector axis goes first: it has the most to gain from its own versions.
         cursor = max(cursors, key=lambda cursor: (cursor.name is None, cursor.is_vector_axis))
@@ -135,6 +139,22 @@ class _Versions:
             )
         values = {var: first + lane for var, first in {cursor.axis: start, **cursor.companions}.items()}
         self.write(Substitute(values).stores(stores), rest, versions, may_cut)
+
+    def _steady_or_not(self, stores: tuple[Store, ...]) -> None:
+        code, nest = self.code, Nest((), stores)
+        lanes = self.block.axes_of(*map(arith.variables, nest.terms))
+        condition, plain = steadied(stores, lanes)
+        if condition in (TRUE, FALSE):
+            self._stores(stores)
+            return
+        with code.when(condition):
+            self._stores(plain)
+        with code.scope("else"), ExitStack() as stack:
+            # A division for each lane, written out, would take every register from the other version as well.
+            if any(map(arith.denominator, arith.subterms(condition))) and len(nest.nodes) <= _MOST_LOOPED_NODES:
+                loops = {lane: stack.enter_context(code.loop(code.unique("lane"), 0, lane.extent)) for lane in lanes}
+                stores = Substitute(loops).stores(stores)
+            self._stores(stores)
 
     def _stores(self, stores: tuple[Store, ...]) -> None:
         nest = Nest((), stores)

@@ -54,7 +54,9 @@ class Fetcher:
         self.first = code.named("part", arith.modulo(number, self.tiles) * self.count)
         self.turn = code.named("turn", arith.modulo(self.next, ahead.count) * self._each_unit(self.band))
         self.wrap = self._wrap() if ahead.count > 1 else None
-        code.line("index_t fetched = 0, fetch_credit = 0;")
+        #: The C variables that pace it.
+        self.done, self.credit = code.unique("fetched"), code.unique("fetch_credit")
+        code.line(f"index_t {self.done} = 0, {self.credit} = 0;")
 
     def _each_unit(self, band: int) -> int:
         """How many bands a unit fetches."""

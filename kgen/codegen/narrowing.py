@@ -71,18 +71,22 @@ def _half_extreme(node: Reduce) -> Node | None:
     kinds = {half.dtype if (half := _uncast(term)) else node.dtype for term in _terms(node, node.body)}
     if len(kinds) != 1 or (dtype := kinds.pop()) not in HALVES or not dtypes.is_float(node.dtype):
         return None
-    infinity = Literal(_SHORT, literal(float("inf"), dtype).bits)
+    infinity = literal(float("inf"), dtype).bits
 
     def signed(bits: Node) -> Node:
-        return Operation(_SHORT, "bitxor", (bits, Literal(_SHORT, 0x8000))) if node.op == "min" else bits
+        return _short("bitxor", bits, 0x8000) if node.op == "min" else bits
 
     def key(bits: Node) -> Node:
         """Its own inverse. Minus infinity becomes the least key, and a negative NaN wraps round to a positive one."""
-        is_negative = Operation(BOOL, "lt", (bits, Literal(_SHORT, 0)))
-        return Operation(_SHORT, "where", (is_negative, Operation(_SHORT, "sub", (infinity, bits)), bits))
+        sign = _short("shr", bits, 15)
+        return _short("add", _short("bitxor", bits, sign), _short("bitand", sign, infinity + 1))
 
     top = _again(node, "max", _SHORT, lambda term: key(signed(Operation(_SHORT, "bitcast", term.children))))
     return cast(Operation(dtype, "bitcast", (signed(key(top)),)), node.dtype)
+
+
+def _short(op: str, *args: Node | int) -> Node:
+    return Operation(_SHORT, op, tuple(arg if isinstance(arg, Node) else Literal(_SHORT, arg) for arg in args))
 
 
 def _uncast(node: Node) -> Node | None:
@@ -90,9 +94,8 @@ def _uncast(node: Node) -> Node | None:
 
 
 def _arms(node: Node) -> tuple[Node, ...]:
-    return (
-        node.children[-2:] if isinstance(node, Branch) or (isinstance(node, Operation) and node.op == "where") else ()
-    )
+    is_choice = isinstance(node, Branch) or (isinstance(node, Operation) and node.op == "where")
+    return node.children[-2:] if is_choice else ()
 
 
 def _terms(node: Reduce, part: Node) -> list[Node]:

@@ -22,6 +22,7 @@ _SIGNS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _FUNCTIONS = {"abs": "fabs", **{name: name for name in "floor ceil trunc rint sqrt exp log tanh erf".split()}}  # noqa: SIM905
 # These give a 16-bit float exactly, so a result that is used again needs no rounding in between.
 _EXACT = frozenset({"abs", "neg", "min", "max", "floor", "ceil", "trunc", "rint", "round_away"})
+_SIGN_BIT = {"abs": "{0} & (ushort)0x7fff", "neg": "{0} ^ (ushort)0x8000"}
 # Adding 1.5 * 2**23 rounds a small float32 to even, and leaves the integer in the low bits.
 _ROUNDER = 12582912.0
 _DIGITS = {FLOAT16: 11, BFLOAT16: 8}
@@ -57,6 +58,8 @@ class Operations:
             return self._cast(args[0], dtype)
         if op == "bitcast":
             return c(f"as_<{ctype(dtype)}>({{0}})", dtype, self.value(args[0]))
+        if dtype in HALVES and op in _SIGN_BIT:
+            return c(_SIGN_BIT[op], dtype, self.value(args[0]))
         if dtypes.is_float(dtype):
             return _narrowed(self._float(node), dtype)
         return integers.operation(op, dtype, [self.value(arg) for arg in args])

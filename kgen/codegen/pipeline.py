@@ -7,7 +7,7 @@ The fetching and writing are cut into small shares, and spread evenly between th
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from kgen import arith
@@ -27,10 +27,10 @@ from kgen.plan import LINE, Shift
 _BATCH = 8
 
 
-def pipeline(loops: Loops, source: Access, border: Border | None) -> Body:
-    """With a `border`, the nest of `loops` is only the interior."""
+def pipeline(loops: Loops, inputs: Sequence[Access], border: Border | None) -> Body:
+    """`inputs` has the leading one first. With a `border`, the nest of `loops` is only the interior."""
     tile, code, plan = Tile(loops), loops.code, loops.plan
-    scratch = tile.scratch
+    scratch, source = tile.scratch, inputs[0]
     count, blocks = plan.tile_count, plan.turn.trips(plan.tile) if plan.turn else tile.blocks()
     kind = code.type(tile.buffer.dtype, 1, of_tensor=True)
     drain = Drain(tile)
@@ -45,7 +45,7 @@ def pipeline(loops: Loops, source: Access, border: Border | None) -> Body:
         code.line(f"global {kind} *const tile_at = {tile.out} + ({code.index(tile.destination([]))});")
         if not drain.is_aligned:
             code.line(f"const int ends = {drain.ends(number)};")
-        fetcher = Fetcher(tile, source, plan.lookahead, number) if plan.lookahead else None
+        fetchers = [Fetcher(tile, read, ahead, number) for read, ahead in zip(inputs, plan.lookaheads)]
         patcher = Patcher(tile, border) if border else None
         code.line("index_t written = 0, write_credit = 0;")
         with code.scope(), ExitStack() as stack:
@@ -57,8 +57,8 @@ def pipeline(loops: Loops, source: Access, border: Border | None) -> Body:
             batches = -(-blocks[cut] // batch)
             first = batch * stack.enter_context(code.loop(code.unique("batch"), 0, batches))
             turns = batches * math.prod(blocks[place] for place in plan.order[:level])
-            if fetcher:
-                with _paced(code, "fetched", "fetch_credit", fetcher.count, turns) as share:
+            for fetcher in fetchers:
+                with _paced(code, fetcher.done, fetcher.credit, fetcher.count, turns) as share:
                     fetcher.fetch(share)
             with _paced(code, "written", "write_credit", drain.count, turns, "pending_at") as share:
                 drain.write(share, number)

@@ -125,6 +125,8 @@ class _Reduction:
         inner = [(*lane, *point) for lane in block.points(along) for point in self.points]
         rows = [block.at(body, self.guard, axes, [(*tap, *point) for point in inner]) for tap in block.points(taps)]
         count = self.width * len(self.points)
+        if len(taps) > 1 and self.axes:  # Neighbouring windows share what each of their rows comes to.
+            rows = [self._fold(rows[start : start + taps[-1].extent]) for start in range(0, len(rows), taps[-1].extent)]
         lanes = self._fold(rows)
         lanes += [self.nothing] * (-len(lanes) % count)
         if self.is_apart:

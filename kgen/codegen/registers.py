@@ -171,9 +171,6 @@ class Registers:
             )
         return result
 
-    def mask_type(self, dtype: DType, width: int) -> str:
-        return self.code.vector(ctype(dtypes.signed(dtype.itemsize)), width)
-
 
 def _sources(lanes: Sequence[Lane]) -> list[str]:
     return list(dict.fromkeys(lane.text for lane in lanes if lane.width > 1))

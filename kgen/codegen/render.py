@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 from functools import cache
@@ -27,7 +28,7 @@ from kgen.codegen.registers import Registers
 from kgen.codegen.rows import row
 from kgen.dtypes import DType
 from kgen.lowering.nodes import Buffer, Let, Nest, Node, Parameter, Rewrite, walk
-from kgen.plan import Plan, Survey
+from kgen.plan import MOST_LANES, Plan, Survey
 from kgen.program import Argument, Launch
 
 _MOST_STATEMENTS = 24
@@ -69,6 +70,9 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     """`positions` has the argument for each run-time integer that index arithmetic may use."""
     nest, target = survey.nest, survey.target
     code = Code(plan.vec_size, _data_types(survey))
+    if target.kind == "cpu" and not survey.forced and plan.vector_axis is not None and not plan.turn:
+        # The short axes inside the vector axis share its vectors.
+        code.vec_size = max(plan.vec_size, fitted(min(math.prod(plan.lanes[plan.vector_axis :]), MOST_LANES)))
     written = frozenset(store.buffer.slot for store in nest.stores)
     buffers = _buffers(nest)
     pointers = {buffer.slot: code.unique(f"{identifier(buffer.name)}_ptr") for buffer in buffers}
@@ -79,7 +83,7 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     for var, parameter in integers.items():
         code.adopt(var, f"(index_t){scalars[parameter.number]}")
     is_gpu = target.kind == "gpu"
-    most_lanes = fitted(survey.forced) if survey.forced else 16
+    most_lanes = fitted(survey.forced) if survey.forced else MOST_LANES
     reachable = {**pointers, staging.TILE_SLOT: "tile"}
     widest_bytes = widest_access(
         target.vector_bytes, () if plan.turn else plan.lanes, (survey.out.size, survey.source.size)
@@ -101,7 +105,7 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     border = Border(survey.interior, in_c(nest.stores[0].value)) if plan.patched and survey.interior else None
     writers = {
         "stream": lambda: shapes.stream(loops),
-        "staged": lambda: pipeline(loops, filled.source, border),
+        "staged": lambda: pipeline(loops, [filled.source, *filled.rivals], border),
         "tile": lambda: group_tile(loops),
         "row": lambda: row(loops, reducer, survey.source),
     }

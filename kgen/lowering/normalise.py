@@ -61,13 +61,19 @@ def _merged(axes: Sequence[Var], terms: Sequence[Term], storage: Storage) -> _Ch
     return tuple(merged), values
 
 
-def _split(axes: Sequence[Var], terms: Sequence[Term], storage: Storage) -> _Change:
-    """Splits each axis at the periods with which it appears under `//` and `%`."""
+def periods_of(axes: Sequence[Var], terms: Sequence[Term]) -> dict[Var, set[int]]:
+    """Those with which each axis appears under `//` and `%`."""
     periods: dict[Var, set[int]] = {axis: set() for axis in axes}
     for node in dict.fromkeys(node for term in terms for node in arith.subterms(term)):
         if by := arith.denominator(node):
             for atom, factor in arith.split(node.args[0])[0].items():
                 periods.get(atom, set()).add(by // math.gcd(by, factor))
+    return periods
+
+
+def _split(axes: Sequence[Var], terms: Sequence[Term], storage: Storage) -> _Change:
+    """Splits each axis at its periods."""
+    periods = periods_of(axes, terms)
     result: list[Var] = []
     values = {}
     for axis in axes:

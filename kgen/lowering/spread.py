@@ -36,6 +36,9 @@ _GPU_ELEMENTS_PER_UNIT = 2048 * 4 * 2
 # Down columns, a CPU reads this many rows side by side, which its prefetchers and cache sets can follow, and adds
 # this many such bands into one row of partial results, which stays in cache and keeps the plain sums short.
 _BAND, _BANDS_PER_PART = 4, 32
+# Rows under the first length are reduced in registers. Those under the second are too short to be followed side by
+# side, so a band takes one from each quarter of the tensor, and each quarter is read in order.
+_SHORTEST_BANDED_ROW, _LONG_ROW = 64, 4096
 # The least that a partial result should stand for.
 _SHORTEST_PART = 16
 _FEW_OUTPUTS = 256
@@ -72,7 +75,7 @@ def _choose(node: Reduce, kept: list[Var], target: Target) -> tuple[Var, int, st
             return None
         parts = min(target.compute_units * _GPU_ELEMENTS_PER_UNIT // outputs, length // _SHORTEST_PART, axis.extent)
         parts = 1 << max(parts.bit_length() - 1, 0)  # A power of two keeps the parts aligned.
-    elif along_rows or leading is None or outputs * loads[0].size < 256:
+    elif along_rows or leading is None or outputs * loads[0].size < _SHORTEST_BANDED_ROW:
         parts = min(8 * target.compute_units // outputs, length // 4096)
         axis = next((axis for axis in node.axes if axis.extent >= parts), node.axes[0])
         parts = min(parts, axis.extent)
@@ -107,10 +110,12 @@ def _partial_results(
     nothing, serial = identity(node.op, node.dtype), []
     if way == "bands":
         serial = [arith.counter(storage.fresh("band"), _BANDS_PER_PART)]
-        start = _BAND * (_BANDS_PER_PART * part + serial[0])
-        left = axis.extent % _BAND
-        value = branch(arith.equal(start, axis.extent - left), over(start, 1, left), nothing) if left else nothing
-        value = branch(arith.at_most(start + _BAND, axis.extent), over(start, 1, _BAND), value)
+        band, (bands, left) = _BANDS_PER_PART * part + serial[0], divmod(axis.extent, _BAND)
+        source = loads_under([node], kept)[0]
+        is_short = source.steps.get(axis, 0) * source.size < _LONG_ROW
+        whole = over(band, bands, _BAND) if is_short else over(_BAND * band, 1, _BAND)
+        value = branch(arith.equal(band, bands), over(_BAND * band, 1, left), nothing) if left else nothing
+        value = branch(arith.less(band, bands), whole, value)
     elif way == "interleaved":
         value = over(part, parts, each)
         if left := axis.extent % parts:

@@ -20,6 +20,7 @@ _MOST_POINTS = 256
 _MOST_BYTES = {"cpu": 256, "gpu": 128}
 # A longer axis is cut into vectors, even where that leaves a tail.
 _LONGEST_WHOLE_AXIS, _LONGEST_WHOLE_BYTES = 16, 31
+_ROWS = 4
 
 
 def _offers(survey: Survey, access: Access) -> Iterator[dict[Var, int]]:
@@ -55,6 +56,17 @@ def legal_blocks(survey: Survey) -> list[dict[Var, int]]:
 
 def ranked_blocks(survey: Survey, price: Callable[[Survey, Counts], float]) -> list[dict[Var, int]]:
     return sorted(legal_blocks(survey), key=lambda block: price(survey, block))
+
+
+def with_rows(survey: Survey, block: Counts) -> dict[Var, int] | None:
+    """The block with several rows, if their windows overlap, so that they share loads and what is made of them."""
+    steps = survey.source.steps
+    for axis, tap in itertools.product(survey.axes, survey.unrolled) if block and not survey.forced else ():
+        stride = steps.get(axis, 0) / steps.get(tap, math.inf)
+        is_outside = survey.axes.index(axis) < min(map(survey.axes.index, block)) and axis.extent >= 2 * _ROWS
+        if is_outside and stride in range(1, tap.extent) and survey.may_repeat and len(survey.unrolled) > 1:
+            return {axis: _ROWS, **block}
+    return None
 
 
 def is_legal(survey: Survey, block: Counts) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from kgen import arith
 from kgen.lowering.nodes import points
-from kgen.plan.blocks import ranked_blocks
+from kgen.plan.blocks import ranked_blocks, with_rows
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
 from kgen.plan.cpu_staged import Stager, staged_blocks
 from kgen.plan.plan import Plan
@@ -28,9 +28,12 @@ _FOLLOWED_ROWS, _FOLLOWED_BYTES = 8, 1024
 # A core reads this many rows side by side half as fast again as one, as their misses overlap. Gathers do so, and
 # reductions whose rows last for this many bytes.
 _ROWS_AT_ONCE, _LONG_ROW_BYTES = 4, 8 << 10
+# Two slabs of this size stay in a second-level cache.
+_LARGEST_SLAB = 128 << 10
 # Computing more points than this again, for each line of the output, costs more than tests in the blocks.
 _PATCHED_POINTS = 8
 _PATCHED_PLANS = 6
+_DEARER = 1.15
 # Windows read each element at least this often.
 _WINDOW_READS = 2
 
@@ -40,17 +43,28 @@ def plans(survey: Survey) -> Iterator[Plan]:
     if survey.row is not None:
         yield from itertools.islice(_rows(survey, ranked), 2)
         return
+    if survey.reduced_run is None and (deep := with_rows(survey, ranked[0])):
+        yield from _plans(survey, [deep])
+    yield from _plans(survey, ranked)
+
+
+def _plans(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
     if survey.reduced_run is not None:
         yield from _inner_reductions(survey)
     blocks = ranked[:3]
     crossing = is_crossed(survey, blocks[0])
     candidates = [*_gathering(survey, blocks[0]), *blocks]
+    if survey.unrolled or survey.divides(
+        blocks[0]
+    ):  # Windows are bound by their arithmetic, which no way of storing makes up for.
+        candidates = [b for b in candidates if block_price(survey, b) <= _DEARER * block_price(survey, blocks[0])]
     streamed = (_streamed(survey, block) for block in candidates if _is_streamable(survey, block))
     staged = itertools.chain(_patched(survey), _staged(survey, ranked))
     cached = (_cached(survey, block, crossing) for block in blocks)
-    if survey.traffic < 2 * _STREAMED_BYTES or survey.out.bytes * 16 < survey.traffic:
+    only_reads = survey.out.bytes * 16 < survey.traffic
+    if survey.traffic < 2 * _STREAMED_BYTES or (only_reads and not _sweeps_columns(survey)):
         yield from itertools.chain(cached, streamed, staged)
-    elif crossing or _gains_from_prefetch(survey, blocks[0]):
+    elif crossing or only_reads or _gains_from_prefetch(survey, blocks[0]):
         yield from itertools.chain(staged, streamed, cached)
     else:
         yield from itertools.chain(streamed, staged, cached)
@@ -76,7 +90,7 @@ def stager(survey: Survey, block: Counts) -> Stager:
     crossing = is_crossed(survey, block)
     # The hardware's prefetchers keep up with one stream that is read again and again, or far less than is written.
     is_light = bool(survey.nest.reductions) or survey.source.bytes < survey.out.bytes // 2
-    jumps = survey.source.run(block)[1] > _ROWS_AT_ONCE
+    jumps = survey.source.run(block)[1] > _ROWS_AT_ONCE or _sweeps_columns(survey)
     prefetch = survey.is_predictable and (crossing or jumps or not is_light or _gains_from_prefetch(survey, block))
     return Stager(survey, crossing, prefetch, _item_points(survey, _STAGED_ITEM_BYTES))
 
@@ -145,7 +159,7 @@ def _inner_reductions(survey: Survey) -> Iterator[Plan]:
     blocks, source = [block], survey.source
     if survey.axes and not block and survey.may_repeat and survey.axes[-1].extent >= _ROWS_AT_ONCE:
         row_bytes = source.steps.get(survey.axes[-1], 0) * source.size
-        is_ample = points(survey.axes) >= _ROWS_AT_ONCE * _ITEMS_PER_CORE * survey.target.compute_units
+        is_ample = points(survey.axes) >= 2 * _ROWS_AT_ONCE * survey.target.compute_units
         pays = is_ample and row_bytes >= _LONG_ROW_BYTES and survey.traffic >= 2 * _STREAMED_BYTES
         blocks.insert(0 if pays else 1, {survey.axes[-1]: _ROWS_AT_ONCE})
     for lanes in blocks:
@@ -153,6 +167,16 @@ def _inner_reductions(survey: Survey) -> Iterator[Plan]:
         yield survey.plan(
             "stream", lanes, _item_tile(survey, lanes), survey.forced or MOST_LANES, tail=tail, reason=reason
         )
+
+
+def _sweeps_columns(survey: Survey) -> bool:
+    """Whether blocks reduce down the columns of one short slab after another, which no prefetcher follows."""
+    source = survey.source
+    reduced = [place for place, axis in enumerate(source.chain) if axis not in survey.axes]
+    if not reduced or reduced[0] == 0 or len(source.chain) < len(source.steps) or survey.nest.serial:
+        return False
+    slab = source.run({axis: axis.extent for axis in source.chain[: reduced[-1] + 1]})[0] * source.size
+    return _FOLLOWED_BYTES < slab <= _LARGEST_SLAB
 
 
 def _cached(survey: Survey, block: Counts, crossing: bool) -> Plan:

@@ -129,8 +129,7 @@ def _writing_price(survey: Survey, plan: Plan) -> float:
 
 def tile_price(survey: Survey, plan: Plan) -> float:
     """Of moving a plan's tiles through memory, whatever their blocks."""
-    tile, ahead = plan.box, plan.lookahead
-    assert ahead is not None
+    tile, ahead = plan.box, plan.lookaheads[0]
     out, source, box = survey.out, survey.source, {**survey.unrolled, **tile}
     run, stretches = source.run({**survey.unrolled, **dict(zip(survey.axes, ahead.unit))})
     fetched, read = run * ahead.count * source.size, source.run(box)[0] * source.size

@@ -13,7 +13,7 @@ from kgen.lowering.nodes import points
 from kgen.plan.blocks import legal_blocks
 from kgen.plan.carry import carry_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, filling_price, tile_price, turning_price
-from kgen.plan.lookahead import lookahead
+from kgen.plan.lookahead import lookaheads
 from kgen.plan.plan import Plan, Turn
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
@@ -97,7 +97,7 @@ class Stager:
             tile_order=survey.input_order if self.crossing else tuple(range(len(sizes))),
             scratch=survey.scratch(tile, LINE),
         )
-        return replace(plan, lookahead=lookahead(survey, plan))
+        return replace(plan, lookaheads=lookaheads(survey, plan))
 
     def named(self, label: str) -> Plan | None:
         """The plan with a label, if it is legal, whatever its price. Stored results thus outlive the prices."""
@@ -110,7 +110,8 @@ class Stager:
             return None
         repeat = re.search(r"\brepeat=(\d+)", label)
         item = math.prod(sizes) * (int(repeat[1]) if repeat else 1)
-        stager = replace(self, prefetch=survey.is_predictable and "prefetch" in label, item=item)
+        prefetch = survey.is_predictable and "prefetch" in label
+        stager = replace(self, crossing="order=" in label, prefetch=prefetch, item=item)
         first, shared = halo_of(survey, tile)
         tilings = [plain := stager._tiling(tile)]
         tilings += [] if is_aligned(survey, survey.out, tile) else _carrying(survey, plain)
@@ -145,7 +146,7 @@ class Stager:
             turn=turn,
             streaming=True,
             prefetch=self.prefetch,
-            lookahead=tiling.lookahead if self.prefetch else None,
+            lookaheads=tiling.lookaheads if self.prefetch else (),
             touch_bytes=touch_bytes(survey, tiling.box, choice.block, bool(turn and turn.written[1:])),
             reason=f"{cause}, so each tile is gathered in cache while the one before is written out in whole lines",
             **{name: getattr(tiling, name) for name in ("repeat", "shift", "halo", "carry", "tile_order")},
@@ -187,7 +188,7 @@ def _carrying(survey: Survey, plain: Plan) -> list[Plan]:
     if scratch.run * survey.out.size < 2 * LINE or not (carry := carry_of(plain, _room(survey, scratch) - LINE)):
         return []
     plan = replace(plain, scratch=scratch, carry=carry)
-    return [replace(plan, lookahead=lookahead(survey, plan))]
+    return [replace(plan, lookaheads=lookaheads(survey, plan))]
 
 
 def _scratch(survey: Survey, choice: _Choice) -> Scratch:

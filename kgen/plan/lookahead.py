@@ -6,7 +6,7 @@ fetched for several tiles at once.
 
 from __future__ import annotations
 
-from kgen.lowering.accesses import slope
+from kgen.lowering.accesses import Access, slope
 from kgen.plan.plan import Lookahead, Plan
 from kgen.plan.survey import LINE, Survey
 from kgen.plan.tiles import is_crowded
@@ -21,8 +21,13 @@ MOST_STRETCHES = 192
 _BAND, _CROWDED_BAND = 8, 4
 
 
-def lookahead(survey: Survey, plan: Plan) -> Lookahead:
-    source, strip_axis = survey.source, plan.strip_axis
+def lookaheads(survey: Survey, plan: Plan) -> tuple[Lookahead, ...]:
+    """For the leading input, and for each of its rivals."""
+    return tuple(_lookahead(survey, plan, source) for source in (survey.source, *survey.rivals))
+
+
+def _lookahead(survey: Survey, plan: Plan, source: Access) -> Lookahead:
+    strip_axis = plan.strip_axis
     unit = {axis: axis.extent for axis in source.steps} | plan.box
     along, units, advance = None, 1, 0.0
     for place, tiles in reversed(plan.levels):

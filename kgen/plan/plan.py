@@ -107,7 +107,7 @@ class Plan:
     #: While a tile or a row is computed, the next one's input is prefetched.
     prefetch: bool = False
     #: For a staged plan that prefetches. These follow from the tile, and so are no part of the label.
-    lookahead: Lookahead | None = None
+    lookaheads: tuple[Lookahead, ...] = ()
     shift: Shift | None = None
     #: For rows at positions from data: the place of the axis that lists them, and how far ahead on it to prefetch.
     gather: tuple[int, int] | None = None

@@ -14,6 +14,7 @@ from kgen.arith import Var
 from kgen.lowering.accesses import Access, loads_under
 from kgen.lowering.interior import Interior, interior_of
 from kgen.lowering.nodes import Nest, Operation, Reduce, guarded_reductions, is_scalar, points, walk
+from kgen.plan.inputs import leading_inputs
 from kgen.plan.irregular import gather_of, unrolls
 from kgen.plan.plan import Plan, Shape, Tail
 from kgen.plan.scratch import Scratch, lay_out
@@ -49,7 +50,8 @@ class Survey:
         stores = [Access(store.buffer, store.address, nest.axes, gap=0) for store in nest.stores]
         self.out = stores[0]
         self.loads = loads_under([root for store in nest.stores for root in store.roots], nest.axes)
-        self.source = self.loads[0] if self.loads else self.out
+        #: The input that the plan follows, and others as heavy that it does not.
+        self.source, *self.rivals = leading_inputs(self.out, self.loads, nest.axes)
         heaviest = {access.buffer.slot: access.bytes for access in reversed(self.loads)}
         #: About how many bytes the kernel moves.
         self.traffic = sum(heaviest.values()) + sum(store.bytes for store in stores)
@@ -175,8 +177,12 @@ class Survey:
         axis = self.vector_axis(lanes)
         if axis is None or axis.extent % lanes.get(axis, 1) == 0:
             return "exact"
-        divided = any(axis in arith.variables(node) for node in self._divisions)
-        return "partial" if keep_grid or divided or not self.may_repeat else "step back"
+        return "partial" if keep_grid or self.divides(lanes) or not self.may_repeat else "step back"
+
+    def divides(self, lanes: Counts) -> bool:
+        """Whether the vector axis stands under a division."""
+        axis = self.vector_axis(lanes)
+        return any(axis in arith.variables(node) for node in self._divisions)
 
     def uneven_axis(self, lanes: Counts) -> Var | None:
         """The vector axis, if each block along it should have its own code."""

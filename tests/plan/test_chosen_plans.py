@@ -103,7 +103,7 @@ def test_a_cpu_turns_two_squares_of_bytes_in_each_register():
 def test_a_cpu_turns_small_tiles_but_fetches_long_stretches(shape):
     plan = only_launch(TRANSPOSE, shape, "float32", CPU).plan
     assert math.prod(plan.tile) * 4 <= 16 << 10
-    assert plan.lookahead.unit[0] * plan.lookahead.count * 4 >= 768
+    assert plan.lookaheads[0].unit[0] * plan.lookaheads[0].count * 4 >= 768
 
 
 def test_a_cpu_gathers_odd_rows_of_bytes_in_whole_aligned_registers():

@@ -1,0 +1,44 @@
+"""Cuts an axis after its last whole period, where only splitting it at that period lets the input be read in stretches.
+
+35 channels out of blocks of 8 are an example: 32 of them are a plain permutation, and so are the other 3.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from kgen.arith import Var
+from kgen.lowering.accesses import loads_under
+from kgen.lowering.nodes import Nest, Substitute, points
+from kgen.lowering.normalise import normalise, periods_of
+from kgen.lowering.storage import Storage
+
+# With fewer points than this, a second launch costs more than it saves.
+_SMALL_WORK = 1 << 18
+# A stretch of this many bytes is a cache line, and is read well enough as it is.
+_LONG_STRETCH = 64
+
+
+def without_remainder(nest: Nest, storage: Storage) -> list[Nest]:
+    """The output's last axis stays whole, as two kernels would share the cache lines at the end of each row."""
+    if nest.reductions or nest.serial or points(nest.axes) < _SMALL_WORK or not nest.loads:
+        return [nest]
+    stretch = _stretch(nest)
+    for axis, periods in periods_of(nest.axes[:-1], nest.terms).items() if stretch < _LONG_STRETCH else ():
+        for period in (period for period in sorted(periods) if period < axis.extent and axis.extent % period):
+            whole = axis.extent // period * period
+            if _stretch(first := _part(nest, axis, 0, whole, storage)) >= _LONG_STRETCH:
+                return [first, _part(nest, axis, whole, axis.extent, storage)]
+    return [nest]
+
+
+def _stretch(nest: Nest) -> int:
+    """In bytes, of the heaviest input."""
+    loads = loads_under([root for store in nest.stores for root in store.roots], nest.axes)
+    return loads[0].run({axis: axis.extent for axis in loads[0].chain})[0] * loads[0].size if loads else 0
+
+
+def _part(nest: Nest, axis: Var, start: int, stop: int, storage: Storage) -> Nest:
+    own = storage.axis(axis.name, stop - start)
+    axes = tuple(own if other == axis else other for other in nest.axes if other != axis or stop - start > 1)
+    return normalise(replace(nest, axes=axes, stores=Substitute({axis: start + own}).stores(nest.stores)), storage)

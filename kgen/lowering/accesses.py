@@ -78,6 +78,11 @@ class Access:
             reach += step * (axis.extent - 1)
         return tuple(chain)
 
+    @cached_property
+    def divisions(self) -> list[Term]:
+        """By constants."""
+        return [node for node in arith.subterms(self.address) if arith.denominator(node)]
+
     @property
     def runs_backwards(self) -> bool:
         return any(slope(self.address, axis) < 0 for axis in self.chain[:2])

@@ -20,7 +20,6 @@ _MOST_POINTS = 256
 _MOST_BYTES = {"cpu": 256, "gpu": 128}
 # A longer axis is cut into vectors, even where that leaves a tail.
 _LONGEST_WHOLE_AXIS, _LONGEST_WHOLE_BYTES = 16, 31
-_ROWS = 4
 
 
 def _offers(survey: Survey, access: Access) -> Iterator[dict[Var, int]]:
@@ -58,15 +57,11 @@ def ranked_blocks(survey: Survey, price: Callable[[Survey, Counts], float]) -> l
     return sorted(legal_blocks(survey), key=lambda block: price(survey, block))
 
 
-def with_rows(survey: Survey, block: Counts) -> dict[Var, int] | None:
+def with_rows(survey: Survey, block: Counts, rows: int) -> dict[Var, int] | None:
     """The block with several rows, if their windows overlap, so that they share loads and what is made of them."""
-    steps = survey.source.steps
-    for axis, tap in itertools.product(survey.axes, survey.unrolled) if block and not survey.forced else ():
-        stride = steps.get(axis, 0) / steps.get(tap, math.inf)
-        is_outside = survey.axes.index(axis) < min(map(survey.axes.index, block)) and axis.extent >= 2 * _ROWS
-        if is_outside and stride in range(1, tap.extent) and survey.may_repeat and len(survey.unrolled) > 1:
-            return {axis: _ROWS, **block}
-    return None
+    first = min(map(survey.axes.index, block), default=len(survey.axes) - 1)
+    axis = next((axis for axis in survey.axes[:first] if axis in survey.overlaps and axis.extent >= 2 * rows), None)
+    return None if axis is None or survey.forced or not survey.may_repeat else {axis: rows, **block}
 
 
 def is_legal(survey: Survey, block: Counts) -> bool:

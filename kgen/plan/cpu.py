@@ -33,6 +33,9 @@ _LARGEST_SLAB = 128 << 10
 # Computing more points than this again, for each line of the output, costs more than tests in the blocks.
 _PATCHED_POINTS = 8
 _PATCHED_PLANS = 6
+# Four rows of 3x3 windows need half the loads of one row at a time, and still fit the registers.
+_WINDOW_ROWS = 4
+# A block that can bypass the cache is worth this much more arithmetic, where arithmetic sets the pace.
 _DEARER = 1.15
 # Windows read each element at least this often.
 _WINDOW_READS = 2
@@ -43,7 +46,7 @@ def plans(survey: Survey) -> Iterator[Plan]:
     if survey.row is not None:
         yield from itertools.islice(_rows(survey, ranked), 2)
         return
-    if survey.reduced_run is None and (deep := with_rows(survey, ranked[0])):
+    if survey.reduced_run is None and ranked[0] and (deep := with_rows(survey, ranked[0], _WINDOW_ROWS)):
         yield from _plans(survey, [deep])
     yield from _plans(survey, ranked)
 
@@ -54,9 +57,7 @@ def _plans(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
     blocks = ranked[:3]
     crossing = is_crossed(survey, blocks[0])
     candidates = [*_gathering(survey, blocks[0]), *blocks]
-    if survey.unrolled or survey.divides(
-        blocks[0]
-    ):  # Windows are bound by their arithmetic, which no way of storing makes up for.
+    if survey.unrolled or survey.divides(blocks[0]):
         candidates = [b for b in candidates if block_price(survey, b) <= _DEARER * block_price(survey, blocks[0])]
     streamed = (_streamed(survey, block) for block in candidates if _is_streamable(survey, block))
     staged = itertools.chain(_patched(survey), _staged(survey, ranked))

@@ -14,10 +14,20 @@ from kgen.plan.blocks import legal_blocks
 from kgen.plan.carry import carry_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, filling_price, tile_price, turning_price
 from kgen.plan.lookahead import lookaheads
-from kgen.plan.plan import Plan, Turn
+from kgen.plan.plan import Plan, Turn, box_in
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
-from kgen.plan.tiles import along, filled, halo_of, is_aligned, pieced, shift_of, touch_bytes, with_halo
+from kgen.plan.tiles import (
+    along,
+    filled,
+    halo_of,
+    is_aligned,
+    is_whole_blocks,
+    pieced,
+    shift_of,
+    touch_bytes,
+    with_halo,
+)
 from kgen.plan.turns import free_axes, turns
 
 # Two staged tiles of this size, and their input, stay in a second-level cache.
@@ -101,15 +111,11 @@ class Stager:
 
     def named(self, label: str) -> Plan | None:
         """The plan with a label, if it is legal, whatever its price. Stored results thus outlive the prices."""
-        survey, found = self.survey, re.search(r"\btile=(\d+(?:x\d+)*)", label)
-        sizes = [int(size) for size in found[1].split("x")] if found else []
-        tile = dict(zip(survey.axes, sizes))
-        if len(sizes) != len(survey.axes) or not all(0 < size <= axis.extent for axis, size in tile.items()):
-            return None
-        if not self._is_possible() or not _fits(survey, tile):
+        survey, tile = self.survey, box_in(label, "tile", self.survey.axes)
+        if tile is None or not self._is_possible() or not _fits(survey, tile):
             return None
         repeat = re.search(r"\brepeat=(\d+)", label)
-        item = math.prod(sizes) * (int(repeat[1]) if repeat else 1)
+        item = math.prod(tile.values()) * (int(repeat[1]) if repeat else 1)
         prefetch = survey.is_predictable and "prefetch" in label
         stager = replace(self, crossing="order=" in label, prefetch=prefetch, item=item)
         first, shared = halo_of(survey, tile)
@@ -117,7 +123,7 @@ class Stager:
         tilings += [] if is_aligned(survey, survey.out, tile) else _carrying(survey, plain)
         tilings += [stager._tiling(tile, shared)] if 2 * shared <= tile[first] < first.extent else []
         blocks = [wide for block in legal_blocks(survey) for wide in widened(survey, block)]
-        blocks = [b for b in blocks if all(tile[a] == a.extent or tile[a] % n == 0 for a, n in b.items())]
+        blocks = [block for block in blocks if is_whole_blocks(tile, block)]
         choices = [_Choice(0, tiling, block) for tiling in tilings for block in blocks]
         choices += [turned for t in tilings for turned in _turned(survey, free_axes(survey), _Choice(0, t, {}))]
         plans = (replace(stager._plan(c), tail=survey.tail(c.block, keep_grid="partial" in label)) for c in choices)

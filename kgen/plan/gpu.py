@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 from kgen import arith
-from kgen.lowering.nodes import guarded_reductions, points
+from kgen.arith import Var
+from kgen.lowering.nodes import points
 from kgen.plan import gpu_prices as prices
-from kgen.plan.blocks import is_legal, legal_blocks
+from kgen.plan.blocks import is_legal, legal_blocks, with_rows
 from kgen.plan.gpu_prices import BYTES_IN_FLIGHT
-from kgen.plan.plan import Plan, Tail
+from kgen.plan.gpu_rows import every_row_plan, has_rows, row_plans
+from kgen.plan.plan import Plan, Tail, box_in
 from kgen.plan.scratch import Scratch
-from kgen.plan.survey import MOST_LANES, Counts, Survey, ceil_power, floor_power
-from kgen.plan.tiles import along, filled, overlap
-from kgen.plan.warps import SECTOR, VECTOR, WARP, is_sector_aligned
+from kgen.plan.survey import Counts, Survey, ceil_power
+from kgen.plan.tiles import along, filled, is_whole_blocks, overlap
+from kgen.plan.warps import SECTOR, VECTOR, WARP, group_for, is_sector_aligned, largest_group
 
-# Large enough to hide the cost of scheduling a group. Drivers often allow a kernel no more, whatever the device does.
-_GROUP = 256
 # Stretches (output, input) that a tile may aim for, in bytes.
 _STRETCHES = ((256, 256), (512, 128), (256, 128), (128, 256), (512, 256), (1024, 64), (128, 128), (64, 64), (32, 32))
 # A tile of 16 KiB gives each work-item 64 bytes in flight, and eight groups still fit a compute unit.
@@ -31,43 +32,55 @@ _LONG_RUN = 2048
 _LONGEST_HALOED_RUN = 512
 # Tiles this close in the order of the grid run at the same time.
 _NEARBY_TILES = 256
-# Values of a row that one work-item can keep in registers.
-_MOST_RESIDENT = 64
 _LISTED = 6
+# Blocks of several rows: the most windows in one, the most points in one of a tile, and how many tiles get them.
+_MOST_WINDOWS, _MOST_STACKED, _STACKED_TILES = 16, 32, 2
 
 #: A price, and how to make the plan that has it.
 _Offer = tuple[float, Callable[[], Plan]]
 
 
 def plans(survey: Survey) -> Iterator[Plan]:
-    if survey.row is not None or (survey.reduced_run is not None and not survey.nest.serial):
-        yield from _rows(survey)
-        if survey.row is not None:
-            return
+    if has_rows(survey):
+        yield from row_plans(survey)
+    if survey.row is not None:
+        return
     blocks = legal_blocks(survey)
     kinds = (_streams(survey, blocks), _peeled(survey), _tiles(survey, blocks))
     offers = [offer for kind in kinds for offer in sorted(kind, key=lambda offer: offer[0])[:_LISTED]]
     yield from (make() for _, make in sorted(offers, key=lambda offer: offer[0]))
 
 
-def _group(survey: Survey, items: int) -> int:
-    """Small tensors get smaller groups, so that every compute unit has some."""
-    spread = floor_power(max(items // (2 * survey.target.compute_units), WARP))
-    return min(_GROUP, floor_power(survey.target.max_group_size), spread)
+def named(survey: Survey, label: str) -> Plan | None:
+    """A legal plan that `plans` may have left out."""
+    blocks, tile = legal_blocks(survey), box_in(label, "tile", survey.axes) or box_in(label, "lanes", survey.axes)
+    others: Iterable[Plan] = ()
+    if label.startswith("row") and has_rows(survey):
+        others = every_row_plan(survey)
+    elif label.startswith("stream") and survey.row is None:
+        lanes = {axis: count for axis, count in (tile or {}).items() if count > 1}
+        is_plain = all(count in (2, 4, 8, 16, axis.extent) for axis, count in lanes.items())
+        blocks += [lanes] if is_plain and not survey.forced and is_legal(survey, lanes) else []
+        others = (make() for _, make in itertools.chain(_streams(survey, blocks), _peeled(survey)))
+    elif tile and survey.row is None and _may_tile(survey):
+        blocks = [block for block in blocks if is_whole_blocks(tile, block)]
+        variants = (variant for block in blocks for variant in (block, *_stacked(survey, block, tile)))
+        others = (make() for block in variants for _, make in _filled_by(survey, block, tile))
+    return next((plan for plan in others if plan.label == label), None)
 
 
 def _stream(survey: Survey, block: Counts, reason: str, tail: Tail | None = None) -> Plan:
-    group = _group(survey, points(survey.axes) // math.prod(block.values()))
+    group = group_for(survey, points(survey.axes) // math.prod(block.values()))
     # Stepping back saves a branch, and costs nothing if the rows are not aligned anyway.
     axis = survey.vector_axis(block)
     keep_grid = axis is not None and any(a.steps.get(axis, 2) <= 4 for a in (survey.out, survey.source))
     return survey.plan("stream", block, {}, tail=tail or survey.tail(block, keep_grid), group=group, reason=reason)
 
 
-def _streams(survey: Survey, blocks: list[dict[arith.Var, int]]) -> Iterator[_Offer]:
+def _streams(survey: Survey, blocks: list[dict[Var, int]]) -> Iterator[_Offer]:
     reason = "neighbouring work-items write neighbouring words, and the input needs no turning in local memory"
     for block in blocks:
-        for variant in (block, *_deepened(survey, block)):
+        for variant in (block, *_deepened(survey, block), *_windowed(survey, block)):
             yield prices.stream_price(survey, variant), partial(_stream, survey, variant, reason)
 
 
@@ -88,8 +101,15 @@ def _deepened(survey: Survey, block: Counts) -> Iterator[Counts]:
             inner *= -(-axis.extent // block.get(axis, 1))
 
 
+def _windowed(survey: Survey, block: Counts) -> Iterator[Counts]:
+    for rows in (2, 4, 8):
+        if (deeper := with_rows(survey, block, rows)) and math.prod(deeper.values()) <= _MOST_WINDOWS:
+            yield deeper
+
+
 def _peeled(survey: Survey) -> Iterator[_Offer]:
-    if not survey.dense or survey.forced or survey.source.chain[:1] != survey.axes[-1:]:
+    runs_along = any(load.chain[:1] == survey.axes[-1:] for load in (survey.source, *survey.rivals))
+    if not survey.dense or survey.forced or not runs_along:
         return
     out, axis, widest = survey.out, survey.axes[-1], max(survey.out.size, survey.source.size)
     reason = "the output's rows are long but not aligned, so each row's blocks shift to where its words begin"
@@ -109,33 +129,60 @@ def _grown(survey: Survey, block: Counts, stretches: tuple[int, int], wanted: in
     return filled(tile, block, reversed(survey.axes), wanted // out.size, max(32 // out.size, 1))
 
 
-def _tiles(survey: Survey, blocks: list[dict[arith.Var, int]]) -> Iterator[_Offer]:
-    target, size = survey.target, survey.out.size
-    if not survey.dense or not survey.may_repeat or not target.fast_local:
+def _may_tile(survey: Survey) -> bool:
+    return bool(survey.dense) and survey.may_repeat and survey.target.fast_local
+
+
+def _wanted_bytes(survey: Survey) -> int:
+    """A small tensor gets small tiles, so that every compute unit has several."""
+    target = survey.target
+    return min(_TILE_BYTES, target.local_bytes // 2, max(survey.out.bytes // (4 * target.compute_units), 1024))
+
+
+def _room(survey: Survey) -> int:
+    return min(survey.target.local_bytes, 5 * _wanted_bytes(survey) // 2)
+
+
+def _tiles(survey: Survey, blocks: list[dict[Var, int]]) -> Iterator[_Offer]:
+    if not _may_tile(survey):
         return
-    # A small tensor gets small tiles, so that every compute unit has several.
-    wanted = min(_TILE_BYTES, target.local_bytes // 2, max(survey.out.bytes // (4 * target.compute_units), 1024))
-    room = min(target.local_bytes, 5 * wanted // 2)
+    size, wanted = survey.out.size, _wanted_bytes(survey)
     aims: dict[tuple[int, ...], tuple[float, tuple[int, int]]] = {}
     for stretches in _STRETCHES:
         tile = _grown(survey, {}, stretches, wanted)
-        if (bytes_ := math.prod(tile.values()) * size) <= 7 * room // 8:
+        if (bytes_ := math.prod(tile.values()) * size) <= 7 * _room(survey) // 8:
             haloed = _halos(survey, {}, tile, survey.scratch(tile, VECTOR))[-1] > 0
             price = prices.memory_price(survey, tile, haloed) * overlap(tile) ** 0.5 * max(bytes_ / wanted, 1) ** 0.1
             aims.setdefault(survey.sizes(tile), (price, stretches))
     useful = [block for block in blocks if survey.forced or _is_modest(survey, block)]
-    for _, stretches in sorted(aims.values())[:3]:
-        for block in useful:
-            tile = _grown(survey, block, stretches, wanted)
-            moving = [p for p in survey.input_order if tile.get(survey.axes[p], 1) > block.get(survey.axes[p], 1)]
-            across = (moving[-1], block.get(survey.axes[moving[-1]], 1)) if moving else None
-            scratch = survey.scratch(tile, VECTOR, across)
-            count = math.prod(tile.values())
-            group = min(_GROUP, floor_power(target.max_group_size), max(ceil_power(count * size // 64), WARP))
-            if scratch.elements * size <= room:
-                for halo in _halos(survey, block, tile, scratch):
-                    price = prices.tile_price(survey, block, tile, scratch, group, halo)
-                    yield price, partial(_tile, survey, block, tile, scratch=scratch, group=group, halo=halo)
+    grown = [(b, _grown(survey, b, stretches, wanted)) for _, stretches in sorted(aims.values())[:3] for b in useful]
+    found = [(offer, block, tile) for block, tile in grown for offer in _filled_by(survey, block, tile)]
+    yield from (offer for offer, _, _ in found)
+    for _, block, tile in sorted(found, key=lambda entry: entry[0][0])[:_STACKED_TILES]:
+        for deeper in _stacked(survey, block, tile):
+            yield from _filled_by(survey, deeper, tile)
+
+
+def _stacked(survey: Survey, block: Counts, tile: Counts) -> Iterator[Counts]:
+    """The block, repeated along an outer axis of a tile to share its index arithmetic."""
+    outside = survey.axes[: min(map(survey.axes.index, block), default=0)] if not survey.forced else ()
+    for axis in [axis for axis in outside if tile.get(axis, 1) > 1][-2:]:
+        for times in (3,) if axis.extent == 3 else (2, 4):
+            fits = tile[axis] % times == 0 or tile[axis] == axis.extent >= 4 * times
+            if fits and times * math.prod(block.values()) <= _MOST_STACKED:
+                yield {axis: times, **block}
+
+
+def _filled_by(survey: Survey, block: Counts, tile: Counts) -> Iterator[_Offer]:
+    """The plans for one tile and one block, if the tile fits."""
+    moving = [p for p in survey.input_order if tile.get(survey.axes[p], 1) > block.get(survey.axes[p], 1)]
+    across = (moving[-1], block.get(survey.axes[moving[-1]], 1)) if moving else None
+    scratch, size = survey.scratch(tile, VECTOR, across), survey.out.size
+    items = max(ceil_power(math.prod(tile.values()) * size // 64), WARP)
+    group = min(largest_group(survey), items)
+    for halo in _halos(survey, block, tile, scratch) if scratch.elements * size <= _room(survey) else ():
+        price = prices.tile_price(survey, block, tile, scratch, group, halo)
+        yield price, partial(_tile, survey, block, tile, scratch=scratch, group=group, halo=halo)
 
 
 def _halos(survey: Survey, block: Counts, tile: Counts, scratch: Scratch) -> tuple[int, ...]:
@@ -185,31 +232,3 @@ def _tile(survey: Survey, block: Counts, tile: Counts, **choices: Any) -> Plan:
         reason="a tile is read in the input's order and written in the output's, through local memory",
         **choices,
     )
-
-
-def _rows(survey: Survey) -> Iterator[Plan]:
-    row = frozenset(survey.axes) if survey.row is None else survey.row
-    rest = {axis: axis.extent for axis in survey.axes if axis not in row}
-    vector = survey.forced or min(VECTOR // survey.source.size, MOST_LANES)
-    fitting = (b for b in legal_blocks(survey) if row.isdisjoint(b) and math.prod(b.values()) <= vector)
-    block: Counts = min(fitting, key=lambda block: prices.stream_price(survey, block), default={})
-    looped = [node for node in guarded_reductions(survey.nest, row) if not set(node.axes) <= set(survey.unrolled)]
-    length = max([math.prod(rest.values()), *(points(node.axes) for node in looped)])
-    largest = min(floor_power(survey.target.max_group_size), _GROUP)
-    # About eight vectors for each member pay for the barriers; a warp's worth of members keeps the loads coalesced.
-    best = min(max(ceil_power(-(-length // (8 * vector))), min(ceil_power(length // vector), 8)), largest)
-    simple = bool(looped) and vector > 1 and len(rest) <= 1 and all(len(node.axes) == 1 for node in looped)
-    for team in dict.fromkeys((best, min(best * 2, largest), max(best // 2, 1))):
-        fits = team > 1 and simple and length <= team * _MOST_RESIDENT
-        for resident in (True, False) if fits else (False,):
-            yield survey.plan(
-                "row",
-                block,
-                rest,
-                vector,
-                tail=survey.tail(block, keep_grid=True),
-                team=team,
-                group=max(team, _group(survey, points(row) * team)),
-                resident=resident,
-                reason="a team of work-items reduces each row" + ", then uses it again" * bool(rest),
-            )

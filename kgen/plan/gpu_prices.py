@@ -1,7 +1,7 @@
 """Estimates what a plan costs on a GPU, in cycles of one compute unit for each point.
 
 Three things work at once: memory, the load-store unit and the issue of instructions. `Weights` were fitted
-to the timings of some two thousand plans on an NVIDIA H200. Other GPUs have the same three parts.
+to the timings of some seven thousand plans of 550 maps on an NVIDIA H200. Other GPUs have the same three parts.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 
 from kgen.lowering.nodes import points
+from kgen.plan import gpu_work as work
 from kgen.plan import warps
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import Counts, Survey
@@ -24,93 +25,119 @@ _NORM = 2.5
 # Beyond this many values in registers, or this much local memory, fewer work-items are resident.
 _FREE_REGISTERS, _FREE_TILE_BYTES = 16, 20 << 10
 _LONG_READ = 48
+# Further loads are taken to be like the heaviest few.
+_COUNTED_LOADS = 4
 # One point for each work-item has to win clearly, as it leaves GPUs with vector units idle.
 _SCALAR_KERNEL = 1.2
-# A compute unit is busy with this many work-items. Starving it matters only to blocks of more than a vector.
+# A compute unit is busy with this many work-items. With no loop, only blocks of more than a vector can starve it.
 _BUSY_ITEMS, _FREE_LANES = 512, 4
 
 
 class Weights:
     # Bytes that could be moved in the time it takes to start a stretch. An unaligned write shares its end sectors.
-    aligned_read_start = 16
-    unaligned_read_start = 18
-    aligned_write_start = 3
-    unaligned_write_start = 120
-    haloed_write_start = 28
-    # Shares of memory time added by: too few bytes in flight, versions of a block in one warp, a work-item's reads
-    # being over `_LONG_READ` bytes, a tile, each `_FREE_TILE_BYTES` more of it, and each `_FREE_REGISTERS` more values.
-    latency = 0.17
-    divergence = 0.22
-    long_reads = 0.08
-    tile = 0.045
-    large_tile = 0.08
-    crowding = 0.025
-    # And by a tile whose rows are read in less than a line.
-    short_reads = 0.04
+    aligned_read_start = 20
+    unaligned_read_start = 27
+    aligned_write_start = 0.77
+    unaligned_write_start = 96
+    haloed_write_start = 1.8
+    # Shares of memory time added by: versions of a block in one warp, a work-item's reads of over `_LONG_READ` bytes,
+    # each doubling of the rows that it reads, and each `_FREE_LANES` more totals that its loop carries.
+    divergence = 0.14
+    long_reads = 0.21
+    rows = 0.059
+    carried = 0.27
+    # And by a tile, each `_FREE_TILE_BYTES` more of it, and each `_FREE_REGISTERS` more values.
+    tile = 0.071
+    large_tile = 0.16
+    crowding = 0.041
+    # Shares of a stream's writing time added by stores that fill part of their sectors, are unaligned, or are peeled.
+    partial_sectors = 0.017
+    unaligned_stream = 0.019
+    peeled = 0.31
     # Cycles of the load-store unit: a line read, a sector written, an unaligned store, a turn of the banks, and a
     # byte of each work-item copied out of a tile, to an aligned row or not.
-    line = 0.6
-    sector = 1.4
+    line = 0.36
+    sector = 1.7
     unaligned_store = 2.3
-    bank = 1.0
-    aligned_copy_cycles = 0.14
-    unaligned_copy_cycles = 0.66
-    # Instructions: for each axis and each border of a block, a load with its address, a store, an operation, picking
-    # a narrow lane out of a word, a byte copied out of a tile, and the ragged ends of a row of one.
-    axis = 0.6
-    border = 1.3
-    load = 9.4
-    store = 0.3
-    operation = 2.3
-    pick = 0.8
-    copy = 1.5
-    ends = 900
-    # Instructions to find a block's place in a tile, for each axis that has no power of two of blocks.
-    division = 2.0
+    bank = 1.3
+    aligned_copy_cycles = 0.092
+    unaligned_copy_cycles = 0.5
+    # Instructions to find a block: a work-item of a stream, each axis, each border, a division in an address, and in a
+    # tile each axis that has no power of two of blocks.
+    setup = 31
+    axis = 2.6
+    border = 0.16
+    quotient = 0.43
+    division = 1.9
+    # Instructions: a load, a store, one more to a tile, an operation, picking a narrow lane out of a word, a byte
+    # copied out of a tile, and the ragged ends of a row of one.
+    load = 1.4
+    store = 0.59
+    tile_store = 3.4
+    operation = 1.1
+    pick = 0.067
+    copy = 2.1
+    ends = 630
+    # The share of instructions added where a warp's blocks have different versions, in a stream and in a tile.
+    versions = 0.43
+    tile_versions = 0.32
 
 
 def memory_price(survey: Survey, box: Counts, haloed: bool = False) -> float:
     """The time for memory to deliver a point, if work-groups take boxes of this size."""
-    source, out = survey.source, survey.out
-    counts = {**{axis: axis.extent for axis in source.steps if axis not in survey.axes}, **box}
+    out, counts = survey.out, {**survey.reduced, **box}
     start = Weights.aligned_write_start if warps.is_sector_aligned(survey, out, box) else Weights.unaligned_write_start
     start = Weights.haloed_write_start if haloed else start
-    first = (
-        Weights.aligned_read_start if warps.is_sector_aligned(survey, source, counts) else Weights.unaligned_read_start
-    )
-    reading = source.bytes * (1 + first / (source.run(counts)[0] * source.size))
-    writing = out.bytes * (1 + start / (out.run(box)[0] * out.size))
-    return (reading + writing) / points(survey.axes) / _BYTES_PER_CYCLE
+    moved = out.bytes * (1 + start / (out.run(box)[0] * out.size))
+    for source in (survey.source, *survey.rivals):
+        is_aligned = warps.is_sector_aligned(survey, source, counts)
+        start = Weights.aligned_read_start if is_aligned else Weights.unaligned_read_start
+        moved += source.bytes * (1 + start / (source.run(counts)[0] * source.size))
+    return moved / points(survey.axes) / _BYTES_PER_CYCLE
+
+
+def _is_looped(survey: Survey) -> bool:
+    return any(axis in survey.reduced and axis not in survey.unrolled for axis in survey.source.steps)
 
 
 def bytes_in_flight(survey: Survey, block: Counts) -> int:
     """The loads of a block overlap, and so do those of a few trips of a reduction's loop."""
     source = survey.source
-    looped = any(axis not in survey.axes and axis not in survey.unrolled for axis in source.steps)
-    return math.prod(source.run({**survey.unrolled, **block})) * source.size * (4 if looped else 1)
+    return math.prod(source.run({**survey.unrolled, **block})) * source.size * (4 if _is_looped(survey) else 1)
 
 
 def _computing(survey: Survey, block: Counts, warp: Warp, step_back: bool, stores: float) -> tuple[float, float]:
     """The cycles of the load-store unit for a warp's loads, and the instructions of a block."""
-    source, count = survey.source, math.prod(block.values())
-    loads, width = warps.instructions(survey, source, {**survey.unrolled, **block}, step_back)
-    cycles = Weights.line * loads * max(warps.cells(source, warp, WIDE_LINE), WARP * width / WIDE_LINE)
+    source, count, box = survey.source, math.prod(block.values()), {**survey.unrolled, **block}
+    cycles, loads, counted = 0.0, 0.0, [source, *(survey.rivals or survey.loads[1:])][:_COUNTED_LOADS]
+    for load in counted:
+        number, width = warps.instructions(survey, load, box, step_back)
+        if work.is_scattered(load, block):
+            number, width = math.prod(box.get(axis, 1) for axis in load.steps), load.size
+        number *= math.prod(n for axis, n in survey.reduced.items() if axis in load.steps and axis not in box)
+        number *= work.own_share(survey, block)
+        lines = max(warps.cells(load, warp, WIDE_LINE), WARP * width / WIDE_LINE)
+        cycles, loads = cycles + number * lines * min(load.bytes / source.bytes, 1), loads + number
     picks = min(survey.out.size, source.size) < WORD and source.run(block) != survey.out.run(block)
     borders = sum(map(survey.has_border, survey.axes)) * max(len(survey.unrolled), 1)
     finding = Weights.axis * len(survey.axes) + Weights.border * borders
-    accesses = Weights.load * loads * len(survey.loads) + Weights.store * stores
-    return cycles, finding + accesses + count * (Weights.pick * picks + Weights.operation * survey.operations)
+    finding += Weights.quotient * work.divisions(survey, block)
+    accesses = Weights.load * loads * max(len(survey.loads) / len(counted), 1) + Weights.store * stores
+    values = Weights.pick * picks * count + Weights.operation * work.operations(survey, block)
+    return Weights.line * cycles, finding + accesses + values
 
 
 def _total(survey: Survey, block: Counts, each: float, memory: float, cycles: float, instructions: float) -> float:
     """`each` is how many points one work-item takes."""
     source, count = survey.source, math.prod(block.values())
     run, stretches = source.run({**survey.unrolled, **block})
-    memory *= 1 + Weights.long_reads * (run * source.size > _LONG_READ)
+    memory *= 1 + Weights.long_reads * (run * source.size > _LONG_READ) + Weights.rows * math.log2(stretches)
+    memory *= 1 + Weights.carried * _is_looped(survey) * max(count / _FREE_LANES - 1, 0)
     times = memory, cycles / count / WARP, instructions / _INSTRUCTIONS_PER_CYCLE / count / WARP
     values = max(run * stretches, count) * max(source.size / WORD, 0.75)
     crowding = 1 + Weights.crowding * max(values / _FREE_REGISTERS - 1, 0)
-    starving = max(_BUSY_ITEMS * survey.target.compute_units * max(each, _FREE_LANES) / points(survey.axes), 1) ** 0.3
+    idle = _BUSY_ITEMS * survey.target.compute_units / points(survey.axes)
+    starving = max(idle * each, 1) if _is_looped(survey) else max(idle * max(each, _FREE_LANES), 1) ** 0.3
     # All else being equal, the widest vectors. With no local memory to turn a tile in, they are the only way.
     width = min(run * source.size, survey.out.run(block)[0] * survey.out.size, VECTOR)
     narrow = (VECTOR / width) ** (0.012 if survey.target.fast_local else 0.3)
@@ -121,17 +148,23 @@ def _total(survey: Survey, block: Counts, each: float, memory: float, cycles: fl
 def stream_price(survey: Survey, block: Counts, peeled: bool = False) -> float:
     out, count = survey.out, math.prod(block.values())
     warp = warps.first_warp(survey.axes, {axis: axis.extent for axis in survey.axes}, block)
-    stores = 1.0 if peeled else warps.instructions(survey, out, block, False)[0]
+    stores, width = (1.0, count * out.size) if peeled else warps.instructions(survey, out, block, False)
     cycles, instructions = _computing(survey, block, warp, peeled, stores)
     reach = {**block, **{axis: max(starts) + block.get(axis, 1) for axis, starts in warp.items()}}
     is_aligned = peeled or survey.alignment(out, reach, False) * out.size % SECTOR == 0
-    cycles += stores * (Weights.sector * warps.cells(out, warp, SECTOR) + Weights.unaligned_store * (not is_aligned))
+    stores *= len(survey.nest.stores)
+    sectors = warps.cells(out, warp, SECTOR)
+    cycles += stores * (Weights.sector * sectors + Weights.unaligned_store * (not is_aligned))
     memory = memory_price(survey, filled(block, block, reversed(survey.axes), 8 * WARP * count))
-    reading = 2 * survey.source.bytes / (survey.source.bytes + out.bytes)
-    memory *= 1 + Weights.latency * max(reading * BYTES_IN_FLIGHT / bytes_in_flight(survey, block) - 1, 0)
+    slower = Weights.partial_sectors * max(sectors * SECTOR / (WARP * width) - 1, 0)
+    slower += Weights.unaligned_stream * (not is_aligned) + Weights.peeled * peeled
+    memory *= 1 + slower * 2 * out.bytes / (survey.source.bytes + out.bytes)
+    instructions += Weights.setup
     for axis, lanes in block.items():
         if axis in warp and (survey.has_border(axis) or axis.extent % lanes or peeled):
-            memory *= 1 + Weights.divergence * min(reach[axis] / axis.extent + 0.5 * peeled, 1)
+            mixed = min(reach[axis] / axis.extent, 1)
+            memory *= 1 + Weights.divergence * min(mixed + 0.5 * peeled, 1)
+            instructions *= 1 + Weights.versions * mixed * (3 if survey.has_border(axis) else 1)
     return _total(survey, block, count, memory, cycles, instructions) * overlap(block)
 
 
@@ -148,13 +181,14 @@ def tile_price(survey: Survey, block: Counts, tile: Counts, scratch: Scratch, gr
     instructions += written * (
         Weights.copy + Weights.ends / (scratch.run * out.size**2) * (not is_aligned and not halo)
     )
+    instructions += Weights.tile_store * stores
+    instructions *= 1 + Weights.tile_versions * survey.has_border(survey.vector_axis(block)) * bool(block)
     blocks = [-(-length // block.get(axis, 1)) for axis, length in tile.items()]
     instructions += Weights.division * sum(n & n - 1 != 0 for n in blocks)
     repeated = (-(-math.prod(blocks) // group) * group * count / size) ** 0.5
     repeated /= 1 - halo / tile.get(survey.axes[scratch.first], 1)
     excess = max(scratch.elements * out.size / _FREE_TILE_BYTES - 1, 0)
     memory = memory_price(survey, tile, halo > 0) * (1 + Weights.tile + Weights.large_tile * excess)
-    memory *= 1 + Weights.short_reads * (survey.source.run(tile)[0] * survey.source.size < WIDE_LINE)
     if survey.unrolled and survey.has_border(survey.vector_axis(block)):  # Each piece waits for its own taps.
         memory *= 1 + Weights.divergence
     price = _total(survey, block, size / group, memory, cycles * repeated, instructions * repeated)

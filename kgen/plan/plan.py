@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -194,6 +195,14 @@ class Plan:
         parts += [f"halo={self.halo}"] * bool(self.halo)
         parts += [f"order={_sizes(self.tile_order)}"] * (list(self.tile_order) != sorted(self.tile_order))
         return " ".join(parts + [name for name in _FLAGS if getattr(self, name)])
+
+
+def box_in(label: str, name: str, axes: Sequence[Var]) -> dict[Var, int] | None:
+    """The lanes or the tile that a label gives, if they fit the axes."""
+    found = re.search(rf"\b{name}=(\d+(?:x\d+)*)", label)
+    sizes = [int(size) for size in found[1].split("x")] if found else []
+    fits = len(sizes) == len(axes) and all(0 < size <= axis.extent for axis, size in zip(axes, sizes))
+    return dict(zip(axes, sizes)) if fits else None
 
 
 def _sizes(sizes: tuple[int, ...]) -> str:

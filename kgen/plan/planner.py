@@ -8,11 +8,13 @@ from kgen.plan import cpu, gpu
 from kgen.plan.plan import Plan
 from kgen.plan.survey import Survey
 
+_PLANNERS = {"cpu": cpu, "gpu": gpu}
+
 
 def legal_plans(survey: Survey) -> Iterator[Plan]:
     """Best first, with no two alike."""
     seen = set()
-    for plan in (cpu if survey.target.kind == "cpu" else gpu).plans(survey):
+    for plan in _PLANNERS[survey.target.kind].plans(survey):
         if plan.label not in seen:
             seen.add(plan.label)
             yield plan
@@ -27,8 +29,8 @@ class Listing(list[Plan]):
 
 
 def named(plans: Sequence[Plan], label: str) -> Plan | None:
-    """The plan with a label. A CPU's need only be legal, and not listed."""
+    """The plan with a label. It need only be legal, and not listed."""
     listed = next((plan for plan in plans if plan.label == label), None)
-    if listed is None and isinstance(plans, Listing) and plans.survey.target.kind == "cpu":
-        return cpu.named(plans.survey, label)
+    if listed is None and isinstance(plans, Listing):
+        listed = _PLANNERS[plans.survey.target.kind].named(plans.survey, label)
     return listed

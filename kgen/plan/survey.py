@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
 import math
 from collections.abc import Mapping
@@ -59,6 +60,7 @@ class Survey:
         #: Whether bytes may be cut from shifted words. NVIDIA's compiler then loses the sign in int8 arithmetic.
         self.may_shift = all(node.dtype.name != "int8" for node in nest.nodes)
         self.may_repeat = not nest.in_place
+        self.reduced = {axis: axis.extent for node in nest.reductions for axis in node.axes}
         self.unrolled = {axis: axis.extent for node in nest.reductions for axis in _unrolled_axes(node)}
 
     @property
@@ -182,19 +184,29 @@ class Survey:
     def divides(self, lanes: Counts) -> bool:
         """Whether the vector axis stands under a division."""
         axis = self.vector_axis(lanes)
-        return any(axis in arith.variables(node) for node in self._divisions)
+        return any(axis in arith.variables(node) for node in self.divisions)
 
     def uneven_axis(self, lanes: Counts) -> Var | None:
         """The vector axis, if each block along it should have its own code."""
-        axis = self.vector_axis(lanes) if self.target.kind == "cpu" and self._divisions else None
+        axis = self.vector_axis(lanes) if self.target.kind == "cpu" and self.divisions else None
         if axis is None or lanes.get(axis, 1) == 1:
             return None
-        return axis if unrolls(self.nest, self._divisions, axis, lanes) else None
+        return axis if unrolls(self.nest, self.divisions, axis, lanes) else None
 
     @cached_property
-    def _divisions(self) -> list[arith.Term]:
+    def divisions(self) -> list[arith.Term]:
         """By constants."""
-        return [node for term in self.nest.terms for node in arith.subterms(term) if arith.denominator(node)]
+        found = (node for term in self.nest.terms for node in arith.subterms(term) if arith.denominator(node))
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def overlaps(self) -> dict[Var, tuple[int, int]]:
+        """The axes that lead from a row of windows to one that shares input rows with it: their stride and taps."""
+        steps, found = self.source.steps, {}
+        for axis, tap in itertools.product(self.axes, [tap for tap in steps if tap in self.unrolled][1:]):
+            if (stride := steps.get(axis, 0) / steps[tap]) in range(1, tap.extent):
+                found[axis] = int(stride), tap.extent
+        return found
 
     @cached_property
     def gather(self) -> tuple[int, int] | None:

@@ -34,6 +34,11 @@ def overlap(box: Counts) -> float:
     return math.prod(-(-axis.extent // size) * size / axis.extent for axis, size in box.items())
 
 
+def is_whole_blocks(tile: Counts, block: Counts) -> bool:
+    """Whether blocks fill a tile. Only on an axis that it has whole may the last be a tail."""
+    return all(tile[axis] == axis.extent or tile[axis] % lanes == 0 for axis, lanes in block.items())
+
+
 def along(survey: Survey, access: Access, tile: Counts, block: Counts, stretch: int, *units: int) -> dict[Var, int]:
     """The tile, grown until a stretch of `access` has `stretch` bytes, a multiple of the first of `units` that fits."""
     grown = dict(tile)

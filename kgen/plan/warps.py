@@ -9,15 +9,27 @@ from collections.abc import Mapping, Sequence
 from kgen.arith import Var
 from kgen.lowering.accesses import Access
 from kgen.plan.scratch import Scratch
-from kgen.plan.survey import Counts, Survey
+from kgen.plan.survey import Counts, Survey, floor_power
 
 #: Work-items that issue together, and banks of local memory.
 WARP = 32
 #: In bytes: the widest access, a bank's word, the unit of a write to the second-level cache, and a first-level line.
 VECTOR, WORD, SECTOR, WIDE_LINE = 16, 4, 32, 128
 
+# Large enough to hide the cost of scheduling a group. Drivers often allow a kernel no more, whatever the device does.
+_GROUP = 256
+
 #: For each axis along which its work-items differ, where the block of each starts.
 Warp = Mapping[Var, Sequence[int]]
+
+
+def largest_group(survey: Survey) -> int:
+    return min(_GROUP, floor_power(survey.target.max_group_size))
+
+
+def group_for(survey: Survey, items: int) -> int:
+    """Small tensors get smaller groups, so that every compute unit has some."""
+    return min(largest_group(survey), floor_power(max(items // (2 * survey.target.compute_units), WARP)))
 
 
 def first_warp(order: Sequence[Var], box: Counts, block: Counts) -> Warp:

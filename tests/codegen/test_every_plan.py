@@ -18,7 +18,14 @@ CASES = {
     "padded windows": (kgen.op(lambda x: ops.im2col(x, 3, padding=1)), (1, 9, 20, 35), "uint16"),
     "resize": (kgen.op(lambda x: ops.resize(x, (37, 75), mode="bilinear")), (1, 2, 20, 43), "uint8"),
     "window": (kgen.op(lambda x: ops.max_pool(x, 3, 2, 1)), (1, 3, 21, 75), "int32"),
+    "overlapping windows": (kgen.op(lambda x: ops.max_pool(x, 3, 1, 1)), (1, 2, 19, 41), "float16"),
+    "crossing inputs": (kgen.op("out[y, x] = in[y, x] - in[x, y]"), (147, 147), "int16"),
+    "triangle": (kgen.op("out[y, x] = in[y, x] if x <= 3y"), (70, 201), "uint8"),
+    "rotated rows": (kgen.op("out[y, x] = in[y, (x + 7y) % 201] for x < 201"), (40, 201), "uint16"),
+    "sheared rows": (kgen.op("out[y, x] = in[y, clip(x + 3y - 50, 0, 200)] for x < 201"), (40, 201), "float32"),
+    "odd phases": (kgen.op("out[y, x] = in[y % 2, x % 2, y // 2, x // 2] for y < 19, x < 99"), (2, 2, 10, 50), "uint8"),
     "rows side by side": (kgen.op("out[y] += in[y, x] * 3"), (9, 301), "int32"),
+    "columns of slabs": (kgen.op("out[n, x] max= in[n, y, x]"), (5, 21, 75), "float32"),
     "reused row": (kgen.op("_top[r] max= in[r, x]; out[r, x] = in[r, x] - _top[r]"), (7, 333), "int32"),
 }
 

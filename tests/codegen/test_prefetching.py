@@ -38,6 +38,7 @@ def requests(launch, x, *others):
         (TRANSPOSE, (3001, 2999), "float32"),
         (TRANSPOSE, (90000, 100), "uint16"),
         ("out[c, b, a] = in[a, b, c]", (1500, 63, 96), "float32"),
+        ("out[y, x] = in[y // 2, x % 2, y % 2, x // 2] for y < 7999, x < 999", (4000, 2, 2, 500), "uint16"),
         ("out[b, a, c] = in[a, b, c]", (900, 100, 251), "uint8"),
         ("in: [H, W, C]; out[y, x, c] = in[y, W - 1 - x, c]", (3000, 2000, 3), "uint8"),
     ],
@@ -46,6 +47,16 @@ def test_nearly_every_line_is_fetched_and_few_twice(text, shape, dtype):
     x = np.zeros(shape, dtype)
     (launch,) = kgen.op(text).lower(x, target=CPU).launches
     counts = requests(launch, x)
+    assert np.mean(counts == 0) < 0.02
+    assert np.mean(counts) < 1.4
+
+
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+@pytest.mark.parametrize("text", ["out[y, x] = in[y, x] + other[x, y]", "out[y, x] = in[x, y] + other[y, x]"])
+def test_both_of_two_inputs_that_cross_are_fetched(text):
+    x = np.zeros((2000, 2000), "float32")
+    (launch,) = kgen.op(text).lower(x, x, target=CPU).launches
+    counts = requests(launch, x, x)
     assert np.mean(counts == 0) < 0.02
     assert np.mean(counts) < 1.4
 

@@ -31,6 +31,14 @@ def test_few_outputs_are_computed_in_parallel_and_repeatably(shape, axis, target
     assert total(x, axis).tobytes() == result.tobytes()
 
 
+@pytest.mark.parametrize("shape", [(4099, 16), (1154, 65), (129, 1023), (131, 1024)])
+def test_a_cpu_adds_every_row_once_whichever_rows_a_band_takes(shape):
+    x = RANDOM.integers(-1000, 1000, shape, "int32")
+    total = ops.sum.with_options(target="cpu")
+    assert total.lower(x, 0).launches[0].nest.serial
+    np.testing.assert_array_equal(total(x, 0), x.sum(0))
+
+
 def test_a_compensated_sum_keeps_infinities():
     x = np.ones((3, 5000), "float32")
     x[0, 77], x[1, :2] = np.inf, (np.inf, -np.inf)

@@ -7,6 +7,7 @@ import pytest
 
 import kgen
 from kgen import Spec, ops
+from kgen.plan import named
 from kgen.target import Target
 
 pytestmark = pytest.mark.once
@@ -220,3 +221,60 @@ def test_long_rows_are_reduced_side_by_side_on_a_cpu_and_each_in_its_own_vectors
     long, short = (only_launch(row_sums, (2**25 // width, width), "float32", CPU) for width in (8192, 256))
     assert (long.plan.lanes, short.plan.lanes) == ((4,), (1,))
     assert "SHUFFLE" not in long.source.partition("total")[2].partition("}")[0]
+
+
+@pytest.mark.parametrize(("target", "kernel"), [(CPU, "staged"), (GPU, "tile")])
+@pytest.mark.parametrize("text", ["out[y, x] = a[y, x] + b[x, y]", "out[y, x] = a[x, y] + b[y, x]"])
+def test_the_input_that_crosses_the_output_decides_the_plan(text, target, kernel):
+    square = Spec((6000, 6000), "float32")
+    (launch,) = kgen.op(text).lower(square, square, target=target).launches
+    assert launch.plan.shape == kernel
+    assert min(launch.plan.tile) >= 16
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "out[y, x] = in[y, x] if x <= y",
+        "out[y, x] = in[y, (x + y) % 5000] for x < 5000",
+        "out[y, x] = in[y, clip(x + y // 2 - 900, 0, 4999)] for x < 5000",
+        "out[i] = in[i // 4999, i % 4999] for i < 20000001",
+    ],
+)
+def test_a_cpu_moves_whole_vectors_wherever_their_lanes_agree_at_run_time(text):
+    launch = only_launch(kgen.op(text), (5000, 5000), "uint8", CPU)
+    assert launch.widest["load"] == launch.plan.vec_size == 16
+    assert "-(" not in launch.source.partition("kernel void")[2]  # No mask is built lane by lane.
+
+
+def test_a_cpu_shares_the_rows_of_windows_that_overlap_and_shuffles_no_taps():
+    launch = only_launch(kgen.op(lambda x: ops.max_pool(x, 3, 1)), (900, 8, 66, 66), "float32", CPU)
+    rows, lanes = launch.plan.lanes[-2:]
+    assert launch.source.count("VLOAD(global") == 3 * (rows + 2) * lanes // 8 < 9 * rows * lanes // 8
+    assert "SHUFFLE" not in launch.source
+
+
+def test_the_lanes_of_a_gpu_team_are_no_wider_than_its_rows_are_aligned():
+    even, odd = (only_launch(ops.softmax, (90000, width), "float32", GPU) for width in (196, 197))
+    assert (even.widest["store"], even.plan.vec_size, odd.plan.vec_size) == (16, 4, 1)
+
+
+@pytest.mark.parametrize(
+    ("op", "label", "is_legal"),
+    [
+        (TRANSPOSE, "tile lanes=2x2 vec=2 tile=32x16 group=32 copy_bytes=16", True),
+        (TRANSPOSE, "tile lanes=2x2 vec=2 tile=512x512 group=256 copy_bytes=16", False),
+        (TRANSPOSE, "tile lanes=4x4 vec=4 tile=32x18 group=64 copy_bytes=16", False),
+        (TRANSPOSE, "stream lanes=2x16 vec=16 group=256", True),
+        (TRANSPOSE, "stream lanes=3x1 vec=4 step back group=256", False),
+        (TRANSPOSE, "row lanes=1x1 vec=1 group=256", False),
+        (ops.softmax, "row lanes=1x2 vec=2 tile=1x2048 group=256 team=16", True),
+        (ops.softmax, "row lanes=1x2 vec=2 tile=1x2048 group=256 team=16 resident", False),
+        (ops.softmax, "stream lanes=1x4 vec=4 group=256", False),
+    ],
+)
+def test_a_gpu_plan_that_is_not_listed_is_found_by_its_label_if_it_is_legal(op, label, is_legal):
+    listings = []
+    only_launch(op.with_options(choose=lambda _, plans: listings.append(plans) or plans[0]), (4096, 2048), "f4", GPU)
+    assert label not in [plan.label for plan in listings[0]]
+    assert (named(listings[0], label) is not None) == is_legal

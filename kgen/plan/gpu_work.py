@@ -1,0 +1,60 @@
+"""Counts the arithmetic of one block on a GPU, where each lane has instructions of its own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from kgen import arith, dtypes
+from kgen.arith import Term, Var
+from kgen.lowering.accesses import Access
+from kgen.lowering.nodes import Operation, Reduce
+from kgen.plan.survey import Counts, Survey
+
+# In plain operations: one that needs a routine, and a minimum or maximum that passes on NaN.
+_ROUTINE, _EXTREME = 8, 3
+_ROUTINES = frozenset({"div", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "pow", "floordiv", "mod"})
+
+
+def _lanes(variables: Iterable[Var], counts: Counts) -> int:
+    return math.prod(counts.get(var, 1) for var in variables)
+
+
+def own_share(survey: Survey, block: Counts) -> float:
+    """How much of its windows' rows a block has to take, where neighbours overlap."""
+    return math.prod(
+        (stride * (block[axis] - 1) + taps) / (block[axis] * taps)
+        for axis, (stride, taps) in survey.overlaps.items()
+        if axis in block
+    )
+
+
+def operations(survey: Survey, block: Counts) -> float:
+    """A value is computed once for the lanes of the axes that it does not depend on."""
+    counts, total = {**survey.reduced, **block}, 0.0
+    share = own_share(survey, block)
+    for node in survey.nest.nodes:
+        if isinstance(node, Operation | Reduce):
+            is_extreme = node.op in ("min", "max") and dtypes.is_float(node.dtype)
+            cost = _ROUTINE if node.op in _ROUTINES else _EXTREME if is_extreme else 1
+            axes = node.free.union(node.binds)
+            total += cost * _lanes(axes, counts) * (1 if axes.isdisjoint(survey.unrolled) else share)
+    return total
+
+
+def _is_uneven(division: Term, block: Counts) -> bool:
+    """Whether it falls on other lanes from one block to the next."""
+    parts, by = arith.split(division.args[0])[0], arith.denominator(division) or 1
+    moving = (n * block.get(atom, 1) for atom, n in parts.items() if block.get(atom) != getattr(atom, "extent", 0))
+    return not arith.variables(division).isdisjoint(block) and any(step % by for step in moving)
+
+
+def divisions(survey: Survey, block: Counts) -> int:
+    """In its index arithmetic."""
+    return sum(_lanes(arith.variables(node), block) if _is_uneven(node, block) else 1 for node in survey.divisions)
+
+
+def is_scattered(load: Access, block: Counts) -> bool:
+    """Whether the lanes along a load's rows have no constant distance, so that each is loaded alone."""
+    along = {axis: lanes for axis, lanes in block.items() if axis in load.chain}
+    return any(_is_uneven(node, along) for node in load.divisions)

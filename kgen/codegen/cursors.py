@@ -6,16 +6,19 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.codegen.block import Block
-from kgen.codegen.pieces import Piece, cuts, interiors, on_grid
+from kgen.codegen.pieces import MOST_PIECES, Piece, cuts, interiors, on_grid
 from kgen.codegen.steady import steadied
 from kgen.lowering.nodes import Nest, Store, Substitute, guarded_reductions
 
 # With two lane axes that both have borders, versions multiply. Past this many, an axis keeps only its interior apart.
 _MOST_VERSIONS = 32
+# Joined inputs may have more, as each version is short. More than the second number are not tested one by one.
+_MOST_JOINED, _LONGEST_CHAIN = 128, 8
 # A value with more nodes than this is worth keeping in vectors wherever its lanes come from.
 _MOST_LOOPED_NODES = 8
 
@@ -64,7 +67,7 @@ class _Versions:
         count = versions * (len(pieces) + (not complete))
         for piece in pieces:
             test = self._test(cursor, piece, complete)
-            writers.append((test, lambda piece=piece: self._piece(stores, cursor, piece, TRUE, rest, count, may_cut)))  # type: ignore[misc]
+            writers.append((test, partial(self._piece, stores, cursor, piece, TRUE, rest, count, may_cut)))
         if not complete:
             reach = cursor.lanes - 1 if cursor.peeled else 0
             last = cursor.axis.extent - cursor.lanes + reach
@@ -75,9 +78,16 @@ class _Versions:
             writers.append(
                 ("", lambda: self._piece(stores, cursor, anywhere, None if hangs else TRUE, rest, count, False))
             )
+        self._choose(writers, complete and not cursor.unrolled)
+
+    def _choose(self, writers: Sequence[tuple[str, Callable[[], None]]], in_order: bool) -> None:
+        """Writes the first version whose test holds. Many whose tests are `in_order` are searched by halves."""
         if len(writers) == 1:
             writers[0][1]()
             return
+        if in_order and len(writers) > _LONGEST_CHAIN:
+            low, high = writers[: len(writers) // 2], writers[len(writers) // 2 :]
+            writers = [(half[-1][0], partial(self._choose, half, True)) for half in (low, high)]
         for place, (test, writer) in enumerate(writers):
             with self.code.scope("else" if place == len(writers) - 1 else f"{'else ' * bool(place)}if ({test})"):
                 writer()
@@ -92,10 +102,13 @@ class _Versions:
         if cursor.unrolled:
             starts = range(0, axis.extent, lanes)
             return [Piece(start, start, min(lanes, axis.extent - start)) for start in starts], True
-        edges = cuts(Nest((), stores).terms, axis) if allowed > 1 else [0, axis.extent]
+        nest = Nest((), stores)
+        edges = cuts(nest.terms, axis) if allowed > 1 else [0, axis.extent]
         if cursor.on_grid:
             pieces = on_grid(edges, lanes, cursor.step_back)
-            if pieces is not None and (len(pieces) <= allowed or len(edges) == 2):
+            # Where many inputs are joined, each piece reads one or two, and a version for anywhere would read all.
+            joined = min(2 * len(nest.loads), _MOST_JOINED) if allowed == _MOST_VERSIONS else 0
+            if len(pieces) <= max(min(allowed, MOST_PIECES), joined) or len(edges) == 2:
                 return pieces, True
         found = interiors(edges, lanes, self._step(cursor, Piece(0, axis.extent - lanes, lanes)))
         if len(found) >= allowed:

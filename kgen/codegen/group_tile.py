@@ -50,7 +50,7 @@ def separate_pieces(plan: Plan, nest: Nest) -> Sequence[Piece | None]:
     if place is None or not 1 < plan.lanes[place] < plan.tile[place] == plan.axes[place].extent:
         return [None]
     pieces = on_grid(cuts(nest.terms, plan.axes[place]), plan.lanes[place], plan.tail != "partial")
-    return pieces if pieces and 1 < len(pieces) <= _MOST_SEPARATE_PIECES else [None]
+    return pieces if 1 < len(pieces) <= _MOST_SEPARATE_PIECES else [None]
 
 
 @contextmanager

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from kgen import arith
 from kgen.arith import Term, Var
 
-# More versions of a block than this cost more in build time than the tests that they save.
-_MOST_PIECES = 24
+#: More versions of a block than this cost more in build time than the tests that they save.
+MOST_PIECES = 24
 _MOST_FORMS = 16
 # A remainder that wraps round more often than this is computed, not cut at.
 _MOST_WRAPS = 3
@@ -80,11 +80,11 @@ def interiors(edges: list[int], lanes: int, step: int) -> list[Piece]:
     """For blocks that may start at any multiple of `step`: those that lie between two cuts."""
     found = [Piece(-(-a // step) * step, (b - lanes) // step * step, lanes) for a, b in itertools.pairwise(edges)]
     longest = sorted((piece for piece in found if piece.low <= piece.high), key=lambda piece: piece.low - piece.high)
-    return sorted(longest[:_MOST_PIECES], key=lambda piece: piece.low)
+    return sorted(longest[:MOST_PIECES], key=lambda piece: piece.low)
 
 
-def on_grid(edges: list[int], lanes: int, step_back: bool) -> list[Piece] | None:
-    """Pieces for all blocks that start at multiples of `lanes`, and for the last; None if they would be too many.
+def on_grid(edges: list[int], lanes: int, step_back: bool) -> list[Piece]:
+    """Pieces for all blocks that start at multiples of `lanes`, and for the last.
 
     A block that straddles a cut is a piece of its own, at a constant position, so its lanes are settled one by one.
     """
@@ -100,4 +100,4 @@ def on_grid(edges: list[int], lanes: int, step_back: bool) -> list[Piece] | None
         pieces[-1] = Piece(pieces[-1].low, extent - lanes, lanes)
     elif whole < extent:
         pieces.append(Piece(extent - lanes, extent - lanes, lanes))
-    return pieces if len(pieces) <= _MOST_PIECES else None
+    return pieces

@@ -110,6 +110,11 @@ class Loops:
         name = self.code.index_name(axis.name, "block" if self.plan.lanes[place] > 1 else "")
         return stack.enter_context(self.code.loop(name, start, stop))
 
+    def in_strands(self, stack: ExitStack, place: int, start: Term, stop: Term, length: int) -> Term:
+        """As `each`, but a step of every strand, which has that `length`, comes before the next step of any."""
+        first = self.each(stack, place, start, arith.minimum(start + length, stop))
+        return stack.enter_context(self.code.loop(self.code.unique("strand"), first, stop, length))
+
 
 def stream(loops: Loops) -> Body:
     plan, code, nest = loops.plan, loops.code, loops.nest
@@ -126,7 +131,10 @@ def stream(loops: Loops) -> Body:
             for place in chosen:
                 start = firsts[place] * each[place]
                 stop = start + 1 if each[place] == 1 else arith.minimum(start + each[place], loops.blocks(place))
-                numbers[place] = loops.each(stack, place, start, stop)
+                if plan.strands > 1 and place == places[-1]:
+                    numbers[place] = loops.in_strands(stack, place, start, stop, -(-each[place] // plan.strands))
+                else:
+                    numbers[place] = loops.each(stack, place, start, stop)
                 if plan.lanes[place] == 1:
                     numbers[place] = code.named(loops.axes[place].name, numbers[place])
 

@@ -26,8 +26,8 @@ _STREAMED_BYTES = 8 << 20
 # The hardware's prefetchers follow this many rows at once, if each lasts for this many bytes.
 _FOLLOWED_ROWS, _FOLLOWED_BYTES = 8, 1024
 # A core reads this many rows side by side half as fast again as one, as their misses overlap. Gathers do so, and
-# reductions whose rows last for this many bytes.
-_ROWS_AT_ONCE, _LONG_ROW_BYTES = 4, 8 << 10
+# reductions whose rows last for this many bytes. Shorter rows are taken in turn from as many strands.
+_ROWS_AT_ONCE, _LONG_ROW_BYTES = 4, 2 << 10
 # Two slabs of this size stay in a second-level cache.
 _LARGEST_SLAB = 128 << 10
 # Computing more points than this again, for each line of the output, costs more than tests in the blocks.
@@ -57,7 +57,7 @@ def _plans(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
     blocks = ranked[:3]
     crossing = is_crossed(survey, blocks[0])
     candidates = [*_gathering(survey, blocks[0]), *blocks]
-    if survey.unrolled or survey.divides(blocks[0]):
+    if survey.unrolled or survey.divides(blocks[0]) or survey.joins(blocks[0]):
         candidates = [b for b in candidates if block_price(survey, b) <= _DEARER * block_price(survey, blocks[0])]
     streamed = (_streamed(survey, block) for block in candidates if _is_streamable(survey, block))
     staged = itertools.chain(_patched(survey), _staged(survey, ranked))
@@ -157,17 +157,17 @@ def _inner_reductions(survey: Survey) -> Iterator[Plan]:
     block = {axis: axis.extent for axis in chain[: chain.index(survey.reduced_run)] if axis in survey.axes}
     block = block if math.prod(block.values()) <= MOST_LANES // 2 and survey.forced != 1 else {}
     reason = "the reduction runs along the input's rows, so its lanes do too"
-    blocks, source = [block], survey.source
-    if survey.axes and not block and survey.may_repeat and survey.axes[-1].extent >= _ROWS_AT_ONCE:
-        row_bytes = source.steps.get(survey.axes[-1], 0) * source.size
+    blocks, source, strands = [block], survey.source, 1
+    if survey.axes and not block and survey.axes[-1].extent >= _ROWS_AT_ONCE:
+        is_long = source.steps.get(survey.axes[-1], 0) * source.size >= _LONG_ROW_BYTES
         is_ample = points(survey.axes) >= 2 * _ROWS_AT_ONCE * survey.target.compute_units
-        pays = is_ample and row_bytes >= _LONG_ROW_BYTES and survey.traffic >= 2 * _STREAMED_BYTES
-        blocks.insert(0 if pays else 1, {survey.axes[-1]: _ROWS_AT_ONCE})
+        pays = is_ample and survey.traffic >= 2 * _STREAMED_BYTES
+        strands = _ROWS_AT_ONCE if pays and not is_long else 1
+        if survey.may_repeat:
+            blocks.insert(0 if pays and is_long else 1, {survey.axes[-1]: _ROWS_AT_ONCE})
     for lanes in blocks:
-        tail = survey.tail(lanes, keep_grid=False)
-        yield survey.plan(
-            "stream", lanes, _item_tile(survey, lanes), survey.forced or MOST_LANES, tail=tail, reason=reason
-        )
+        tile, tail, vector = _item_tile(survey, lanes), survey.tail(lanes, keep_grid=False), survey.forced or MOST_LANES
+        yield survey.plan("stream", lanes, tile, vector, tail=tail, strands=1 if lanes else strands, reason=reason)
 
 
 def _sweeps_columns(survey: Survey) -> bool:

@@ -214,8 +214,10 @@ def _grown(survey: Survey, block: Counts, crossing: bool, written: int) -> Itera
 
     Small tiles keep their input in the nearest cache, but short stretches that run backwards are slow to arrive.
     """
-    out, uneven = survey.out, survey.uneven_axis(block)
-    rows = along(survey, out, block if uneven is None else {**block, uneven: uneven.extent}, block, written, *_UNITS)
+    out, axis = survey.out, survey.vector_axis(block)
+    row = block if axis is None else {**block, axis: axis.extent}
+    needs_grid = survey.uneven_axis(block) is not None or (survey.joins(block) and _fits(survey, row))
+    rows = along(survey, out, row if needs_grid else block, block, written, *_UNITS)
     for read in _READ if crossing else (0,):
         least = along(survey, survey.source, rows, block, read, *_UNITS)
         if not _fits(survey, least):

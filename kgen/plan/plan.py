@@ -112,6 +112,8 @@ class Plan:
     shift: Shift | None = None
     #: For rows at positions from data: the place of the axis that lists them, and how far ahead on it to prefetch.
     gather: tuple[int, int] | None = None
+    #: A work-item takes its rows from so many parts of its tile in turn. This follows from the lanes as well.
+    strands: int = 1
     #: Blocks compute the nest's interior everywhere, and the points of its border are then computed again.
     patched: bool = False
     #: The last byte of each load of so many bytes, or more, is read first; 0 for none.

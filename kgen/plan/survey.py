@@ -29,9 +29,10 @@ LINE = 64
 SQUARE_BYTES = 16
 # A window of up to 5x5, or a row of up to 32, is unrolled into lanes, so its taps share loads and lose their tests.
 _UNROLLED = 32
-# Of a longer reduction, only a short innermost axis is unrolled.
-_UNROLLED_INSIDE_LOOP = 8
+# Of a longer reduction, only a short innermost axis is unrolled; or a longer one, if that settles tests at a border.
+_UNROLLED_INSIDE_LOOP, _UNROLLED_AT_BORDER = 8, 16
 _VECTORS_PER_TRIP = 4
+_FEW_INPUTS = 4
 
 Counts = Mapping[Var, int]
 
@@ -61,7 +62,15 @@ class Survey:
         self.may_shift = all(node.dtype.name != "int8" for node in nest.nodes)
         self.may_repeat = not nest.in_place
         self.reduced = {axis: axis.extent for node in nest.reductions for axis in node.axes}
-        self.unrolled = {axis: axis.extent for node in nest.reductions for axis in _unrolled_axes(node)}
+        self.unrolled = {axis: axis.extent for node in nest.reductions for axis in self._unrolled_axes(node)}
+
+    def _unrolled_axes(self, node: Reduce) -> tuple[Var, ...]:
+        if any(isinstance(inner, Reduce) and not inner.shared for inner in walk(node.body)):
+            return ()
+        if points(node.axes) <= _UNROLLED:
+            return node.axes
+        most = _UNROLLED_AT_BORDER if self.has_border(node.axes[-1]) else _UNROLLED_INSIDE_LOOP
+        return node.axes[-1:] if node.axes[-1].extent <= most else ()
 
     @property
     def fingerprint(self) -> str:
@@ -186,6 +195,11 @@ class Survey:
         axis = self.vector_axis(lanes)
         return any(axis in arith.variables(node) for node in self.divisions)
 
+    def joins(self, lanes: Counts) -> bool:
+        """Whether many inputs follow one another on the vector axis. Only blocks on its grid know which to read."""
+        inputs = {load.buffer.slot for load in self.loads}
+        return len(inputs) > _FEW_INPUTS and self.has_border(self.vector_axis(lanes))
+
     def uneven_axis(self, lanes: Counts) -> Var | None:
         """The vector axis, if each block along it should have its own code."""
         axis = self.vector_axis(lanes) if self.target.kind == "cpu" and self.divisions else None
@@ -236,11 +250,3 @@ class Survey:
         steps = self.source.steps
         rank = {axis: place for place, axis in enumerate(steps)}
         return tuple(sorted(range(len(self.axes)), key=lambda n: -rank.get(self.axes[n], len(rank))))
-
-
-def _unrolled_axes(node: Reduce) -> tuple[Var, ...]:
-    if any(isinstance(inner, Reduce) and not inner.shared for inner in walk(node.body)):
-        return ()
-    if points(node.axes) <= _UNROLLED:
-        return node.axes
-    return node.axes[-1:] if node.axes[-1].extent <= _UNROLLED_INSIDE_LOOP else ()

@@ -19,6 +19,8 @@ CASES = {
     "resize": (kgen.op(lambda x: ops.resize(x, (37, 75), mode="bilinear")), (1, 2, 20, 43), "uint8"),
     "window": (kgen.op(lambda x: ops.max_pool(x, 3, 2, 1)), (1, 3, 21, 75), "int32"),
     "overlapping windows": (kgen.op(lambda x: ops.max_pool(x, 3, 1, 1)), (1, 2, 19, 41), "float16"),
+    "wide windows": (kgen.op(lambda x: ops.max_pool(x, (4, 9), 1, (1, 4))), (1, 1, 5, 37), "uint8"),
+    "many joined": (kgen.op(lambda x: ops.concat([x[:, n:] for n in range(17)], 1)), (5, 45), "uint16"),
     "crossing inputs": (kgen.op("out[y, x] = in[y, x] - in[x, y]"), (147, 147), "int16"),
     "triangle": (kgen.op("out[y, x] = in[y, x] if x <= 3y"), (70, 201), "uint8"),
     "rotated rows": (kgen.op("out[y, x] = in[y, (x + 7y) % 201] for x < 201"), (40, 201), "uint16"),

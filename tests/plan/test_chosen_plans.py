@@ -219,7 +219,7 @@ def test_a_large_gather_reads_several_rows_at_once_on_a_cpu_and_fetches_later_on
 def test_long_rows_are_reduced_side_by_side_on_a_cpu_and_each_in_its_own_vectors():
     row_sums = kgen.op("out[y] += in[y, x]")
     long, short = (only_launch(row_sums, (2**25 // width, width), "float32", CPU) for width in (8192, 256))
-    assert (long.plan.lanes, short.plan.lanes) == ((4,), (1,))
+    assert (long.plan.lanes, short.plan.lanes, short.plan.strands) == ((4,), (1,), 4)
     assert "SHUFFLE" not in long.source.partition("total")[2].partition("}")[0]
 
 
@@ -252,6 +252,14 @@ def test_a_cpu_shares_the_rows_of_windows_that_overlap_and_shuffles_no_taps():
     rows, lanes = launch.plan.lanes[-2:]
     assert launch.source.count("VLOAD(global") == 3 * (rows + 2) * lanes // 8 < 9 * rows * lanes // 8
     assert "SHUFFLE" not in launch.source
+
+
+@pytest.mark.parametrize(("count", "width"), [(16, 33), (40, 101), (12, 1001)])
+def test_a_cpu_joins_many_inputs_with_no_test_on_any_load(count, width):
+    parts = [Spec((40_000_000 // (count * width), width), "uint8")] * count
+    (launch,) = kgen.op(lambda *parts: ops.concat(parts, 1)).lower(*parts, target=CPU).launches
+    assert launch.widest["load"] == 16
+    assert " ? " not in launch.source.rpartition("_block")[2].partition("pending")[0]
 
 
 def test_the_lanes_of_a_gpu_team_are_no_wider_than_its_rows_are_aligned():

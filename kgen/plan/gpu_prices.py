@@ -35,52 +35,50 @@ _BUSY_ITEMS, _FREE_LANES = 512, 4
 
 class Weights:
     # Bytes that could be moved in the time it takes to start a stretch. An unaligned write shares its end sectors.
-    aligned_read_start = 20
-    unaligned_read_start = 27
-    aligned_write_start = 0.77
-    unaligned_write_start = 96
-    haloed_write_start = 1.8
+    aligned_read_start = 27
+    unaligned_read_start = 32
+    aligned_write_start = 0.68
+    unaligned_write_start = 140
+    haloed_write_start = 9.6
     # Shares of memory time added by: versions of a block in one warp, a work-item's reads of over `_LONG_READ` bytes,
     # each doubling of the rows that it reads, and each `_FREE_LANES` more totals that its loop carries.
-    divergence = 0.14
-    long_reads = 0.21
-    rows = 0.059
-    carried = 0.27
+    divergence = 0.16
+    long_reads = 0.19
+    rows = 0.071
+    carried = 0.31
     # And by a tile, each `_FREE_TILE_BYTES` more of it, and each `_FREE_REGISTERS` more values.
-    tile = 0.071
-    large_tile = 0.16
-    crowding = 0.041
-    # Shares of a stream's writing time added by stores that fill part of their sectors, are unaligned, or are peeled.
-    partial_sectors = 0.017
-    unaligned_stream = 0.019
-    peeled = 0.31
+    tile = 0.046
+    large_tile = 0.17
+    crowding = 0.04
+    # Shares of a stream's writing time added by stores that fill part of their sectors, and by peeling.
+    partial_sectors = 0.0087
+    peeled = 0.41
     # Cycles of the load-store unit: a line read, a sector written, an unaligned store, a turn of the banks, and a
     # byte of each work-item copied out of a tile, to an aligned row or not.
-    line = 0.36
-    sector = 1.7
-    unaligned_store = 2.3
+    line = 0.38
+    sector = 1.8
+    unaligned_store = 2.2
     bank = 1.3
-    aligned_copy_cycles = 0.092
-    unaligned_copy_cycles = 0.5
+    aligned_copy_cycles = 0.13
+    unaligned_copy_cycles = 0.3
     # Instructions to find a block: a work-item of a stream, each axis, each border, a division in an address, and in a
     # tile each axis that has no power of two of blocks.
-    setup = 31
+    setup = 22
     axis = 2.6
-    border = 0.16
-    quotient = 0.43
-    division = 1.9
-    # Instructions: a load, a store, one more to a tile, an operation, picking a narrow lane out of a word, a byte
-    # copied out of a tile, and the ragged ends of a row of one.
-    load = 1.4
-    store = 0.59
+    border = 0.1
+    quotient = 0.52
+    division = 2.8
+    # Instructions: a load, a store, one more to a tile, an operation, a byte copied out of a tile, and the ragged ends
+    # of a row of one.
+    load = 1.2
+    store = 0.57
     tile_store = 3.4
-    operation = 1.1
-    pick = 0.067
-    copy = 2.1
-    ends = 630
+    operation = 1.6
+    copy = 2.4
+    ends = 230
     # The share of instructions added where a warp's blocks have different versions, in a stream and in a tile.
-    versions = 0.43
-    tile_versions = 0.32
+    versions = 0.45
+    tile_versions = 0.11
 
 
 def memory_price(survey: Survey, box: Counts, haloed: bool = False) -> float:
@@ -108,7 +106,7 @@ def bytes_in_flight(survey: Survey, block: Counts) -> int:
 
 def _computing(survey: Survey, block: Counts, warp: Warp, step_back: bool, stores: float) -> tuple[float, float]:
     """The cycles of the load-store unit for a warp's loads, and the instructions of a block."""
-    source, count, box = survey.source, math.prod(block.values()), {**survey.unrolled, **block}
+    source, box = survey.source, {**survey.unrolled, **block}
     cycles, loads, counted = 0.0, 0.0, [source, *(survey.rivals or survey.loads[1:])][:_COUNTED_LOADS]
     for load in counted:
         number, width = warps.instructions(survey, load, box, step_back)
@@ -117,14 +115,13 @@ def _computing(survey: Survey, block: Counts, warp: Warp, step_back: bool, store
         number *= math.prod(n for axis, n in survey.reduced.items() if axis in load.steps and axis not in box)
         number *= work.own_share(survey, block)
         lines = max(warps.cells(load, warp, WIDE_LINE), WARP * width / WIDE_LINE)
-        cycles, loads = cycles + number * lines * min(load.bytes / source.bytes, 1), loads + number
-    picks = min(survey.out.size, source.size) < WORD and source.run(block) != survey.out.run(block)
+        cycles += number * lines * min(load.bytes / source.bytes, 1)
+        loads += number
     borders = sum(map(survey.has_border, survey.axes)) * max(len(survey.unrolled), 1)
     finding = Weights.axis * len(survey.axes) + Weights.border * borders
     finding += Weights.quotient * work.divisions(survey, block)
     accesses = Weights.load * loads * max(len(survey.loads) / len(counted), 1) + Weights.store * stores
-    values = Weights.pick * picks * count + Weights.operation * work.operations(survey, block)
-    return Weights.line * cycles, finding + accesses + values
+    return Weights.line * cycles, finding + accesses + Weights.operation * work.operations(survey, block)
 
 
 def _total(survey: Survey, block: Counts, each: float, memory: float, cycles: float, instructions: float) -> float:
@@ -156,8 +153,7 @@ def stream_price(survey: Survey, block: Counts, peeled: bool = False) -> float:
     sectors = warps.cells(out, warp, SECTOR)
     cycles += stores * (Weights.sector * sectors + Weights.unaligned_store * (not is_aligned))
     memory = memory_price(survey, filled(block, block, reversed(survey.axes), 8 * WARP * count))
-    slower = Weights.partial_sectors * max(sectors * SECTOR / (WARP * width) - 1, 0)
-    slower += Weights.unaligned_stream * (not is_aligned) + Weights.peeled * peeled
+    slower = Weights.partial_sectors * max(sectors * SECTOR / (WARP * width) - 1, 0) + Weights.peeled * peeled
     memory *= 1 + slower * 2 * out.bytes / (survey.source.bytes + out.bytes)
     instructions += Weights.setup
     for axis, lanes in block.items():

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from kgen import arith, dtypes
 from kgen.arith import Term, Var
 from kgen.lowering.accesses import Access
-from kgen.lowering.nodes import Operation, Reduce
+from kgen.lowering.nodes import Literal, Node, Operation, Position, Reduce
 from kgen.plan.survey import Counts, Survey
 
 # In plain operations: one that needs a routine, and a minimum or maximum that passes on NaN.
@@ -29,12 +29,20 @@ def own_share(survey: Survey, block: Counts) -> float:
     )
 
 
+def _whole(block: Counts) -> set[Var]:
+    """The axes on which each lane's position is a constant."""
+    return {axis for axis, lanes in block.items() if lanes == axis.extent}
+
+
 def operations(survey: Survey, block: Counts) -> float:
-    """A value is computed once for the lanes of the axes that it does not depend on."""
-    counts, total = {**survey.reduced, **block}, 0.0
-    share = own_share(survey, block)
+    """A value is computed once for the lanes of the axes that it does not depend on, and never if it is constant."""
+    counts, share, whole = {**survey.reduced, **block}, own_share(survey, block), _whole(block)
+    constants: set[Node] = set()
+    total = 0.0
     for node in survey.nest.nodes:
-        if isinstance(node, Operation | Reduce):
+        if isinstance(node, Literal | Position | Operation) and node.free <= whole and constants >= set(node.children):
+            constants.add(node)
+        elif isinstance(node, Operation | Reduce):
             is_extreme = node.op in ("min", "max") and dtypes.is_float(node.dtype)
             cost = _ROUTINE if node.op in _ROUTINES else _EXTREME if is_extreme else 1
             axes = node.free.union(node.binds)
@@ -45,13 +53,14 @@ def operations(survey: Survey, block: Counts) -> float:
 def _is_uneven(division: Term, block: Counts) -> bool:
     """Whether it falls on other lanes from one block to the next."""
     parts, by = arith.split(division.args[0])[0], arith.denominator(division) or 1
-    moving = (n * block.get(atom, 1) for atom, n in parts.items() if block.get(atom) != getattr(atom, "extent", 0))
+    moving = (step * block.get(atom, 1) for atom, step in parts.items() if atom not in _whole(block))
     return not arith.variables(division).isdisjoint(block) and any(step % by for step in moving)
 
 
 def divisions(survey: Survey, block: Counts) -> int:
     """In its index arithmetic."""
-    return sum(_lanes(arith.variables(node), block) if _is_uneven(node, block) else 1 for node in survey.divisions)
+    left = (node for node in survey.divisions if not arith.variables(node) <= _whole(block))
+    return sum(_lanes(arith.variables(node), block) if _is_uneven(node, block) else 1 for node in left)
 
 
 def is_scattered(load: Access, block: Counts) -> bool:

@@ -17,7 +17,8 @@ from kgen.lowering.nodes import Load, Nest
 from kgen.plan import Plan
 from kgen.plan.warps import SECTOR, WORD
 
-_MOST_SEPARATE_PIECES = 8
+# Choosing among many pieces inside one unrolled loop has been miscompiled by NVIDIA, so nearly any number get their own.
+_MOST_SEPARATE_PIECES = 128
 
 
 def group_tile(loops: Loops) -> Body:

@@ -286,3 +286,13 @@ def test_a_gpu_plan_that_is_not_listed_is_found_by_its_label_if_it_is_legal(op, 
     only_launch(op.with_options(choose=lambda _, plans: listings.append(plans) or plans[0]), (4096, 2048), "f4", GPU)
     assert label not in [plan.label for plan in listings[0]]
     assert (named(listings[0], label) is not None) == is_legal
+
+
+def test_a_gpu_tile_of_many_joined_inputs_fills_each_piece_in_a_loop_with_no_test():
+    join = kgen.op(lambda x: ops.concat([x[:, n:] for n in range(17)], 1))
+    tiles = [launch for launch in every_launch(join, (50000, 45), "uint16", GPU) if launch.plan.shape == "tile"]
+    fills = [
+        launch.source.partition("Read in")[2].partition("barrier")[0] for launch in tiles if launch.plan.vec_size > 1
+    ]
+    assert fills
+    assert not any("if (" in fill or " ? " in fill for fill in fills)

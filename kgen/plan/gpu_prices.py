@@ -27,7 +27,8 @@ _FREE_REGISTERS, _FREE_TILE_BYTES = 16, 20 << 10
 _LONG_READ = 48
 # Further loads are taken to be like the heaviest few.
 _COUNTED_LOADS = 4
-# One point for each work-item has to win clearly, as it leaves GPUs with vector units idle.
+# One point for each work-item has to win clearly, as it leaves GPUs with vector units idle. So has one
+# phase of a resize for each, whose addresses and weights would be constants in a block that had them all.
 _SCALAR_KERNEL = 1.2
 # A compute unit is busy with this many work-items. With no loop, only blocks of more than a vector can starve it.
 _BUSY_ITEMS, _FREE_LANES = 512, 4
@@ -138,7 +139,7 @@ def _total(survey: Survey, block: Counts, each: float, memory: float, cycles: fl
     # All else being equal, the widest vectors. With no local memory to turn a tile in, they are the only way.
     width = min(run * source.size, survey.out.run(block)[0] * survey.out.size, VECTOR)
     narrow = (VECTOR / width) ** (0.012 if survey.target.fast_local else 0.3)
-    narrow *= _SCALAR_KERNEL if count == 1 else 1
+    narrow *= _SCALAR_KERNEL if count == 1 or work.splits_phases(survey, block) else 1
     return float(sum(time**_NORM for time in times) ** (1 / _NORM) * crowding * starving * narrow)
 
 

@@ -13,6 +13,7 @@ from kgen.plan.survey import Counts, Survey
 
 # In plain operations: one that needs a routine, and a minimum or maximum that passes on NaN.
 _ROUTINE, _EXTREME = 8, 3
+_MOST_PHASES = 4
 _ROUTINES = frozenset({"div", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "pow", "floordiv", "mod"})
 
 
@@ -67,3 +68,9 @@ def is_scattered(load: Access, block: Counts) -> bool:
     """Whether the lanes along a load's rows have no constant distance, so that each is loaded alone."""
     along = {axis: lanes for axis, lanes in block.items() if axis in load.chain}
     return any(_is_uneven(node, along) for node in load.divisions)
+
+
+def splits_phases(survey: Survey, block: Counts) -> bool:
+    """Whether the last axis is a short period of some division, and work-items take its steps between them."""
+    short = {axis for axis in survey.axes[-1:] if axis.extent <= _MOST_PHASES} - _whole(block)
+    return any(arith.variables(node) == short for node in survey.divisions)

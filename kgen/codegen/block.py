@@ -18,7 +18,7 @@ from kgen.codegen.lanes import UNUSED, Lane, fitted, lanes_of
 from kgen.codegen.masks import mask
 from kgen.codegen.memory import Memory, Window
 from kgen.codegen.primitives import binary_template
-from kgen.dtypes import DType
+from kgen.dtypes import FLOAT32, DType
 from kgen.lowering import nodes
 from kgen.lowering.nodes import (
     Branch,
@@ -36,7 +36,6 @@ from kgen.lowering.nodes import (
 
 Point = tuple[int, ...]
 _SHORT = 48
-_WORD = 4
 #: Of the lane axes that are a reduction's unrolled taps. They lie outside all others.
 TAP_RANK = -2
 
@@ -176,10 +175,10 @@ class Block:
 
     def _vectors(self, axes: Sequence[Var], points: Sequence[Point]) -> list[Sequence[Point]]:
         """The points that share each vector. Closing a few gaps would cost a SIMD unit more than it saves."""
-        if self.registers.shuffle_networks:
+        if self.registers.is_simd:
             row, live = math.prod(axis.extent for axis in axes if self._rank[axis][0] > TAP_RANK), set(points)
-            if axes and axes[-1].extent * _WORD == self.registers.register_bytes:
-                row = axes[-1].extent
+            if axes and axes[-1].extent * FLOAT32.itemsize == self.registers.register_bytes:
+                row = axes[-1].extent  # It fills a register of floats, and can be turned into one as it is.
             spaced = [chunk for chunk in self.registers.chunks(self.points(axes), row) if not live.isdisjoint(chunk)]
             if 2 * sum(map(len, spaced)) <= 3 * len(points):
                 return spaced

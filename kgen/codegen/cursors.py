@@ -17,8 +17,10 @@ from kgen.lowering.nodes import Nest, Store, Substitute, guarded_reductions
 
 # With two lane axes that both have borders, versions multiply. Past this many, an axis keeps only its interior apart.
 _MOST_VERSIONS = 32
-# On a CPU, joined inputs may have more, as each version is short. Over the second number are searched by halves.
-_MOST_JOINED, _LONGEST_CHAIN = 128, 8
+# On a CPU, joined inputs may have this many, as each version is short.
+_MOST_JOINED = 128
+# More versions than this are searched by halves.
+_LONGEST_CHAIN = 8
 # A value with more nodes than this is worth keeping in vectors wherever its lanes come from.
 _MOST_LOOPED_NODES = 8
 
@@ -54,11 +56,12 @@ def write_blocks(block: Block, stores: tuple[Store, ...], cursors: Sequence[Curs
 class _Versions:
     def __init__(self, block: Block, promised: int) -> None:
         self.block, self.code, self.promised = block, block.code, promised
-        self.is_cpu = block.registers.shuffle_networks
+        self.is_simd = block.registers.is_simd
 
     def write(self, stores: tuple[Store, ...], cursors: list[Cursor], versions: int, may_cut: bool) -> None:
         if not cursors:
-            (self._steady_or_not if may_cut and self.is_cpu else self._stores)(stores)
+            write = self._steady_or_not if may_cut and self.is_simd else self._stores
+            write(stores)
             return
         # The vector axis goes first: it has the most to gain from its own versions.
         cursor = max(cursors, key=lambda cursor: (cursor.name is None, cursor.is_vector_axis))
@@ -79,7 +82,7 @@ class _Versions:
             writers.append(
                 ("", lambda: self._piece(stores, cursor, anywhere, None if hangs else TRUE, rest, count, False))
             )
-        self._choose(writers, complete and self.is_cpu and not cursor.unrolled)
+        self._choose(writers, complete and self.is_simd and not cursor.unrolled)
 
     def _choose(self, writers: Sequence[tuple[str, Callable[[], None]]], in_order: bool) -> None:
         """Writes the first version whose test holds. Many whose tests are `in_order` are searched by halves."""
@@ -108,7 +111,7 @@ class _Versions:
         if cursor.on_grid:
             pieces = on_grid(edges, lanes, cursor.step_back)
             # Where many inputs are joined, each piece reads one or two, and a version for anywhere would read all.
-            joined = min(2 * len(nest.loads), _MOST_JOINED) if self.is_cpu and allowed == _MOST_VERSIONS else 0
+            joined = min(2 * len(nest.loads), _MOST_JOINED) if self.is_simd and allowed == _MOST_VERSIONS else 0
             if len(pieces) <= max(min(allowed, MOST_PIECES), joined) or len(edges) == 2:
                 return pieces, True
         found = interiors(edges, lanes, self._step(cursor, Piece(0, axis.extent - lanes, lanes)))

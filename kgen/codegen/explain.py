@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from kgen import dtypes
-from kgen.lowering.nodes import Operation, points
+from kgen.lowering.nodes import ROUTINE_COST, ROUTINES, Operation, points
 from kgen.plan import LINE, Plan, Survey
-
-_COSTLY = frozenset({"exp", "log", "tanh", "erf", "sin", "cos", "pow", "floordiv", "mod"})
 
 
 def explanation(survey: Survey, plan: Plan, widest: Mapping[str, int], index_type: str) -> str:
@@ -39,7 +37,7 @@ def _limit(survey: Survey) -> str:
         stretch = access.run({axis: axis.extent for axis in access.steps})[0] * access.size
         if stretch < min(LINE, access.bytes):
             return f"the {side} is touched in stretches of {stretch} bytes, less than a cache line"
-    work = sum(8 if node.op in _COSTLY else 1 for node in nest.nodes if isinstance(node, Operation))
+    work = sum(ROUTINE_COST if node.op in ROUTINES else 1 for node in nest.nodes if isinstance(node, Operation))
     work *= points(nest.axes) * max((points(node.axes) for node in nest.reductions), default=1)
     return (
         "arithmetic, as there are several operations for each byte" if work > 2 * survey.traffic else "memory bandwidth"

@@ -17,7 +17,7 @@ from kgen.lowering.nodes import Load, Nest
 from kgen.plan import Plan
 from kgen.plan.warps import SECTOR, WORD
 
-# Choosing among many pieces inside one unrolled loop has been miscompiled by NVIDIA, so nearly any number get their own.
+# NVIDIA has miscompiled a choice among many pieces in one unrolled loop, so nearly any number get their own loops.
 _MOST_SEPARATE_PIECES = 128
 
 

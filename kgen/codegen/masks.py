@@ -23,7 +23,7 @@ def mask(registers: Registers, tests: Sequence[Term | None], dtype: DType) -> st
         return code.condition(distinct[0], nested=True)
     scalar = ctype(dtypes.signed(dtype.itemsize))
     kind, tests = code.vector(scalar, width), [*tests, *[None] * (width - len(tests))]
-    if registers.shuffle_networks and (found := _thresholds(distinct)):
+    if registers.is_simd and (found := _thresholds(distinct)):
         value, least = found
         lanes = ", ".join(f"({scalar}){least.get(test, 0)}" for test in tests)
         return f"({kind})(({scalar})({code.index(value)})) >= ({kind})({lanes})"

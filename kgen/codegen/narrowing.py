@@ -17,21 +17,22 @@ _EXACT_FLOAT = 1 << 24
 
 @dataclass(frozen=True)
 class Narrowing:
-    """A rule for `Rewrite`. Only a device that `has_simd` gains from fewer than 32 bits."""
+    """A rule for `Rewrite`. Fewer than 32 bits gain only where arithmetic `is_simd`."""
 
-    has_simd: bool
+    is_simd: bool
 
     def __call__(self, node: Node) -> Node:
         if isinstance(node, Reduce) and node.op == "add":
             return self._sum(node) or node
         if isinstance(node, Reduce) and node.op in ("min", "max"):
-            return self._place(node) or (_half_extreme(node) if self.has_simd else None) or node
+            return self._place(node) or (_half_extreme(node) if self.is_simd else None) or node
+        # An extreme that has been found as a 16-bit float need not be widened and narrowed again.
         if (wide := _uncast(node)) and node.dtype in HALVES and (half := _uncast(wide)) and half.dtype == node.dtype:
             return half if dtypes.is_float(wide.dtype) and wide.dtype.itemsize > 2 else node
         return node
 
     def _holding(self, low: int, high: int, least_bytes: int = 2) -> DType | None:
-        sizes = (size for size in (2, 4) if size >= least_bytes and (self.has_simd or size == 4))
+        sizes = (size for size in (2, 4) if size >= least_bytes and (self.is_simd or size == 4))
         kinds = (kind(size) for size in sizes for kind in (dtypes.signed, dtypes.unsigned))
         return next((kind for kind in kinds if dtypes.limits(kind)[0] <= low and high <= dtypes.limits(kind)[1]), None)
 
@@ -42,11 +43,9 @@ class Narrowing:
             return None
         limits = [limit * points(node.axes) for term in terms if term for limit in dtypes.limits(term.dtype)]
         dtype = self._holding(min(limits), max(limits))
-        if dtype is None or not (
-            max(map(abs, limits)) <= _EXACT_FLOAT
-            if dtypes.is_float(node.dtype)
-            else dtype.itemsize < node.dtype.itemsize
-        ):
+        if dtypes.is_float(node.dtype) and max(map(abs, limits)) > _EXACT_FLOAT:
+            return None
+        if dtype is None or (not dtypes.is_float(node.dtype) and dtype.itemsize >= node.dtype.itemsize):
             return None
         return cast(_again(node, node.op, dtype, lambda term: cast(term.children[0], dtype)), node.dtype)
 

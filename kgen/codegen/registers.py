@@ -27,8 +27,8 @@ class Registers:
     def __init__(self, code: Code, register_bytes: int) -> None:
         """`register_bytes` is the width of a SIMD register, or 0 where each lane has a register of its own."""
         self.code, self.register_bytes = code, register_bytes
-        #: Mixing many SIMD registers has to be done two at a time.
-        self.shuffle_networks = register_bytes > 0
+        #: Then lanes keep their places where they can, and many registers are mixed two at a time.
+        self.is_simd = register_bytes > 0
         #: Finds the same values in fewer vectors, if it can.
         self.nearer: Callable[[list[Lane]], list[Lane]] = list
 
@@ -41,14 +41,14 @@ class Registers:
 
     def chunks(self, lanes: Sequence[Item], row: int = 1) -> list[Sequence[Item]]:
         """A vector's worth at a time. In SIMD registers each `row` of lanes starts a new one, to keep its places."""
-        size, row = self.code.vec_size, row if row > 1 and self.shuffle_networks else max(len(lanes), 1)
+        size, row = self.code.vec_size, row if row > 1 and self.is_simd else max(len(lanes), 1)
         rows = (lanes[start : start + row] for start in range(0, len(lanes), row))
         return [whole[start : start + size] for whole in rows for start in range(0, len(whole), size)]
 
     def vectors(self, wanted: Sequence[Sequence[Lane]], dtype: DType, of_tensor: bool = False) -> list[str]:
         """A C expression for each list of lanes. A list that is no vector's width is filled up."""
-        groups = [completed(lanes, self.shuffle_networks) for lanes in wanted]
-        if self.shuffle_networks:
+        groups = [completed(lanes, self.is_simd) for lanes in wanted]
+        if self.is_simd:
             gather = partial(self._gathered, dtype=dtype, of_tensor=of_tensor)
             groups = turned(groups, dtype.itemsize, self.register_bytes, gather)
             groups = [self._spread(self.nearer(lanes), dtype, of_tensor) for lanes in groups]
@@ -113,7 +113,7 @@ class Registers:
         name = self.code.type(dtype, len(lanes), of_tensor)
         if len(lanes) > 1 and len(set(lanes)) == 1:
             return f"({name})({_swizzle(lanes[:1])})"
-        if self.shuffle_networks and len(_sources(lanes)) == 2 and all(lane.width > 1 for lane in lanes):
+        if self.is_simd and len(_sources(lanes)) == 2 and all(lane.width > 1 for lane in lanes):
             return self._shuffle(lanes, dtype)
         parts = []
         for _, members in itertools.groupby(lanes, key=lambda lane: lane.text):

@@ -124,6 +124,10 @@ class Load(Node):
         return Load(self.dtype, self.buffer, term(self.address))
 
 
+#: Operations that need a routine on any device, which costs about `ROUTINE_COST` plain ones.
+ROUTINES, ROUTINE_COST = frozenset({"exp", "log", "tanh", "erf", "sin", "cos", "pow", "floordiv", "mod"}), 8
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Operation(Node):
     """Every argument is evaluated. `op` is an operation of the map or, after `codegen.operations`, a C template."""

@@ -13,15 +13,15 @@ from kgen.lowering.nodes import Nest, Substitute, points
 from kgen.lowering.normalise import normalise, periods_of
 from kgen.lowering.storage import Storage
 
-# With fewer points than this, a second launch costs more than it saves.
-_SMALL_WORK = 1 << 18
+# Fewer points than this are gathered from cache, which is too quick to repay a second kernel.
+_FEW_POINTS = 1 << 18
 # A stretch of this many bytes is a cache line, and is read well enough as it is.
 _LONG_STRETCH = 64
 
 
 def without_remainder(nest: Nest, storage: Storage) -> list[Nest]:
     """The output's last axis stays whole, as two kernels would share the cache lines at the end of each row."""
-    if nest.reductions or nest.serial or points(nest.axes) < _SMALL_WORK or not nest.loads:
+    if nest.reductions or nest.serial or points(nest.axes) < _FEW_POINTS or not nest.loads:
         return [nest]
     stretch = _stretch(nest)
     for axis, periods in periods_of(nest.axes[:-1], nest.terms).items() if stretch < _LONG_STRETCH else ():

@@ -35,7 +35,7 @@ _PATCHED_POINTS = 8
 _PATCHED_PLANS = 6
 # Four rows of 3x3 windows need half the loads of one row at a time, and still fit the registers.
 _WINDOW_ROWS = 4
-# A block that can bypass the cache is worth this much more arithmetic, where arithmetic sets the pace.
+# Where instructions set the pace, a block that can bypass the cache may cost this much more than the best.
 _DEARER = 1.15
 # Windows read each element at least this often.
 _WINDOW_READS = 2
@@ -57,7 +57,7 @@ def _plans(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
     blocks = ranked[:3]
     crossing = is_crossed(survey, blocks[0])
     candidates = [*_gathering(survey, blocks[0]), *blocks]
-    if survey.unrolled or survey.divides(blocks[0]) or survey.joins(blocks[0]):
+    if survey.unrolled or survey.divides(blocks[0]) or survey.joins(blocks[0]):  # Then instructions set the pace.
         candidates = [b for b in candidates if block_price(survey, b) <= _DEARER * block_price(survey, blocks[0])]
     streamed = (_streamed(survey, block) for block in candidates if _is_streamable(survey, block))
     staged = itertools.chain(_patched(survey), _staged(survey, ranked))

@@ -8,13 +8,15 @@ from collections.abc import Iterable
 from kgen import arith, dtypes
 from kgen.arith import Term, Var
 from kgen.lowering.accesses import Access
-from kgen.lowering.nodes import Literal, Node, Operation, Position, Reduce
+from kgen.lowering.nodes import ROUTINE_COST, ROUTINES, Literal, Node, Operation, Position, Reduce
 from kgen.plan.survey import Counts, Survey
 
-# In plain operations: one that needs a routine, and a minimum or maximum that passes on NaN.
-_ROUTINE, _EXTREME = 8, 3
+# A GPU has no one instruction for an exact division or root either.
+_ROUTINES = ROUTINES | {"div", "sqrt"}
+# In plain operations: a minimum or maximum that passes on NaN.
+_EXTREME = 3
+# A block can hold this many phases of a resize and still have lanes along the row.
 _MOST_PHASES = 4
-_ROUTINES = frozenset({"div", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "pow", "floordiv", "mod"})
 
 
 def _lanes(variables: Iterable[Var], counts: Counts) -> int:
@@ -45,7 +47,7 @@ def operations(survey: Survey, block: Counts) -> float:
             constants.add(node)
         elif isinstance(node, Operation | Reduce):
             is_extreme = node.op in ("min", "max") and dtypes.is_float(node.dtype)
-            cost = _ROUTINE if node.op in _ROUTINES else _EXTREME if is_extreme else 1
+            cost = ROUTINE_COST if node.op in _ROUTINES else _EXTREME if is_extreme else 1
             axes = node.free.union(node.binds)
             total += cost * _lanes(axes, counts) * (1 if axes.isdisjoint(survey.unrolled) else share)
     return total

@@ -13,6 +13,8 @@ from kgen.lowering.accesses import Access
 _LIGHTER = 8
 # A period up to this long fits in a vector.
 _SHORT_PERIOD = 8
+# A shorter axis is taken whole by a block, so it does not say which way memory is crossed.
+_LONG_AXIS = 8
 
 
 def leading_inputs(out: Access, loads: Sequence[Access], axes: Sequence[Var]) -> list[Access]:
@@ -38,7 +40,7 @@ def _is_swept(load: Access, axes: Sequence[Var], least_bytes: int) -> bool:
 
 
 def _crosses(load: Access, out: Access) -> bool:
-    first, own = (next((axis for axis in access.chain if axis.extent >= 8), None) for access in (out, load))
+    first, own = (next((axis for axis in access.chain if axis.extent >= _LONG_AXIS), None) for access in (out, load))
     return first is not None and own is not None and load.steps[first] > load.steps[own]
 
 

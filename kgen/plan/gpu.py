@@ -35,6 +35,8 @@ _NEARBY_TILES = 256
 _LISTED = 6
 # Blocks of several rows: the most windows in one, the most points in one of a tile, and how many tiles get them.
 _MOST_WINDOWS, _MOST_STACKED, _STACKED_TILES = 16, 32, 2
+# With more loads than this, finding a block is a small part of it, and more rows only multiply its code.
+_STACKED_LOADS = 4
 
 #: A price, and how to make the plan that has it.
 _Offer = tuple[float, Callable[[], Plan]]
@@ -165,7 +167,9 @@ def _tiles(survey: Survey, blocks: list[dict[Var, int]]) -> Iterator[_Offer]:
 
 def _stacked(survey: Survey, block: Counts, tile: Counts) -> Iterator[Counts]:
     """The block, repeated along an outer axis of a tile to share its index arithmetic."""
-    outside = survey.axes[: min(map(survey.axes.index, block), default=0)] if not survey.forced else ()
+    if survey.forced or len(survey.loads) > _STACKED_LOADS:
+        return
+    outside = survey.axes[: min(map(survey.axes.index, block), default=0)]
     for axis in [axis for axis in outside if tile.get(axis, 1) > 1][-2:]:
         for times in (3,) if axis.extent == 3 else (2, 4):
             fits = tile[axis] % times == 0 or tile[axis] == axis.extent >= 4 * times

@@ -17,15 +17,15 @@ from kgen.lowering.nodes import Load, Nest
 from kgen.plan import Plan
 from kgen.plan.warps import SECTOR, WORD
 
-# NVIDIA has miscompiled a choice among many pieces in one unrolled loop, so nearly any number get their own loops.
+# A loop for each piece is less code than a choice among them in an unrolled loop, so nearly any number get their own.
 _MOST_SEPARATE_PIECES = 128
 
 
 def group_tile(loops: Loops) -> Body:
     tile, code, plan = Tile(loops), loops.code, loops.plan
     count = math.prod(plan.tiles)
-    member = code.define(code.unique("member"), "get_local_id(0)", 0, plan.group - 1)
-    tile.origins = tile.locate(code.define(code.unique("tile_number"), "get_group_id(0)", 0, count - 1), "origin")
+    member = code.define(code.unique("member"), "ID(local)", 0, plan.group - 1)
+    tile.origins = tile.locate(code.define(code.unique("tile_number"), "ID(group)", 0, count - 1), "origin")
     start = code.take()
     for piece in separate_pieces(plan, loops.nest):
         blocks, skipped = tile.blocks(), [0] * len(plan.axes)

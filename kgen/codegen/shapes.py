@@ -84,9 +84,9 @@ class Loops:
 
     @property
     def item_text(self) -> str:
-        """The work-item's number in C. From `get_global_id`, NVIDIA's assembler miscomputes some addresses."""
+        """The work-item's number in C."""
         group = self.plan.group
-        return "get_group_id(0)" if group == 1 else f"(index_t)get_group_id(0) * {group} + (index_t)get_local_id(0)"
+        return "ID(group)" if group == 1 else f"ID(group) * {group} + ID(local)"
 
     def item(self, count: int) -> Term:
         """The work-item's number, in a launch of which only `count` have work."""

@@ -81,7 +81,17 @@ def test_gpu_addresses_hold_no_long_cut_to_an_int(dtype, index_type):
     gather = kgen.op("out[i, x] = table[clip(rows[i], 0, 49), x]")
     source = gather.lower(table=Spec((50, 12), "float32"), rows=Spec(900, dtype), target="gpu").launches[-1].source
     assert f"typedef {index_type} index_t;" in source
-    assert "get_global_id" not in source
+
+
+@pytest.mark.parametrize(
+    ("op", "shape"),
+    [("out[x, y] = in[y, x]", "tile"), ("out[x] = in[3, x]", "stream"), ("out[y] += in[y, x]", "row")],
+)
+def test_gpu_ids_are_hidden_from_the_compiler_that_widens_their_sums(op, shape):
+    launch = launch_of(op, (40_000, 1000), "float32", "gpu")
+    assert launch.plan.shape == shape
+    (line,) = [line for line in launch.source.splitlines() if "_id(" in line]
+    assert line.startswith("#define ID(kind) min(")
 
 
 @pytest.mark.parametrize(("value", "shifted"), [("in[y, x + 1]", True), ("in[y, x + 1] - in[y, x] > 3", False)])

@@ -23,9 +23,6 @@ from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import points
 from kgen.plan import LINE, Shift
 
-# About this many lines are computed between two turns at fetching and writing.
-_BATCH = 8
-
 
 def pipeline(loops: Loops, inputs: Sequence[Access], border: Border | None) -> Body:
     """`inputs` has the leading one first. With a `border`, the nest of `loops` is only the interior."""
@@ -104,7 +101,7 @@ def _pace(tile: Tile, blocks: list[int], point_bytes: int) -> tuple[int, int]:
     order, turn = tile.plan.order, tile.plan.turn
     size = (turn.columns * turn.rows if turn else math.prod(tile.plan.lanes)) * point_bytes
     for level in reversed(range(len(order))):
-        wanted, trips = max(round(_BATCH * LINE / size), 1), blocks[order[level]]
+        wanted, trips = max(round(tile.plan.batch * LINE / size), 1), blocks[order[level]]
         if trips >= 2 * wanted or level == 0:
             even = [n for n in range(wanted, 2 * wanted) if trips % n == 0]
             return level, min(even[0] if even else wanted, trips)

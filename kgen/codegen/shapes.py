@@ -15,7 +15,7 @@ from kgen.codegen.code import digits
 from kgen.codegen.cursors import Cursor, write_blocks
 from kgen.codegen.gathering import coming_rows
 from kgen.lowering.nodes import Nest, Store, Substitute
-from kgen.plan import Plan
+from kgen.plan import Plan, Strands
 
 
 @dataclass(frozen=True)
@@ -110,14 +110,11 @@ class Loops:
         name = self.code.index_name(axis.name, "block" if self.plan.lanes[place] > 1 else "")
         return stack.enter_context(self.code.loop(name, start, stop))
 
-    def in_strands(self, stack: ExitStack, place: int, start: Term, stop: Term, length: int) -> Term:
-        """As `each`, but a step of every strand, which has that `length`, comes before the next step of any."""
-        first = self.each(stack, place, start, arith.minimum(start + length, stop))
-        return stack.enter_context(self.code.loop(self.code.unique("strand"), first, stop, length))
-
 
 def stream(loops: Loops) -> Body:
     plan, code, nest = loops.plan, loops.code, loops.nest
+    if plan.strands:
+        return _in_strands(loops, plan.strands)
     places = range(len(loops.axes))
     each = [-(-size // lanes) for size, lanes in zip(plan.tile, plan.lanes)]
     tiles = [-(-loops.blocks(place) // each[place]) for place in places]
@@ -131,10 +128,7 @@ def stream(loops: Loops) -> Body:
             for place in chosen:
                 start = firsts[place] * each[place]
                 stop = start + 1 if each[place] == 1 else arith.minimum(start + each[place], loops.blocks(place))
-                if plan.strands > 1 and place == places[-1]:
-                    numbers[place] = loops.in_strands(stack, place, start, stop, -(-each[place] // plan.strands))
-                else:
-                    numbers[place] = loops.each(stack, place, start, stop)
+                numbers[place] = loops.each(stack, place, start, stop)
                 if plan.lanes[place] == 1:
                     numbers[place] = code.named(loops.axes[place].name, numbers[place])
 
@@ -143,3 +137,21 @@ def stream(loops: Loops) -> Body:
         enter(innermost)
         loops.at(Substitute(serial).stores(nest.stores), numbers)
     return Body(-(-math.prod(tiles) // plan.group), {"blocks": code.take()})
+
+
+def _in_strands(loops: Loops, strands: Strands) -> Body:
+    code, counts = loops.code, [loops.blocks(place) for place in range(len(loops.axes))]
+    total, each = math.prod(counts), strands.count * strands.length
+    items = -(-total // each)
+    first = loops.item(items) * each
+
+    def stop_after(start: Term) -> Term:
+        return arith.minimum(start + strands.step, total) if total % strands.step else start + strands.step
+
+    with (
+        code.loop(code.unique("step"), first, arith.minimum(first + strands.length, total), strands.step) as step,
+        code.loop(code.unique("strand"), step, arith.minimum(first + each, total), strands.length) as start,
+        code.loop(code.unique("block"), start, stop_after(start)) as number,
+    ):
+        loops.at(loops.nest.stores, dict(enumerate(digits(number, counts))))
+    return Body(items, {"blocks": code.take()})

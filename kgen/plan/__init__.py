@@ -1,6 +1,6 @@
 """Chooses kernels from addresses and the target, never from an operator's name."""
 
-from kgen.plan.plan import Carry, Lookahead, Plan, Shift, Turn
+from kgen.plan.plan import Carry, Lookahead, Plan, Shift, Strands, Turn
 from kgen.plan.planner import Listing, legal_plans, named
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Survey

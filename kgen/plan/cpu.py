@@ -13,8 +13,9 @@ from kgen.plan.blocks import ranked_blocks, with_rows
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
 from kgen.plan.cpu_staged import Stager, staged_blocks
 from kgen.plan.plan import Plan
+from kgen.plan.strands import is_one_sweep, lengthened, strands_of
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
-from kgen.plan.tiles import along, filled, is_crossing
+from kgen.plan.tiles import along, filled, is_crossing, looks_alike
 from kgen.plan.turns import free_axes
 
 # Traffic for each work-item: enough to hide the dispatch, or the filling and draining of a staged pipeline.
@@ -62,13 +63,14 @@ def _plans(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
     streamed = (_streamed(survey, block) for block in candidates if _is_streamable(survey, block))
     staged = itertools.chain(_patched(survey), _staged(survey, ranked))
     cached = (_cached(survey, block, crossing) for block in blocks)
+    stranded = itertools.islice(_stranded(survey, candidates), 1)
     only_reads = survey.out.bytes * 16 < survey.traffic
     if survey.traffic < 2 * _STREAMED_BYTES or (only_reads and not _sweeps_columns(survey)):
-        yield from itertools.chain(cached, streamed, staged)
-    elif crossing or only_reads or _gains_from_prefetch(survey, blocks[0]):
-        yield from itertools.chain(staged, streamed, cached)
+        yield from itertools.chain(cached, stranded, streamed, staged)
+    elif crossing or only_reads or _writes_planes(survey, blocks[0]) or _gains_from_prefetch(survey, blocks[0]):
+        yield from itertools.chain(stranded, staged, streamed, cached)
     else:
-        yield from itertools.chain(streamed, staged, cached)
+        yield from itertools.chain(stranded, streamed, staged, cached)
 
 
 def _staged(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
@@ -109,6 +111,7 @@ def named(survey: Survey, label: str) -> Plan | None:
     else:
         blocks = [other for block in ranked for other in (*_gathering(survey, block), block)]
         others = itertools.chain(
+            _stranded(survey, ranked),
             (_streamed(survey, block) for block in blocks if _is_streamable(survey, block)),
             (_cached(survey, block, crossing) for block in ranked for crossing in (False, True)),
         )
@@ -143,6 +146,13 @@ def _gains_from_prefetch(survey: Survey, block: Counts) -> bool:
     return (rows == 1 and (source.runs_backwards or source.bytes > 1.5 * survey.out.bytes)) or rows > 2 * _FOLLOWED_ROWS
 
 
+def _writes_planes(survey: Survey, block: Counts) -> bool:
+    """Whether a block writes a little of several rows that look alike, or that lie far apart and need no arithmetic."""
+    out = survey.out
+    is_far = any(out.steps[axis] * out.size > NEAR_TILE_BYTES for axis in out.stretch(block)[1])
+    return looks_alike(out, block) or (is_far and not survey.operations and not survey.reduced)
+
+
 def _item_points(survey: Survey, most_bytes: int = _ITEM_BYTES) -> int:
     share = survey.traffic // (_ITEMS_PER_CORE * survey.target.compute_units)
     return max(points(survey.axes) * min(max(share, _LEAST_ITEM_BYTES), most_bytes) // survey.traffic, 1)
@@ -157,17 +167,17 @@ def _inner_reductions(survey: Survey) -> Iterator[Plan]:
     block = {axis: axis.extent for axis in chain[: chain.index(survey.reduced_run)] if axis in survey.axes}
     block = block if math.prod(block.values()) <= MOST_LANES // 2 and survey.forced != 1 else {}
     reason = "the reduction runs along the input's rows, so its lanes do too"
-    blocks, source, strands = [block], survey.source, 1
+    blocks, source, strands = [block], survey.source, None
     if survey.axes and not block and survey.axes[-1].extent >= _ROWS_AT_ONCE:
         is_long = source.steps.get(survey.axes[-1], 0) * source.size >= _LONG_ROW_BYTES
         is_ample = points(survey.axes) >= 2 * _ROWS_AT_ONCE * survey.target.compute_units
         pays = is_ample and survey.traffic >= 2 * _STREAMED_BYTES
-        strands = _ROWS_AT_ONCE if pays and not is_long else 1
+        strands = strands_of(survey, {}, _item_points(survey)) if pays and not is_long else None
         if survey.may_repeat:
             blocks.insert(0 if pays and is_long else 1, {survey.axes[-1]: _ROWS_AT_ONCE})
     for lanes in blocks:
         tile, tail, vector = _item_tile(survey, lanes), survey.tail(lanes, keep_grid=False), survey.forced or MOST_LANES
-        yield survey.plan("stream", lanes, tile, vector, tail=tail, strands=1 if lanes else strands, reason=reason)
+        yield survey.plan("stream", lanes, tile, vector, tail=tail, strands=None if lanes else strands, reason=reason)
 
 
 def _sweeps_columns(survey: Survey) -> bool:
@@ -208,6 +218,13 @@ def _streamed(survey: Survey, block: Counts) -> Plan:
     reason = "input and output run the same way and the stores are aligned, so they bypass the cache"
     tail = survey.tail(block, keep_grid=True)
     return survey.plan("stream", block, _item_tile(survey, block), tail=tail, streaming=True, reason=reason)
+
+
+def _stranded(survey: Survey, blocks: Sequence[Counts]) -> Iterator[Plan]:
+    reason = "input and output run the same way, so several parts are read at once, and the stores bypass the cache"
+    fit = (b for b in blocks if _is_streamable(survey, b) and _rows_read(survey, b) == 1 and is_one_sweep(survey, b))
+    for block in (lengthened(survey, block) for block in fit):
+        yield replace(_streamed(survey, block), strands=strands_of(survey, block, _item_points(survey)), reason=reason)
 
 
 def _rows(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:

@@ -15,7 +15,7 @@ from kgen.plan.lookahead import MOST_STRETCHES
 from kgen.plan.plan import Plan, Turn
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey, floor_power
-from kgen.plan.tiles import is_aligned, is_crowded, overlap, read_alignment
+from kgen.plan.tiles import is_aligned, is_crowded, looks_alike, overlap, read_alignment
 
 # In instructions: stepping to the next block, one load, and one store, of which a core retires few in a cycle.
 _STEP, _LOAD, _STORE = 4, 1.5, 4
@@ -28,6 +28,8 @@ NEAR_TILE_BYTES = 8 << 10
 # The prices of a staged plan are times for each line of the output, where a copy takes 1. Writing: a point that is
 # visited twice, a partial line, a carried one, and a stretch among others that are a multiple of 2 KiB apart.
 _AGAIN, _PARTIAL_LINE, _CARRIED, _CROWDED_WRITE = 1.1, 2.1, 0.54, 0.8
+# A block so large that several such stretches are written at one turn.
+_BURST = 0.5
 # If more rows than this are begun before one is continued, its page and its last line are cold by then. The first three
 # prices rise by this factor, and the square of the share of a stretch that one line is gets a price.
 _WARM_ROWS, _COLD, _SHORT_WRITE = 1024, 1.6, 0.76
@@ -41,6 +43,8 @@ _RAGGED_READ, _IN_TURNS, _MANY_STRETCHES = 0.023, 0.25, 0.052
 _CROWDED_STRIP = 0.28
 # In the first-level cache: each doubling of what a tile touches, up to where none of it stays.
 _DOUBLING, _LEAST_TOUCHED, _MOST_DOUBLINGS = 0.089, 8 << 10, 3
+# A crowded input leaves that cache to the tiles, so each doubling of a tile beyond a near one counts again.
+_CROWDED_DOUBLING = 0.09
 # In the second-level cache: each doubling beyond this much, and so much input that waits for its turn.
 _FAR_BYTES = 128 << 10
 _FAR_DOUBLING, _WAITING = 0.2, 0.11
@@ -62,6 +66,7 @@ _REGISTERS = 16
 class _Work(NamedTuple):
     """Of one block."""
 
+    points: int
     #: The box that it reads.
     rows: Counts
     loads: int
@@ -124,7 +129,7 @@ def _writing_price(survey: Survey, plan: Plan) -> float:
     between = itertools.takewhile(lambda level: level[0] != first, reversed(levels))
     if plan.layout.rows * math.prod(count for _, count in between) > _WARM_ROWS:
         price = _COLD * price + _SHORT_WRITE * written**2
-    return price + _CROWDED_WRITE * written * is_crowded(out, tile)
+    return price + _CROWDED_WRITE * written * looks_alike(out, tile)
 
 
 def tile_price(survey: Survey, plan: Plan) -> float:
@@ -143,6 +148,7 @@ def tile_price(survey: Survey, plan: Plan) -> float:
     size, share = math.prod(tile.values()) * out.size, min(source.bytes / out.bytes, 1)
     touched = size * (2 + share * (1 + (LINE - aligned) / read))
     caches = _DOUBLING * min(_doublings(touched, _LEAST_TOUCHED), _MOST_DOUBLINGS)
+    caches += _CROWDED_DOUBLING * _doublings(size, NEAR_TILE_BYTES) * is_crowded(source, tile)
     caches += _FAR_DOUBLING * _doublings(touched, _FAR_BYTES) + _WAITING * fetched * stretches / _FAR_BYTES
     return _writing_price(survey, plan) + reading * share + caches + _TILE * LINE / size
 
@@ -160,7 +166,8 @@ def _blocks_price(survey: Survey, plan: Plan, scratch: Scratch, count: int, work
     each += _SPLIT_LOADS * work.loaded_bytes / LINE * (read_alignment(survey, plan.box) < SQUARE_BYTES)
     each += _SPILLED * max(work.loaded_bytes - _REGISTERS * survey.target.vector_bytes, 0) / LINE
     joins = _JOIN / scratch.piece if scratch.piece else 0
-    return (count * each / math.prod(plan.tile) + joins) * _cover(plan) * LINE / size
+    is_burst = work.points > scratch.run and looks_alike(survey.out, plan.box)
+    return (count * each / math.prod(plan.tile) + joins) * _cover(plan) * LINE / size + _BURST * is_burst
 
 
 def _steps(plan: Plan, scratch: Scratch, run: Counts) -> list[int]:
@@ -176,7 +183,7 @@ def filling_price(survey: Survey, plan: Plan, block: Counts, scratch: Scratch) -
     loaded_bytes = loads * load_width * source.size
     across = out.stretch(block)[1]
     steps = _steps(plan, scratch, {axis: lanes for axis, lanes in block.items() if axis not in across})
-    work = _Work(box, loads, loaded_bytes, steps, stores, store_width * out.size, shuffling)
+    work = _Work(math.prod(block.values()), box, loads, loaded_bytes, steps, stores, store_width * out.size, shuffling)
     count = math.prod(-(-size // lanes) for size, lanes in zip(plan.tile, survey.sizes(block)))
     border = _CUT_BORDER * any(plan.box[axis] < axis.extent and survey.has_border(axis) for axis in block)
     return border + _blocks_price(survey, plan, scratch, count, work)
@@ -194,5 +201,5 @@ def turning_price(survey: Survey, plan: Plan, turn: Turn, scratch: Scratch) -> f
     listed = turn.rows * (len(turn.written) > 1) + turn.columns * (len(turn.read) > 1)
     is_full = total >= _REGISTERS * survey.target.vector_bytes and turn.columns > side
     mixing = _INTERLEAVE * shuffles + _LISTED * listed + _FULL * is_full
-    work = _Work(rows, turn.rows, total, steps, turn.columns, turn.rows * size, mixing)
+    work = _Work(turn.columns * turn.rows, rows, turn.rows, total, steps, turn.columns, turn.rows * size, mixing)
     return _blocks_price(survey, plan, scratch, math.prod(turn.trips(sizes)), work)

@@ -19,6 +19,7 @@ from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
 from kgen.plan.tiles import (
     along,
+    batch_lines,
     filled,
     halo_of,
     is_aligned,
@@ -103,6 +104,7 @@ class Stager:
             1,
             repeat=max(self.item // math.prod(sizes), 1),
             shift=shift_of(survey, tile) if self.prefetch else None,
+            batch=batch_lines(survey, tile),
             halo=halo,
             tile_order=survey.input_order if self.crossing else tuple(range(len(sizes))),
             scratch=survey.scratch(tile, LINE),
@@ -155,7 +157,7 @@ class Stager:
             lookaheads=tiling.lookaheads if self.prefetch else (),
             touch_bytes=touch_bytes(survey, tiling.box, choice.block, bool(turn and turn.written[1:])),
             reason=f"{cause}, so each tile is gathered in cache while the one before is written out in whole lines",
-            **{name: getattr(tiling, name) for name in ("repeat", "shift", "halo", "carry", "tile_order")},
+            **{name: getattr(tiling, name) for name in ("repeat", "shift", "batch", "halo", "carry", "tile_order")},
         )
         return replace(plan, vec_size=min(max(turn.columns, turn.rows), MOST_LANES)) if turn else plan
 

@@ -75,6 +75,15 @@ class Carry:
 
 
 @dataclass(frozen=True)
+class Strands:
+    """A work-item has `count` runs of `length` successive blocks, and takes `step` blocks from each in turn."""
+
+    count: int
+    length: int
+    step: int
+
+
+@dataclass(frozen=True)
 class Plan:
     """The nest's points are cut into tiles, tiles into blocks, and a block's lanes are computed in registers.
 
@@ -110,10 +119,12 @@ class Plan:
     #: For a staged plan that prefetches. These follow from the tile, and so are no part of the label.
     lookaheads: tuple[Lookahead, ...] = ()
     shift: Shift | None = None
+    #: About this many lines of a staged tile are computed between two turns at fetching and writing.
+    batch: int = 0
     #: For rows at positions from data: the place of the axis that lists them, and how far ahead on it to prefetch.
     gather: tuple[int, int] | None = None
-    #: A work-item takes its rows from so many parts of its tile in turn. This follows from the lanes as well.
-    strands: int = 1
+    #: These take the place of a stream's tiles. For a reduction that does not stream, they follow from the lanes.
+    strands: Strands | None = None
     #: Blocks compute the nest's interior everywhere, and the points of its border are then computed again.
     patched: bool = False
     #: The last byte of each load of so many bytes, or more, is read first; 0 for none.
@@ -196,6 +207,7 @@ class Plan:
             parts.append(f"turn={turn.columns}x{turn.rows} across={len(turn.read)}x{len(turn.written)}")
         parts += [f"halo={self.halo}"] * bool(self.halo)
         parts += [f"order={_sizes(self.tile_order)}"] * (list(self.tile_order) != sorted(self.tile_order))
+        parts += ["strands"] * bool(self.strands and self.streaming)
         return " ".join(parts + [name for name in _FLAGS if getattr(self, name)])
 
 

@@ -12,6 +12,12 @@ from kgen.plan.plan import Shift
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, SQUARE_BYTES, Counts, Survey, floor_power
 
+#: A load compares only so much of its address with those of the stores before it.
+ALIKE_BYTES = 4096
+# Enough to pay for a turn, and too few to leave memory idle.
+_BATCH_LINES = 8
+# No more stretches than this fit the two sets that they may share.
+_FEW_STRETCHES = 16
 # Shifting adds a tile to an axis, which hardly counts among this many.
 _SHIFTED_TILES = 32
 # A shorter piece of a run does not repay the copy of a line.
@@ -123,9 +129,25 @@ def pieced(plain: Scratch, sizes: Sequence[int], size: int, place: int, store_by
 
 
 def is_crowded(access: Access, box: Counts) -> bool:
-    """Whether neighbouring stretches are a multiple of 2 KiB apart, or nearly, and so meet in the same cache sets."""
+    """Whether stretches are a multiple of 2 KiB apart, or nearly, and so meet in the same cache sets."""
     across = access.stretch(box)[1]
-    return bool(across) and (access.steps[across[0]] * access.size + 8) % 2048 <= 16
+    axes = across[:1] + [axis for axis in across[1:] if box[axis] > _FEW_STRETCHES]
+    return any((access.steps[axis] * access.size + 8) % 2048 <= 16 for axis in axes)
+
+
+def looks_alike(out: Access, box: Counts) -> bool:
+    """Whether neighbouring stretches of the output start in lines whose addresses have the same low bits.
+
+    A load with those bits then seems to depend on several waiting stores, and may take ten times as long.
+    """
+    across = out.stretch(box)[1]
+    return bool(across) and (out.steps[across[0]] * out.size + LINE) % (ALIKE_BYTES // 2) < 2 * LINE
+
+
+def batch_lines(survey: Survey, tile: Counts) -> int:
+    """The lines that are computed between two turns at writing. Rows that look alike each get a turn."""
+    row = max(survey.out.run(tile)[0] * survey.out.size // LINE, 1)
+    return min(row, _BATCH_LINES) if looks_alike(survey.out, tile) else _BATCH_LINES
 
 
 def is_crossing(survey: Survey, within: int, stretch: int) -> bool:

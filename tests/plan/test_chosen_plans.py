@@ -39,11 +39,12 @@ def only_launch(op, shape, dtype, target):
         (TRANSPOSE, (6000, 5000), "uint8", "staged", 16, 32),
         (TRANSPOSE, (200, 300), "float32", "stream", 32, 32),
         (SPREAD, (3000, 1024), "float32", "stream", 32, 32),
-        (TO_PLANES, (3000, 4096, 3), "uint8", "stream", 16, 16),
+        (TO_PLANES, (3000, 4096, 3), "uint8", "staged", 16, 32),
         (TO_PIXELS, (4, 3000, 4096), "uint8", "stream", 16, 16),
         (MIRROR, (3000, 4000, 3), "uint8", "staged", 16, 32),
         (EDGE_PAD, (3000, 60, 61), "float32", "staged", 32, 32),
-        (NORMALISE, (3000, 4096, 3), "uint8", "stream", 16, 32),
+        (NORMALISE, (3000, 4096, 3), "uint8", "staged", 16, 32),
+        (NORMALISE, (3001, 4000, 3), "uint8", "stream", 16, 32),
     ],
 )
 def test_cpu(op, shape, dtype, kernel, load, store):
@@ -219,7 +220,7 @@ def test_a_large_gather_reads_several_rows_at_once_on_a_cpu_and_fetches_later_on
 def test_long_rows_are_reduced_side_by_side_on_a_cpu_and_each_in_its_own_vectors():
     row_sums = kgen.op("out[y] += in[y, x]")
     long, short = (only_launch(row_sums, (2**25 // width, width), "float32", CPU) for width in (8192, 256))
-    assert (long.plan.lanes, short.plan.lanes, short.plan.strands) == ((4,), (1,), 4)
+    assert (long.plan.lanes, short.plan.lanes, short.plan.strands.count) == ((4,), (1,), 4)
     assert "SHUFFLE" not in long.source.partition("total")[2].partition("}")[0]
 
 

@@ -1,0 +1,62 @@
+"""How a CPU's plans share memory's time: strands of one sweep, and stores whose addresses look alike."""
+
+import math
+
+import numpy as np
+import pytest
+
+import kgen
+from kgen import Spec, ops
+from kgen.plan import named
+from kgen.target import Target
+
+CPU = Target("a CPU", "cpu", 4, 1, 256 << 10, 32)
+SWEEPS = {
+    "cast": (lambda x: x.astype("float16"), (1,), "float32"),
+    "bytes": (lambda x: x + 1, (1,), "uint8"),
+    "one channel": (lambda x: x[:, 1], (3,), "int16"),
+    "rows of half lines": (lambda x: x + x[0], (1000,), "int32"),
+    "pooling": (lambda x: ops.max(ops.reshape(x, (-1, 2, 56, 2)), (1, 3)), (224,), "int32"),
+}
+
+
+def default_plan(op, shape, dtype):
+    return kgen.op(op).lower(Spec(shape, dtype), target=CPU).launches[0].plan
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("name", SWEEPS)
+def test_a_large_sweep_has_strands_that_write_whole_lines_with_different_low_bits(name):
+    op, row, dtype = SWEEPS[name]
+    (launch,) = kgen.op(op).lower(Spec((2**26 // math.prod(row), *row), dtype), target=CPU).launches
+    strands, block = launch.plan.strands, math.prod(launch.plan.lanes) * launch.nest.stores[0].buffer.dtype.itemsize
+    assert launch.plan.streaming
+    assert strands.step * block % 64 == strands.length % strands.step == 0
+    assert all(256 <= n * strands.length * block % 4096 <= 4096 - 256 for n in range(1, strands.count))
+
+
+@pytest.mark.parametrize("points", [40_001, 300_007])
+@pytest.mark.parametrize("name", SWEEPS)
+def test_strands_visit_every_block_though_the_last_are_short(name, points):
+    op, row, dtype = SWEEPS[name]
+    x = np.random.default_rng(0).integers(0, 250, (points // math.prod(row) | 1, *row)).astype(dtype)
+
+    def stranded(_, plans):
+        return named(plans, next(plan.label for plan in plans if plan.strands))
+
+    np.testing.assert_array_equal(kgen.op(op).with_options(target=CPU, choose=stranded)(x), kgen.op(op).reference(x))
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("text", ["out[y, x] = in[y, 4095 - x]", "out[x, y] = in[y, x]", "out[y, 2x] = in[y, x]"])
+def test_other_orders_have_no_strands(text):
+    assert default_plan(text, (4096, 4096), "float32").strands is None
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+def test_rows_that_look_alike_are_written_one_at_a_turn(dtype):
+    plan = default_plan("out[n, x, y] = in[n, y, x]", (64, 4096, 128), dtype)
+    size = np.dtype(dtype).itemsize
+    block = plan.turn.columns * plan.turn.rows if plan.turn else math.prod(plan.lanes)
+    assert max(plan.batch * 64, block * size) <= plan.layout.run * size

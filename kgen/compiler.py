@@ -10,7 +10,7 @@ from kgen import dtypes
 from kgen.codegen.render import render
 from kgen.errors import DTypeError
 from kgen.ir import Graph, Tensor
-from kgen.lowering import Array, Storage, fuse, normalise, privatise, spread, untyped, without_remainder
+from kgen.lowering import Array, Storage, among_owners, fuse, normalise, privatise, spread, untyped, without_remainder
 from kgen.lowering.nodes import Nest
 from kgen.options import Options
 from kgen.plan import Listing, Survey, legal_plans
@@ -26,7 +26,8 @@ def _launches(
     graph: Graph, homes: Homes, storage: Storage, target: Target, options: Options
 ) -> tuple[list[Launch], list[str]]:
     nests, notes = fuse(graph, homes, storage, target)
-    nests = [normalise(part, storage) for nest in nests for part in privatise(nest, storage)]
+    nests = [part for nest in nests for part in among_owners(nest, storage, target) or privatise(nest, storage)]
+    nests = [normalise(nest, storage) for nest in nests]
     nests = [part for nest in nests for part in without_remainder(nest, storage)]
     nests = [untyped(part) for nest in nests if nest.stores for part in spread(nest, storage, target)]
     names = [graph.name if len(nests) == 1 else f"{graph.name}_{number}" for number in range(1, len(nests) + 1)]

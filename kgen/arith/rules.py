@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import sympy
 
@@ -127,3 +128,12 @@ def maximum(a: Term, b: Term) -> Term:
 
 def clamp(term: Term, low: Term, high: Term) -> Term:
     return minimum(maximum(term, low), high)
+
+
+def digits(number: Term, extents: Sequence[int]) -> list[Term]:
+    """A flat number as a position in a box, the last axis fastest."""
+    found = []
+    for extent in reversed(extents[1:]):
+        found.append(modulo(number, extent))
+        number = floor_divide(number, extent)
+    return [lift(0) if extents[0] == 1 else number, *reversed(found)] if extents else []

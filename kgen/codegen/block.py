@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
@@ -201,6 +202,9 @@ class Block:
             for lane in dict.fromkeys(lanes.at.values()):
                 (text,) = self.registers.vectors([[lane]], value.dtype)
                 terms[lane] = self.code.define(self.code.temporary("at"), text, var.low, var.high)
+            if terms and not lanes.axes:
+                renamed[var] = terms[lanes.at[()]]
+                continue
             renamed[var] = fresh = Var(f"data#{next(self._numbers)}", var.low, var.high)
             self._bound[fresh] = lanes.axes, {point: terms[lane] for point, lane in lanes.at.items()}
         return renamed
@@ -307,11 +311,11 @@ class Block:
 
     def store(self, store: Store, promised: int = 1) -> None:
         """`promised` is an alignment, in elements, that the address of the first lane is known to have."""
-        parts = arith.conjuncts(store.guard)
-        guard = arith.all_of(*filter(self._varies, parts))
-        with self.code.when(arith.all_of(*(part for part in parts if not self._varies(part)))):
-            if store.lets:
-                (store,) = Substitute(self.bind(store.lets, guard)).stores((store,))
+        with ExitStack() as stack:
+            store = self._tested(stack, store)
+            while store.lets:  # Each may settle a part of the guard, and so spare loading the next.
+                store = self._tested(stack, self._with_first_datum(store))
+            guard = store.guard
             axes = self.axes_of(arith.variables(store.address), arith.variables(guard), store.value.free)
             points, tests = self.live(guard, axes)
             lanes = self.at(store.value, guard, axes, points)
@@ -321,6 +325,28 @@ class Block:
             for test, rows in groups.items():
                 with self.code.when(test):
                     self.memory.store(store.buffer, rows, promised if guard == TRUE else 1)
+
+    def hoisted(self, stack: ExitStack, store: Store, later: Collection[Var]) -> Store:
+        """What is left of a store after its first datum, if that is safe to load before the `later` variables exist."""
+        if not store.lets or not store.lets[0][1].free.isdisjoint(later) or self._needs_guard(store.lets[0][1]):
+            return store
+        return self._tested(stack, self._with_first_datum(store), later)
+
+    def _tested(self, stack: ExitStack, store: Store, later: Collection[Var] = ()) -> Store:
+        """Enters an `if` for the parts of the guard that are known and the same at every lane, and leaves the rest."""
+        parts = arith.conjuncts(store.guard)
+        rest = [part for part in parts if self._varies(part) or _awaits(part, store, later)]
+        stack.enter_context(self.code.when(arith.all_of(*(part for part in parts if part not in rest))))
+        return replace(store, guard=arith.all_of(*rest))
+
+    def _with_first_datum(self, store: Store) -> Store:
+        guard = arith.all_of(*(part for part in arith.conjuncts(store.guard) if not _awaits(part, store)))
+        bound = Substitute(self.bind(store.lets[:1], guard))
+        return replace(store, lets=store.lets[1:]).rebuilt(bound.node, bound.term)
+
+
+def _awaits(condition: Term, store: Store, later: Collection[Var] = ()) -> bool:
+    return not arith.variables(condition).isdisjoint([*later, *(var for var, _ in store.lets)])
 
 
 def _is_short(node: Node) -> bool:

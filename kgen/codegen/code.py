@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections import ChainMap, Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -213,12 +213,3 @@ class Code:
         sign = " && " if isinstance(condition, arith.AllOf) else " || "
         text = sign.join([self.condition(part, nested=True) for part in condition.args])
         return f"({text})" if nested else text
-
-
-def digits(number: Term, extents: Sequence[int]) -> list[Term]:
-    """A flat number as a position in a box, the last axis fastest."""
-    found = []
-    for extent in reversed(extents[1:]):
-        found.append(arith.modulo(number, extent))
-        number = arith.floor_divide(number, extent)
-    return [arith.lift(0) if extents[0] == 1 else number, *reversed(found)] if extents else []

@@ -17,7 +17,7 @@ from kgen.lowering.nodes import Nest, Store, Substitute, guarded_reductions
 
 # With two lane axes that both have borders, versions multiply. Past this many, an axis keeps only its interior apart.
 _MOST_VERSIONS = 32
-# On a CPU, joined inputs may have this many, as each version is short.
+# Joined inputs may have this many, as each version is short.
 _MOST_JOINED = 128
 # More versions than this are searched by halves.
 _LONGEST_CHAIN = 8
@@ -82,7 +82,7 @@ class _Versions:
             writers.append(
                 ("", lambda: self._piece(stores, cursor, anywhere, None if hangs else TRUE, rest, count, False))
             )
-        self._choose(writers, complete and self.is_simd and not cursor.unrolled)
+        self._choose(writers, complete and not cursor.unrolled)
 
     def _choose(self, writers: Sequence[tuple[str, Callable[[], None]]], in_order: bool) -> None:
         """Writes the first version whose test holds. Many whose tests are `in_order` are searched by halves."""
@@ -111,7 +111,7 @@ class _Versions:
         if cursor.on_grid:
             pieces = on_grid(edges, lanes, cursor.step_back)
             # Where many inputs are joined, each piece reads one or two, and a version for anywhere would read all.
-            joined = min(2 * len(nest.loads), _MOST_JOINED) if self.is_simd and allowed == _MOST_VERSIONS else 0
+            joined = min(2 * len(nest.loads), _MOST_JOINED) if allowed == _MOST_VERSIONS else 0
             if len(pieces) <= max(min(allowed, MOST_PIECES), joined) or len(edges) == 2:
                 return pieces, True
         found = interiors(edges, lanes, self._step(cursor, Piece(0, axis.extent - lanes, lanes)))

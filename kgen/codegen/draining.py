@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from kgen import arith
 from kgen.arith import Term
-from kgen.codegen.code import digits
 from kgen.codegen.staging import Tile
 from kgen.plan import LINE, Carry
 
@@ -53,8 +52,8 @@ class Drain:
     def write(self, share: Term, number: Term | None) -> None:
         """One of the `count` shares. `number` is that of the tile being computed, if there is one."""
         code, scratch = self.tile.code, self.tile.scratch
-        row, share = digits(share, [scratch.rows, self.shares])
-        to, part = code.index(arith.join(zip(digits(row, self.sizes), self.steps))), code.index(share)
+        row, share = arith.digits(share, [scratch.rows, self.shares])
+        to, part = code.index(arith.join(zip(arith.digits(row, self.sizes), self.steps))), code.index(share)
         start = code.index(row * (scratch.elements // scratch.rows))
         if not self.is_aligned and number is not None:
             code.line(f"fetch_ends((size_t)(tile_at + ({to})), {part}, ends);")

@@ -11,7 +11,6 @@ from collections.abc import Mapping
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.codegen.code import digits
 from kgen.codegen.staging import Tile
 from kgen.lowering.accesses import Access, slope
 from kgen.plan import LINE, Lookahead
@@ -83,9 +82,9 @@ class Fetcher:
         """One of the tile's `count` shares."""
         source, bands = self.source, -(-self.rows // self.band)
         share = arith.minimum(self.first + number, self.shares - 1)
-        band, piece = digits(share, [self.shares // self.pieces, self.pieces])
+        band, piece = arith.digits(share, [self.shares // self.pieces, self.pieces])
         band = arith.minimum(self.turn + band, math.prod(self.outer) * bands - 1)
-        *places, band = digits(band, [*self.outer, bands])
+        *places, band = arith.digits(band, [*self.outer, bands])
         places.append(arith.minimum(band * self.band, self.rows - self.band))
         skip = self.skip + piece * (self.lines * LINE // source.size)
         if self.wrap:

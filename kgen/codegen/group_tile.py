@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from kgen import arith
 from kgen.arith import Term
-from kgen.codegen.code import digits
 from kgen.codegen.pieces import Piece, cuts, on_grid
 from kgen.codegen.shapes import Body, Loops
 from kgen.codegen.staging import Tile
@@ -33,7 +32,7 @@ def group_tile(loops: Loops) -> Body:
             skipped[place] = -(-piece.low // plan.lanes[place])
             blocks[place] = -(-piece.high // plan.lanes[place]) + 1 - skipped[place]
         with _together(loops, member, math.prod(blocks), repeat_last=True) as number:
-            found = digits(number, [blocks[place] for place in plan.order])
+            found = arith.digits(number, [blocks[place] for place in plan.order])
             tile.fill({place: skipped[place] + digit for place, digit in zip(plan.order, found)}, piece)
     fill = code.take()
     widths = [width for width in (16, 8, 4, 2, 1) if width * tile.size <= max(plan.copy_bytes, tile.size)]
@@ -73,8 +72,8 @@ def _together(loops: Loops, member: Term, count: int, repeat_last: bool = False)
 
 def _rows(tile: Tile, number: Term, each: int) -> tuple[Term, Term, Term]:
     """With `each` items to a row: an item's row in the output and in the tile, and its place in the row."""
-    row, place = digits(number, [tile.scratch.rows, each])
-    position = digits(tile.code.named("row", row), tile.plan.tile[: tile.scratch.first])
+    row, place = arith.digits(number, [tile.scratch.rows, each])
+    position = arith.digits(tile.code.named("row", row), tile.plan.tile[: tile.scratch.first])
     return tile.destination(position), tile.scratch.address(position), place
 
 

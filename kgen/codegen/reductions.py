@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from kgen import arith, dtypes, limits
 from kgen.arith import TRUE, Term, Var
 from kgen.codegen.block import TAP_RANK, Block, Lanes
-from kgen.codegen.code import digits
 from kgen.codegen.ctext import ctype, literal_text
 from kgen.codegen.lanes import Lane
 from kgen.codegen.primitives import binary_template
@@ -163,7 +162,7 @@ class _Reduction:
                 trip = stack.enter_context(
                     code.loop(code.unique("trip"), team.member, math.prod(trips.values()), team.size)
                 )
-                found = digits(trip, list(trips.values()))
+                found = arith.digits(trip, list(trips.values()))
                 yield {axis: code.named(axis.name, term) for axis, term in zip(trips, found)}
             else:
                 if math.prod(trips.values()) == 1:  # What a trip computes from the totals must not outlive it.

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from kgen import arith
 from kgen.arith import TRUE, Term, Var
-from kgen.codegen.code import digits
 from kgen.codegen.reductions import Reducer, Team
 from kgen.codegen.shapes import Body, Loops
 from kgen.lowering.accesses import Access
@@ -36,7 +35,7 @@ def row(loops: Loops, reducer: Reducer, source: Access) -> Body:
             # Teams beyond the last row repeat it without writing, as they must reach every barrier.
             writes = arith.less(item, rows * plan.team)
             number = arith.minimum(arith.floor_divide(item, plan.team), rows - 1)
-        found = digits(code.named("row", number), extents)
+        found = arith.digits(code.named("row", number), extents)
         values: dict[Var, Term] = {axes[p]: code.named(axes[p].name, term) for p, term in zip(outer, found)}
         nest = replace(loops.nest, stores=Substitute(values).stores(loops.nest.stores))
         known = frozenset().union(*map(arith.variables, values.values()))
@@ -53,9 +52,9 @@ def row(loops: Loops, reducer: Reducer, source: Access) -> Body:
                 numbers = [loops.each(stack, place, 0, count) for place, count in zip(inner, counts)]
             else:
                 step = stack.enter_context(code.loop(code.unique("step"), team.member, math.prod(counts), plan.team))
-                numbers = digits(step, counts)
+                numbers = arith.digits(step, counts)
             if plan.prefetch:
-                following = digits(arith.minimum(number + 1, rows - 1), extents)
+                following = arith.digits(arith.minimum(number + 1, rows - 1), extents)
                 _fetch_row(loops, source, dict(zip(values, following)), numbers, counts)
             loops.at(nest.stores, dict(zip(inner, numbers)))
     return Body(groups, {"rows": code.take()})

@@ -11,7 +11,6 @@ from typing import Any
 from kgen import arith
 from kgen.arith import Term
 from kgen.codegen.block import Block
-from kgen.codegen.code import digits
 from kgen.codegen.cursors import Cursor, write_blocks
 from kgen.codegen.gathering import coming_rows
 from kgen.lowering.nodes import Nest, Store, Substitute
@@ -110,15 +109,26 @@ class Loops:
         name = self.code.index_name(axis.name, "block" if self.plan.lanes[place] > 1 else "")
         return stack.enter_context(self.code.loop(name, start, stop))
 
+    def serially(self, stack: ExitStack, numbers: Mapping[int, Term]) -> tuple[Store, ...]:
+        """The stores inside the loops of the serial axes. Data that an outer loop settles may skip the inner ones."""
+        stores, serial = self.nest.stores, self.nest.serial
+        known = {self.axes[place]: number for place, number in numbers.items() if self.plan.lanes[place] == 1}
+        for depth, axis in enumerate(serial, 1):
+            known[axis] = stack.enter_context(self.code.loop(self.code.index_name(axis.name), 0, axis.extent))
+            stores = Substitute(known).stores(stores)
+            if len(stores) == 1 and depth < len(serial):
+                stores = (self.block.hoisted(stack, stores[0], (*self.axes, *serial)),)
+        return stores
+
 
 def stream(loops: Loops) -> Body:
-    plan, code, nest = loops.plan, loops.code, loops.nest
+    plan, code = loops.plan, loops.code
     if plan.strands:
         return _in_strands(loops, plan.strands)
     places = range(len(loops.axes))
     each = [-(-size // lanes) for size, lanes in zip(plan.tile, plan.lanes)]
     tiles = [-(-loops.blocks(place) // each[place]) for place in places]
-    firsts = digits(loops.item(math.prod(tiles)), tiles)
+    firsts = arith.digits(loops.item(math.prod(tiles)), tiles)
     with ExitStack() as stack:
         # A scatter takes whole rows at a time if the output has rows, and else finishes each element in turn.
         innermost = plan.order[-1:] if plan.lanes[-1:] > (1,) else ()
@@ -133,9 +143,9 @@ def stream(loops: Loops) -> Body:
                     numbers[place] = code.named(loops.axes[place].name, numbers[place])
 
         enter(sorted((place for place in plan.order if place not in innermost), key=lambda place: each[place] > 1))
-        serial = {a: stack.enter_context(code.loop(code.index_name(a.name), 0, a.extent)) for a in nest.serial}
+        stores = loops.serially(stack, numbers)
         enter(innermost)
-        loops.at(Substitute(serial).stores(nest.stores), numbers)
+        loops.at(stores, numbers)
     return Body(-(-math.prod(tiles) // plan.group), {"blocks": code.take()})
 
 
@@ -153,5 +163,5 @@ def _in_strands(loops: Loops, strands: Strands) -> Body:
         code.loop(code.unique("strand"), step, arith.minimum(first + each, total), strands.length) as start,
         code.loop(code.unique("block"), start, stop_after(start)) as number,
     ):
-        loops.at(loops.nest.stores, dict(enumerate(digits(number, counts))))
+        loops.at(loops.nest.stores, dict(enumerate(arith.digits(number, counts))))
     return Body(items, {"blocks": code.take()})

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.codegen.code import digits
 from kgen.codegen.cursors import Cursor, write_blocks
 from kgen.codegen.gathering import coming_rows
 from kgen.codegen.pieces import Piece
@@ -35,7 +34,7 @@ class Tile:
     def locate(self, number: Term, role: str) -> list[Term]:
         """Where a tile starts. The last on each axis steps back to be whole."""
         levels, places = self.plan.levels, [arith.lift(0)] * len(self.axes)
-        for (place, count), digit in zip(levels, digits(number, [count for _, count in levels])):
+        for (place, count), digit in zip(levels, arith.digits(number, [count for _, count in levels])):
             places[place] = places[place] * count + digit
         origins = []
         for place, (axis, size) in enumerate(zip(self.axes, self.plan.tile)):

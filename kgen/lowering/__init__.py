@@ -2,6 +2,7 @@
 
 from kgen.lowering.fusion import fuse
 from kgen.lowering.normalise import normalise
+from kgen.lowering.owners import among_owners
 from kgen.lowering.privatise import privatise
 from kgen.lowering.remainders import without_remainder
 from kgen.lowering.spread import spread

@@ -18,17 +18,21 @@ _SHORTEST_PART, _POINTS_PER_ELEMENT = 1024, 8
 _MOST_ELEMENTS = 1 << 24
 
 
-def privatise(nest: Nest, storage: Storage) -> list[Nest]:
+def count_parts(nest: Nest) -> int:
     store = nest.stores[0]
     if not nest.serial or store.reduction is None or not store.buffer.dense:
+        return 1
+    size, length = store.buffer.span[1] + 1, points(nest.serial)
+    wanted = min(length // _SHORTEST_PART, length * points(nest.axes) // (_POINTS_PER_ELEMENT * size))
+    return min(wanted, _MOST_ELEMENTS // size, max(axis.extent for axis in nest.serial) // 2)
+
+
+def privatise(nest: Nest, storage: Storage) -> list[Nest]:
+    store, parts = nest.stores[0], count_parts(nest)
+    if parts < 2 or store.reduction is None:
         return [nest]
     target, axis = store.buffer, max(nest.serial, key=lambda axis: axis.extent)
-    size, length = target.span[1] + 1, points(nest.serial)
-    wanted = min(length // _SHORTEST_PART, length * points(nest.axes) // (_POINTS_PER_ELEMENT * size))
-    parts = min(wanted, _MOST_ELEMENTS // size, axis.extent // 2)
-    if parts < 2:
-        return [nest]
-    each = -(-axis.extent // parts)
+    size, each = target.span[1] + 1, -(-axis.extent // parts)
     parts = -(-axis.extent // each)
     part, step = storage.axis("part", parts), storage.axis(axis.name, each)
     copies = storage.temporary("partial", (parts, size), target.dtype)

@@ -1,0 +1,84 @@
+"""Spreads a scatter into a large target over a GPU, with no atomics and no copies of the target.
+
+Each row of the target has one owner, who looks through all the points in order and takes its own. The bits are
+therefore those of one loop. So that it need not look at every point, a first kernel marks the chunks that have one.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from kgen import arith
+from kgen.arith import Term, Var
+from kgen.dtypes import INT32, unsigned
+from kgen.lowering.nodes import Load, Nest, Store, Substitute, literal, points
+from kgen.lowering.privatise import count_parts
+from kgen.lowering.storage import Storage
+from kgen.lowering.translate import cast
+from kgen.target import Target
+
+# A shorter scatter ends sooner than two more launches would.
+_SHORTEST = 512
+# This many copies of the target do better, and however the positions are spread.
+_ENOUGH_PARTS = 16
+# Resident work-items of a compute unit, times four elements to a vector.
+_ELEMENTS_PER_UNIT = 2048 * 4
+# Primes, so that positions with a common step still reach every owner. The last bounds the marks at 32 bytes a point.
+_OWNERS = 7, 13, 31, 61, 127, 251, 509, 1021
+_MARK = unsigned(1)
+
+
+def among_owners(nest: Nest, storage: Storage, target: Target) -> list[Nest] | None:
+    """None if that is not possible, or would not pay."""
+    length = points(nest.serial)
+    if target.kind != "gpu" or length < _SHORTEST or nest.reductions or (row := _row(nest)) is None:
+        return None
+    wanted = _ELEMENTS_PER_UNIT * target.compute_units // points(nest.axes)
+    if wanted < _OWNERS[0] or count_parts(nest) >= _ENOUGH_PARTS:
+        return None
+    count = max(count for count in _OWNERS if count <= wanted)
+    # An owner then looks at as many marks as points.
+    size = round(math.sqrt(count))
+    chunks, (store,), its_owner = length // size, nest.stores, arith.modulo(row, count)
+    marks = storage.temporary("marks", (count, chunks), _MARK)
+    owner, chunk, step, everywhere = (
+        arith.counter(storage.fresh(name), extent)
+        for name, extent in (("owner", count), ("chunk", chunks), ("step", size), ("i", count * chunks))
+    )
+    clear = Nest((everywhere,), (Store(marks.buffer, everywhere, literal(0, _MARK)),))
+    mark = Store(marks.buffer, marks.address((its_owner, chunk)), literal(1, _MARK), store.guard, store.lets)
+
+    marked = Var(storage.fresh("marked"), 0, 1)
+    lets = (marked, cast(Load(_MARK, marks.buffer, marks.address((owner, chunk))), INT32)), *store.lets
+    own = replace(
+        store, guard=arith.all_of(store.guard, arith.less(0, marked), arith.equal(its_owner, owner)), lets=lets
+    )
+    in_chunks = _at_point(nest, size * chunk + step)
+    nests = [
+        clear,
+        Nest((chunk,), in_chunks.stores((mark,)), (), (step,)),
+        Nest((owner, *nest.axes), in_chunks.stores((own,)), nest.statements, (chunk, step)),
+    ]
+    if left := length % size:
+        last = storage.axis("step", left)
+        stores = _at_point(nest, size * chunks + last).stores(nest.stores)
+        nests.append(replace(nest, stores=stores, serial=tuple(arith.variables(last))))
+    return nests
+
+
+def _row(nest: Nest) -> Term | None:
+    """A number that two points share if they write the same element, where data picks whole rows."""
+    store, axes = nest.stores[0], frozenset(nest.axes)
+    data = frozenset().union(arith.variables(store.guard), *(value.free for _, value in store.lets))
+    if not store.lets or not axes.isdisjoint(data):
+        return None
+    parts = arith.split(store.address)[0]
+    steps = {atom: step for atom, step in parts.items() if not arith.variables(atom) <= axes}
+    if not steps or any(axes & arith.variables(atom) for atom in steps):
+        return None
+    return arith.join((atom, step // math.gcd(*steps.values())) for atom, step in steps.items())
+
+
+def _at_point(nest: Nest, number: Term) -> Substitute:
+    return Substitute(dict(zip(nest.serial, arith.digits(number, [axis.extent for axis in nest.serial]))))

@@ -1,0 +1,53 @@
+"""A GPU shares the rows of a large target among owners, and gets the bits of one loop."""
+
+import numpy as np
+import pytest
+
+import kgen
+from kgen import Spec
+from kgen.target import Target
+
+GPU = Target("a GPU", "gpu", 2, 64, 16 << 10, 16)
+ROWS = kgen.op("a: inout; a[i[r], d] += b[r, d]")
+
+
+def positions(spread, shape, rows):
+    rng = np.random.default_rng(0)
+    return {"even": rng.integers(-rows, rows, shape), "few": rng.integers(0, 3, shape) * 7}[spread]
+
+
+@pytest.mark.parametrize("spread", ["even", "few"])
+@pytest.mark.parametrize(("count", "width"), [(1500, 70), (1025, 1), (991, 16)])
+def test_owners_add_in_the_order_of_the_points(count, width, spread):
+    rng, op = np.random.default_rng(1), ROWS.with_options(target=GPU)
+    a, b = (rng.normal(0, 1, (rows, width)).astype("float32") for rows in (800, count))
+    i, want = positions(spread, count, 800), a.copy()
+    assert max(launch.global_size[0] for launch in op.lower(a, i, b).launches if launch.nest.serial) > 500
+    np.add.at(want, i, b)
+    op(a, i, b)
+    np.testing.assert_array_equal(a, want)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "out: [400, 9]; out[i[r, s], d] max= b[r, s, d]",
+        "out: [9, 400]; out[d, i[r, s]] += b[r, s, d] if s != r",
+        "out: [400, 400, 9]; out[i[r, s], i[r, 0], d] += b[r, s, d] if b[r, s, d] > 9",
+        "out: [440, 9]; out[abs(i[r, s]) + r, d] += b[r, s, d]",
+    ],
+)
+def test_owners_take_any_scatter_of_whole_rows(text):
+    arrays = {
+        "i": positions("even", (37, 29), 400),
+        "b": np.random.default_rng(1).integers(0, 99, (37, 29, 9), "int32"),
+    }
+    op = kgen.op(text).with_options(target=GPU)
+    assert any("marks_ptr" in launch.source for launch in op.lower(**arrays).launches)
+    np.testing.assert_array_equal(op(**arrays), op.reference(**arrays))
+
+
+@pytest.mark.once
+def test_a_small_target_is_copied_instead():
+    program = ROWS.lower(Spec((10, 64), "float32"), Spec(10**5, "int32"), Spec((10**5, 64), "float32"), target=GPU)
+    assert all("marks_ptr" not in launch.source for launch in program.launches)

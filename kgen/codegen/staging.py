@@ -62,7 +62,7 @@ class Tile:
         starts = [origin + plan.lanes[place] * numbers[place] for place, origin in enumerate(self.origins)]
         coming_rows(self.loops.block, self.loops.nest, plan, starts)
         single: dict[Var, Term] = {}
-        cursors, local = [], []
+        cursors, local, pads = [], [], None
         for place, axis in enumerate(self.axes):
             lanes, size, origin, number = plan.lanes[place], plan.tile[place], self.origins[place], numbers[place]
             if lanes == 1:
@@ -70,9 +70,10 @@ class Tile:
                 single[axis] = code.named(axis.name, origin + number)
             elif size == axis.extent:
                 local.append(axis)
-                cursors.append(
-                    replace(self.loops.cursor(place, number), only=only if place == plan.vector_axis else None)
-                )
+                cursor = replace(self.loops.cursor(place, number), only=only if place == plan.vector_axis else None)
+                if self.scratch.skew[:2] == (place, lanes):
+                    cursor, pads = _with_pads(cursor, number)
+                cursors.append(cursor)
             else:
                 local.append(arith.counter(f"{axis.name}#local", size))
                 start, name = origin + lanes * number, code.index_name(axis.name)
@@ -87,7 +88,7 @@ class Tile:
                 cursors.append(
                     Cursor(axis, place, lanes, name, False, step, companions=companions, is_vector_axis=is_vector_axis)
                 )
-        store = Store(self.buffer, self.scratch.address(local), self.store.value)
+        store = Store(self.buffer, self.scratch.address(local, pads), self.store.value)
         write_blocks(self.loops.block, Substitute(single).stores((store,)), cursors)
 
     def destination(self, row: list[Term]) -> Term:
@@ -111,3 +112,16 @@ class Tile:
     def body(self, groups: int, **parts: object) -> Body:
         kind = self.code.type(self.buffer.dtype, 1, of_tensor=True)
         return Body(groups, {"code": self.code.take(), "scratch": self.scratch, "type": kind, **parts})
+
+
+def _with_pads(cursor: Cursor, number: Term) -> tuple[Cursor, Term]:
+    """How many pads lie before each lane of the block of a number, where one follows each block.
+
+    A division of the position would cost instructions at each lane, or give each block a version of its own.
+    """
+    whole, left = divmod(cursor.axis.extent, cursor.lanes)
+    if not left or not cursor.step_back:
+        return cursor, number
+    lane = arith.counter(f"{cursor.axis.name}#lane", cursor.lanes)
+    is_behind = arith.all_of(arith.less(lane, cursor.lanes - left), arith.at_most(whole, number))
+    return replace(cursor, companions={lane: arith.lift(0)}), number - arith.choose(is_behind, 1, 0)

@@ -26,11 +26,12 @@ class Scratch:
     piece: int = 0
     gap: int = 0
 
-    def address(self, position: Sequence[Term]) -> Term:
-        """Of a position within the tile; the axes that it leaves out are 0."""
+    def address(self, position: Sequence[Term], pads: Term | None = None) -> Term:
+        """Of a position within the tile; the axes that it leaves out are 0. The `pads` before it may be known."""
         axis, lanes, padding = self.skew
-        skipped = padding * arith.floor_divide(position[axis], lanes) if padding else 0
-        return arith.join(zip(position, self.strides)) + skipped
+        if pads is None:
+            pads = arith.floor_divide(position[axis], lanes) if padding else 0
+        return arith.join(zip(position, self.strides)) + padding * pads
 
     def in_pieces(self, tile: Sequence[int], place: int, gap: int, unit: int) -> Scratch:
         """With a gap after each piece of a run that the axes from `place` on make up. Rows stay odd `unit`s apart."""

@@ -20,6 +20,7 @@ from kgen.arith.linear import (
     cached,
     coefficient,
     denominator,
+    divisions,
     divisor,
     is_linear_in,
     join,

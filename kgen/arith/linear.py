@@ -129,3 +129,8 @@ def _atom_divisor(atom: Term) -> int:
 def denominator(atom: Term) -> int | None:
     """The constant that an atom divides by, if it is a quotient or a remainder."""
     return constant(atom.args[1]) if isinstance(atom, FloorDiv | Mod) else None
+
+
+def divisions(*terms: Term) -> list[Term]:
+    """The quotients and remainders by constants in some terms, each once."""
+    return list(dict.fromkeys(node for term in terms for node in subterms(term) if denominator(node)))

@@ -80,8 +80,7 @@ class Access:
 
     @cached_property
     def divisions(self) -> list[Term]:
-        """By constants."""
-        return [node for node in arith.subterms(self.address) if arith.denominator(node)]
+        return arith.divisions(self.address)
 
     @property
     def runs_backwards(self) -> bool:

@@ -64,10 +64,10 @@ def _merged(axes: Sequence[Var], terms: Sequence[Term], storage: Storage) -> _Ch
 def periods_of(axes: Sequence[Var], terms: Sequence[Term]) -> dict[Var, set[int]]:
     """Those with which each axis appears under `//` and `%`."""
     periods: dict[Var, set[int]] = {axis: set() for axis in axes}
-    for node in dict.fromkeys(node for term in terms for node in arith.subterms(term)):
-        if by := arith.denominator(node):
-            for atom, factor in arith.split(node.args[0])[0].items():
-                periods.get(atom, set()).add(by // math.gcd(by, factor))
+    for node in arith.divisions(*terms):
+        by = arith.denominator(node) or 1
+        for atom, factor in arith.split(node.args[0])[0].items():
+            periods.get(atom, set()).add(by // math.gcd(by, factor))
     return periods
 
 

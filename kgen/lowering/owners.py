@@ -22,10 +22,12 @@ from kgen.target import Target
 _SHORTEST = 512
 # This many copies of the target do better, and however the positions are spread.
 _ENOUGH_PARTS = 16
-# Resident work-items of a compute unit, times four elements to a vector.
-_ELEMENTS_PER_UNIT = 2048 * 4
-# Primes, so that positions with a common step still reach every owner. The last bounds the marks at 32 bytes a point.
-_OWNERS = 7, 13, 31, 61, 127, 251, 509, 1021
+# Half the resident work-items of a compute unit, times four elements to a vector. Each further owner has to look too.
+_ELEMENTS_PER_UNIT = 1024 * 4
+# Primes, so that positions with a common step still reach every owner.
+_OWNERS = 7, 13, 31, 61, 127, 251, 509, 1021, 2039, 4093
+# There may be this many marks, or one for each element that is added.
+_FREE_MARKS = 1 << 26
 _MARK = unsigned(1)
 
 
@@ -34,7 +36,9 @@ def among_owners(nest: Nest, storage: Storage, target: Target) -> list[Nest] | N
     length = points(nest.serial)
     if target.kind != "gpu" or length < _SHORTEST or nest.reductions or (row := _row(nest)) is None:
         return None
-    wanted = _ELEMENTS_PER_UNIT * target.compute_units // points(nest.axes)
+    width, (low, high) = points(nest.axes), arith.bounds(row)
+    busy, affordable = _ELEMENTS_PER_UNIT * target.compute_units // width, max(_FREE_MARKS // length, width) ** 2
+    wanted = min(busy, affordable, (high - low) // 2)
     if wanted < _OWNERS[0] or count_parts(nest) >= _ENOUGH_PARTS:
         return None
     count = max(count for count in _OWNERS if count <= wanted)

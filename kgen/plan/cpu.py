@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from kgen import arith
 from kgen.lowering.nodes import points
-from kgen.plan.blocks import ranked_blocks, with_rows
+from kgen.plan.blocks import ranked_blocks
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
-from kgen.plan.cpu_staged import Stager, staged_blocks
+from kgen.plan.cpu_staged import Stager, staged_blocks, with_window_rows
 from kgen.plan.plan import Plan
 from kgen.plan.strands import is_one_sweep, lengthened, strands_of
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
@@ -34,8 +34,6 @@ _LARGEST_SLAB = 128 << 10
 # Computing more points than this again, for each line of the output, costs more than tests in the blocks.
 _PATCHED_POINTS = 8
 _PATCHED_PLANS = 6
-# Four rows of 3x3 windows need half the loads of one row at a time, and still fit the registers.
-_WINDOW_ROWS = 4
 # Where instructions set the pace, a block that can bypass the cache may cost this much more than the best.
 _DEARER = 1.15
 # Windows read each element at least this often.
@@ -47,7 +45,7 @@ def plans(survey: Survey) -> Iterator[Plan]:
     if survey.row is not None:
         yield from itertools.islice(_rows(survey, ranked), 2)
         return
-    if survey.reduced_run is None and ranked[0] and (deep := with_rows(survey, ranked[0], _WINDOW_ROWS)):
+    if deep := with_window_rows(survey, ranked[0]):
         yield from _plans(survey, [deep])
     yield from _plans(survey, ranked)
 
@@ -109,6 +107,7 @@ def named(survey: Survey, label: str) -> Plan | None:
     elif label.startswith("staged"):
         return stager(survey, ranked[0]).named(label)
     else:
+        ranked += [deep for block in ranked if (deep := with_window_rows(survey, block))]
         blocks = [other for block in ranked for other in (*_gathering(survey, block), block)]
         others = itertools.chain(
             _stranded(survey, ranked),

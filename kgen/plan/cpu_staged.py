@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kgen.arith import Var
 from kgen.lowering.nodes import points
-from kgen.plan.blocks import legal_blocks
+from kgen.plan.blocks import legal_blocks, with_rows
 from kgen.plan.carry import carry_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, filling_price, tile_price, turning_price
 from kgen.plan.lookahead import lookaheads
@@ -39,6 +39,8 @@ _WRITTEN, _READ, _SHORT_WRITTEN = (256, 512, 1024, 2048), (32, 64, 128, 256, 512
 _UNITS = LINE, 32, 16
 # Blocks come best first, by a price that knows more of their registers than a staged plan's does.
 _NEXT_BLOCK = 0.05
+# Four rows of 3x3 windows need half the loads of one row at a time, and still fit the registers.
+_WINDOW_ROWS = 4
 _TILES_FOR_EACH_BLOCK, _TURNS_FOR_EACH_TILE, _MOST_PLANS = 6, 2, 12
 
 
@@ -125,6 +127,7 @@ class Stager:
         tilings += [] if is_aligned(survey, survey.out, tile) else _carrying(survey, plain)
         tilings += [stager._tiling(tile, shared)] if 2 * shared <= tile[first] < first.extent else []
         blocks = [wide for block in legal_blocks(survey) for wide in widened(survey, block)]
+        blocks += [deep for block in blocks if (deep := with_window_rows(survey, block))]
         blocks = [block for block in blocks if is_whole_blocks(tile, block)]
         choices = [_Choice(0, tiling, block) for tiling in tilings for block in blocks]
         choices += [turned for t in tilings for turned in _turned(survey, free_axes(survey), _Choice(0, t, {}))]
@@ -168,6 +171,10 @@ def staged_blocks(survey: Survey, ranked: Sequence[Counts]) -> list[Counts]:
     whole = next((block for block in ranked if out.run(block)[0] * out.size % survey.target.vector_bytes == 0), None)
     is_odd = out.run(blocks[0])[0] * out.size % SQUARE_BYTES
     return [*blocks, whole] if is_odd and whole and whole not in blocks else blocks
+
+
+def with_window_rows(survey: Survey, block: Counts) -> dict[Var, int] | None:
+    return with_rows(survey, block, _WINDOW_ROWS) if block and survey.reduced_run is None else None
 
 
 def widened(survey: Survey, block: Counts) -> list[Counts]:

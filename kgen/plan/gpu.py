@@ -12,10 +12,10 @@ from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.nodes import points
 from kgen.plan import gpu_prices as prices
-from kgen.plan.blocks import is_legal, legal_blocks, with_rows
-from kgen.plan.gpu_prices import BYTES_IN_FLIGHT
+from kgen.plan.blocks import is_legal, legal_blocks
+from kgen.plan.gpu_blocks import in_streams, stacked
 from kgen.plan.gpu_rows import every_row_plan, has_rows, row_plans
-from kgen.plan.plan import Plan, Tail, box_in
+from kgen.plan.plan import Plan, Tail, box_in, order_in
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import Counts, Survey, ceil_power
 from kgen.plan.tiles import along, filled, is_whole_blocks, overlap
@@ -27,16 +27,12 @@ _STRETCHES = ((256, 256), (512, 128), (256, 128), (128, 256), (512, 256), (1024,
 _TILE_BYTES = 16 << 10
 # Rows of this many vectors lose little to the two partial blocks that peeling leaves.
 _SHORTEST_PEELED_ROW = 64
-# The two partial sectors of a stretch this long hardly matter, and beyond the second length a halo costs more.
-_LONG_RUN = 2048
+# On a longer stretch than this, a halo costs more than the two partial sectors.
 _LONGEST_HALOED_RUN = 512
-# Tiles this close in the order of the grid run at the same time.
-_NEARBY_TILES = 256
-_LISTED = 6
-# Blocks of several rows: the most windows in one, the most points in one of a tile, and how many tiles get them.
-_MOST_WINDOWS, _MOST_STACKED, _STACKED_TILES = 16, 32, 2
-# With more loads than this, finding a block is a small part of it, and more rows only multiply its code.
-_STACKED_LOADS = 4
+# The plans of each shape that are listed, and the stretches that are tried with every block.
+_LISTED, _AIMS = 6, 4
+# The best tiles that are also tried with stacked blocks.
+_STACKED_TILES = 2
 
 #: A price, and how to make the plan that has it.
 _Offer = tuple[float, Callable[[], Plan]]
@@ -66,8 +62,10 @@ def named(survey: Survey, label: str) -> Plan | None:
         others = (make() for _, make in itertools.chain(_streams(survey, blocks), _peeled(survey)))
     elif tile and survey.row is None and _may_tile(survey):
         blocks = [block for block in blocks if is_whole_blocks(tile, block)]
-        variants = (variant for block in blocks for variant in (block, *_stacked(survey, block, tile)))
-        others = (make() for block in variants for _, make in _filled_by(survey, block, tile))
+        variants = (variant for block in blocks for variant in (block, *stacked(survey, block, tile)))
+        others = (
+            make() for block in variants for _, make in _filled_by(survey, block, tile, order_in(label, survey.axes))
+        )
     return next((plan for plan in others if plan.label == label), None)
 
 
@@ -82,31 +80,8 @@ def _stream(survey: Survey, block: Counts, reason: str, tail: Tail | None = None
 def _streams(survey: Survey, blocks: list[dict[Var, int]]) -> Iterator[_Offer]:
     reason = "neighbouring work-items write neighbouring words, and the input needs no turning in local memory"
     for block in blocks:
-        for variant in (block, *_deepened(survey, block), *_windowed(survey, block)):
+        for variant in in_streams(survey, block):
             yield prices.stream_price(survey, variant), partial(_stream, survey, variant, reason)
-
-
-def _deepened(survey: Survey, block: Counts) -> Iterator[Counts]:
-    """The block, repeated along an outer axis to share its index arithmetic and have more loads in flight."""
-    most = max(2 * BYTES_IN_FLIGHT, 2 * prices.bytes_in_flight(survey, {}))
-    if survey.forced:
-        return
-    for times in (2, 4, 8):
-        inner = 1
-        for axis in reversed(survey.axes):
-            fits = axis.extent % times == 0 or axis.extent > 16 * times
-            if inner >= WARP // 2 and axis not in block and fits and not survey.has_border(axis):
-                deeper = {other: n for other in survey.axes if (n := {**block, axis: times}.get(other, 1)) > 1}
-                if is_legal(survey, deeper) and prices.bytes_in_flight(survey, deeper) <= most:
-                    yield deeper
-                break
-            inner *= -(-axis.extent // block.get(axis, 1))
-
-
-def _windowed(survey: Survey, block: Counts) -> Iterator[Counts]:
-    for rows in (2, 4, 8):
-        if (deeper := with_rows(survey, block, rows)) and math.prod(deeper.values()) <= _MOST_WINDOWS:
-            yield deeper
 
 
 def _peeled(survey: Survey) -> Iterator[_Offer]:
@@ -154,39 +129,33 @@ def _tiles(survey: Survey, blocks: list[dict[Var, int]]) -> Iterator[_Offer]:
         tile = _grown(survey, {}, stretches, wanted)
         if (bytes_ := math.prod(tile.values()) * size) <= 7 * _room(survey) // 8:
             haloed = _halos(survey, {}, tile, survey.scratch(tile, VECTOR))[-1] > 0
-            price = prices.memory_price(survey, tile, haloed) * overlap(tile) ** 0.5 * max(bytes_ / wanted, 1) ** 0.1
+            price = prices.memory_price(survey, tile, haloed) + prices.wave_price(
+                survey, tile, _tile_order(survey, tile)
+            )
+            price *= overlap(tile) ** 0.5 * max(bytes_ / wanted, 1) ** 0.1
             aims.setdefault(survey.sizes(tile), (price, stretches))
     useful = [block for block in blocks if survey.forced or _is_modest(survey, block)]
-    grown = [(b, _grown(survey, b, stretches, wanted)) for _, stretches in sorted(aims.values())[:3] for b in useful]
+    grown = [
+        (b, _grown(survey, b, stretches, wanted)) for _, stretches in sorted(aims.values())[:_AIMS] for b in useful
+    ]
     found = [(offer, block, tile) for block, tile in grown for offer in _filled_by(survey, block, tile)]
     yield from (offer for offer, _, _ in found)
     for _, block, tile in sorted(found, key=lambda entry: entry[0][0])[:_STACKED_TILES]:
-        for deeper in _stacked(survey, block, tile):
+        for deeper in stacked(survey, block, tile):
             yield from _filled_by(survey, deeper, tile)
 
 
-def _stacked(survey: Survey, block: Counts, tile: Counts) -> Iterator[Counts]:
-    """The block, repeated along an outer axis of a tile to share its index arithmetic."""
-    if survey.forced or len(survey.loads) > _STACKED_LOADS:
-        return
-    outside = survey.axes[: min(map(survey.axes.index, block), default=0)]
-    for axis in [axis for axis in outside if tile.get(axis, 1) > 1][-2:]:
-        for times in (3,) if axis.extent == 3 else (2, 4):
-            fits = tile[axis] % times == 0 or tile[axis] == axis.extent >= 4 * times
-            if fits and times * math.prod(block.values()) <= _MOST_STACKED:
-                yield {axis: times, **block}
-
-
-def _filled_by(survey: Survey, block: Counts, tile: Counts) -> Iterator[_Offer]:
+def _filled_by(survey: Survey, block: Counts, tile: Counts, order: tuple[int, ...] = ()) -> Iterator[_Offer]:
     """The plans for one tile and one block, if the tile fits."""
     moving = [p for p in survey.input_order if tile.get(survey.axes[p], 1) > block.get(survey.axes[p], 1)]
     across = (moving[-1], block.get(survey.axes[moving[-1]], 1)) if moving else None
     scratch, size = survey.scratch(tile, VECTOR, across), survey.out.size
     items = max(ceil_power(math.prod(tile.values()) * size // 64), WARP)
     group = min(largest_group(survey), items)
+    order = order or _tile_order(survey, tile)
     for halo in _halos(survey, block, tile, scratch) if scratch.elements * size <= _room(survey) else ():
-        price = prices.tile_price(survey, block, tile, scratch, group, halo)
-        yield price, partial(_tile, survey, block, tile, scratch=scratch, group=group, halo=halo)
+        price = prices.tile_price(survey, block, tile, scratch, group, halo, order)
+        yield price, partial(_tile, survey, block, tile, scratch=scratch, group=group, halo=halo, tile_order=order)
 
 
 def _halos(survey: Survey, block: Counts, tile: Counts, scratch: Scratch) -> tuple[int, ...]:
@@ -208,17 +177,13 @@ def _is_modest(survey: Survey, block: Counts) -> bool:
 
 
 def _tile_order(survey: Survey, tile: Counts) -> tuple[int, ...]:
-    """Tiles that share sectors should run at the same time, and most of all those that share sectors of the output."""
-    out, source, places = survey.out, survey.source, range(len(survey.axes))
-    counts = [-(-axis.extent // tile.get(axis, 1)) for axis in survey.axes]
-    cut = [place for place in survey.input_order if counts[place] > 1]
-    repeats_input = any(survey.axes[place] not in source.steps for place in cut)
-    if not cut or repeats_input or math.prod(counts[cut[-1] + 1 :]) <= _NEARBY_TILES:
-        return tuple(places)
-    writes_apart = is_sector_aligned(survey, out, tile) or out.run(tile)[0] * out.size >= _LONG_RUN
-    if writes_apart and not is_sector_aligned(survey, source, tile):
-        return survey.input_order
-    return (*(place for place in survey.input_order if place != max(cut)), max(cut))
+    """The output's order or the input's; or the input's, but with the tiles along a row of the output together."""
+    places, inward = tuple(range(len(survey.axes))), survey.input_order
+    cut = [place for place in places if tile.get(survey.axes[place], 1) < survey.axes[place].extent]
+    if len(cut) < 2 or any(survey.axes[place] not in survey.source.steps for place in cut):
+        return places  # Tiles that read the same input are neighbours in the output.
+    orders = places, (*(place for place in inward if place != cut[-1]), cut[-1]), inward
+    return min(orders, key=partial(prices.wave_price, survey, tile))
 
 
 def _tile(survey: Survey, block: Counts, tile: Counts, **choices: Any) -> Plan:
@@ -231,7 +196,6 @@ def _tile(survey: Survey, block: Counts, tile: Counts, **choices: Any) -> Plan:
         tile,
         tail=survey.tail(block, keep_grid=False),
         order=survey.input_order,
-        tile_order=_tile_order(survey, tile),
         copy_bytes=out.size if survey.forced == 1 else VECTOR // 2 if is_shifted else VECTOR,
         reason="a tile is read in the input's order and written in the output's, through local memory",
         **choices,

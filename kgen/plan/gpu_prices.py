@@ -1,12 +1,13 @@
 """Estimates what a plan costs on a GPU, in cycles of one compute unit for each point.
 
 Three things work at once: memory, the load-store unit and the issue of instructions. `Weights` were fitted
-to the timings of some seven thousand plans of 550 maps on an NVIDIA H200. Other GPUs have the same three parts.
+to the timings of some ten thousand plans of 750 maps on an NVIDIA H200. Other GPUs have the same three parts.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from kgen.lowering.nodes import points
 from kgen.plan import gpu_work as work
@@ -16,15 +17,15 @@ from kgen.plan.survey import Counts, Survey
 from kgen.plan.tiles import filled, overlap
 from kgen.plan.warps import SECTOR, VECTOR, WARP, WIDE_LINE, WORD, Warp
 
-#: Each work-item needs this many bytes in flight for the resident ones to cover the latency of memory.
-BYTES_IN_FLIGHT = 16
 # A compute unit's share of memory bandwidth, and the instructions that it issues for a warp, in each cycle.
 _BYTES_PER_CYCLE, _INSTRUCTIONS_PER_CYCLE = 18, 2.5
 # The three times join as a norm of this order, since they never overlap perfectly.
 _NORM = 2.5
 # Beyond this many values in registers, or this much local memory, fewer work-items are resident.
 _FREE_REGISTERS, _FREE_TILE_BYTES = 16, 20 << 10
-_LONG_READ = 48
+_LONG_READ, _FREE_ROWS = 48, 8
+# The tiles for each compute unit that run at about the same time: a wave.
+_WAVE_TILES = 16
 # Further loads are taken to be like the heaviest few.
 _COUNTED_LOADS = 4
 # One point for each work-item has to win clearly, as it leaves GPUs with vector units idle. So has one
@@ -36,50 +37,59 @@ _BUSY_ITEMS, _FREE_LANES = 512, 4
 
 class Weights:
     # Bytes that could be moved in the time it takes to start a stretch. An unaligned write shares its end sectors.
-    aligned_read_start = 27
-    unaligned_read_start = 32
-    aligned_write_start = 0.68
-    unaligned_write_start = 140
-    haloed_write_start = 9.6
+    aligned_read_start = 29
+    unaligned_read_start = 16
+    aligned_write_start = 0.54
+    unaligned_write_start = 100
+    haloed_write_start = 6.9
+    # The same for the stretches of a wave, which are not joined in the second-level cache: an unaligned read or write.
+    # And the share of the writing time that is added where they are a line long, which falls with the root.
+    wave_read_start = 24
+    wave_write_start = 55
+    wave_write = 0.13
     # Shares of memory time added by: versions of a block in one warp, a work-item's reads of over `_LONG_READ` bytes,
     # each doubling of the rows that it reads, and each `_FREE_LANES` more totals that its loop carries.
     divergence = 0.16
-    long_reads = 0.19
-    rows = 0.071
-    carried = 0.31
+    long_reads = 0.14
+    rows = 0.05
+    carried = 0.26
     # And by a tile, each `_FREE_TILE_BYTES` more of it, and each `_FREE_REGISTERS` more values.
-    tile = 0.046
-    large_tile = 0.17
-    crowding = 0.04
+    tile = 0.043
+    large_tile = 0.38
+    crowding = 0.051
     # Shares of a stream's writing time added by stores that fill part of their sectors, and by peeling.
-    partial_sectors = 0.0087
-    peeled = 0.41
+    partial_sectors = 0.033
+    peeled = 0.32
+    # Shares of a stream's memory time added by each doubling of the joined inputs that a warp meets, and of the rows
+    # that it reads beyond `_FREE_ROWS`.
+    joined = 1.7
+    scattered = 0.036
     # Cycles of the load-store unit: a line read, a sector written, an unaligned store, a turn of the banks, and a
     # byte of each work-item copied out of a tile, to an aligned row or not.
-    line = 0.38
-    sector = 1.8
-    unaligned_store = 2.2
-    bank = 1.3
-    aligned_copy_cycles = 0.13
-    unaligned_copy_cycles = 0.3
+    line = 0.55
+    sector = 1.7
+    unaligned_store = 2.8
+    bank = 0.78
+    aligned_copy_cycles = 0.1
+    unaligned_copy_cycles = 0.68
     # Instructions to find a block: a work-item of a stream, each axis, each border, a division in an address, and in a
     # tile each axis that has no power of two of blocks.
-    setup = 22
-    axis = 2.6
-    border = 0.1
-    quotient = 0.52
-    division = 2.8
+    setup = 32
+    axis = 2.7
+    border = 0.067
+    quotient = 0.38
+    division = 0.89
     # Instructions: a load, a store, one more to a tile, an operation, a byte copied out of a tile, and the ragged ends
     # of a row of one.
-    load = 1.2
-    store = 0.57
-    tile_store = 3.4
-    operation = 1.6
-    copy = 2.4
-    ends = 230
+    load = 1.1
+    store = 0.15
+    tile_store = 1.6
+    operation = 1.2
+    copy = 4.3
+    ends = 210
     # The share of instructions added where a warp's blocks have different versions, in a stream and in a tile.
-    versions = 0.45
-    tile_versions = 0.11
+    versions = 0.58
+    tile_versions = 0.2
 
 
 def memory_price(survey: Survey, box: Counts, haloed: bool = False) -> float:
@@ -95,14 +105,22 @@ def memory_price(survey: Survey, box: Counts, haloed: bool = False) -> float:
     return moved / points(survey.axes) / _BYTES_PER_CYCLE
 
 
-def _is_looped(survey: Survey) -> bool:
-    return any(axis in survey.reduced and axis not in survey.unrolled for axis in survey.source.steps)
-
-
-def bytes_in_flight(survey: Survey, block: Counts) -> int:
-    """The loads of a block overlap, and so do those of a few trips of a reduction's loop."""
-    source = survey.source
-    return math.prod(source.run({**survey.unrolled, **block})) * source.size * (4 if _is_looped(survey) else 1)
+def wave_price(survey: Survey, tile: Counts, order: Sequence[int]) -> float:
+    """What `memory_price` rises by, for the stretches that a wave of tiles covers if they are taken in an order."""
+    wave, left = dict(tile), _WAVE_TILES * survey.target.compute_units
+    for axis in (survey.axes[place] for place in reversed(order)):
+        wave[axis] = min(tile.get(axis, 1) * max(left, 1), axis.extent)
+        left //= -(-axis.extent // tile.get(axis, 1))
+    out, counts = survey.out, {**survey.reduced, **tile}
+    start, run = (
+        Weights.wave_write_start * (not warps.is_sector_aligned(survey, out, tile)),
+        out.run(wave)[0] * out.size,
+    )
+    moved = out.bytes * (start / run + Weights.wave_write * math.sqrt(WIDE_LINE / run))
+    for source in (survey.source, *survey.rivals):
+        start = Weights.wave_read_start * (not warps.is_sector_aligned(survey, source, counts, 2))
+        moved += source.bytes * start / (source.run({**counts, **wave})[0] * source.size)
+    return moved / points(survey.axes) / _BYTES_PER_CYCLE
 
 
 def _computing(survey: Survey, block: Counts, warp: Warp, step_back: bool, stores: float) -> tuple[float, float]:
@@ -130,12 +148,12 @@ def _total(survey: Survey, block: Counts, each: float, memory: float, cycles: fl
     source, count = survey.source, math.prod(block.values())
     run, stretches = source.run({**survey.unrolled, **block})
     memory *= 1 + Weights.long_reads * (run * source.size > _LONG_READ) + Weights.rows * math.log2(stretches)
-    memory *= 1 + Weights.carried * _is_looped(survey) * max(count / _FREE_LANES - 1, 0)
+    memory *= 1 + Weights.carried * work.is_looped(survey) * max(count / _FREE_LANES - 1, 0)
     times = memory, cycles / count / WARP, instructions / _INSTRUCTIONS_PER_CYCLE / count / WARP
     values = max(run * stretches, count) * max(source.size / WORD, 0.75)
     crowding = 1 + Weights.crowding * max(values / _FREE_REGISTERS - 1, 0)
     idle = _BUSY_ITEMS * survey.target.compute_units / points(survey.axes)
-    starving = max(idle * each, 1) if _is_looped(survey) else max(idle * max(each, _FREE_LANES), 1) ** 0.3
+    starving = max(idle * each, 1) if work.is_looped(survey) else max(idle * max(each, _FREE_LANES), 1) ** 0.3
     # All else being equal, the widest vectors. With no local memory to turn a tile in, they are the only way.
     width = min(run * source.size, survey.out.run(block)[0] * survey.out.size, VECTOR)
     narrow = (VECTOR / width) ** (0.012 if survey.target.fast_local else 0.3)
@@ -156,16 +174,21 @@ def stream_price(survey: Survey, block: Counts, peeled: bool = False) -> float:
     memory = memory_price(survey, filled(block, block, reversed(survey.axes), 8 * WARP * count))
     slower = Weights.partial_sectors * max(sectors * SECTOR / (WARP * width) - 1, 0) + Weights.peeled * peeled
     memory *= 1 + slower * 2 * out.bytes / (survey.source.bytes + out.bytes)
+    memory *= 1 + Weights.scattered * math.log2(max(survey.source.run({**survey.unrolled, **reach})[1] / _FREE_ROWS, 1))
     instructions += Weights.setup
     for axis, lanes in block.items():
         if axis in warp and (survey.has_border(axis) or axis.extent % lanes or peeled):
             mixed = min(reach[axis] / axis.extent, 1)
             memory *= 1 + Weights.divergence * min(mixed + 0.5 * peeled, 1)
+            if survey.joins(block):
+                memory *= 1 + Weights.joined * math.log2(max(mixed * len(survey.loads), 1))
             instructions *= 1 + Weights.versions * mixed * (3 if survey.has_border(axis) else 1)
     return _total(survey, block, count, memory, cycles, instructions) * overlap(block)
 
 
-def tile_price(survey: Survey, block: Counts, tile: Counts, scratch: Scratch, group: int, halo: int) -> float:
+def tile_price(
+    survey: Survey, block: Counts, tile: Counts, scratch: Scratch, group: int, halo: int, order: Sequence[int]
+) -> float:
     out, count, size = survey.out, math.prod(block.values()), math.prod(tile.values())
     warp = warps.first_warp([survey.axes[place] for place in survey.input_order], tile, block)
     stores, turns = warps.tile_stores(survey, block, tile, scratch, warp)
@@ -185,7 +208,8 @@ def tile_price(survey: Survey, block: Counts, tile: Counts, scratch: Scratch, gr
     repeated = (-(-math.prod(blocks) // group) * group * count / size) ** 0.5
     repeated /= 1 - halo / tile.get(survey.axes[scratch.first], 1)
     excess = max(scratch.elements * out.size / _FREE_TILE_BYTES - 1, 0)
-    memory = memory_price(survey, tile, halo > 0) * (1 + Weights.tile + Weights.large_tile * excess)
+    memory = memory_price(survey, tile, halo > 0) + wave_price(survey, tile, order)
+    memory *= 1 + Weights.tile + Weights.large_tile * excess
     if survey.unrolled and survey.has_border(survey.vector_axis(block)):  # Each piece waits for its own taps.
         memory *= 1 + Weights.divergence
     price = _total(survey, block, size / group, memory, cycles * repeated, instructions * repeated)

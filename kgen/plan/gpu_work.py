@@ -23,6 +23,11 @@ def _lanes(variables: Iterable[Var], counts: Counts) -> int:
     return math.prod(counts.get(var, 1) for var in variables)
 
 
+def is_looped(survey: Survey) -> bool:
+    """Whether the leading input is read in the loop of a reduction."""
+    return any(axis in survey.reduced and axis not in survey.unrolled for axis in survey.source.steps)
+
+
 def own_share(survey: Survey, block: Counts) -> float:
     """How much of its windows' rows a block has to take, where neighbours overlap."""
     return math.prod(

@@ -211,10 +211,20 @@ class Plan:
         return " ".join(parts + [name for name in _FLAGS if getattr(self, name)])
 
 
+def _numbers_in(label: str, name: str) -> tuple[int, ...]:
+    found = re.search(rf"\b{name}=(\d+(?:x\d+)*)", label)
+    return tuple(map(int, found[1].split("x"))) if found else ()
+
+
+def order_in(label: str, axes: Sequence[Var]) -> tuple[int, ...]:
+    """The order of tiles that a label gives, or else the output's."""
+    order, places = _numbers_in(label, "order"), tuple(range(len(axes)))
+    return order if tuple(sorted(order)) == places else places
+
+
 def box_in(label: str, name: str, axes: Sequence[Var]) -> dict[Var, int] | None:
     """The lanes or the tile that a label gives, if they fit the axes."""
-    found = re.search(rf"\b{name}=(\d+(?:x\d+)*)", label)
-    sizes = [int(size) for size in found[1].split("x")] if found else []
+    sizes = _numbers_in(label, name)
     fits = len(sizes) == len(axes) and all(0 < size <= axis.extent for axis, size in zip(axes, sizes))
     return dict(zip(axes, sizes)) if fits else None
 

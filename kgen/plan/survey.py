@@ -209,9 +209,7 @@ class Survey:
 
     @cached_property
     def divisions(self) -> list[arith.Term]:
-        """By constants."""
-        found = (node for term in self.nest.terms for node in arith.subterms(term) if arith.denominator(node))
-        return list(dict.fromkeys(found))
+        return arith.divisions(*self.nest.terms)
 
     @cached_property
     def overlaps(self) -> dict[Var, tuple[int, int]]:

@@ -56,8 +56,8 @@ def cells(access: Access, warp: Warp, size: int) -> int:
     return len({address // size for address in _addresses(access.steps, access.size, warp)})
 
 
-def is_sector_aligned(survey: Survey, access: Access, box: Counts) -> bool:
-    return math.gcd(survey.alignment(access, box, True), access.run(box)[0]) * access.size % SECTOR == 0
+def is_sector_aligned(survey: Survey, access: Access, box: Counts, sectors: int = 1) -> bool:
+    return math.gcd(survey.alignment(access, box, True), access.run(box)[0]) * access.size % (sectors * SECTOR) == 0
 
 
 def _plain(access: Access, counts: Counts, aligned: int) -> tuple[float, int]:

@@ -22,7 +22,7 @@ def test_owners_add_in_the_order_of_the_points(count, width, spread):
     rng, op = np.random.default_rng(1), ROWS.with_options(target=GPU)
     a, b = (rng.normal(0, 1, (rows, width)).astype("float32") for rows in (800, count))
     i, want = positions(spread, count, 800), a.copy()
-    assert max(launch.global_size[0] for launch in op.lower(a, i, b).launches if launch.nest.serial) > 500
+    assert max(launch.global_size[0] for launch in op.lower(a, i, b).launches if launch.nest.serial) > 200
     np.add.at(want, i, b)
     op(a, i, b)
     np.testing.assert_array_equal(a, want)

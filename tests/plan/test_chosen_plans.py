@@ -275,6 +275,8 @@ def test_the_lanes_of_a_gpu_team_are_no_wider_than_its_rows_are_aligned():
         (TRANSPOSE, "tile lanes=2x2 vec=2 tile=512x512 group=256 copy_bytes=16", False),
         (TRANSPOSE, "tile lanes=4x4 vec=4 tile=32x18 group=64 copy_bytes=16", False),
         (TRANSPOSE, "stream lanes=2x16 vec=16 group=256", True),
+        (TRANSPOSE, "tile lanes=4x4 vec=4 tile=32x32 group=64 copy_bytes=16 order=1x0", True),
+        (TRANSPOSE, "tile lanes=4x4 vec=4 tile=32x32 group=64 copy_bytes=16 order=1x1", False),
         (TRANSPOSE, "stream lanes=3x1 vec=4 step back group=256", False),
         (TRANSPOSE, "row lanes=1x1 vec=1 group=256", False),
         (ops.softmax, "row lanes=1x2 vec=2 tile=1x2048 group=256 team=16", True),
@@ -297,3 +299,16 @@ def test_a_gpu_tile_of_many_joined_inputs_fills_each_piece_in_a_loop_with_no_tes
     ]
     assert fills
     assert not any("if (" in fill or " ? " in fill for fill in fills)
+
+
+@pytest.mark.parametrize("width", [24, 27, 32, 100])
+def test_a_gpu_tile_has_one_version_of_its_block_whatever_pads_its_rows(width):
+    tiles = [launch for launch in every_launch(TRANSPOSE, (2**20, width), "uint8", GPU) if launch.plan.shape == "tile"]
+    padded = [launch for launch in tiles if launch.plan.layout.skew[2] and launch.plan.tail != "partial"]
+    assert padded
+    assert not any("if (" in launch.source.partition("Read in")[2].partition("barrier")[0] for launch in padded)
+
+
+def test_a_gpu_takes_the_tiles_of_a_short_output_row_together():
+    plan = only_launch(kgen.op("out[c, b, a] = in[a, b, c]"), (304, 2052, 255), "float16", GPU).plan
+    assert plan.levels[0][0] == 1

@@ -46,6 +46,7 @@ def plans(survey: Survey) -> Iterator[Plan]:
         yield from itertools.islice(_rows(survey, ranked), 2)
         return
     if deep := with_window_rows(survey, ranked[0]):
+        yield from _pixel_windows(survey, ranked[0], deep)
         yield from _plans(survey, [deep])
     yield from _plans(survey, ranked)
 
@@ -69,6 +70,18 @@ def _plans(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
         yield from itertools.chain(stranded, staged, streamed, cached)
     else:
         yield from itertools.chain(stranded, streamed, staged, cached)
+
+
+def _pixel_windows(survey: Survey, block: Counts, deep: Counts) -> Iterator[Plan]:
+    """Where the taps are long pixels, a near tile holds too few windows to share their loads.
+
+    Wide elements wait for memory, which delivers one row of windows sooner than several.
+    """
+    source, pixel = survey.source, survey.axes[-1].extent
+    if pixel * source.size >= LINE and all(source.steps.get(tap, pixel) >= pixel for tap in survey.unrolled):
+        block = block if source.size >= 4 else deep
+        pays = survey.traffic >= 2 * _STREAMED_BYTES and not looks_alike(survey.out, block)
+        yield _streamed(survey, block) if pays and _is_streamable(survey, block) else _cached(survey, block, False)
 
 
 def _staged(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:

@@ -60,3 +60,10 @@ def test_rows_that_look_alike_are_written_one_at_a_turn(dtype):
     size = np.dtype(dtype).itemsize
     block = plan.turn.columns * plan.turn.rows if plan.turn else math.prod(plan.lanes)
     assert max(plan.batch * 64, block * size) <= plan.layout.run * size
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("dtype", "rows", "streaming"), [("float32", 1, True), ("uint8", 4, False)])
+def test_windows_of_long_pixels_go_straight_out_but_stream_no_rows_that_look_alike(dtype, rows, streaming):
+    plan = default_plan(lambda x: ops.max_pool(x, 3, 2, 1, layout="NHWC"), (64, 128, 128, 64), dtype)
+    assert (plan.shape, plan.lanes[1], plan.streaming) == ("stream", rows, streaming)

@@ -27,7 +27,7 @@ def _launches(
 ) -> tuple[list[Launch], list[str]]:
     nests, notes = fuse(graph, homes, storage, target)
     nests = [part for nest in nests for part in among_owners(nest, storage, target) or privatise(nest, storage)]
-    nests = [normalise(nest, storage) for nest in nests]
+    nests = [normalise(nest, storage) for nest in nests if nest.stores]
     nests = [part for nest in nests for part in without_remainder(nest, storage)]
     nests = [untyped(part) for nest in nests if nest.stores for part in spread(nest, storage, target)]
     names = [graph.name if len(nests) == 1 else f"{graph.name}_{number}" for number in range(1, len(nests) + 1)]

@@ -194,7 +194,7 @@ class Block:
         return [result[point] for point in points]
 
     def bind(self, lets: Sequence[tuple[Var, Node]], guard: Term) -> dict[Var, Term]:
-        """Computes integers from data, and gives a new variable for each, to be put in place of its own."""
+        """Computes integers from data, and gives a term for each, to be put in place of its variable."""
         renamed: dict[Var, Term] = {}
         for var, value in lets:
             lanes = self.value(value, guard)

@@ -69,6 +69,9 @@ class Assignment:
         def tile(order: Iterable[int]) -> int:
             return _flat((block[place].tile, self.tiles[place]) for place in order)
 
+        if strands := plan.strands:
+            numbers = (stretch.tile * each + stretch.within for stretch, each in zip(block, self.each))
+            return _flat(zip(numbers, self.counts)) // (strands.count * strands.length)
         if plan.shape == "stream":
             return tile(self.places)
         if plan.shape == "staged":

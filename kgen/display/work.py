@@ -87,7 +87,7 @@ def _launch(canvas: Canvas, program: Program, launch: Launch, top: float) -> Non
     for block, lit in zip(blocks, elements):
         spans = (f"{_name(plan, place)} = {_span(points)}" for place, points in enumerate(block.points))
         canvas.hover(block.box, f"work-item {block.owner}: {', '.join(spans)}", lit)
-    if plan.shape != "row" and math.prod(assignment.tiles) > 1 and plan.tile != plan.lanes:
+    if plan.shape != "row" and not plan.strands and math.prod(assignment.tiles) > 1 and plan.tile != plan.lanes:
         _tiles(canvas, assignment, rows, columns, {} if plan.shape == "tile" else colors)
     canvas.notes(_notes(launch, [p for p in others if p != down and assignment.counts[p] > 1], blocks))
 
@@ -217,6 +217,7 @@ def _notes(launch: Launch, hidden: Sequence[int], blocks: Sequence[_Block]) -> l
         "Dashed blocks step back to stay whole; red points are computed twice.": any(b.steps_back for b in blocks),
         _TAILS.get(plan.tail, ""): plan.tail in _TAILS,
         "Blocks fill a tile in local memory; the work-group then writes it out row by row.": plan.shape == "tile",
+        "A work-item takes its blocks from several far-apart strands in turn.": bool(plan.strands),
         f"Tiles overlap by {plan.halo} points, so that each writes whole sectors only.": bool(plan.halo),
         f"A team of {plan.team} work-items shares the reduction of each row.": plan.team > 1,
         f"Of a reduction, up to {MOST_TERMS} terms are shown.": bool(launch.nest.reductions or launch.nest.serial),

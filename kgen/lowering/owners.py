@@ -32,17 +32,18 @@ _MARK = unsigned(1)
 
 
 def among_owners(nest: Nest, storage: Storage, target: Target) -> list[Nest] | None:
-    """None if that is not possible, or would not pay."""
+    """None if that is not possible, or would not pay. A nest with serial axes has one store."""
     length = points(nest.serial)
     if target.kind != "gpu" or length < _SHORTEST or nest.reductions or (row := _row(nest)) is None:
         return None
+    # A chunk has as many points as the root of the owners' number, so an owner looks at as many marks as points.
+    # That root is then also the marks for each point.
     width, (low, high) = points(nest.axes), arith.bounds(row)
-    busy, affordable = _ELEMENTS_PER_UNIT * target.compute_units // width, max(_FREE_MARKS // length, width) ** 2
-    wanted = min(busy, affordable, (high - low) // 2)
+    most_marks = max(_FREE_MARKS // length, width)
+    wanted = min(_ELEMENTS_PER_UNIT * target.compute_units // width, most_marks**2, (high - low) // 2)
     if wanted < _OWNERS[0] or count_parts(nest) >= _ENOUGH_PARTS:
         return None
     count = max(count for count in _OWNERS if count <= wanted)
-    # An owner then looks at as many marks as points.
     size = round(math.sqrt(count))
     chunks, (store,), its_owner = length // size, nest.stores, arith.modulo(row, count)
     marks = storage.temporary("marks", (count, chunks), _MARK)
@@ -73,7 +74,7 @@ def among_owners(nest: Nest, storage: Storage, target: Target) -> list[Nest] | N
 
 def _row(nest: Nest) -> Term | None:
     """A number that two points share if they write the same element, where data picks whole rows."""
-    store, axes = nest.stores[0], frozenset(nest.axes)
+    (store,), axes = nest.stores, frozenset(nest.axes)
     data = frozenset().union(arith.variables(store.guard), *(value.free for _, value in store.lets))
     if not store.lets or not axes.isdisjoint(data):
         return None

@@ -28,9 +28,10 @@ _LONG_READ, _FREE_ROWS = 48, 8
 _WAVE_TILES = 16
 # Further loads are taken to be like the heaviest few.
 _COUNTED_LOADS = 4
-# One point for each work-item has to win clearly, as it leaves GPUs with vector units idle. So has one
-# phase of a resize for each, whose addresses and weights would be constants in a block that had them all.
+# One point for each work-item has to win clearly, as it leaves GPUs with vector units idle.
 _SCALAR_KERNEL = 1.2
+# One phase of a resize for each has addresses and weights that would be constants in a block with all the phases.
+_SPLIT_PHASES = 1.5
 # A compute unit is busy with this many work-items. With no loop, only blocks of more than a vector can starve it.
 _BUSY_ITEMS, _FREE_LANES = 512, 4
 
@@ -157,7 +158,7 @@ def _total(survey: Survey, block: Counts, each: float, memory: float, cycles: fl
     # All else being equal, the widest vectors. With no local memory to turn a tile in, they are the only way.
     width = min(run * source.size, survey.out.run(block)[0] * survey.out.size, VECTOR)
     narrow = (VECTOR / width) ** (0.012 if survey.target.fast_local else 0.3)
-    narrow *= _SCALAR_KERNEL if count == 1 or work.splits_phases(survey, block) else 1
+    narrow *= _SPLIT_PHASES if work.splits_phases(survey, block) else _SCALAR_KERNEL if count == 1 else 1
     return float(sum(time**_NORM for time in times) ** (1 / _NORM) * crowding * starving * narrow)
 
 

@@ -47,6 +47,13 @@ def test_owners_take_any_scatter_of_whole_rows(text):
     np.testing.assert_array_equal(op(**arrays), op.reference(**arrays))
 
 
+@pytest.mark.parametrize("guard", ["r < 581", "r >= 600", "r % 2 == 1"])
+def test_a_guard_may_leave_nothing_of_the_chunks_or_of_the_rest(guard):
+    op = kgen.op(f"out: [150, 8]; out[i[r], d] += b[r, d] if {guard}").with_options(target=GPU)
+    i, b = np.arange(601) % 150, np.ones((601, 8), "int32")
+    np.testing.assert_array_equal(op(i, b), op.reference(i, b))
+
+
 @pytest.mark.once
 def test_a_small_target_is_copied_instead():
     program = ROWS.lower(Spec((10, 64), "float32"), Spec(10**5, "int32"), Spec((10**5, 64), "float32"), target=GPU)

@@ -40,6 +40,7 @@ def test_the_step_back_is_drawn():
     ("op", "shape", "target", "wanted"),
     [
         (TURN, (300, 270), "cpu", lambda plan: plan.shape == "stream" and plan.tiles != (1, 1)),
+        (RAMP, (300, 272), "cpu", lambda plan: plan.strands),
         (TURN, (600, 530), "cpu", lambda plan: plan.shape == "staged"),
         (RAMP.with_options(vec_size=8), (40, 203), "gpu", lambda plan: plan.shape == "stream"),
         (TURN, (152, 170), "gpu", lambda plan: plan.shape == "tile" and not plan.halo),

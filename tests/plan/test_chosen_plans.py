@@ -309,6 +309,12 @@ def test_a_gpu_tile_has_one_version_of_its_block_whatever_pads_its_rows(width):
     assert not any("if (" in launch.source.partition("Read in")[2].partition("barrier")[0] for launch in padded)
 
 
+@pytest.mark.parametrize("planes", [24, 96, 200])
+def test_a_gpu_block_has_all_the_phases_of_a_resize(planes):
+    resize = kgen.op(lambda x: ops.resize(x, (1080, 1920), mode="bilinear"))
+    assert only_launch(resize, (1, planes, 720, 1280), "float32", GPU).plan.lanes[-1] == 3
+
+
 def test_a_gpu_takes_the_tiles_of_a_short_output_row_together():
     plan = only_launch(kgen.op("out[c, b, a] = in[a, b, c]"), (304, 2052, 255), "float16", GPU).plan
     assert plan.levels[0][0] == 1

@@ -43,7 +43,7 @@ _RAGGED_READ, _IN_TURNS, _MANY_STRETCHES = 0.023, 0.25, 0.052
 _CROWDED_STRIP = 0.28
 # In the first-level cache: each doubling of what a tile touches, up to where none of it stays.
 _DOUBLING, _LEAST_TOUCHED, _MOST_DOUBLINGS = 0.089, 8 << 10, 3
-# A crowded input leaves that cache to the tiles, so each doubling of a tile beyond a near one counts again.
+# Whole lines of a crowded input leave that cache to the tiles, so each doubling beyond a near tile counts again.
 _CROWDED_DOUBLING = 0.09
 # In the second-level cache: each doubling beyond this much, and so much input that waits for its turn.
 _FAR_BYTES = 128 << 10
@@ -148,7 +148,7 @@ def tile_price(survey: Survey, plan: Plan) -> float:
     size, share = math.prod(tile.values()) * out.size, min(source.bytes / out.bytes, 1)
     touched = size * (2 + share * (1 + (LINE - aligned) / read))
     caches = _DOUBLING * min(_doublings(touched, _LEAST_TOUCHED), _MOST_DOUBLINGS)
-    caches += _CROWDED_DOUBLING * _doublings(size, NEAR_TILE_BYTES) * is_crowded(source, tile)
+    caches += _CROWDED_DOUBLING * _doublings(size, NEAR_TILE_BYTES) * (aligned == LINE and is_crowded(source, tile))
     caches += _FAR_DOUBLING * _doublings(touched, _FAR_BYTES) + _WAITING * fetched * stretches / _FAR_BYTES
     return _writing_price(survey, plan) + reading * share + caches + _TILE * LINE / size
 

@@ -56,9 +56,8 @@ def among_owners(nest: Nest, storage: Storage, target: Target) -> list[Nest] | N
 
     marked = Var(storage.fresh("marked"), 0, 1)
     lets = (marked, cast(Load(_MARK, marks.buffer, marks.address((owner, chunk))), INT32)), *store.lets
-    own = replace(
-        store, guard=arith.all_of(store.guard, arith.less(0, marked), arith.equal(its_owner, owner)), lets=lets
-    )
+    is_own = arith.all_of(store.guard, arith.less(0, marked), arith.equal(its_owner, owner))
+    own = replace(store, guard=is_own, lets=lets)
     in_chunks = _at_point(nest, size * chunk + step)
     nests = [
         clear,

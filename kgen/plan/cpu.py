@@ -184,7 +184,8 @@ def _inner_reductions(survey: Survey) -> Iterator[Plan]:
         is_long = source.steps.get(survey.axes[-1], 0) * source.size >= _LONG_ROW_BYTES
         is_ample = points(survey.axes) >= 2 * _ROWS_AT_ONCE * survey.target.compute_units
         pays = is_ample and survey.traffic >= 2 * _STREAMED_BYTES
-        strands = strands_of(survey, {}, _item_points(survey)) if pays and not is_long else None
+        if pays and not is_long and not survey.nest.serial:
+            strands = strands_of(survey, {}, _item_points(survey))
         if survey.may_repeat:
             blocks.insert(0 if pays and is_long else 1, {survey.axes[-1]: _ROWS_AT_ONCE})
     for lanes in blocks:

@@ -63,9 +63,8 @@ def named(survey: Survey, label: str) -> Plan | None:
     elif tile and survey.row is None and _may_tile(survey):
         blocks = [block for block in blocks if is_whole_blocks(tile, block)]
         variants = (variant for block in blocks for variant in (block, *stacked(survey, block, tile)))
-        others = (
-            make() for block in variants for _, make in _filled_by(survey, block, tile, order_in(label, survey.axes))
-        )
+        order = order_in(label, survey.axes)
+        others = (make() for block in variants for _, make in _filled_by(survey, block, tile, order))
     return next((plan for plan in others if plan.label == label), None)
 
 
@@ -129,15 +128,13 @@ def _tiles(survey: Survey, blocks: list[dict[Var, int]]) -> Iterator[_Offer]:
         tile = _grown(survey, {}, stretches, wanted)
         if (bytes_ := math.prod(tile.values()) * size) <= 7 * _room(survey) // 8:
             haloed = _halos(survey, {}, tile, survey.scratch(tile, VECTOR))[-1] > 0
-            price = prices.memory_price(survey, tile, haloed) + prices.wave_price(
-                survey, tile, _tile_order(survey, tile)
-            )
+            order = _tile_order(survey, tile)
+            price = prices.memory_price(survey, tile, haloed) + prices.wave_price(survey, tile, order)
             price *= overlap(tile) ** 0.5 * max(bytes_ / wanted, 1) ** 0.1
             aims.setdefault(survey.sizes(tile), (price, stretches))
     useful = [block for block in blocks if survey.forced or _is_modest(survey, block)]
-    grown = [
-        (b, _grown(survey, b, stretches, wanted)) for _, stretches in sorted(aims.values())[:_AIMS] for b in useful
-    ]
+    best = [stretches for _, stretches in sorted(aims.values())[:_AIMS]]
+    grown = [(block, _grown(survey, block, stretches, wanted)) for stretches in best for block in useful]
     found = [(offer, block, tile) for block, tile in grown for offer in _filled_by(survey, block, tile)]
     yield from (offer for offer, _, _ in found)
     for _, block, tile in sorted(found, key=lambda entry: entry[0][0])[:_STACKED_TILES]:

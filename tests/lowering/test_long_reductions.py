@@ -75,3 +75,9 @@ def test_a_long_scatter_in_place_starts_from_the_old_values():
 def test_a_gather_copies_whole_rows_as_vectors(target, width):
     (launch,) = ops.embedding.lower(Spec(50_000, "int64"), Spec((1000, 768), "float32"), target=target).launches
     assert launch.widest == {"load": width, "store": width}
+
+
+def test_a_cpu_scatters_the_sums_of_short_rows_in_order():
+    op = kgen.op("out: [2, 50001]; out[at[n], y] += in[n, y, x]").with_options(target="cpu")
+    x, at = RANDOM.integers(0, 9, (4, 50001, 101), "int32"), np.arange(4) % 2
+    np.testing.assert_array_equal(op(**{"in": x, "at": at}), x.sum(2).reshape(2, 2, 50001).sum(0))

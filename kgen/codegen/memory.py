@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kgen import arith, dtypes
@@ -15,7 +15,7 @@ from kgen.codegen.ctext import WIDTHS, identifier
 from kgen.codegen.lanes import Lane, fitted, lanes_of
 from kgen.codegen.registers import MOST_BLENDED, Registers
 from kgen.lowering.nodes import Buffer
-from kgen.plan import SQUARE_BYTES
+from kgen.plan import LINE, SQUARE_BYTES
 
 _WORD = 4
 
@@ -37,6 +37,8 @@ class Style:
     shifting: bool = True
     #: See `Plan.touch_bytes`.
     touch_bytes: int = 0
+    #: By slot: how many bytes ahead of its loads it is prefetched.
+    ahead: Mapping[int, int] = field(default_factory=dict)
 
 
 def widest_access(vector_bytes: int, lanes: Iterable[int], sizes: Iterable[int]) -> int:
@@ -103,7 +105,17 @@ class Memory:
         for start, width, _ in cover if guard == TRUE else ():
             if 0 < self.style.touch_bytes <= (size := width * buffer.dtype.itemsize):
                 self.code.line(f"TOUCH({self._pointer(buffer, base + start)}, {size - 1});")
+        if guard == TRUE and (ahead := self.style.ahead.get(buffer.slot)):
+            self._fetch_ahead(buffer, base, [start for start, _, _ in cover], ahead)
         return self._read(window, cover)
+
+    def _fetch_ahead(self, buffer: Buffer, base: Term, starts: list[int], ahead: int) -> None:
+        """Once for each line's worth of loads."""
+        for start in starts:
+            key = "fetched", buffer.slot, base, start * buffer.dtype.itemsize // LINE
+            if key not in self.code.known:
+                self.code.known[key] = True
+                self.code.line(f"FETCH((size_t)({self._pointer(buffer, base + start)}) + {ahead});")
 
     def fetch(self, buffer: Buffer, address: Term, offsets: Iterable[int]) -> None:
         """Prefetches the lines at some `offsets`, in bytes, from an element."""
@@ -223,6 +235,10 @@ class Memory:
         if way == "plain":
             return f"VSTORE({buffer.space}, {name}, {pointer}, {text});"
         if way == "streamed":
+            size = len(lanes) * buffer.dtype.itemsize
+            if self.registers.register_bytes == LINE > size >= SQUARE_BYTES:  # AVX-512 narrows as it stores.
+                name = f"uint{size // _WORD}"
+                text = f"APART(as_{name}({text}))"
             return f"STREAM({text}, (global {name} *)({pointer}));"
         if words := self._words(buffer, len(lanes)):
             return f"*({buffer.space} {words} *)({pointer}) = {self._packed(lanes, buffer, words)};"

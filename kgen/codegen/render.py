@@ -89,7 +89,15 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
         target.vector_bytes, () if plan.turn else plan.lanes, (survey.out.size, survey.source.size)
     )
     style = Style(
-        reachable, written, widest_bytes, most_lanes, is_gpu, plan.streaming, survey.may_shift, plan.touch_bytes
+        reachable,
+        written,
+        widest_bytes,
+        most_lanes,
+        aligned=is_gpu,
+        streaming=plan.streaming,
+        shifting=survey.may_shift,
+        touch_bytes=plan.touch_bytes,
+        ahead=dict(plan.ahead),
     )
     if is_gpu and (integers or _indexes_with_longs(nest)):
         code.widen()  # NVIDIA's assembler miscomputes an address made of longs that were cut to ints.

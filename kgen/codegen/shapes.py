@@ -158,10 +158,14 @@ def _in_strands(loops: Loops, strands: Strands) -> Body:
     def stop_after(start: Term) -> Term:
         return arith.minimum(start + strands.step, total) if total % strands.step else start + strands.step
 
+    # Each strand has its own loads. One load that leapt between them would have the hardware prefetch further leaps.
     with (
         code.loop(code.unique("step"), first, arith.minimum(first + strands.length, total), strands.step) as step,
-        code.loop(code.unique("strand"), step, arith.minimum(first + each, total), strands.length) as start,
-        code.loop(code.unique("block"), start, stop_after(start)) as number,
+        code.loop(code.unique("strand"), 0, strands.count, unroll=True) as strand,
     ):
-        loops.at(loops.nest.stores, dict(enumerate(arith.digits(number, counts))))
+        start = code.named("start", step + strand * strands.length)
+        with code.when(arith.less(start, total)):
+            start = code.variable(code.index(start), 0, total - 1)
+            with code.loop(code.unique("block"), start, stop_after(start)) as number:
+                loops.at(loops.nest.stores, dict(enumerate(arith.digits(number, counts))))
     return Body(items, {"blocks": code.take()})

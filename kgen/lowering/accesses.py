@@ -9,7 +9,7 @@ from functools import cached_property
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.lowering.nodes import Buffer, Let, Load, Node, points, walk
+from kgen.lowering.nodes import Buffer, Let, Load, Node, is_scalar, points, walk
 
 # Skipping this many elements costs less than starting a new load: every fourth element is still read as a vector.
 _LARGEST_GAP = 3
@@ -81,6 +81,11 @@ class Access:
     @cached_property
     def divisions(self) -> list[Term]:
         return arith.divisions(self.address)
+
+    @property
+    def is_predictable(self) -> bool:
+        """Whether its addresses depend on no data."""
+        return all(map(is_scalar, arith.variables(self.address).difference(self.axes)))
 
     @property
     def runs_backwards(self) -> bool:

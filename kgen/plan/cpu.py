@@ -12,6 +12,7 @@ from kgen.lowering.nodes import points
 from kgen.plan.blocks import ranked_blocks
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
 from kgen.plan.cpu_staged import Stager, staged_blocks, with_window_rows
+from kgen.plan.lookahead import stream_ahead
 from kgen.plan.plan import Plan
 from kgen.plan.strands import is_one_sweep, lengthened, strands_of
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
@@ -179,18 +180,18 @@ def _inner_reductions(survey: Survey) -> Iterator[Plan]:
     block = {axis: axis.extent for axis in chain[: chain.index(survey.reduced_run)] if axis in survey.axes}
     block = block if math.prod(block.values()) <= MOST_LANES // 2 and survey.forced != 1 else {}
     reason = "the reduction runs along the input's rows, so its lanes do too"
-    blocks, source, strands = [block], survey.source, None
+    blocks, source, is_stranded = [block], survey.source, False
     if survey.axes and not block and survey.axes[-1].extent >= _ROWS_AT_ONCE:
         is_long = source.steps.get(survey.axes[-1], 0) * source.size >= _LONG_ROW_BYTES
         is_ample = points(survey.axes) >= 2 * _ROWS_AT_ONCE * survey.target.compute_units
         pays = is_ample and survey.traffic >= 2 * _STREAMED_BYTES
-        if pays and not is_long and not survey.nest.serial:
-            strands = strands_of(survey, {}, _item_points(survey))
+        is_stranded = pays and not is_long and not survey.nest.serial
         if survey.may_repeat:
             blocks.insert(0 if pays and is_long else 1, {survey.axes[-1]: _ROWS_AT_ONCE})
     for lanes in blocks:
         tile, tail, vector = _item_tile(survey, lanes), survey.tail(lanes, keep_grid=False), survey.forced or MOST_LANES
-        yield survey.plan("stream", lanes, tile, vector, tail=tail, strands=None if lanes else strands, reason=reason)
+        plan = survey.plan("stream", lanes, tile, vector, tail=tail, reason=reason)
+        yield _in_strands(survey, plan, lanes) if is_stranded and not lanes else plan
 
 
 def _sweeps_columns(survey: Survey) -> bool:
@@ -229,15 +230,21 @@ def _is_streamable(survey: Survey, block: Counts) -> bool:
 
 def _streamed(survey: Survey, block: Counts) -> Plan:
     reason = "input and output run the same way and the stores are aligned, so they bypass the cache"
-    tail = survey.tail(block, keep_grid=True)
-    return survey.plan("stream", block, _item_tile(survey, block), tail=tail, streaming=True, reason=reason)
+    tail, tile = survey.tail(block, keep_grid=True), _item_tile(survey, block)
+    ahead = stream_ahead(survey, tile, _rows_read(survey, block))
+    return survey.plan("stream", block, tile, tail=tail, streaming=True, ahead=ahead, reason=reason)
 
 
 def _stranded(survey: Survey, blocks: Sequence[Counts]) -> Iterator[Plan]:
     reason = "input and output run the same way, so several parts are read at once, and the stores bypass the cache"
     fit = (b for b in blocks if _is_streamable(survey, b) and _rows_read(survey, b) == 1 and is_one_sweep(survey, b))
     for block in (lengthened(survey, block) for block in fit):
-        yield replace(_streamed(survey, block), strands=strands_of(survey, block, _item_points(survey)), reason=reason)
+        yield replace(_in_strands(survey, _streamed(survey, block), block), reason=reason)
+
+
+def _in_strands(survey: Survey, plan: Plan, block: Counts) -> Plan:
+    strands = strands_of(survey, block, _item_points(survey))
+    return replace(plan, strands=strands, ahead=stream_ahead(survey, plan.box, strands.count))
 
 
 def _rows(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:

@@ -1,4 +1,4 @@
-"""What a CPU prefetches while it computes a tile.
+"""What a CPU prefetches while it computes a tile, or a stream.
 
 A tile has to be small, to stay in the nearest cache, but memory is slow to deliver short stretches. So the input is
 fetched for several tiles at once.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from kgen.lowering.accesses import Access, slope
 from kgen.plan.plan import Lookahead, Plan
-from kgen.plan.survey import LINE, Survey
+from kgen.plan.survey import LINE, Counts, Survey
 from kgen.plan.tiles import is_crowded
 
 # A stretch under the first length is lengthened to the second, or to its end if that is near. More gains nothing.
@@ -19,6 +19,21 @@ _UNIT_BYTES = 160 << 10
 MOST_STRETCHES = 192
 # Long stretches arrive a tenth sooner side by side, a line of each in turn. Fewer do if they share a set.
 _BAND, _CROWDED_BAND = 8, 4
+# The streams of a plan with no staging are fetched this far ahead in all: the hardware stops at the end of each page.
+_STREAM_BYTES = 8 << 10
+# What lies past the end of a stretch may be fetched for nothing, so it has to be this many times as long as that.
+_AHEADS = 8
+# An input with less of the traffic than one part in this many arrives in time by itself.
+_LIGHT = 16
+
+
+def stream_ahead(survey: Survey, tile: Counts, streams: int) -> tuple[tuple[int, int], ...]:
+    """See `Plan.ahead`. A work-item takes a `tile`, and reads so many `streams` of each input side by side."""
+    heavy = [load for load in survey.loads if load.bytes * _LIGHT >= survey.traffic and load.is_predictable]
+    ahead = max(_STREAM_BYTES // (streams * max(len({load.buffer.slot for load in heavy}), 1)), _STRETCH_BYTES)
+    box = {**survey.reduced, **tile}
+    fit = (load for load in heavy if not load.runs_backwards and load.run(box)[0] * load.size >= _AHEADS * ahead)
+    return tuple({load.buffer.slot: ahead // LINE * LINE for load in fit}.items())
 
 
 def lookaheads(survey: Survey, plan: Plan) -> tuple[Lookahead, ...]:

@@ -14,7 +14,7 @@ from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.accesses import Access, loads_under
 from kgen.lowering.interior import Interior, interior_of
-from kgen.lowering.nodes import Nest, Operation, Reduce, guarded_reductions, is_scalar, points, walk
+from kgen.lowering.nodes import Nest, Operation, Reduce, guarded_reductions, points, walk
 from kgen.plan.inputs import leading_inputs
 from kgen.plan.irregular import gather_of, unrolls
 from kgen.plan.plan import Plan, Shape, Tail
@@ -85,8 +85,7 @@ class Survey:
     @property
     def is_predictable(self) -> bool:
         """Whether there is a heaviest input, and its addresses depend on no data."""
-        known = arith.variables(self.source.address).difference(self.source.axes)
-        return bool(self.loads) and all(map(is_scalar, known))
+        return bool(self.loads) and self.source.is_predictable
 
     @cached_property
     def dense(self) -> int:

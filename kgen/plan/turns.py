@@ -37,12 +37,11 @@ def turns(survey: Survey, free: frozenset[Var], tile: Counts) -> Iterator[Turn]:
     read = _run(survey.source.address, survey.source.chain, free, tile)
     written = _run(survey.out.address, survey.out.chain, free, tile)
     size = max(survey.source.size, survey.out.size)
-    register, two_squares = survey.target.vector_bytes // size, 2 * SQUARE_BYTES // size
-    widths = min(register, two_squares), min(register, max(two_squares, MOST_LANES))
+    widest = min(survey.target.vector_bytes // size, max(2 * SQUARE_BYTES // size, MOST_LANES))
     for first, second in itertools.product(_heads(read), _heads(written)):
         if set(first).isdisjoint(second):
             lengths = (math.prod(tile[axis] for axis in axes) for axes in (first, second))
-            columns, rows = (min(floor_power(length), width) for length, width in zip(lengths, widths))
+            columns, rows = (min(floor_power(length), widest) for length in lengths)
             places = [tuple(map(survey.axes.index, axes)) for axes in (first, second)]
             for lanes in itertools.product(*((n, n // 2, n // 4) for n in (columns, rows))):
                 if min(lanes) > 1:

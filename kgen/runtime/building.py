@@ -18,7 +18,7 @@ import pyopencl as cl
 from kgen.errors import DeviceError
 from kgen.runtime import diskcache
 from kgen.runtime.invoker import keep_wrappers_in_memory
-from kgen.runtime.properties import identity, is_simulator, label, target_of
+from kgen.runtime.properties import identity, is_amd_cpu, is_simulator, label, target_of
 
 _MAX_PROGRAMS = 256
 _PROBE = "kernel void probe(global int* out) { out[get_global_id(0)] = 1; }"
@@ -88,6 +88,7 @@ def _flags(device: cl.Device, options: Sequence[str]) -> str:
     exact = ["-cl-fp32-correctly-rounded-divide-sqrt"] if target_of(device).exact_division else []
     # Oclgrind cannot run a prefetch, and gets wrong values and false races from optimised vector code.
     hints = ["-DNO_CACHE_HINTS", "-cl-opt-disable"] if is_simulator(device) else []
+    hints += ["-DFETCH_LOCALITY=3"] if is_amd_cpu(device) else []
     own = os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()
     return " ".join(["-cl-std=CL1.2", "-w", *exact, *hints, *options, *own])
 

@@ -19,6 +19,11 @@ def is_cpu(device: cl.Device) -> bool:
     return bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
 
 
+def is_amd_cpu(device: cl.Device) -> bool:
+    """Intel's runtime gives itself as the vendor of any CPU, so the name counts too."""
+    return is_cpu(device) and "AMD" in device.name + device.vendor
+
+
 def shares_host_memory(device: cl.Device) -> bool:
     try:
         return bool(device.host_unified_memory)

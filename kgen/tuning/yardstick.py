@@ -12,8 +12,11 @@ import numpy as np
 from kgen import runtime
 from kgen.program import Argument, Launch, Program, Spec
 
-# Bytes of a vector, vectors for each work-item, work-items in a group, and whether the stores bypass the cache.
-_VARIANTS = {"cpu": ((32, 2048, 1, True), (32, 2048, 1, False)), "gpu": ((16, 1, 256, False), (16, 4, 256, False))}
+# Bytes of a vector, vectors for each work-item, work-items in a group, and the further macros of `copy.cl`.
+_VARIANTS: dict[str, list[tuple[int, int, int, dict[str, int]]]] = {
+    "cpu": [(32, 2048, 1, {"STREAMING": 1}), (32, 2048, 1, {}), (64, 8192, 1, {"STREAMING": 1, "AHEAD": 16 << 10})],
+    "gpu": [(16, 1, 256, {}), (16, 4, 256, {})],
+}
 
 
 class Copies:
@@ -30,11 +33,11 @@ class Copies:
         self._shares = {"driver copy": 1.0}
         text = files("kgen").joinpath("templates/copy.cl").read_text(encoding="utf-8")
         spec = Spec(size, np.uint8)
-        for number, (vector, count, group, streaming) in enumerate(_VARIANTS[target.kind]):
+        for number, (vector, count, group, hints) in enumerate(_VARIANTS[target.kind]):
             group = min(group, target.max_group_size)
             if groups := size // (vector * count * group):
                 macros: dict[str, int | str] = {"VECTOR": f"uint{vector // 4}", "COUNT": count, "GROUP": group}
-                macros |= {"STREAMING": 1} if streaming else {}
+                macros |= hints
                 arguments = (Argument("buffer", 0), Argument("buffer", 1))
                 launch = Launch("copy", text, macros, (groups * group,), (group,), arguments)
                 program = Program("copy", (spec,), (spec,), (1,), (), (launch,), written_slots=frozenset({1}))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from kgen import arith
 from kgen.arith import Term
 from kgen.codegen.staging import Tile
-from kgen.plan import LINE, Carry
+from kgen.plan import LINE
 
 # Lines in one share: enough to pay for finding its address, and too few to fill the core's queues.
 _SHARE = 8
@@ -51,20 +51,30 @@ class Drain:
 
     def write(self, share: Term, number: Term | None) -> None:
         """One of the `count` shares. `number` is that of the tile being computed, if there is one."""
+        code, plan = self.tile.code, self.tile.plan
+        if number is None or self.is_aligned or not (plan.halo or plan.carry):
+            self._write(share, number, "ends", "pending_ends")
+            return
+        # Most tiles lie in the middle of their rows. With constant flags, those have a third of the instructions.
+        usual = "CONTINUES" if plan.carry else "0"
+        with code.scope(f"if (ends == {usual} && pending_ends == {usual})"):
+            self._write(share, number, usual, usual)
+        with code.scope("else"):
+            self._write(share, number, "ends", "pending_ends")
+
+    def _write(self, share: Term, number: Term | None, ends: str, pending_ends: str) -> None:
         code, scratch = self.tile.code, self.tile.scratch
         row, share = arith.digits(share, [scratch.rows, self.shares])
         to, part = code.index(arith.join(zip(arith.digits(row, self.sizes), self.steps))), code.index(share)
         start = code.index(row * (scratch.elements // scratch.rows))
+        source = f"(local const uchar *)(pending + {start})"
         if not self.is_aligned and number is not None:
-            code.line(f"fetch_ends((size_t)(tile_at + ({to})), {part}, ends);")
+            code.line(f"fetch_ends((size_t)(tile_at + ({to})), {part}, {ends});")
             if carry := self.tile.plan.carry:
                 with code.when(arith.at_most(share, 0)):
-                    self._carry(carry, number, row, start)
-        source, ends = f"(local const uchar *)(pending + {start})", "" if self.is_aligned else ", pending_ends"
-        code.line(f"write_share((global uchar *)(pending_at + ({to})), {source}, {part}{ends});")
-
-    def _carry(self, carry: Carry, number: Term, row: Term, start: str) -> None:
-        code, rows = self.tile.code, self.tile.scratch.rows
-        old, new = (code.index(arith.modulo(n, carry.distance) * rows + row) for n in (number - 1, number))
-        code.line(f"hand_on(carried[{old}], (local const uchar *)(pending + {start}), pending_ends);")
-        code.line(f"take_over(carried[{new}], (local uint8 *)(tile + {start}), ends);")
+                    slots = (arith.modulo(n, carry.distance) * scratch.rows + row for n in (number - 1, number))
+                    old, new = map(code.index, slots)
+                    code.line(f"hand_on(carried + {old}, {source}, {pending_ends});")
+                    code.line(f"take_over(carried + {new}, (local uint16 *)(tile + {start}), {ends});")
+        flags = "" if self.is_aligned else f", {pending_ends}"
+        code.line(f"write_share((global uchar *)(pending_at + ({to})), {source}, {part}{flags});")

@@ -31,7 +31,7 @@ class Fetcher:
         self.across = across[::-1]
         *self.outer, self.rows = [self.box[axis] for axis in self.across] or [1]
         self.tiles = math.prod(count for count, a, b in zip(plan.tiles, plan.tile, ahead.unit) if a != b)
-        self.next = code.named("next", arith.floor_divide(number, self.tiles) + 1)
+        self.next = code.named("next", arith.floor_divide(number, self.tiles) + ahead.distance)
         self.origins = self._locate(self.next, "next")
 
         # A stretch may start anywhere in a line. If it carries on from the unit before, that line is here already.

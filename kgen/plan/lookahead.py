@@ -19,9 +19,9 @@ _UNIT_BYTES = 160 << 10
 MOST_STRETCHES = 192
 # Long stretches arrive a tenth sooner side by side, a line of each in turn. Fewer do if they share a set.
 _BAND, _CROWDED_BAND = 8, 4
-# The streams of a plan with no staging are fetched this far ahead in all: the hardware stops at the end of each page.
-_STREAM_BYTES = 8 << 10
-# What lies past the end of a stretch may be fetched for nothing, so it has to be this many times as long as that.
+# A core reads about this much while it waits for one line, so it asks so far ahead, or by so many small units.
+_LEAD_BYTES, _MOST_UNITS = 8 << 10, 8
+# What lies past the end of a stream's stretch may be fetched for nothing, so it has to be this many times as long as that.
 _AHEADS = 8
 # An input with less of the traffic than one part in this many arrives in time by itself.
 _LIGHT = 16
@@ -30,7 +30,7 @@ _LIGHT = 16
 def stream_ahead(survey: Survey, tile: Counts, streams: int) -> tuple[tuple[int, int], ...]:
     """See `Plan.ahead`. A work-item takes a `tile`, and reads so many `streams` of each input side by side."""
     heavy = [load for load in survey.loads if load.bytes * _LIGHT >= survey.traffic and load.is_predictable]
-    ahead = max(_STREAM_BYTES // (streams * max(len({load.buffer.slot for load in heavy}), 1)), _STRETCH_BYTES)
+    ahead = max(_LEAD_BYTES // (streams * max(len({load.buffer.slot for load in heavy}), 1)), _STRETCH_BYTES)
     box = {**survey.reduced, **tile}
     fit = (load for load in heavy if not load.runs_backwards and load.run(box)[0] * load.size >= _AHEADS * ahead)
     return tuple({load.buffer.slot: ahead // LINE * LINE for load in fit}.items())
@@ -62,4 +62,5 @@ def _lookahead(survey: Survey, plan: Plan, source: Access) -> Lookahead:
         wanted = _STRETCH_BYTES if crowded or stretches <= MOST_STRETCHES else 2 * LINE
         count = max(min(round(wanted / (advance * source.size)), units, stretches // 3), 1)
         count = -(-stretches // -(-stretches // count))  # So that each unit fetches about as many.
-    return Lookahead(survey.sizes(unit), along, units, count, _CROWDED_BAND if crowded else _BAND)
+    distance = max(min(_LEAD_BYTES // (run * stretches * source.size), _MOST_UNITS), 1) if count == 1 else 1
+    return Lookahead(survey.sizes(unit), along, units, count, _CROWDED_BAND if crowded else _BAND, distance)

@@ -51,6 +51,8 @@ class Lookahead:
     count: int
     #: The most stretches that are fetched side by side.
     band: int
+    #: How many units lie between the one that is computed and the one that is fetched, plus one.
+    distance: int
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ The fetching and writing are cut into small shares, and spread evenly between th
 from __future__ import annotations
 
 import math
-import random
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -68,8 +67,6 @@ def pipeline(loops: Loops, inputs: Sequence[Access], border: Border | None) -> B
                 numbers[cut] = first + loops.each(stack, cut, 0, batch)
             for place in plan.order[level + 1 :]:
                 numbers[place] = loops.each(stack, place, 0, blocks[place])
-            if plan.shuffled is not None:
-                numbers[plan.shuffled] = _shuffled(code, numbers[plan.shuffled], blocks[plan.shuffled])
             if plan.turn:
                 fill_runs(tile, plan.turn, source, numbers)
             else:
@@ -97,12 +94,6 @@ def _early(loops: Loops, source: Access, shift: Shift) -> Term:
     step = arith.coefficient(source.address, loops.axes[shift.place])
     text = f"(index_t)(((size_t){pointer} / sizeof *{pointer} + ({first})) / {step} % {shift.period})"
     return code.define(code.unique("early"), text, 0, shift.period - 1)
-
-
-def _shuffled(code: Code, number: Term, count: int) -> Term:
-    """Another of `count` numbers for each, in an order that no prefetcher can guess."""
-    code.helpers["table", "block_order", tuple(random.Random(count).sample(range(count), count))] = None
-    return code.define(code.unique("shuffled"), f"block_order[{code.index(number)}]", 0, count - 1)
 
 
 def _pace(tile: Tile, blocks: list[int], point_bytes: int) -> tuple[int, int]:

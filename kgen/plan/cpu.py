@@ -10,6 +10,7 @@ from dataclasses import replace
 from kgen import arith
 from kgen.lowering.nodes import points
 from kgen.plan.blocks import ranked_blocks
+from kgen.plan.cpu_cores import core_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
 from kgen.plan.cpu_staged import Stager, staged_blocks, with_window_rows
 from kgen.plan.lookahead import stream_ahead
@@ -67,7 +68,7 @@ def _plans(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
     only_reads = survey.out.bytes * 16 < survey.traffic
     if survey.traffic < 2 * _STREAMED_BYTES or (only_reads and not _sweeps_columns(survey)):
         yield from itertools.chain(cached, stranded, streamed, staged)
-    elif crossing or only_reads or _writes_planes(survey, blocks[0]) or _gains_from_prefetch(survey, blocks[0]):
+    elif crossing or only_reads or _writes_planes(survey, blocks[0]) or _stumbles(survey, blocks[0]):
         yield from itertools.chain(stranded, staged, streamed, cached)
     else:
         yield from itertools.chain(stranded, streamed, staged, cached)
@@ -157,6 +158,17 @@ def _gains_from_prefetch(survey: Survey, block: Counts) -> bool:
         return False
     rows = _rows_read(survey, block)
     return (rows == 1 and (source.runs_backwards or source.bytes > 1.5 * survey.out.bytes)) or rows > 2 * _FOLLOWED_ROWS
+
+
+def _stumbles(survey: Survey, block: Counts) -> bool:
+    """Whether a stream would wait for its input or its output, where a staged plan does not."""
+    if _gains_from_prefetch(survey, block):
+        return True
+    if core_of(survey.target).is_forgiving or not survey.is_predictable or survey.nest.reductions:
+        return False
+    (run, rows), is_heavy = survey.out.run(block), 2 * survey.source.bytes >= survey.out.bytes
+    jumps = is_heavy and not stream_ahead(survey, _item_tile(survey, block), _rows_read(survey, block))
+    return jumps or (rows > 1 and run * survey.out.size < LINE)
 
 
 def _writes_planes(survey: Survey, block: Counts) -> bool:

@@ -1,4 +1,4 @@
-"""Estimates what a block or a tile costs on a CPU. The constants are fitted to timings on an AMD Zen 3."""
+"""Estimates what a block or a tile costs on a CPU."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import points
+from kgen.plan.cpu_cores import core_of
 from kgen.plan.lookahead import MOST_STRETCHES
 from kgen.plan.plan import Plan, Turn
 from kgen.plan.scratch import Scratch
@@ -25,42 +26,21 @@ _BYTES_PER_INSTRUCTION = 4
 _CROWDED_ROWS = 24
 #: Two staged tiles of this size stay in a first-level cache.
 NEAR_TILE_BYTES = 8 << 10
-# The prices of a staged plan are times for each line of the output, where a copy takes 1. Writing: a point that is
-# visited twice, a partial line, a carried one, and a stretch among others that are a multiple of 2 KiB apart.
-_AGAIN, _PARTIAL_LINE, _CARRIED, _CROWDED_WRITE = 1.1, 2.1, 0.54, 0.8
-# A block so large that several such stretches are written at one turn.
-_BURST = 0.5
-# If more rows than this are begun before one is continued, its page and its last line are cold by then. The first three
-# prices rise by this factor, and the square of the share of a stretch that one line is gets a price.
-_WARM_ROWS, _COLD, _SHORT_WRITE = 1024, 1.6, 0.76
-# Reading: the root of that share of a fetched stretch, and a line that has left its crowded set when the next tile
-# wants the rest of it.
-_SHORT_READ, _LOST_LINE = 0.2, 0.13
-# The share itself of a stretch that starts at any byte, stretches that take turns over their number (a few make narrow
-# bands), and more stretches than are worth lengthening.
-_RAGGED_READ, _IN_TURNS, _MANY_STRETCHES = 0.023, 0.25, 0.052
-# Strips of an axis cut short the sweeps along stretches that share cache sets.
-_CROWDED_STRIP = 0.28
-# In the first-level cache: each doubling of what a tile touches, up to where none of it stays.
-_DOUBLING, _LEAST_TOUCHED, _MOST_DOUBLINGS = 0.089, 8 << 10, 3
-# Whole lines of a crowded input leave that cache to the tiles, so each doubling beyond a near tile counts again.
-_CROWDED_DOUBLING = 0.09
-# In the second-level cache: each doubling beyond this much, and so much input that waits for its turn.
+# If more rows than this are begun before one is continued, its page and its last line are cold by then, and writing
+# costs more by this factor.
+_WARM_ROWS, _COLD = 1024, 1.6
+# What a tile may touch at no price in the first-level cache, and the doublings after which none of it stays there.
+_LEAST_TOUCHED, _MOST_DOUBLINGS = 8 << 10, 3
+# What it may touch at no price in the second-level cache.
 _FAR_BYTES = 128 << 10
-_FAR_DOUBLING, _WAITING = 0.2, 0.11
 # Blocks of a tile that cuts an axis with a border are not on the axis's grid, so those near the border test each lane.
 _CUT_BORDER = 0.3
-# In the core: a tile, a load, a store, a shuffle of a transpose and any other, and a line that spills from registers.
-_TILE, _TILE_LOAD, _TILE_STORE, _INTERLEAVE, _SHUFFLE, _SPILLED = 1.5, 0.014, 0.022, 0.0026, 0.0035, 0.25
-# A line's worth of loads that may straddle lines, a store that does, and joining one piece of a row to the next.
-_SPLIT_LOADS, _SPLIT_STORE, _JOIN = 0.042, 0.31, 0.23
-# An entry of a table of rows, and a turn whose loads take every register, so that its shuffles spill.
-_LISTED, _FULL = 0.018, 0.77
-# A load among rows that fill a set of the cache, and for each further set's worth.
-_FULL_SET, _EVICTED = 0.018, 0.1
-# A first-level cache has this many ways of this many bytes.
-_WAYS, _WAY_BYTES = 8, 4096
-_REGISTERS = 16
+# A line that spills from registers, and a turn whose loads take every register, so that its shuffles spill.
+_SPILLED, _FULL = 0.25, 0.77
+# A load among rows that just fill a set of the cache.
+_FULL_SET = 0.018
+# Of a first-level cache.
+_WAY_BYTES = 4096
 
 
 class _Work(NamedTuple):
@@ -122,35 +102,35 @@ def _cover(plan: Plan) -> float:
 
 def _writing_price(survey: Survey, plan: Plan) -> float:
     out, tile, first, levels = survey.out, plan.box, plan.layout.first, plan.levels
-    cover, written = _cover(plan), LINE / (plan.layout.run * out.size)
+    core, cover, written = core_of(survey.target), _cover(plan), LINE / (plan.layout.run * out.size)
     partial = 1 / plan.tiles[first] if plan.halo or plan.carry else float(not is_aligned(survey, out, tile))
     partial += plan.carry.distance / plan.repeat if plan.carry else 0
-    price = _AGAIN * (cover - 1) + written * (_PARTIAL_LINE * partial * cover + _CARRIED * bool(plan.carry))
+    price = core.again * (cover - 1) + written * (core.partial_line * partial * cover + core.carried * bool(plan.carry))
     between = itertools.takewhile(lambda level: level[0] != first, reversed(levels))
     if plan.layout.rows * math.prod(count for _, count in between) > _WARM_ROWS:
-        price = _COLD * price + _SHORT_WRITE * written**2
-    return price + _CROWDED_WRITE * written * looks_alike(out, tile)
+        price = _COLD * price + core.short_write * written**2
+    return price + core.crowded_write * written * looks_alike(out, tile)
 
 
 def tile_price(survey: Survey, plan: Plan) -> float:
     """Of moving a plan's tiles through memory, whatever their blocks."""
-    tile, ahead = plan.box, plan.lookaheads[0]
+    core, tile, ahead = core_of(survey.target), plan.box, plan.lookaheads[0]
     out, source, box = survey.out, survey.source, {**survey.unrolled, **tile}
     run, stretches = source.run({**survey.unrolled, **dict(zip(survey.axes, ahead.unit))})
     fetched, read = run * ahead.count * source.size, source.run(box)[0] * source.size
-    reading = _SHORT_READ * math.sqrt(LINE / fetched)
-    reading += _LOST_LINE * (LINE / read - 1) if read < LINE and _crowd(source, box) > _WAYS else 0
+    reading = core.short_read * math.sqrt(LINE / fetched)
+    reading += core.lost_line * (LINE / read - 1) if read < LINE and _crowd(source, box) > core.ways else 0
     aligned = read_alignment(survey, tile)
-    reading += _RAGGED_READ * LINE / read * (aligned < SQUARE_BYTES) + _IN_TURNS / stretches * (ahead.count > 1)
-    reading += _CROWDED_STRIP * (plan.strip_axis is not None and is_crowded(source, tile))
-    reading += _MANY_STRETCHES * (stretches > MOST_STRETCHES)
+    reading += core.ragged_read * LINE / read * (aligned < SQUARE_BYTES) + core.in_turns / stretches * (ahead.count > 1)
+    reading += (core.strip + core.crowded_strip * is_crowded(source, tile)) * (plan.strip_axis is not None)
+    reading += core.many_stretches * (stretches > MOST_STRETCHES)
 
     size, share = math.prod(tile.values()) * out.size, min(source.bytes / out.bytes, 1)
     touched = size * (2 + share * (1 + (LINE - aligned) / read))
-    caches = _DOUBLING * min(_doublings(touched, _LEAST_TOUCHED), _MOST_DOUBLINGS)
-    caches += _CROWDED_DOUBLING * _doublings(size, NEAR_TILE_BYTES) * (aligned == LINE and is_crowded(source, tile))
-    caches += _FAR_DOUBLING * _doublings(touched, _FAR_BYTES) + _WAITING * fetched * stretches / _FAR_BYTES
-    return _writing_price(survey, plan) + reading * share + caches + _TILE * LINE / size
+    caches = core.doubling * min(_doublings(touched, _LEAST_TOUCHED), _MOST_DOUBLINGS)
+    caches += core.crowded_doubling * _doublings(size, NEAR_TILE_BYTES) * (aligned == LINE and is_crowded(source, tile))
+    caches += core.far_doubling * _doublings(touched, _FAR_BYTES) + core.waiting * fetched * stretches / _FAR_BYTES
+    return _writing_price(survey, plan) + reading * share + caches + core.tile * LINE / size
 
 
 def _doublings(size: float, least: int) -> float:
@@ -158,16 +138,17 @@ def _doublings(size: float, least: int) -> float:
 
 
 def _blocks_price(survey: Survey, plan: Plan, scratch: Scratch, count: int, work: _Work) -> float:
-    size, crowd = survey.out.size, _crowd(survey.source, work.rows)
-    load = _TILE_LOAD + _FULL_SET * (crowd == _WAYS) + _EVICTED * max(crowd / _WAYS - 1, 0)
+    core, size, crowd = core_of(survey.target), survey.out.size, _crowd(survey.source, work.rows)
+    load = core.load + _FULL_SET * (crowd == core.ways) + core.evicted * max(crowd / core.ways - 1, 0)
     aligned = math.gcd(work.store_bytes, *(step * size for step in work.steps))
-    store = _TILE_STORE + _SPLIT_STORE * (work.store_bytes - aligned) / LINE
+    store = core.store + core.split_store * (work.store_bytes - aligned) / LINE
+    store += core.narrow_store * (work.store_bytes < SQUARE_BYTES)
     each = load * work.loads + store * work.stores + work.shuffling
-    each += _SPLIT_LOADS * work.loaded_bytes / LINE * (read_alignment(survey, plan.box) < SQUARE_BYTES)
-    each += _SPILLED * max(work.loaded_bytes - _REGISTERS * survey.target.vector_bytes, 0) / LINE
-    joins = _JOIN / scratch.piece if scratch.piece else 0
+    each += core.split_loads * work.loaded_bytes / LINE * (read_alignment(survey, plan.box) < SQUARE_BYTES)
+    each += _SPILLED * max(work.loaded_bytes - core.registers * survey.target.vector_bytes, 0) / LINE
+    joins = core.join / scratch.piece if scratch.piece else 0
     is_burst = work.points > scratch.run and looks_alike(survey.out, plan.box)
-    return (count * each / math.prod(plan.tile) + joins) * _cover(plan) * LINE / size + _BURST * is_burst
+    return (count * each / math.prod(plan.tile) + joins) * _cover(plan) * LINE / size + core.burst * is_burst
 
 
 def _steps(plan: Plan, scratch: Scratch, run: Counts) -> list[int]:
@@ -179,7 +160,7 @@ def _steps(plan: Plan, scratch: Scratch, run: Counts) -> list[int]:
 def filling_price(survey: Survey, plan: Plan, block: Counts, scratch: Scratch) -> float:
     out, source, box = survey.out, survey.source, {**survey.unrolled, **block}
     (stores, store_width), (loads, load_width) = _accesses(survey, out, block), _accesses(survey, source, box)
-    shuffling = _SHUFFLE * stores * _shuffles(survey, block, store_width, load_width)
+    shuffling = core_of(survey.target).shuffle * stores * _shuffles(survey, block, store_width, load_width)
     loaded_bytes = loads * load_width * source.size
     across = out.stretch(block)[1]
     steps = _steps(plan, scratch, {axis: lanes for axis, lanes in block.items() if axis not in across})
@@ -193,13 +174,13 @@ def turning_price(survey: Survey, plan: Plan, turn: Turn, scratch: Scratch) -> f
     sizes, rows, left = plan.tile, {}, turn.rows
     for place in turn.written:
         rows[survey.axes[place]], left = min(left, sizes[place]), -(-left // sizes[place])
-    size = survey.out.size
+    core, size = core_of(survey.target), survey.out.size
     side, total = SQUARE_BYTES // size, turn.columns * turn.rows * size
     registers = total / (survey.target.vector_bytes if max(turn.columns, turn.rows) > side else SQUARE_BYTES)
     shuffles = registers * math.log2(min(turn.rows, side)) + turn.rows / 2 * (turn.columns < side)
     steps = [turn.rows, *_steps(plan, scratch, {survey.axes[place]: sizes[place] for place in turn.written})]
     listed = turn.rows * (len(turn.written) > 1) + turn.columns * (len(turn.read) > 1)
-    is_full = total >= _REGISTERS * survey.target.vector_bytes and turn.columns > side
-    mixing = _INTERLEAVE * shuffles + _LISTED * listed + _FULL * is_full
+    is_full = total >= core.registers * survey.target.vector_bytes and turn.columns > side
+    mixing = core.interleave * shuffles + core.listed * listed + _FULL * is_full
     work = _Work(turn.columns * turn.rows, rows, turn.rows, total, steps, turn.columns, turn.rows * size, mixing)
     return _blocks_price(survey, plan, scratch, math.prod(turn.trips(sizes)), work)

@@ -123,8 +123,6 @@ class Plan:
     shift: Shift | None = None
     #: About this many lines of a staged tile are computed between two turns at fetching and writing.
     batch: int = 0
-    #: The place of an axis along which a staged tile's blocks are taken in no steady order.
-    shuffled: int | None = None
     #: For a stream: the slots of the inputs that it prefetches, and how many bytes ahead of each load.
     ahead: tuple[tuple[int, int], ...] = ()
     #: For rows at positions from data: the place of the axis that lists them, and how far ahead on it to prefetch.

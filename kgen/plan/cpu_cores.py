@@ -1,0 +1,107 @@
+"""What the parts of a staged plan cost on two generations of core. The width of a CPU's vectors tells which it is like."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from kgen.plan.survey import LINE
+from kgen.target import Target
+
+
+@dataclass(frozen=True)
+class Core:
+    """Prices are times for each line of the output, where a copy takes about 1. These are fitted to an AMD Zen 3."""
+
+    #: Of the first-level cache.
+    ways: int = 8
+    registers: int = 16
+    #: The hardware soon picks up a stream that jumps, and gathers the halves of a few lines that bypass the cache.
+    is_forgiving: bool = True
+
+    #: Writing a point that is visited twice, a partial line, and a carried one.
+    again: float = 1.1
+    partial_line: float = 2.1
+    carried: float = 0.54
+    #: A stretch among others that are a multiple of 2 KiB apart, and a block so large that one turn writes several.
+    crowded_write: float = 0.8
+    burst: float = 0.5
+    #: For a row that has gone cold: the square of the share of a stretch that one line is.
+    short_write: float = 0.76
+
+    #: Reading: the root of that share of a fetched stretch, and the share itself if the stretch starts at any byte.
+    short_read: float = 0.2
+    ragged_read: float = 0.023
+    #: A line that has left its crowded set when the next tile wants the rest of it.
+    lost_line: float = 0.13
+    #: Stretches that take turns, over their number (a few make narrow bands), and more than are worth lengthening.
+    in_turns: float = 0.25
+    many_stretches: float = 0.052
+    #: Strips of an axis cut short the sweeps along any stretches, and along those that share cache sets.
+    strip: float = 0
+    crowded_strip: float = 0.28
+
+    #: In the first-level cache: each doubling of what a tile touches.
+    doubling: float = 0.089
+    #: Whole lines of a crowded input leave that cache to the tiles, so each doubling beyond a near tile counts again.
+    crowded_doubling: float = 0.09
+    #: In the second-level cache: each doubling, and input that waits for its turn.
+    far_doubling: float = 0.2
+    waiting: float = 0.11
+
+    #: In the core: a tile, a load, a store, and more for a store of less than 16 bytes.
+    tile: float = 1.5
+    load: float = 0.014
+    store: float = 0.022
+    narrow_store: float = 0
+    #: A shuffle of a transpose, and any other.
+    interleave: float = 0.0026
+    shuffle: float = 0.0035
+    #: A line's worth of loads that may straddle lines, a store that does, and joining one piece of a row to the next.
+    split_loads: float = 0.042
+    split_store: float = 0.31
+    join: float = 0.23
+    #: An entry of a table of rows.
+    listed: float = 0.018
+    #: A load among rows that overfill a set of the cache, for each further set's worth.
+    evicted: float = 0.1
+
+
+_NARROW = Core()
+# Fitted to an AMD Zen 5. Memory is further from it, and stores that straddle lines or look alike hardly slow it.
+_WIDE = Core(
+    ways=12,
+    registers=32,
+    is_forgiving=False,
+    again=0.65,
+    partial_line=1.2,
+    carried=0.57,
+    crowded_write=0.03,
+    burst=0,
+    short_write=0.1,
+    short_read=0.3,
+    ragged_read=0,
+    lost_line=0.2,
+    in_turns=0.98,
+    many_stretches=0,
+    strip=0.1,
+    crowded_strip=0,
+    doubling=0.13,
+    crowded_doubling=0,
+    far_doubling=0.093,
+    waiting=0.083,
+    tile=8.2,
+    load=0.012,
+    store=0.0086,
+    narrow_store=0.018,
+    interleave=0.0004,
+    shuffle=0.0004,
+    split_loads=0.093,
+    split_store=0.012,
+    join=0.19,
+    listed=0.027,
+    evicted=0.23,
+)
+
+
+def core_of(target: Target) -> Core:
+    return _WIDE if target.vector_bytes >= LINE else _NARROW

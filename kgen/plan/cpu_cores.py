@@ -1,4 +1,4 @@
-"""What the parts of a staged plan cost on two generations of core. The width of a CPU's vectors tells which it is like."""
+"""What the parts of a staged plan cost on two generations of core, which the width of their vectors tells apart."""
 
 from __future__ import annotations
 

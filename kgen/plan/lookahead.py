@@ -21,7 +21,7 @@ MOST_STRETCHES = 192
 _BAND, _CROWDED_BAND = 8, 4
 # A core reads about this much while it waits for one line, so it asks so far ahead, or by so many small units.
 _LEAD_BYTES, _MOST_UNITS = 8 << 10, 8
-# What lies past the end of a stream's stretch may be fetched for nothing, so it has to be this many times as long as that.
+# What lies past the end of a stream may be fetched for nothing, so it has to be this many times as long as its lead.
 _AHEADS = 8
 # An input with less of the traffic than one part in this many arrives in time by itself.
 _LIGHT = 16

@@ -14,7 +14,6 @@ class Core:
 
     #: Of the first-level cache.
     ways: int = 8
-    registers: int = 16
     #: The hardware soon picks up a stream that jumps, and gathers the halves of a few lines that bypass the cache.
     is_forgiving: bool = True
 
@@ -70,36 +69,35 @@ _NARROW = Core()
 # Fitted to an AMD Zen 5. Memory is further from it, and stores that straddle lines or look alike hardly slow it.
 _WIDE = Core(
     ways=12,
-    registers=32,
     is_forgiving=False,
-    again=0.65,
-    partial_line=1.2,
-    carried=0.57,
+    again=0.66,
+    partial_line=1.3,
+    carried=0.45,
     crowded_write=0.03,
     burst=0,
     short_write=0.1,
-    short_read=0.3,
+    short_read=0.33,
     ragged_read=0,
     lost_line=0.2,
-    in_turns=0.98,
+    in_turns=1.1,
     many_stretches=0,
-    strip=0.1,
+    strip=0.11,
     crowded_strip=0,
     doubling=0.13,
     crowded_doubling=0,
     far_doubling=0.093,
     waiting=0.083,
-    tile=8.2,
-    load=0.012,
-    store=0.0086,
+    tile=7.6,
+    load=0.013,
+    store=0.011,
     narrow_store=0.018,
     interleave=0.0004,
     shuffle=0.0004,
-    split_loads=0.093,
-    split_store=0.012,
-    join=0.19,
-    listed=0.027,
-    evicted=0.23,
+    split_loads=0.079,
+    split_store=0.016,
+    join=0.24,
+    listed=0.023,
+    evicted=0.27,
 )
 
 

@@ -41,6 +41,8 @@ _SPILLED, _FULL = 0.25, 0.77
 _FULL_SET = 0.018
 # Of a first-level cache.
 _WAY_BYTES = 4096
+# AVX-512 has twice as many, but its turns slow down at the same point.
+_REGISTERS = 16
 
 
 class _Work(NamedTuple):
@@ -145,7 +147,7 @@ def _blocks_price(survey: Survey, plan: Plan, scratch: Scratch, count: int, work
     store += core.narrow_store * (work.store_bytes < SQUARE_BYTES)
     each = load * work.loads + store * work.stores + work.shuffling
     each += core.split_loads * work.loaded_bytes / LINE * (read_alignment(survey, plan.box) < SQUARE_BYTES)
-    each += _SPILLED * max(work.loaded_bytes - core.registers * survey.target.vector_bytes, 0) / LINE
+    each += _SPILLED * max(work.loaded_bytes - _REGISTERS * survey.target.vector_bytes, 0) / LINE
     joins = core.join / scratch.piece if scratch.piece else 0
     is_burst = work.points > scratch.run and looks_alike(survey.out, plan.box)
     return (count * each / math.prod(plan.tile) + joins) * _cover(plan) * LINE / size + core.burst * is_burst
@@ -180,7 +182,7 @@ def turning_price(survey: Survey, plan: Plan, turn: Turn, scratch: Scratch) -> f
     shuffles = registers * math.log2(min(turn.rows, side)) + turn.rows / 2 * (turn.columns < side)
     steps = [turn.rows, *_steps(plan, scratch, {survey.axes[place]: sizes[place] for place in turn.written})]
     listed = turn.rows * (len(turn.written) > 1) + turn.columns * (len(turn.read) > 1)
-    is_full = total >= core.registers * survey.target.vector_bytes and turn.columns > side
+    is_full = total >= _REGISTERS * survey.target.vector_bytes and turn.columns > side
     mixing = core.interleave * shuffles + core.listed * listed + _FULL * is_full
     work = _Work(turn.columns * turn.rows, rows, turn.rows, total, steps, turn.columns, turn.rows * size, mixing)
     return _blocks_price(survey, plan, scratch, math.prod(turn.trips(sizes)), work)

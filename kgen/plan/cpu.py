@@ -48,7 +48,8 @@ def plans(survey: Survey) -> Iterator[Plan]:
         yield from itertools.islice(_rows(survey, ranked), 2)
         return
     if deep := with_window_rows(survey, ranked[0]):
-        yield from _pixel_windows(survey, ranked[0], deep)
+        if core_of(survey.target).follows_streams:
+            yield from _pixel_windows(survey, ranked[0], deep)
         yield from _plans(survey, [deep])
     yield from _plans(survey, ranked)
 
@@ -68,10 +69,13 @@ def _plans(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
     only_reads = survey.out.bytes * 16 < survey.traffic
     if survey.traffic < 2 * _STREAMED_BYTES or (only_reads and not _sweeps_columns(survey)):
         yield from itertools.chain(cached, stranded, streamed, staged)
-    elif crossing or only_reads or _writes_planes(survey, blocks[0]) or _stumbles(survey, blocks[0]):
-        yield from itertools.chain(stranded, staged, streamed, cached)
+        return
+    if core_of(survey.target).follows_streams:
+        yield from stranded
+    if crossing or only_reads or _writes_planes(survey, blocks[0]) or _stumbles(survey, blocks[0]):
+        yield from itertools.chain(staged, streamed, stranded, cached)
     else:
-        yield from itertools.chain(stranded, streamed, staged, cached)
+        yield from itertools.chain(streamed, staged, stranded, cached)
 
 
 def _pixel_windows(survey: Survey, block: Counts, deep: Counts) -> Iterator[Plan]:
@@ -162,13 +166,15 @@ def _gains_from_prefetch(survey: Survey, block: Counts) -> bool:
 
 def _stumbles(survey: Survey, block: Counts) -> bool:
     """Whether a stream would wait for its input or its output, where a staged plan does not."""
-    if _gains_from_prefetch(survey, block):
-        return True
-    if core_of(survey.target).is_forgiving or not survey.is_predictable or survey.nest.reductions:
-        return False
-    (run, rows), is_heavy = survey.out.run(block), 2 * survey.source.bytes >= survey.out.bytes
-    jumps = is_heavy and not stream_ahead(survey, _item_tile(survey, block), _rows_read(survey, block))
-    return jumps or (rows > 1 and run * survey.out.size < LINE)
+    source, out = survey.source, survey.out
+    if core_of(survey.target).follows_streams or not survey.is_predictable:
+        return _gains_from_prefetch(survey, block)
+    rows = _rows_read(survey, block)
+    is_fetched = rows <= _FOLLOWED_ROWS and stream_ahead(survey, _item_tile(survey, block), rows)
+    run, written = out.run(block)
+    # Parts of lines are slow to bypass the cache, unless they follow one another in the widest stores.
+    is_piecemeal = not _is_streamable(survey, block) or (written > 1 and run * out.size < LINE)
+    return (2 * source.bytes >= out.bytes and not is_fetched) or (is_piecemeal and not survey.operations)
 
 
 def _writes_planes(survey: Survey, block: Counts) -> bool:

@@ -14,8 +14,8 @@ class Core:
 
     #: Of the first-level cache.
     ways: int = 8
-    #: The hardware soon picks up a stream that jumps, and gathers the halves of a few lines that bypass the cache.
-    is_forgiving: bool = True
+    #: It reads several streams faster than one, and soon picks up one that jumps. If not, it needs them prefetched.
+    follows_streams: bool = True
 
     #: Writing a point that is visited twice, a partial line, and a carried one.
     again: float = 1.1
@@ -69,7 +69,7 @@ _NARROW = Core()
 # Fitted to an AMD Zen 5. Memory is further from it, and stores that straddle lines or look alike hardly slow it.
 _WIDE = Core(
     ways=12,
-    is_forgiving=False,
+    follows_streams=False,
     again=0.66,
     partial_line=1.3,
     carried=0.45,
@@ -91,10 +91,9 @@ _WIDE = Core(
     load=0.013,
     store=0.011,
     narrow_store=0.018,
-    interleave=0.0004,
-    shuffle=0.0004,
+    interleave=0.0015,
     split_loads=0.079,
-    split_store=0.016,
+    split_store=0.05,
     join=0.24,
     listed=0.023,
     evicted=0.27,

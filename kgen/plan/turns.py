@@ -13,7 +13,11 @@ from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.nodes import Load, Nest
 from kgen.plan.plan import Turn
-from kgen.plan.survey import MOST_LANES, SQUARE_BYTES, Counts, Survey, floor_power
+from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey, floor_power
+from kgen.plan.tiles import is_crowded
+
+# No CPU has the registers to turn more.
+_MOST_BYTES = 1024
 
 
 def free_axes(survey: Survey) -> frozenset[Var]:
@@ -37,14 +41,17 @@ def turns(survey: Survey, free: frozenset[Var], tile: Counts) -> Iterator[Turn]:
     read = _run(survey.source.address, survey.source.chain, free, tile)
     written = _run(survey.out.address, survey.out.chain, free, tile)
     size = max(survey.source.size, survey.out.size)
-    widest = min(survey.target.vector_bytes // size, max(2 * SQUARE_BYTES // size, MOST_LANES))
+    register = survey.target.vector_bytes // size
+    widest = min(register, max(2 * SQUARE_BYTES // size, MOST_LANES))
+    # Among crowded rows a line is gone before the next block wants the rest of it.
+    line = register if survey.target.vector_bytes == LINE and is_crowded(survey.source, tile) else widest
     for first, second in itertools.product(_heads(read), _heads(written)):
         if set(first).isdisjoint(second):
-            lengths = (math.prod(tile[axis] for axis in axes) for axes in (first, second))
-            columns, rows = (min(floor_power(length), widest) for length in lengths)
+            lengths = [floor_power(math.prod(tile[axis] for axis in axes)) for axes in (first, second)]
+            columns, rows = ([min(length, widest) // part for part in (1, 2, 4)] for length in lengths)
             places = [tuple(map(survey.axes.index, axes)) for axes in (first, second)]
-            for lanes in itertools.product(*((n, n // 2, n // 4) for n in (columns, rows))):
-                if min(lanes) > 1:
+            for lanes in itertools.product(dict.fromkeys([*columns, min(lengths[0], line)]), rows):
+                if min(lanes) > 1 and math.prod(lanes) * size <= _MOST_BYTES:
                     yield Turn(places[0], places[1], *lanes)
 
 

@@ -1,5 +1,7 @@
 """Every legal plan, not only the chosen one, gives the reference's result."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -7,9 +9,12 @@ import kgen
 from kgen import ops
 from kgen.target import Target
 
-TARGETS = [Target("a CPU", "cpu", 2, 1, 32 << 10, 32), Target("a GPU", "gpu", 1, 64, 16 << 10, 16)]
+CPU, GPU = Target("a CPU", "cpu", 2, 1, 32 << 10, 32), Target("a GPU", "gpu", 1, 64, 16 << 10, 16)
+WIDE_CPU = Target("a wide CPU", "cpu", 2, 1, 64 << 10, 64)
 CASES = {
     "odd transpose": (kgen.op("out[x, y] = in[y, x]"), (901, 75), "uint16"),
+    "crowded rows": (kgen.op("out[x, y] = in[y, x]"), (150, 2049), "uint8"),
+    "narrowing": (kgen.op("out[x] = int8(in[x] - 100)"), (5001,), "int32"),
     "short axes": (kgen.op("out[c, a, d, b] = in[a, b, c, d]"), (9, 37, 21, 3), "uint8"),
     "runs across axes": (kgen.op("out[e, d, c, b, a] = in[a, b, c, d, e]"), (7, 150, 2, 9, 5), "float32"),
     "reversed runs": (kgen.op("out[c, d, b, a] = in[a, b, 10 - c, 2 - d] + 1"), (5, 251, 11, 3), "int16"),
@@ -30,10 +35,15 @@ CASES = {
     "columns of slabs": (kgen.op("out[n, x] max= in[n, y, x]"), (5, 21, 75), "float32"),
     "reused row": (kgen.op("_top[r] max= in[r, x]; out[r, x] = in[r, x] - _top[r]"), (7, 333), "int32"),
 }
+#: Those whose accesses or turns depend on the width of a register.
+WIDE = ["odd transpose", "crowded rows", "narrowing", "runs across axes", "aligned interleave", "window"]
 
 
-@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.kind)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [*itertools.product(CASES, [CPU, GPU]), *itertools.product(WIDE, [WIDE_CPU])],
+    ids=lambda value: getattr(value, "name", value),
+)
 def test_every_plan(name, target):
     op, shape, dtype = CASES[name]
     x = np.random.default_rng(0).integers(0, 250, shape).astype(dtype)

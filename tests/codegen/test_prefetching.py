@@ -20,7 +20,7 @@ def requests(launch, x, *others):
     """How often each line of the first input, which is called `in`, is prefetched."""
     lines, queue = x.nbytes // 64, kgen.runtime.default_queue()
     counted = rf"atomic_inc(counts + min((\1 - (size_t)in_ptr) / 64, (size_t){lines}));"
-    source = re.sub(r"FETCH\((ahead[^)]*)\);", counted, launch.source).replace(
+    source = re.sub(r"FETCH\((ahead.*|\(size_t\)\(in_ptr.*)\);", counted, launch.source).replace(
         "_offset)\n{", "_offset, global int *counts)\n{"
     )
     kernel = cl.Kernel(cl.Program(queue.context, source).build(["-w", *launch.options]), launch.name)
@@ -40,6 +40,9 @@ def requests(launch, x, *others):
         ("out[c, b, a] = in[a, b, c]", (1500, 63, 96), "float32"),
         ("out[y, x] = in[y // 2, x % 2, y % 2, x // 2] for y < 7999, x < 999", (4000, 2, 2, 500), "uint16"),
         ("out[b, a, c] = in[a, b, c]", (900, 100, 251), "uint8"),
+        ("out[b, a, c] = in[a, b, c]", (4000, 5, 1275), "uint8"),
+        ("out[y, x] = in[y, x] + 1", (3000, 2048), "float32"),
+        ("out[y, x, c] = in[c, y, x]", (3, 1000, 2048), "float32"),
         ("in: [H, W, C]; out[y, x, c] = in[y, W - 1 - x, c]", (3000, 2000, 3), "uint8"),
     ],
 )

@@ -41,16 +41,16 @@ def turns(survey: Survey, free: frozenset[Var], tile: Counts) -> Iterator[Turn]:
     read = _run(survey.source.address, survey.source.chain, free, tile)
     written = _run(survey.out.address, survey.out.chain, free, tile)
     size = max(survey.source.size, survey.out.size)
-    register = survey.target.vector_bytes // size
-    widest = min(register, max(2 * SQUARE_BYTES // size, MOST_LANES))
+    register, two_squares = survey.target.vector_bytes // size, 2 * SQUARE_BYTES // size
+    widths = min(register, two_squares), min(register, max(two_squares, MOST_LANES))
     # Among crowded rows a line is gone before the next block wants the rest of it.
-    line = register if survey.target.vector_bytes == LINE and is_crowded(survey.source, tile) else widest
+    widest = register if survey.target.vector_bytes == LINE and is_crowded(survey.source, tile) else widths[1]
     for first, second in itertools.product(_heads(read), _heads(written)):
         if set(first).isdisjoint(second):
             lengths = [floor_power(math.prod(tile[axis] for axis in axes)) for axes in (first, second)]
-            columns, rows = ([min(length, widest) // part for part in (1, 2, 4)] for length in lengths)
+            columns, rows = ([min(pair) // part for part in (1, 2, 4)] for pair in zip(lengths, widths))
             places = [tuple(map(survey.axes.index, axes)) for axes in (first, second)]
-            for lanes in itertools.product(dict.fromkeys([*columns, min(lengths[0], line)]), rows):
+            for lanes in itertools.product(dict.fromkeys([min(lengths[0], widest), *columns]), rows):
                 if min(lanes) > 1 and math.prod(lanes) * size <= _MOST_BYTES:
                     yield Turn(places[0], places[1], *lanes)
 

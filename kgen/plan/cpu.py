@@ -174,7 +174,7 @@ def _stumbles(survey: Survey, block: Counts) -> bool:
     run, written = out.run(block)
     # Parts of lines are slow to bypass the cache, unless they follow one another in the widest stores.
     is_piecemeal = not _is_streamable(survey, block) or (written > 1 and run * out.size < LINE)
-    return (2 * source.bytes >= out.bytes and not is_fetched) or (is_piecemeal and not survey.operations)
+    return is_piecemeal or (2 * source.bytes >= out.bytes and not is_fetched)
 
 
 def _writes_planes(survey: Survey, block: Counts) -> bool:

@@ -30,6 +30,8 @@ class Core:
     #: Reading: the root of that share of a fetched stretch, and the share itself if the stretch starts at any byte.
     short_read: float = 0.2
     ragged_read: float = 0.023
+    #: Each element that a stretch skips for one that it takes. Another tile may have to read the line again.
+    skipped: float = 0
     #: A line that has left its crowded set when the next tile wants the rest of it.
     lost_line: float = 0.13
     #: Stretches that take turns, over their number (a few make narrow bands), and more than are worth lengthening.
@@ -78,6 +80,7 @@ _WIDE = Core(
     short_write=0.1,
     short_read=0.36,
     ragged_read=0,
+    skipped=0.3,
     lost_line=0.2,
     in_turns=1.1,
     many_stretches=0,

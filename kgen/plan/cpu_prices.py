@@ -122,6 +122,8 @@ def tile_price(survey: Survey, plan: Plan) -> float:
     fetched, read = run * ahead.count * source.size, source.run(box)[0] * source.size
     reading = core.short_read * math.sqrt(LINE / fetched)
     reading += core.lost_line * (LINE / read - 1) if read < LINE and _crowd(source, box) > core.ways else 0
+    spanned, taken = math.prod(source.run(box)), math.prod(box.get(axis, 1) for axis in source.steps)
+    reading += core.skipped * max(spanned / taken - 1, 0)
     aligned = read_alignment(survey, tile)
     reading += core.ragged_read * LINE / read * (aligned < SQUARE_BYTES) + core.in_turns / stretches * (ahead.count > 1)
     reading += (core.strip + core.crowded_strip * is_crowded(source, tile)) * (plan.strip_axis is not None)

@@ -55,7 +55,7 @@ class Drain:
         if number is None or self.is_aligned or not (plan.halo or plan.carry):
             self._write(share, number, "ends", "pending_ends")
             return
-        # Most tiles lie in the middle of their rows. With constant flags, those have a third of the instructions.
+        # Most tiles lie in the middle of their rows. With constant flags, those skip every test.
         usual = "CONTINUES" if plan.carry else "0"
         with code.scope(f"if (ends == {usual} && pending_ends == {usual})"):
             self._write(share, number, usual, usual)

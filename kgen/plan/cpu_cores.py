@@ -68,7 +68,7 @@ class Core:
 
 
 _NARROW = Core()
-# Fitted to an AMD Zen 5. Memory is further from it, and stores that straddle lines or look alike hardly slow it.
+# Fitted to an AMD Zen 5. Small tiles cost it more, and stores that straddle lines or look alike hardly slow it.
 _WIDE = Core(
     ways=12,
     follows_streams=False,

@@ -51,7 +51,7 @@ class Lookahead:
     count: int
     #: The most stretches that are fetched side by side.
     band: int
-    #: How many units lie between the one that is computed and the one that is fetched, plus one.
+    #: The unit that is fetched comes so many after the one that is computed.
     distance: int
 
 

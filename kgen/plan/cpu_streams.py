@@ -1,0 +1,124 @@
+"""A CPU's plans whose blocks go straight to the output."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from kgen import arith
+from kgen.lowering.nodes import points
+from kgen.plan.cpu_prices import NEAR_TILE_BYTES
+from kgen.plan.lookahead import stream_ahead
+from kgen.plan.plan import Plan
+from kgen.plan.strands import is_one_sweep, lengthened, strands_of
+from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey
+from kgen.plan.tiles import along, filled, looks_alike
+
+# Traffic for each work-item: enough to hide the dispatch.
+_ITEM_BYTES = 2 << 20
+# Several work-items for each core even out the load, down to this much traffic each.
+_ITEMS_PER_CORE, _LEAST_ITEM_BYTES = 8, 16 << 10
+#: An output this large would leave the cache before it is read, so writing around the cache saves reading its lines.
+STREAMED_BYTES = 8 << 20
+# A core reads this many rows side by side half as fast again as one, as their misses overlap. Gathers do so, and
+# reductions whose rows last for this many bytes. Shorter rows are taken in turn from as many strands.
+ROWS_AT_ONCE, _LONG_ROW_BYTES = 4, 2 << 10
+
+
+def rows_read(survey: Survey, block: Counts) -> int:
+    """How many stretches of the input a near tile's worth of the output draws from."""
+    tile = filled(block, block, reversed(survey.axes), NEAR_TILE_BYTES // survey.out.size)
+    return survey.source.run({**survey.unrolled, **tile})[1]
+
+
+def item_points(survey: Survey, most_bytes: int = _ITEM_BYTES) -> int:
+    share = survey.traffic // (_ITEMS_PER_CORE * survey.target.compute_units)
+    return max(points(survey.axes) * min(max(share, _LEAST_ITEM_BYTES), most_bytes) // survey.traffic, 1)
+
+
+def item_tile(survey: Survey, block: Counts) -> Counts:
+    return filled(block, block, reversed(survey.axes), item_points(survey), LINE // survey.out.size)
+
+
+def gathering(survey: Survey, block: Counts) -> Iterator[Counts]:
+    """The block with several rows, if it takes one row at a position from data."""
+    is_gather = bool(survey.loads) and not survey.is_predictable and not survey.nest.reductions
+    if is_gather and len(survey.axes) > 1 and block.get(survey.axes[-1], 1) == math.prod(block.values()) > 1:
+        yield {**block, survey.axes[-2]: ROWS_AT_ONCE}
+
+
+def cached_plan(survey: Survey, block: Counts, crossing: bool) -> Plan:
+    tail = survey.tail(block, keep_grid=False)
+    if not crossing:
+        reason = "input and output run the same way, and the stores go through the cache"
+        return survey.plan("stream", block, item_tile(survey, block), tail=tail, reason=reason)
+    tile = along(survey, survey.source, along(survey, survey.out, block, block, 4 * LINE), block, 4 * LINE)
+    count = min(item_points(survey), 4 * NEAR_TILE_BYTES // survey.out.size)
+    reason = "input and output cross, so blocks turn in registers, inside tiles that stay in cache"
+    return survey.plan("stream", block, filled(tile, block, reversed(survey.axes), count), tail=tail, reason=reason)
+
+
+def is_streamable(survey: Survey, block: Counts) -> bool:
+    """Whether every store of a block is an aligned vector, and successive blocks fill whole lines."""
+    out = survey.out
+    run, across = out.stretch(block)
+    vector = min(survey.target.vector_bytes, MOST_LANES * out.size, run * out.size & -(run * out.size))
+    aligned = math.gcd(survey.alignment(out, block, False), arith.split(out.address)[1]) * out.size >= vector >= 16
+    dense = points(survey.axes[len(survey.axes) - survey.dense :])
+    whole = all(axis.extent % n == 0 for axis, n in block.items()) or len(survey.axes) == 1
+    # A core can gather only a few lines at once.
+    few = out.run(block)[1] <= 4 and all(out.steps[axis] * out.size % LINE == 0 for axis in across)
+    return aligned and whole and few and dense * out.size >= 16 * LINE and survey.may_repeat
+
+
+def streamed_plan(survey: Survey, block: Counts) -> Plan:
+    reason = "input and output run the same way and the stores are aligned, so they bypass the cache"
+    tail, tile = survey.tail(block, keep_grid=True), item_tile(survey, block)
+    ahead = stream_ahead(survey, tile, rows_read(survey, block))
+    return survey.plan("stream", block, tile, tail=tail, streaming=True, ahead=ahead, reason=reason)
+
+
+def stranded_plans(survey: Survey, blocks: Sequence[Counts]) -> Iterator[Plan]:
+    reason = "input and output run the same way, so several parts are read at once, and the stores bypass the cache"
+    fit = (b for b in blocks if is_streamable(survey, b) and rows_read(survey, b) == 1 and is_one_sweep(survey, b))
+    for block in (lengthened(survey, block) for block in fit):
+        yield replace(_in_strands(survey, streamed_plan(survey, block), block), reason=reason)
+
+
+def _in_strands(survey: Survey, plan: Plan, block: Counts) -> Plan:
+    strands = strands_of(survey, block, item_points(survey))
+    return replace(plan, strands=strands, ahead=stream_ahead(survey, plan.box, strands.count))
+
+
+def pixel_windows(survey: Survey, block: Counts, deep: Counts) -> Iterator[Plan]:
+    """Where the taps are long pixels, a near tile holds too few windows to share their loads.
+
+    Wide elements wait for memory, which delivers one row of windows sooner than several.
+    """
+    source, pixel = survey.source, survey.axes[-1].extent
+    if pixel * source.size >= LINE and all(source.steps.get(tap, pixel) >= pixel for tap in survey.unrolled):
+        block = block if source.size >= 4 else deep
+        pays = survey.traffic >= 2 * STREAMED_BYTES and not looks_alike(survey.out, block)
+        yield (
+            streamed_plan(survey, block) if pays and is_streamable(survey, block) else cached_plan(survey, block, False)
+        )
+
+
+def inner_reductions(survey: Survey) -> Iterator[Plan]:
+    chain = survey.source.chain
+    block = {axis: axis.extent for axis in chain[: chain.index(survey.reduced_run)] if axis in survey.axes}
+    block = block if math.prod(block.values()) <= MOST_LANES // 2 and survey.forced != 1 else {}
+    reason = "the reduction runs along the input's rows, so its lanes do too"
+    blocks, source, is_stranded = [block], survey.source, False
+    if survey.axes and not block and survey.axes[-1].extent >= ROWS_AT_ONCE:
+        is_long = source.steps.get(survey.axes[-1], 0) * source.size >= _LONG_ROW_BYTES
+        is_ample = points(survey.axes) >= 2 * ROWS_AT_ONCE * survey.target.compute_units
+        pays = is_ample and survey.traffic >= 2 * STREAMED_BYTES
+        is_stranded = pays and not is_long and not survey.nest.serial
+        if survey.may_repeat:
+            blocks.insert(0 if pays and is_long else 1, {survey.axes[-1]: ROWS_AT_ONCE})
+    for lanes in blocks:
+        tile, tail, vector = item_tile(survey, lanes), survey.tail(lanes, keep_grid=False), survey.forced or MOST_LANES
+        plan = survey.plan("stream", lanes, tile, vector, tail=tail, reason=reason)
+        yield _in_strands(survey, plan, lanes) if is_stranded and not lanes else plan

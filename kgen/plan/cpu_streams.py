@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from kgen import arith
 from kgen.lowering.nodes import points
+from kgen.plan.cpu_cores import core_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES
 from kgen.plan.lookahead import stream_ahead
 from kgen.plan.plan import Plan
@@ -105,20 +106,25 @@ def pixel_windows(survey: Survey, block: Counts, deep: Counts) -> Iterator[Plan]
         )
 
 
-def inner_reductions(survey: Survey) -> Iterator[Plan]:
+def inner_reductions(survey: Survey) -> list[Plan]:
+    """One row at a time, or several side by side where that hides the wait for memory better than prefetching."""
     chain = survey.source.chain
     block = {axis: axis.extent for axis in chain[: chain.index(survey.reduced_run)] if axis in survey.axes}
     block = block if math.prod(block.values()) <= MOST_LANES // 2 and survey.forced != 1 else {}
     reason = "the reduction runs along the input's rows, so its lanes do too"
-    blocks, source, is_stranded = [block], survey.source, False
-    if survey.axes and not block and survey.axes[-1].extent >= ROWS_AT_ONCE:
-        is_long = source.steps.get(survey.axes[-1], 0) * source.size >= _LONG_ROW_BYTES
-        is_ample = points(survey.axes) >= 2 * ROWS_AT_ONCE * survey.target.compute_units
-        pays = is_ample and survey.traffic >= 2 * STREAMED_BYTES
-        is_stranded = pays and not is_long and not survey.nest.serial
-        if survey.may_repeat:
-            blocks.insert(0 if pays and is_long else 1, {survey.axes[-1]: ROWS_AT_ONCE})
-    for lanes in blocks:
-        tile, tail, vector = item_tile(survey, lanes), survey.tail(lanes, keep_grid=False), survey.forced or MOST_LANES
-        plan = survey.plan("stream", lanes, tile, vector, tail=tail, reason=reason)
-        yield _in_strands(survey, plan, lanes) if is_stranded and not lanes else plan
+    tile, is_large = item_tile(survey, block), survey.traffic >= 2 * STREAMED_BYTES
+    follows = core_of(survey.target).follows_streams
+
+    def planned(lanes: Counts) -> Plan:
+        tail, vector = survey.tail(lanes, keep_grid=False), survey.forced or MOST_LANES
+        return survey.plan("stream", lanes, item_tile(survey, lanes), vector, tail=tail, reason=reason)
+
+    one = replace(planned(block), ahead=stream_ahead(survey, tile, 1) if is_large and not follows else ())
+    if not survey.axes or block or survey.axes[-1].extent < ROWS_AT_ONCE:
+        return [one]
+    is_long = survey.source.steps.get(survey.axes[-1], 0) * survey.source.size >= _LONG_ROW_BYTES
+    pays = is_large and not one.ahead and points(survey.axes) >= 2 * ROWS_AT_ONCE * survey.target.compute_units
+    if pays and not is_long and not survey.nest.serial:
+        one = _in_strands(survey, one, block)
+    several = [planned({survey.axes[-1]: ROWS_AT_ONCE})] if survey.may_repeat else []
+    return [*several, one] if pays and is_long else [one, *several]

@@ -45,6 +45,13 @@ def test_long_streams_are_prefetched_and_those_that_jump_are_staged(op, shape, d
     assert bool(launch.plan.ahead) == (kernel == "stream")
 
 
+@pytest.mark.parametrize("width", [100, 8192])
+def test_rows_are_reduced_one_at_a_time_behind_a_prefetch(width):
+    launch = only_launch("out[y] += in[y, x]", (2**25 // width, width), "float32")
+    assert (launch.plan.lanes, launch.plan.strands) == ((1,), None)
+    assert "FETCH((size_t)(in_ptr" in launch.source
+
+
 def test_a_stream_fetches_neither_past_short_rows_nor_a_light_input():
     table, bias = Spec((9000, 2048), "float32"), Spec(2048, "float32")
     (whole,) = kgen.op(lambda x, b: x + b).lower(table, bias, target=NARROW).launches

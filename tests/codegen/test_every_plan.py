@@ -10,7 +10,7 @@ from kgen import ops
 from kgen.target import Target
 
 CPU, GPU = Target("a CPU", "cpu", 2, 1, 32 << 10, 32), Target("a GPU", "gpu", 1, 64, 16 << 10, 16)
-WIDE_CPU = Target("a wide CPU", "cpu", 2, 1, 64 << 10, 64)
+WIDE_CPU = Target("a wide CPU", "cpu", 2, 1, 32 << 10, 64)
 CASES = {
     "odd transpose": (kgen.op("out[x, y] = in[y, x]"), (901, 75), "uint16"),
     "crowded rows": (kgen.op("out[x, y] = in[y, x]"), (150, 2049), "uint8"),

@@ -116,7 +116,9 @@ class Operations:
             return _divmod(x, args[1])[op == "mod"]
         if op in ("min", "max") and isinstance(args[1], Literal) and not np.isnan(args[1].value):
             return _bounded(x, op, args[1])
-        templates = {"neg": "-{0}", "sub": "{0} - {1}", "div": "{0} / {1}", "pow": "pow({0}, {1})"}
+        if op == "pow":
+            return _routine("pow", *args)
+        templates = {"neg": "-{0}", "sub": "{0} - {1}", "div": "{0} / {1}"}
         return c(templates.get(op) or binary_template(op, dtype), dtype, *args)
 
     def _cast(self, source: Node, dtype: DType) -> Node:
@@ -193,6 +195,11 @@ def _periodic(name: str, x: Node) -> Node:
     return c(f"any({{0}}) ? ({{0}} ? {name}({{1}}) : {{2}}) : {{2}}", x.dtype, is_huge, x, usual)
 
 
+def _routine(name: str, a: Node, b: Node) -> Node:
+    """Doubles go through a helper, as PoCL fails on wide vectors of them."""
+    return c(name + "_double<#>" * (a.dtype == FLOAT64) + "({0}, {1})", a.dtype, a, b)
+
+
 def _bounded(x: Node, op: str, bound: Node) -> Node:
     """The minimum or maximum with a number. NaN fails the comparison, and so is passed on."""
     return c(f"{{0}} {'>' if op == 'min' else '<'} {{1}} ? {{1}} : {{0}}", x.dtype, x, bound)
@@ -219,7 +226,7 @@ def _divmod(a: Node, b: Node) -> tuple[Node, Node]:
     """Python's floor division and remainder of floats."""
     dtype = a.dtype
     zero, one = literal(0, dtype), literal(1, dtype)
-    rest = c("fmod({0}, {1})", dtype, a, b)
+    rest = _routine("fmod", a, b)
     whole = c("({0} - {1}) / {2}", dtype, a, rest, b)
     exact = compare("==", rest, zero)
     other_side = c("~{0} & ({1} ^ {2})", exact.dtype, exact, compare("<", b, zero), compare("<", rest, zero))

@@ -17,7 +17,7 @@ from kgen.codegen.lanes import Lane, fitted, lanes_of
 from kgen.codegen.memory import Memory, Style, Window
 from kgen.codegen.primitives import binary_template
 from kgen.codegen.reductions import Reducer
-from kgen.codegen.registers import Registers
+from kgen.codegen.registers import HELPERS, Registers
 from kgen.generic.schedule import Schedule, is_unrolled
 from kgen.generic.space import Space
 from kgen.lowering.nodes import Buffer, Literal, Nest, Node, Operation, Parameter, Position, Reduce, Substitute
@@ -174,7 +174,7 @@ def vector_block(schedule: Schedule, nest: Nest, names: Names, space: Space, vec
             stack.enter_context(code.scope(f"for (index_t {y} = top; {y} < bottom; ++{y})"))
         for store in stores:
             block.store(store)
-    return re.sub(rf"\b(\w+_to_half|half_to_float|power_u[a-z]+){code.vec_size}\(", r"VEC(\1)(", code.take())
+    return re.sub(rf"\b({HELPERS}){code.vec_size}\(", r"VEC(\1)(", code.take())
 
 
 def _hoist(block: Block, nest: Nest, moving: set[Var]) -> None:

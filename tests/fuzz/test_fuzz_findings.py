@@ -104,6 +104,16 @@ def test_a_function_of_one_lane_does_not_depend_on_its_neighbours(dtype):
         np.testing.assert_allclose(got, wanted, rtol=16 * np.finfo(dtype).eps, atol=1e-38, err_msg=value)
 
 
+@pytest.mark.parametrize("lanes", [3, 8, 16])
+def test_powers_and_remainders_of_doubles_of_any_size(lanes, tmp_path):
+    rng = np.random.default_rng(0)
+    a, b = np.where(rng.random((2, 4096)) < 0.1, 2.0 ** rng.uniform(-1040, 1023, (2, 4096)), rng.random((2, 4096)) * 9)
+    for name, value in (("raised", "a[i] ** b[i]"), ("left", "a[i] % b[i]")):
+        op = kgen.op(f"out[i] = {value}", name=name).with_options(vec_size=lanes)
+        for run in (op, kgen.load(op.export(tmp_path, "N:float64", "N:float64")[2])):
+            np.testing.assert_allclose(run(a, b), op.reference(a, b), rtol=4e-15, atol=1e-307, err_msg=value)
+
+
 def test_a_short_axis_of_a_long_reduction_is_not_taken_for_an_axis_of_the_output(tmp_path):
     op = kgen.op("out[n, y] += a[n, x, y, c]").with_options(vec_size=4)
     x = ramp(2, 40, 5, 4)

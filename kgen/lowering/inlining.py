@@ -19,6 +19,8 @@ _SPARE_OPERATIONS = 128
 _MOST_TERMS = 160
 # A row that is reduced and read again has to stay in a second-level cache in between.
 _LONGEST_ROW = 1 << 17
+# A CPU's block keeps a line of each of this many rows in cache, and so may go down them twice.
+_LONGEST_COLUMN = 128
 # Below this many points a launch costs more than the work, however few work-items share it.
 _SMALL_WORK = 1 << 16
 _WINDOW = 64
@@ -77,7 +79,8 @@ class Inlining:
         rows = points(used)
         length = max(length, points(kernel.axes) // rows)
         if rows * length > _SMALL_WORK:
-            if not _reduces_along_rows(tensor) or length > _LONGEST_ROW:
+            is_column = self.target.kind == "cpu" and rows == points(kernel.axes) and length <= _LONGEST_COLUMN
+            if not is_column and (not _reduces_along_rows(tensor) or length > _LONGEST_ROW):
                 return "its reduction does not run along rows that stay in cache"
             if rows < self.target.compute_units:
                 return "there are too few rows to fill the device"

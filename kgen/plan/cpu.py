@@ -16,6 +16,7 @@ from kgen.plan.cpu_streams import (
     ROWS_AT_ONCE,
     STREAMED_BYTES,
     cached_plan,
+    column_reductions,
     gathering,
     inner_reductions,
     is_streamable,
@@ -25,6 +26,7 @@ from kgen.plan.cpu_streams import (
     rows_read,
     stranded_plans,
     streamed_plan,
+    swept_slab,
 )
 from kgen.plan.lookahead import stream_ahead
 from kgen.plan.plan import Plan
@@ -36,8 +38,6 @@ from kgen.plan.turns import free_axes
 _STAGED_ITEM_BYTES = 8 << 20
 # The hardware's prefetchers follow this many rows at once, if each lasts for this many bytes.
 _FOLLOWED_ROWS, _FOLLOWED_BYTES = 8, 1024
-# Two slabs of this size stay in a second-level cache.
-_LARGEST_SLAB = 128 << 10
 # Computing more points than this again, for each line of the output, costs more than tests in the blocks.
 _PATCHED_POINTS = 8
 _PATCHED_PLANS = 6
@@ -45,6 +45,8 @@ _PATCHED_PLANS = 6
 _DEARER = 1.15
 # Windows read each element at least this often.
 _WINDOW_READS = 2
+# Where this much more is read than written, the output hardly counts.
+_READS = 5
 
 
 def plans(survey: Survey) -> Iterator[Plan]:
@@ -71,10 +73,15 @@ def _plans(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
     staged = itertools.chain(_patched(survey), _staged(survey, ranked))
     cached = (cached_plan(survey, block, crossing) for block in blocks)
     stranded = itertools.islice(stranded_plans(survey, candidates), 1)
-    only_reads = survey.out.bytes * 16 < survey.traffic
-    if survey.traffic < 2 * STREAMED_BYTES or (only_reads and not _sweeps_columns(survey)):
-        yield from itertools.chain(cached, stranded, streamed, staged)
+    only_reads, is_large = survey.out.bytes * 16 < survey.traffic, survey.traffic >= 2 * STREAMED_BYTES
+    columns = column_reductions(survey, blocks[0])
+    if is_large:
+        yield from columns
+    if not is_large or (only_reads and not swept_slab(survey)):
+        yield from itertools.chain(cached, stranded, streamed, staged, columns)
         return
+    if _mostly_reads(survey) and not crossing:
+        yield from itertools.chain(itertools.islice(streamed, 1), itertools.islice(cached, 1))
     if core_of(survey.target).follows_streams:
         yield from stranded
     if crossing or only_reads or _writes_planes(survey, blocks[0]) or _stumbles(survey, blocks[0]):
@@ -102,8 +109,9 @@ def stager(survey: Survey, block: Counts) -> Stager:
     """`block` is the best one."""
     crossing = is_crossed(survey, block)
     # The hardware's prefetchers keep up with one stream that is read again and again, or far less than is written.
-    is_light = bool(survey.nest.reductions) or survey.source.bytes < survey.out.bytes // 2
-    jumps = survey.source.run(block)[1] > ROWS_AT_ONCE or _sweeps_columns(survey)
+    rereads = bool(survey.nest.reductions) and core_of(survey.target).follows_streams
+    is_light = rereads or survey.source.bytes < survey.out.bytes // 2
+    jumps = survey.source.run(block)[1] > ROWS_AT_ONCE or swept_slab(survey) > 0
     prefetch = survey.is_predictable and (crossing or jumps or not is_light or _gains_from_prefetch(survey, block))
     return Stager(survey, crossing, prefetch, item_points(survey, _STAGED_ITEM_BYTES))
 
@@ -157,21 +165,18 @@ def _stumbles(survey: Survey, block: Counts) -> bool:
     return is_piecemeal or (2 * source.bytes >= out.bytes and not is_fetched)
 
 
+def _mostly_reads(survey: Survey) -> bool:
+    """Whether a wide core reduces so many words to each that a staged output would only hold up its prefetches."""
+    source = survey.source
+    is_wide = source.size >= 4 and not core_of(survey.target).follows_streams
+    return is_wide and bool(survey.reduced) and survey.is_predictable and source.bytes >= _READS * survey.out.bytes
+
+
 def _writes_planes(survey: Survey, block: Counts) -> bool:
     """Whether a block writes a little of several rows that look alike, or that lie far apart and need no arithmetic."""
     out = survey.out
     is_far = any(out.steps[axis] * out.size > NEAR_TILE_BYTES for axis in out.stretch(block)[1])
     return looks_alike(out, block) or (is_far and not survey.operations and not survey.reduced)
-
-
-def _sweeps_columns(survey: Survey) -> bool:
-    """Whether blocks reduce down the columns of one short slab after another, which no prefetcher follows."""
-    source = survey.source
-    reduced = [place for place, axis in enumerate(source.chain) if axis not in survey.axes]
-    if not reduced or reduced[0] == 0 or len(source.chain) < len(source.steps) or survey.nest.serial:
-        return False
-    slab = source.run({axis: axis.extent for axis in source.chain[: reduced[-1] + 1]})[0] * source.size
-    return _FOLLOWED_BYTES < slab <= _LARGEST_SLAB
 
 
 def _rows(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:

@@ -13,8 +13,8 @@ from kgen.plan.cpu_prices import NEAR_TILE_BYTES
 from kgen.plan.lookahead import stream_ahead
 from kgen.plan.plan import Plan
 from kgen.plan.strands import is_one_sweep, lengthened, strands_of
-from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey
-from kgen.plan.tiles import along, filled, looks_alike
+from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey, floor_power
+from kgen.plan.tiles import along, filled, is_crowded, looks_alike
 
 # Traffic for each work-item: enough to hide the dispatch.
 _ITEM_BYTES = 2 << 20
@@ -25,12 +25,34 @@ STREAMED_BYTES = 8 << 20
 # A core reads this many rows side by side half as fast again as one, as their misses overlap. Gathers do so, and
 # reductions whose rows last for this many bytes. Shorter rows are taken in turn from as many strands.
 ROWS_AT_ONCE, _LONG_ROW_BYTES = 4, 2 << 10
+# The hardware's prefetchers take a slab under the first size for one stream. Two of the second stay in cache.
+_LEAST_SLAB, _LARGEST_SLAB = 1 << 10, 128 << 10
+# Totals in this many registers hide the latency of their sums, and leave room for their errors.
+_COLUMN_REGISTERS = 4
 
 
 def rows_read(survey: Survey, block: Counts) -> int:
     """How many stretches of the input a near tile's worth of the output draws from."""
     tile = filled(block, block, reversed(survey.axes), NEAR_TILE_BYTES // survey.out.size)
     return survey.source.run({**survey.unrolled, **tile})[1]
+
+
+def swept_slab(survey: Survey) -> int:
+    """Its bytes, if blocks reduce down the columns of one short slab after another, which no prefetcher follows."""
+    source = survey.source
+    reduced = [place for place, axis in enumerate(source.chain) if axis not in survey.axes]
+    if not reduced or reduced[0] == 0 or len(source.chain) < len(source.steps) or survey.nest.serial:
+        return 0
+    slab = source.run({axis: axis.extent for axis in source.chain[: reduced[-1] + 1]})[0] * source.size
+    return slab if _LEAST_SLAB < slab <= _LARGEST_SLAB else 0
+
+
+def _ahead(survey: Survey, block: Counts) -> tuple[tuple[int, int], ...]:
+    """Each row that a block reduces is a stream of its own. In a short slab, it fetches its place in the next."""
+    if survey.reduced != survey.unrolled and survey.is_predictable and (slab := swept_slab(survey)):
+        return ((survey.source.buffer.slot, slab),)
+    reduced = [load.run({**survey.reduced, **block})[1] for load in survey.loads if survey.reduced]
+    return stream_ahead(survey, item_tile(survey, block), max([rows_read(survey, block), *reduced]))
 
 
 def item_points(survey: Survey, most_bytes: int = _ITEM_BYTES) -> int:
@@ -53,7 +75,9 @@ def cached_plan(survey: Survey, block: Counts, crossing: bool) -> Plan:
     tail = survey.tail(block, keep_grid=False)
     if not crossing:
         reason = "input and output run the same way, and the stores go through the cache"
-        return survey.plan("stream", block, item_tile(survey, block), tail=tail, reason=reason)
+        is_large = survey.traffic * points(survey.nest.serial) >= 2 * STREAMED_BYTES
+        ahead = _ahead(survey, block) if is_large else ()
+        return survey.plan("stream", block, item_tile(survey, block), tail=tail, ahead=ahead, reason=reason)
     tile = along(survey, survey.source, along(survey, survey.out, block, block, 4 * LINE), block, 4 * LINE)
     count = min(item_points(survey), 4 * NEAR_TILE_BYTES // survey.out.size)
     reason = "input and output cross, so blocks turn in registers, inside tiles that stay in cache"
@@ -76,8 +100,7 @@ def is_streamable(survey: Survey, block: Counts) -> bool:
 def streamed_plan(survey: Survey, block: Counts) -> Plan:
     reason = "input and output run the same way and the stores are aligned, so they bypass the cache"
     tail, tile = survey.tail(block, keep_grid=True), item_tile(survey, block)
-    ahead = stream_ahead(survey, tile, rows_read(survey, block))
-    return survey.plan("stream", block, tile, tail=tail, streaming=True, ahead=ahead, reason=reason)
+    return survey.plan("stream", block, tile, tail=tail, streaming=True, ahead=_ahead(survey, block), reason=reason)
 
 
 def stranded_plans(survey: Survey, blocks: Sequence[Counts]) -> Iterator[Plan]:
@@ -104,6 +127,20 @@ def pixel_windows(survey: Survey, block: Counts, deep: Counts) -> Iterator[Plan]
         yield (
             streamed_plan(survey, block) if pays and is_streamable(survey, block) else cached_plan(survey, block, False)
         )
+
+
+def column_reductions(survey: Survey, block: Counts) -> Iterator[Plan]:
+    """A loop down the columns takes whole lines from each row, and several if the rows compete for a cache set."""
+    source, axis = survey.source, survey.vector_axis(block)
+    loops = survey.reduced != survey.unrolled and survey.may_repeat and not survey.forced
+    if not loops or axis is None or dict(block) != {axis: MOST_LANES} or source.steps.get(axis) != 1:
+        return
+    crowded = is_crowded(source, {**survey.reduced, **block})
+    lanes = min(_COLUMN_REGISTERS * survey.target.vector_bytes // max(source.size, 4) << crowded, axis.extent // 4)
+    # One pass over bytes is faster in single vectors.
+    if lanes >= 2 * MOST_LANES and (crowded or source.size > 1 or len(survey.nest.reductions) > 1):
+        plan = cached_plan(survey, {axis: floor_power(lanes)}, False)
+        yield replace(plan, reason="the reduction runs down columns, so each step takes whole lines of a row")
 
 
 def inner_reductions(survey: Survey) -> list[Plan]:

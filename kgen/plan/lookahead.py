@@ -6,6 +6,8 @@ fetched for several tiles at once.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from kgen.lowering.accesses import Access, slope
 from kgen.plan.plan import Lookahead, Plan
 from kgen.plan.survey import LINE, Counts, Survey
@@ -21,6 +23,8 @@ MOST_STRETCHES = 192
 _BAND, _CROWDED_BAND = 8, 4
 # A core reads about this much while it waits for one line, so it asks so far ahead, or by so many small units.
 _LEAD_BYTES, _MOST_UNITS = 8 << 10, 8
+# However many streams share that lead, each needs this much.
+_LEAST_LEAD_BYTES = 4 * LINE
 # What lies past the end of a stream may be fetched for nothing, so it has to be this many times as long as its lead.
 _AHEADS = 8
 # An input with less of the traffic than one part in this many arrives in time by itself.
@@ -29,9 +33,12 @@ _LIGHT = 16
 
 def stream_ahead(survey: Survey, tile: Counts, streams: int) -> tuple[tuple[int, int], ...]:
     """See `Plan.ahead`. A work-item takes a `tile`, and reads so many `streams` of each input side by side."""
-    heavy = [load for load in survey.loads if load.bytes * _LIGHT >= survey.traffic and load.is_predictable]
-    ahead = max(_LEAD_BYTES // (streams * max(len({load.buffer.slot for load in heavy}), 1)), _STRETCH_BYTES)
-    box = {**survey.reduced, **tile}
+    serial = survey.nest.serial
+    totals = {store.buffer.slot for store in survey.nest.stores if serial}  # These stay in cache.
+    inputs = (replace(load, axes=(*load.axes, *serial)) for load in survey.loads if load.buffer.slot not in totals)
+    heavy = [load for load in inputs if load.bytes * _LIGHT >= survey.traffic and load.is_predictable]
+    ahead = max(_LEAD_BYTES // (streams * max(len({load.buffer.slot for load in heavy}), 1)), _LEAST_LEAD_BYTES)
+    box = {**survey.reduced, **{axis: axis.extent for axis in serial}, **tile}
     fit = (load for load in heavy if not load.runs_backwards and load.run(box)[0] * load.size >= _AHEADS * ahead)
     return tuple({load.buffer.slot: ahead // LINE * LINE for load in fit}.items())
 

@@ -33,10 +33,13 @@ CASES = {
     "odd phases": (kgen.op("out[y, x] = in[y % 2, x % 2, y // 2, x // 2] for y < 19, x < 99"), (2, 2, 10, 50), "uint8"),
     "rows side by side": (kgen.op("out[y] += in[y, x] * 3"), (9, 301), "int32"),
     "columns of slabs": (kgen.op("out[n, x] max= in[n, y, x]"), (5, 21, 75), "float32"),
+    "tall columns": (kgen.op("out[n, x] += int32(in[n, y, x])"), (2, 45, 301), "int16"),
+    "places in columns": (kgen.op(lambda x: ops.argmax(x, 1)), (3, 40, 1024), "float16"),
     "reused row": (kgen.op("_top[r] max= in[r, x]; out[r, x] = in[r, x] - _top[r]"), (7, 333), "int32"),
 }
 #: Those whose accesses or turns depend on the width of a register.
 WIDE = ["odd transpose", "crowded rows", "narrowing", "runs across axes", "aligned interleave", "window"]
+WIDE += ["tall columns", "places in columns"]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from kgen import arith
-from kgen.arith import FALSE, TRUE, Term, Var
+from kgen.arith import TRUE, Term, Var
 from kgen.codegen.block import Block
 from kgen.codegen.pieces import MOST_PIECES, Piece, cuts, interiors, on_grid
 from kgen.codegen.steady import steadied
@@ -160,15 +160,14 @@ class _Versions:
     def _steady_or_not(self, stores: tuple[Store, ...]) -> None:
         code, nest = self.code, Nest((), stores)
         lanes = self.block.axes_of(*map(arith.variables, nest.terms))
-        condition, plain = steadied(stores, lanes)
-        if condition in (TRUE, FALSE):
-            self._stores(stores)
-            return
-        with code.when(condition):
-            self._stores(plain)
-        with code.scope("else"), ExitStack() as stack:
+        versions = steadied(stores, lanes)
+        with ExitStack() as stack:
+            for condition, plain in versions.items():
+                with code.when(condition):
+                    self._stores(plain)
+                stack.enter_context(code.scope("else"))
             # A division for each lane, written out, would take every register from the other version as well.
-            if any(map(arith.denominator, arith.subterms(condition))) and len(nest.nodes) <= _MOST_LOOPED_NODES:
+            if arith.divisions(*versions) and len(nest.nodes) <= _MOST_LOOPED_NODES:
                 loops = {lane: stack.enter_context(code.loop(code.unique("lane"), 0, lane.extent)) for lane in lanes}
                 stores = Substitute(loops).stores(stores)
             self._stores(stores)

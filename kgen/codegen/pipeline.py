@@ -24,10 +24,10 @@ from kgen.lowering.nodes import points
 from kgen.plan import LINE, Shift
 
 
-def pipeline(loops: Loops, inputs: Sequence[Access], border: Border | None) -> Body:
-    """`inputs` has the leading one first. With a `border`, the nest of `loops` is only the interior."""
+def pipeline(loops: Loops, source: Access, fetched: Sequence[Access], border: Border | None) -> Body:
+    """`fetched` has a load for each lookahead. With a `border`, the nest of `loops` is only the interior."""
     tile, code, plan = Tile(loops), loops.code, loops.plan
-    scratch, source = tile.scratch, inputs[0]
+    scratch = tile.scratch
     count, blocks = plan.tile_count, plan.turn.trips(plan.tile) if plan.turn else tile.blocks()
     kind = code.type(tile.buffer.dtype, 1, of_tensor=True)
     drain = Drain(tile)
@@ -42,7 +42,7 @@ def pipeline(loops: Loops, inputs: Sequence[Access], border: Border | None) -> B
         code.line(f"global {kind} *const tile_at = {tile.out} + ({code.index(tile.destination([]))});")
         if not drain.is_aligned:
             code.line(f"const int ends = {drain.ends(number)};")
-        fetchers = [Fetcher(tile, read, ahead, number) for read, ahead in zip(inputs, plan.lookaheads)]
+        fetchers = [Fetcher(tile, read, ahead, number) for read, ahead in zip(fetched, plan.lookaheads)]
         patcher = Patcher(tile, border) if border else None
         code.line("index_t written = 0, write_credit = 0;")
         with code.scope(), ExitStack() as stack:

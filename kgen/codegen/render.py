@@ -113,7 +113,7 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     border = Border(survey.interior, in_c(nest.stores[0].value)) if plan.patched and survey.interior else None
     writers = {
         "stream": lambda: shapes.stream(loops),
-        "staged": lambda: pipeline(loops, [filled.source, *filled.rivals], border),
+        "staged": lambda: pipeline(loops, filled.source, filled.fetched, border),
         "tile": lambda: group_tile(loops),
         "row": lambda: row(loops, reducer, survey.source),
     }

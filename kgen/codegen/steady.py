@@ -9,15 +9,21 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from kgen import arith
-from kgen.arith import Term, Var
+from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.lowering.nodes import Nest, Store
 
 # It pays if the lanes agree in all but one of so many blocks.
 _RARELY = 4
 
 
-def steadied(stores: tuple[Store, ...], lanes: Collection[Var]) -> tuple[Term, tuple[Store, ...]]:
-    """A condition that is the same for all lanes, and stores that do the same work where it holds."""
+def steadied(stores: tuple[Store, ...], lanes: Collection[Var]) -> dict[Term, tuple[Store, ...]]:
+    """Conditions that are the same for all lanes, each with stores that do the same work where it holds."""
+    versions = dict(_version(stores, lanes, flipped) for flipped in (False, True))
+    return {condition: plain for condition, plain in versions.items() if condition not in (TRUE, FALSE)}
+
+
+def _version(stores: tuple[Store, ...], lanes: Collection[Var], flipped: bool) -> tuple[Term, tuple[Store, ...]]:
+    """Where both arms of a minimum or maximum move, as in `abs(i - j)`, `flipped` says which is the greater."""
     nest, conditions = Nest((), stores), []
     bound = {var for node in nest.nodes for var in node.binds} | {var for store in stores for var, _ in store.lets}
 
@@ -45,6 +51,11 @@ def steadied(stores: tuple[Store, ...], lanes: Collection[Var]) -> tuple[Term, t
                 if arith.variables(limit).isdisjoint(lanes) and (found := apart(margin)):
                     conditions.append(arith.non_negative(found[0]))
                     return moving
+            if not any(arith.variables(arm).isdisjoint(lanes) for arm in node.args):
+                greater, less = sorted(node.args, key=str, reverse=flipped)
+                if found := apart(greater - less):
+                    conditions.append(arith.non_negative(found[0]))
+                    return greater if isinstance(node, arith.Max) else less
         return node
 
     plain = nest.with_terms(lambda term: arith.transformed(term, settled))

@@ -5,6 +5,7 @@ The split is fixed by the shapes and the target, so the bits are the same on eve
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from kgen import arith
@@ -25,7 +26,7 @@ from kgen.lowering.nodes import (
     walk,
 )
 from kgen.lowering.normalise import normalise
-from kgen.lowering.storage import Storage
+from kgen.lowering.storage import Array, Storage
 from kgen.lowering.translate import cast, combine, identity
 from kgen.target import Target
 
@@ -47,16 +48,56 @@ _FEW_OUTPUTS = 256
 def spread(nest: Nest, storage: Storage, target: Target) -> list[Nest]:
     for node, guard in guarded_reductions(nest, frozenset(nest.axes)).items() if nest.reductions else ():
         kept = [axis for axis in nest.axes if axis in node.free | arith.variables(guard)]
-        is_leaf = not any(isinstance(inner, Reduce) for inner in walk(node.body))
-        if is_leaf and not nest.serial and (choice := _choose(node, kept, target)):
+        if nest.serial or any(isinstance(inner, Reduce) for inner in walk(node.body)):
+            continue
+        if row := _short_row(node, kept, target):
+            first, total = _column_results(node, guard, kept, row, storage)
+        elif choice := _choose(node, kept, target):
             first, total = _partial_results(node, guard, kept, *choice, storage)
-            joined: Node = total
-            if target.float64 and (total.op, total.dtype) == ("add", FLOAT32) and points(kept) <= _FEW_OUTPUTS:
-                # The last additions have the largest rounding errors, and are too few for doubles to cost anything.
-                joined = cast(Reduce(FLOAT64, "add", total.axes, cast(total.body, FLOAT64), total.shared), FLOAT32)
-            rest = nest.mapped(Rewrite(lambda other: joined if other is node else other))  # noqa: B023
-            return [normalise(replace(first, statements=nest.statements), storage), *spread(rest, storage, target)]
+        else:
+            continue
+        joined: Node = total
+        if target.float64 and (total.op, total.dtype) == ("add", FLOAT32) and points(kept) <= _FEW_OUTPUTS:
+            # The last additions have the largest rounding errors, and are too few for doubles to cost anything.
+            joined = cast(Reduce(FLOAT64, "add", total.axes, cast(total.body, FLOAT64), total.shared), FLOAT32)
+        first = normalise(replace(first, statements=nest.statements), storage)
+        rest = nest.mapped(Rewrite(lambda other: joined if other is node else other))  # noqa: B023
+        return [*(spread(first, storage, target) if row else [first]), *spread(rest, storage, target)]
     return [nest]
+
+
+def _short_row(node: Reduce, kept: list[Var], target: Target) -> Var | None:
+    """Its axis, if a CPU would jump from one short row to another, as in the statistics of small planes."""
+    loads = loads_under([node], kept)
+    if target.kind != "cpu" or not loads or points(kept) * points(node.axes) < _SMALL_WORK:
+        return None
+    source = loads[0]
+    if len(source.chain) < 2 or source.chain[0] not in node.axes or source.chain[1] not in kept:
+        return None
+    row = source.chain[0]
+    is_short = _SHORTEST_PART <= row.extent < _LONG_ROW // source.size
+    is_tall = points(node.axes) // row.extent * source.size >= _SHORTEST_PART * node.dtype.itemsize
+    return row if is_short and is_tall and points(kept) * points(node.axes) * source.size <= source.bytes else None
+
+
+def _column_results(node: Reduce, guard: Term, kept: list[Var], row: Var, storage: Storage) -> tuple[Nest, Reduce]:
+    """The nest that reduces every axis but that of the `row`, and the reduction that finishes."""
+    place, again = (arith.counter(storage.fresh(row.name), row.extent) for _ in range(2))
+    others = tuple(axis for axis in node.axes if axis != row)
+    value = Reduce(node.dtype, node.op, others, Substitute({row: place}).node(node.body), False)
+    array, axes = _partial_array(value, (*kept, place), (), storage)
+    load = Load(node.dtype, array.buffer, array.address([again if axis == place else axis for axis in axes]))
+    store = Store(array.buffer, array.address(axes), value, guard)
+    return Nest(tuple(axes), (store,)), Reduce(node.dtype, node.op, (again,), load, node.shared)
+
+
+def _partial_array(
+    value: Node, axes: Sequence[Var], serial: Sequence[Var], storage: Storage
+) -> tuple[Array, list[Var]]:
+    """And its axes, which lie in the order of the input, so that one block serves both."""
+    steps = loads_under([value], (*axes, *serial))[0].steps
+    ordered = sorted(axes, key=lambda axis: -steps.get(axis, float("inf")))
+    return storage.temporary("partial", [axis.extent for axis in ordered], value.dtype), ordered
 
 
 def _choose(node: Reduce, kept: list[Var], target: Target) -> tuple[Var, int, str] | None:
@@ -125,10 +166,7 @@ def _partial_results(
         value = over(each * part, 1, each)
         if left := axis.extent % each:
             value = branch(arith.less(part, parts - 1), value, over(arith.lift(each * (parts - 1)), 1, left))
-    # The partial results lie in the order of the input, so that one block serves both.
-    steps = loads_under([value], (*kept, part, *serial))[0].steps
-    axes = sorted((*kept, part), key=lambda axis: -steps.get(axis, float("inf")))
-    array = storage.temporary("partial", [axis.extent for axis in axes], node.dtype)
+    array, axes = _partial_array(value, (*kept, part), serial, storage)
     load = Load(node.dtype, array.buffer, array.address([again if axis == part else axis for axis in axes]))
     if serial:
         so_far = branch(arith.less(0, serial[0]), Load(node.dtype, array.buffer, array.address(axes)), nothing)

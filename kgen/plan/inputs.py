@@ -32,6 +32,13 @@ def leading_inputs(out: Access, loads: Sequence[Access], axes: Sequence[Var]) ->
     return [crossing, *(load for load in whole if load is not crossing)]
 
 
+def foremost(source: Access, loads: Sequence[Access]) -> Access:
+    """Of loads that differ from the `source` by a constant, as a stencil's do, the first to reach each line."""
+    offsets = {load: arith.constant(load.address - source.address) for load in loads if load.buffer == source.buffer}
+    ahead = {load: offset for load, offset in offsets.items() if offset is not None and offset > 0}
+    return source if source.runs_backwards else max(ahead, key=ahead.__getitem__, default=source)
+
+
 def _is_swept(load: Access, axes: Sequence[Var], least_bytes: int) -> bool:
     """Whether every point reads an element of its own, at plain strides."""
     (low, high), (first, last) = arith.bounds(load.address), load.buffer.span

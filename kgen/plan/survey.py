@@ -15,7 +15,7 @@ from kgen.arith import Var
 from kgen.lowering.accesses import Access, loads_under
 from kgen.lowering.interior import Interior, interior_of
 from kgen.lowering.nodes import Nest, Operation, Reduce, guarded_reductions, points, walk
-from kgen.plan.inputs import leading_inputs
+from kgen.plan.inputs import foremost, leading_inputs
 from kgen.plan.irregular import gather_of, unrolls
 from kgen.plan.plan import Plan, Shape, Tail
 from kgen.plan.scratch import Scratch, lay_out
@@ -86,6 +86,11 @@ class Survey:
     def is_predictable(self) -> bool:
         """Whether there is a heaviest input, and its addresses depend on no data."""
         return bool(self.loads) and self.source.is_predictable
+
+    @property
+    def fetched(self) -> list[Access]:
+        """The loads that a staged plan prefetches for."""
+        return [foremost(self.source, self.loads), *self.rivals]
 
     @cached_property
     def dense(self) -> int:

@@ -28,6 +28,8 @@ CASES = {
     "many joined": (kgen.op(lambda x: ops.concat([x[:, n:] for n in range(17)], 1)), (5, 45), "uint16"),
     "crossing inputs": (kgen.op("out[y, x] = in[y, x] - in[x, y]"), (147, 147), "int16"),
     "triangle": (kgen.op("out[y, x] = in[y, x] if x <= 3y"), (70, 201), "uint8"),
+    "distances": (kgen.op("out[y, x] = in[abs(x - y)] + in[min(x, y)] for y < 90, x < 201"), (201,), "uint16"),
+    "stencil": (kgen.op("out[y, x] = in[y, x + 1] + in[y + 2, x] - in[y + 1, x + 2]"), (30, 203), "int32"),
     "rotated rows": (kgen.op("out[y, x] = in[y, (x + 7y) % 201] for x < 201"), (40, 201), "uint16"),
     "sheared rows": (kgen.op("out[y, x] = in[y, clip(x + 3y - 50, 0, 200)] for x < 201"), (40, 201), "float32"),
     "odd phases": (kgen.op("out[y, x] = in[y % 2, x % 2, y // 2, x // 2] for y < 19, x < 99"), (2, 2, 10, 50), "uint8"),

@@ -39,6 +39,15 @@ def test_a_cpu_adds_every_row_once_whichever_rows_a_band_takes(shape):
     np.testing.assert_array_equal(total(x, 0), x.sum(0))
 
 
+@pytest.mark.parametrize(("shape", "dtype"), [((301, 9, 49), "int16"), ((40, 33, 100), "int64"), ((70, 4, 400), "f2")])
+@pytest.mark.parametrize("op", [ops.sum, ops.max])
+def test_a_cpu_reduces_small_planes_down_the_batch_first(op, shape, dtype):
+    x, total = RANDOM.integers(-3, 4, shape).astype(dtype), op.with_options(target="cpu")
+    x[..., 0] += np.arange(shape[1], dtype=dtype)
+    assert total.lower(x, (0, 2)).launches[0].nest.axes[-1].extent == shape[1] * shape[2]
+    np.testing.assert_array_equal(total(x, (0, 2)), op.reference(x, (0, 2)), strict=True)
+
+
 @pytest.mark.parametrize("shape", [(170_003, 101), (7, 24_001, 101)])
 def test_a_cpu_reduces_every_row_once_though_it_takes_them_from_several_strands(shape):
     x, total = RANDOM.integers(0, 256, shape, "uint8"), ops.sum.with_options(target="cpu")

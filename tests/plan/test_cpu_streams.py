@@ -1,6 +1,7 @@
 """How a CPU's plans share memory's time: strands of one sweep, and stores whose addresses look alike."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -67,3 +68,21 @@ def test_rows_that_look_alike_are_written_one_at_a_turn(dtype):
 def test_windows_of_long_pixels_go_straight_out_but_stream_no_rows_that_look_alike(dtype, rows, streaming):
     plan = default_plan(lambda x: ops.max_pool(x, 3, 2, 1, layout="NHWC"), (64, 128, 128, 64), dtype)
     assert (plan.shape, plan.lanes[1], plan.streaming) == ("stream", rows, streaming)
+
+
+def test_a_stencil_is_prefetched_for_its_foremost_load():
+    op = kgen.op("out[y, x] = in[y + 1, x] + in[y + 2, x + 1] + in[y, x + 2]").with_options(target="cpu")
+    leads = []
+
+    def choose(_, plans):
+        leads.extend(load.at({}) for load in plans.survey.fetched)
+        return plans[0]
+
+    op.with_options(choose=choose).lower(Spec((9000, 1001), "float32"))
+    assert leads == [2 * 1001 + 1]
+
+
+def test_whole_vectors_move_on_both_sides_of_a_diagonal():
+    op = kgen.op("out[y, x] = in[abs(x - y)] for y < 5000, x < 5000").with_options(target="cpu", vec_size=8)
+    loads = re.findall(r"VLOAD\(global, VEC\(DATA_TYPE\), in_ptr \+ \((.*)\)\)", op.lower(Spec(5000, "float32")).source)
+    assert {"- x" in address or "-x" in address for address in loads if "x" in address} == {False, True}

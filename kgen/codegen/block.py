@@ -174,19 +174,20 @@ class Block:
             lanes = self._operation(node, guard, axes, points)
         return Lanes(axes, dict(zip(points, lanes)))
 
-    def _vectors(self, axes: Sequence[Var], points: Sequence[Point]) -> list[Sequence[Point]]:
+    def _vectors(self, axes: Sequence[Var], points: Sequence[Point], *kinds: DType) -> list[Sequence[Point]]:
         """The points that share each vector. Closing a few gaps would cost a SIMD unit more than it saves."""
         if self.registers.is_simd:
             row, live = math.prod(axis.extent for axis in axes if self._rank[axis][0] > TAP_RANK), set(points)
             if axes and axes[-1].extent * FLOAT32.itemsize == self.registers.register_bytes:
                 row = axes[-1].extent  # It fills a register of floats, and can be turned into one as it is.
-            spaced = [chunk for chunk in self.registers.chunks(self.points(axes), row) if not live.isdisjoint(chunk)]
+            every = self.registers.chunks(self.points(axes), kinds, row)
+            spaced = [chunk for chunk in every if not live.isdisjoint(chunk)]
             if 2 * sum(map(len, spaced)) <= 3 * len(points):
                 return spaced
-        return self.registers.chunks(points)
+        return self.registers.chunks(points, kinds)
 
     def _operation(self, node: Operation, guard: Term, axes: Sequence[Var], points: Sequence[Point]) -> list[Lane]:
-        vectors = self._vectors(axes, points)
+        vectors = self._vectors(axes, points, node.dtype, *(arg.dtype for arg in node.args))
         places = [point for vector in vectors for point in vector]
         found = [dict(zip(points, self.at(arg, guard, axes, points))) for arg in node.args]
         args = [([lanes.get(point, UNUSED) for point in places], arg.dtype) for lanes, arg in zip(found, node.args)]
@@ -272,7 +273,7 @@ class Block:
             arms.append(dict(zip(wanted, self.at(arm, arith.all_of(guard, condition), axes, wanted))))
         chosen = {point: arms[test == FALSE][point] for point, test in zip(points, tests) if test in (TRUE, FALSE)}
         undecided = {point: test for point, test in zip(points, tests) if point not in chosen}
-        for vector in self._vectors(axes, list(undecided)):
+        for vector in self._vectors(axes, list(undecided), node.dtype):
             width = fitted(len(vector))
             a, b = self.registers.vectors([[arm.get(point, UNUSED) for point in vector] for arm in arms], node.dtype)
             choice = mask(self.registers, [undecided.get(point) for point in vector], node.dtype)
@@ -297,16 +298,15 @@ class Block:
     def variables(self, dtype: DType, count: int, start: str | None = None, prefix: str = "v") -> list[Lane]:
         """Lanes that can be assigned to."""
         lanes = []
-        for first in range(0, count, self.code.vec_size):
-            used = min(count - first, self.code.vec_size)
+        for used in map(len, self.registers.chunks(range(count), [dtype])):
             name, kind = self.code.temporary(prefix), self.code.type(dtype, fitted(used))
             self.code.line(f"{kind} {name}{'' if start is None else f' = ({kind})({start})'};")
             lanes += lanes_of(name, fitted(used), used)
         return lanes
 
     def assign(self, variables: Sequence[Lane], values: Sequence[Lane], dtype: DType) -> None:
-        texts = self.registers.vectors(self.registers.chunks(values), dtype)
-        for chunk, text in zip(self.registers.chunks(variables), texts):
+        texts = self.registers.vectors(self.registers.chunks(values, [dtype]), dtype)
+        for chunk, text in zip(self.registers.chunks(variables, [dtype]), texts):
             self.code.line(f"{chunk[0].text} = {text};")
 
     def store(self, store: Store, promised: int = 1) -> None:

@@ -227,6 +227,8 @@ def _divmod(a: Node, b: Node) -> tuple[Node, Node]:
     dtype = a.dtype
     zero, one = literal(0, dtype), literal(1, dtype)
     rest = _routine("fmod", a, b)
+    # Of a multiple of a tiny divisor, Intel's runtime may leave one whole divisor.
+    rest = select(compare("==", c("fabs({0})", dtype, rest), c("fabs({0})", dtype, b)), zero, rest)
     whole = c("({0} - {1}) / {2}", dtype, a, rest, b)
     exact = compare("==", rest, zero)
     other_side = c("~{0} & ({1} ^ {2})", exact.dtype, exact, compare("<", b, zero), compare("<", rest, zero))

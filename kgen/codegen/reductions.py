@@ -106,7 +106,7 @@ class _Reduction:
         while len(rows) > 1:
             half = len(rows) // 2
             a, b = ([lane for row in part for lane in row] for part in (rows[:half], rows[half : 2 * half]))
-            counts = [len(chunk) for chunk in registers.chunks(a, 1 if self.is_apart else count)]
+            counts = [len(chunk) for chunk in registers.chunks(a, [dtype], 1 if self.is_apart else count)]
             joined = registers.apply(self.template, dtype, [(a, dtype), (b, dtype)], counts)
             rows = [joined[start : start + count] for start in range(0, len(joined), count)] + rows[2 * half :]
         return rows[0]

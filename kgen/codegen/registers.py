@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -22,6 +22,8 @@ _HELPER = re.compile(f"({HELPERS})<#>")
 _TYPE = re.compile(r"(convert_|as_)?<([a-z]+)>")
 #: A vector is blended from up to this many others, one at a time.
 MOST_BLENDED = 3
+# No register is larger. Intel's compiler may mix up the last lanes of a vector that it has to cut in two.
+_LARGEST_VECTOR_BYTES = 64
 Item = TypeVar("Item")
 
 
@@ -41,9 +43,13 @@ class Registers:
             self.code.line(f"const {self.code.type(dtype, width, of_tensor)} {name} = {text};")
         return str(self.code.known[key])
 
-    def chunks(self, lanes: Sequence[Item], row: int = 1) -> list[Sequence[Item]]:
-        """A vector's worth at a time. In SIMD registers each `row` of lanes starts a new one, to keep its places."""
-        size, row = self.code.vec_size, row if row > 1 and self.is_simd else max(len(lanes), 1)
+    def chunks(self, lanes: Sequence[Item], kinds: Iterable[DType], row: int = 1) -> list[Sequence[Item]]:
+        """As many at a time as a vector of each of the `kinds` holds.
+
+        In SIMD registers each `row` of lanes starts a new vector, to keep its places.
+        """
+        size = min(self.code.vec_size, *(_LARGEST_VECTOR_BYTES // kind.itemsize for kind in kinds))
+        row = row if row > 1 and self.is_simd else max(len(lanes), 1)
         rows = (lanes[start : start + row] for start in range(0, len(lanes), row))
         return [whole[start : start + size] for whole in rows for start in range(0, len(whole), size)]
 
@@ -158,7 +164,7 @@ class Registers:
         distinct = [(list(set(lanes) - {UNUSED}), kind) for lanes, kind in args]
         if all(len(lanes) == 1 for lanes, _ in distinct) and len(args[0][0]) > 1:
             return self.apply(template, dtype, distinct) * len(args[0][0])
-        counts = counts or [len(chunk) for chunk in self.chunks(args[0][0])]
+        counts = counts or [len(chunk) for chunk in self.chunks(args[0][0], [dtype, *(kind for _, kind in args)])]
         ends = list(itertools.pairwise(itertools.accumulate(counts, initial=0)))
         columns = [self.vectors([lanes[start:stop] for start, stop in ends], kind) for lanes, kind in args]
         result = []

@@ -114,6 +114,26 @@ def test_powers_and_remainders_of_doubles_of_any_size(lanes, tmp_path):
             np.testing.assert_allclose(run(a, b), op.reference(a, b), rtol=4e-15, atol=1e-307, err_msg=value)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_multiple_of_a_tiny_divisor_leaves_nothing(dtype):
+    b = np.finfo(dtype).tiny * np.linspace(-2, 2, 64, dtype=dtype)
+    op = kgen.op("rest[n, i] = a[n, i] % b[i]; whole[n, i] = a[n, i] // b[i]")
+    rest, whole = op(np.stack([b, 2 * b]), b)
+    assert not rest.any()
+    assert (whole == [[1], [2]]).all()
+
+
+@pytest.mark.parametrize("dtype", ["uint64", "float64"])
+@pytest.mark.parametrize("width", [5, 10, 13, 26])
+def test_a_choice_in_short_rows_of_wide_elements_keeps_the_last_lanes_apart(width, dtype):
+    a, keep = ramp(3, 6, width + 2).astype(dtype)[..., :width], (ramp(3, 6, width) % 3).astype(dtype)
+    op = kgen.op("out[n, i, l] = 7 if keep[n, i, l] > 0 else a[n, i, l]")
+    for number in range(6):
+        forced = op.with_options(choose=lambda _, plans, number=number: plans[number % len(plans)])
+        assert not re.search(r"\b(u?long|double)16\b", forced.lower(a=a, keep=keep, target="cpu").source)
+        equal(forced(a=a, keep=keep), np.where(keep > 0, 7, a))
+
+
 def test_a_short_axis_of_a_long_reduction_is_not_taken_for_an_axis_of_the_output(tmp_path):
     op = kgen.op("out[n, y] += a[n, x, y, c]").with_options(vec_size=4)
     x = ramp(2, 40, 5, 4)

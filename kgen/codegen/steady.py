@@ -18,13 +18,21 @@ _RARELY = 4
 
 def steadied(stores: tuple[Store, ...], lanes: Collection[Var]) -> dict[Term, tuple[Store, ...]]:
     """Conditions that are the same for all lanes, each with stores that do the same work where it holds."""
-    versions = dict(_version(stores, lanes, flipped) for flipped in (False, True))
+    nest = Nest((), stores)
+    may_flip = any(_is_two_sided(node, lanes) for term in nest.terms for node in arith.subterms(term))
+    versions = dict(_version(nest, lanes, flipped) for flipped in ((False, True) if may_flip else (False,)))
     return {condition: plain for condition, plain in versions.items() if condition not in (TRUE, FALSE)}
 
 
-def _version(stores: tuple[Store, ...], lanes: Collection[Var], flipped: bool) -> tuple[Term, tuple[Store, ...]]:
-    """Where both arms of a minimum or maximum move, as in `abs(i - j)`, `flipped` says which is the greater."""
-    nest, conditions = Nest((), stores), []
+def _is_two_sided(node: Term, lanes: Collection[Var]) -> bool:
+    """Whether it is a minimum or maximum whose arms both move with the lanes, as in `abs(i - j)`."""
+    is_extreme = isinstance(node, arith.Min | arith.Max)
+    return is_extreme and not any(arith.variables(arm).isdisjoint(lanes) for arm in node.args)
+
+
+def _version(nest: Nest, lanes: Collection[Var], flipped: bool) -> tuple[Term, tuple[Store, ...]]:
+    """`flipped` says which arm is the greater, where there are two sides."""
+    stores, conditions = nest.stores, []
     bound = {var for node in nest.nodes for var in node.binds} | {var for store in stores for var, _ in store.lets}
 
     def apart(term: Term) -> tuple[Term, Term, int] | None:
@@ -51,11 +59,11 @@ def _version(stores: tuple[Store, ...], lanes: Collection[Var], flipped: bool) -
                 if arith.variables(limit).isdisjoint(lanes) and (found := apart(margin)):
                     conditions.append(arith.non_negative(found[0]))
                     return moving
-            if not any(arith.variables(arm).isdisjoint(lanes) for arm in node.args):
-                greater, less = sorted(node.args, key=str, reverse=flipped)
-                if found := apart(greater - less):
-                    conditions.append(arith.non_negative(found[0]))
-                    return greater if isinstance(node, arith.Max) else less
+        if _is_two_sided(node, lanes):
+            greater, less = sorted(node.args, key=str, reverse=flipped)
+            if found := apart(greater - less):
+                conditions.append(arith.non_negative(found[0]))
+                return greater if isinstance(node, arith.Max) else less
         return node
 
     plain = nest.with_terms(lambda term: arith.transformed(term, settled))

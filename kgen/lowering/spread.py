@@ -43,6 +43,8 @@ _SHORTEST_BANDED_ROW, _LONG_ROW = 64, 4096
 # The least that a partial result should stand for.
 _SHORTEST_PART = 16
 _FEW_OUTPUTS = 256
+# An axis this long fills a vector.
+_LONG_AXIS = 16
 
 
 def spread(nest: Nest, storage: Storage, target: Target) -> list[Nest]:
@@ -75,7 +77,7 @@ def _short_row(node: Reduce, kept: list[Var], target: Target) -> Var | None:
     if len(source.chain) < 2 or source.chain[0] not in node.axes or source.chain[1] not in kept:
         return None
     row = source.chain[0]
-    is_short = _SHORTEST_PART <= row.extent < _LONG_ROW // source.size
+    is_short = _LONG_AXIS <= row.extent < _LONG_ROW // source.size
     is_tall = points(node.axes) // row.extent * source.size >= _SHORTEST_PART * node.dtype.itemsize
     return row if is_short and is_tall and points(kept) * points(node.axes) * source.size <= source.bytes else None
 
@@ -107,7 +109,7 @@ def _choose(node: Reduce, kept: list[Var], target: Target) -> tuple[Var, int, st
     if outputs * length < _SMALL_WORK or not loads:
         return None
     # The first long axis in memory: if it is reduced, a reduction runs along rows; if not, down columns.
-    leading = next((axis for axis in loads[0].chain if axis.extent >= 16), None)
+    leading = next((axis for axis in loads[0].chain if axis.extent >= _LONG_AXIS), None)
     along_rows = leading in node.axes
     if target.kind == "gpu":
         axis = max(node.axes, key=lambda axis: axis.extent)

@@ -14,7 +14,6 @@ from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
 from kgen.plan.cpu_staged import Stager, staged_blocks, with_window_rows
 from kgen.plan.cpu_streams import (
     ROWS_AT_ONCE,
-    STREAMED_BYTES,
     cached_plan,
     column_reductions,
     gathering,
@@ -22,6 +21,7 @@ from kgen.plan.cpu_streams import (
     is_streamable,
     item_points,
     item_tile,
+    outgrows_cache,
     pixel_windows,
     rows_read,
     stranded_plans,
@@ -73,7 +73,7 @@ def _plans(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
     staged = itertools.chain(_patched(survey), _staged(survey, ranked))
     cached = (cached_plan(survey, block, crossing) for block in blocks)
     stranded = itertools.islice(stranded_plans(survey, candidates), 1)
-    only_reads, is_large = survey.out.bytes * 16 < survey.traffic, survey.traffic >= 2 * STREAMED_BYTES
+    only_reads, is_large = survey.out.bytes * 16 < survey.traffic, outgrows_cache(survey)
     columns = column_reductions(survey, blocks[0])
     if is_large:
         yield from columns
@@ -183,7 +183,7 @@ def _rows(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
     """Two for each block."""
     assert survey.row is not None
     rest = {axis: axis.extent for axis in survey.axes if axis not in survey.row}
-    out, length, large = survey.out, math.prod(rest.values()), survey.traffic >= 2 * STREAMED_BYTES
+    out, length, large = survey.out, math.prod(rest.values()), outgrows_cache(survey)
     for block, is_large in itertools.product([*filter(survey.row.isdisjoint, ranked), {}], (large, not large)):
         aligned = survey.alignment(out, block, False) * out.size >= 16 and length * out.size % LINE == 0
         whole = all(axis.extent % n == 0 for axis, n in block.items()) and out.run(rest) == (length, 1)

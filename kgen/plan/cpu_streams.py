@@ -20,8 +20,8 @@ from kgen.plan.tiles import along, filled, is_crowded, looks_alike
 _ITEM_BYTES = 2 << 20
 # Several work-items for each core even out the load, down to this much traffic each.
 _ITEMS_PER_CORE, _LEAST_ITEM_BYTES = 8, 16 << 10
-#: An output this large would leave the cache before it is read, so writing around the cache saves reading its lines.
-STREAMED_BYTES = 8 << 20
+# An output this large would leave the cache before it is read, so writing around the cache saves reading its lines.
+_STREAMED_BYTES = 8 << 20
 # A core reads this many rows side by side half as fast again as one, as their misses overlap. Gathers do so, and
 # reductions whose rows last for this many bytes. Shorter rows are taken in turn from as many strands.
 ROWS_AT_ONCE, _LONG_ROW_BYTES = 4, 2 << 10
@@ -29,6 +29,11 @@ ROWS_AT_ONCE, _LONG_ROW_BYTES = 4, 2 << 10
 _LEAST_SLAB, _LARGEST_SLAB = 1 << 10, 128 << 10
 # Totals in this many registers hide the latency of their sums, and leave room for their errors.
 _COLUMN_REGISTERS = 4
+
+
+def outgrows_cache(survey: Survey, passes: int = 1) -> bool:
+    """Whether so many passes, each with the survey's traffic, run at the speed of memory."""
+    return survey.traffic * passes >= 2 * _STREAMED_BYTES
 
 
 def rows_read(survey: Survey, block: Counts) -> int:
@@ -75,8 +80,7 @@ def cached_plan(survey: Survey, block: Counts, crossing: bool) -> Plan:
     tail = survey.tail(block, keep_grid=False)
     if not crossing:
         reason = "input and output run the same way, and the stores go through the cache"
-        is_large = survey.traffic * points(survey.nest.serial) >= 2 * STREAMED_BYTES
-        ahead = _ahead(survey, block) if is_large else ()
+        ahead = _ahead(survey, block) if outgrows_cache(survey, points(survey.nest.serial)) else ()
         return survey.plan("stream", block, item_tile(survey, block), tail=tail, ahead=ahead, reason=reason)
     tile = along(survey, survey.source, along(survey, survey.out, block, block, 4 * LINE), block, 4 * LINE)
     count = min(item_points(survey), 4 * NEAR_TILE_BYTES // survey.out.size)
@@ -123,7 +127,7 @@ def pixel_windows(survey: Survey, block: Counts, deep: Counts) -> Iterator[Plan]
     source, pixel = survey.source, survey.axes[-1].extent
     if pixel * source.size >= LINE and all(source.steps.get(tap, pixel) >= pixel for tap in survey.unrolled):
         block = block if source.size >= 4 else deep
-        pays = survey.traffic >= 2 * STREAMED_BYTES and not looks_alike(survey.out, block)
+        pays = outgrows_cache(survey) and not looks_alike(survey.out, block)
         yield (
             streamed_plan(survey, block) if pays and is_streamable(survey, block) else cached_plan(survey, block, False)
         )
@@ -149,7 +153,7 @@ def inner_reductions(survey: Survey) -> list[Plan]:
     block = {axis: axis.extent for axis in chain[: chain.index(survey.reduced_run)] if axis in survey.axes}
     block = block if math.prod(block.values()) <= MOST_LANES // 2 and survey.forced != 1 else {}
     reason = "the reduction runs along the input's rows, so its lanes do too"
-    tile, is_large = item_tile(survey, block), survey.traffic >= 2 * STREAMED_BYTES
+    tile, is_large = item_tile(survey, block), outgrows_cache(survey)
     follows = core_of(survey.target).follows_streams
 
     def planned(lanes: Counts) -> Plan:

@@ -20,6 +20,8 @@ class Drain:
         self.shares = max(round(lines / _SHARE), 1)
         self.share_bytes = -(-lines // self.shares) * LINE
         self.count = scratch.rows * self.shares
+        #: Stores wait in one queue with those that fill the next tile, so the fewer the better.
+        self.store_bytes = max(tile.loops.block.registers.register_bytes, LINE // 2)
         rows = [(axis, size) for axis, size in zip(tile.axes, plan.tile[: scratch.first]) if size > 1]
         self.sizes = [size for _, size in rows]
         self.steps = [arith.coefficient(tile.store.address, axis) for axis, _ in rows]

@@ -83,7 +83,7 @@ def pipeline(loops: Loops, source: Access, fetched: Sequence[Access], border: Bo
             code.line("pending_ends = ends;")
     with code.scope(), code.loop("written", 0, drain.count) as share:
         drain.write(share, None)
-    loops.block.memory.widths["store"].add(32)
+    loops.block.memory.widths["store"].add(drain.store_bytes)
     return tile.body(-(-count // plan.repeat), drain=drain, size=tile.size)
 
 

@@ -63,6 +63,8 @@ class Block:
         self._rank: dict[Var, tuple[int, int]] = {}
         #: Integers from data: the lane axes that each depends on, and its term at each point.
         self._bound: dict[Var, tuple[tuple[Var, ...], dict[Point, Term]]] = {}
+        #: Loads that may take in so many elements after the last that is wanted.
+        self.slack: dict[Load, int] = {}
         self._unsafe: dict[Node, bool] = {}
         self._numbers = itertools.count()
 
@@ -214,11 +216,14 @@ class Block:
         """A variable for the entry of a table at `first + lane`. Read where it is used, it needs no register."""
         if lane not in self._rank:
             return self.code.variable(f"{table}[{self.code.index(first + lane)}]", low, high)
-        entries = (f"{table}[{self.code.index(first + place)}]" for place in range(lane.extent))
-        terms = [self.code.variable(entry, low, high) for entry in entries]
-        self.memory.looked_up.update(terms)
+        return self.listed([f"{table}[{self.code.index(first + n)}]" for n in range(lane.extent)], lane, low, high)
+
+    def listed(self, entries: Sequence[str], lane: Var, low: int, high: int) -> Term:
+        """A variable that is one of the C expressions at each lane. Accesses at two of them are never merged."""
+        terms = {entry: self.code.variable(entry, low, high) for entry in entries}
+        self.memory.looked_up.update(terms.values())
         var = Var(f"data#{next(self._numbers)}", low, high)
-        self._bound[var] = (lane,), dict(zip(self.points([lane]), terms))
+        self._bound[var] = (lane,), {(place,): terms[entry] for place, entry in enumerate(entries)}
         return var
 
     def _load(self, node: Load, axes: Sequence[Var], points: Sequence[Point], tests: Sequence[Term]) -> list[Lane]:
@@ -232,7 +237,8 @@ class Block:
         reach: dict[tuple[Term, ...], set[int]] = {}
         for key, offsets in groups.items():
             reach.setdefault(key[:2], set()).update(offsets)
-        windows = {key: Window(node.buffer, key[0], key[1], min(read), max(read)) for key, read in reach.items()}
+        slack = self.slack.get(node, 0)
+        windows = {key: Window(node.buffer, key[0], key[1], min(at), max(at) + slack) for key, at in reach.items()}
         loaded = {key: self.memory.load(windows[key[:2]], sorted(offsets)) for key, offsets in groups.items()}
         return [loaded[key][offset] for key, (_, offset) in zip(keys, places)]
 

@@ -2,28 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
 from kgen import arith
 from kgen.arith import Term
 from kgen.codegen.staging import Tile
-from kgen.lowering.interior import Box, Interior
+from kgen.lowering.interior import Box
 from kgen.lowering.nodes import Load, Node, Store, Substitute
+from kgen.plan import Plan, Survey
 
 
 class Border(NamedTuple):
-    interior: Interior
+    boxes: Sequence[Box]
+    #: Loads of the blocks that may leave their tensors.
+    strays: Sequence[Load]
     #: What the nest really stores.
     value: Node
+
+
+def border_of(survey: Survey, plan: Plan, in_c: Callable[[Node], Node]) -> Border | None:
+    """What a plan's blocks leave to be mended, if anything."""
+    interior = survey.interior if plan.patched else None
+    strays = interior.stray_loads if interior else []
+    if plan.turn and (spare := plan.turn.loaded - plan.turn.columns):
+        source = (survey.inside if interior else survey).source
+        strays.append(Load(source.buffer.dtype, source.buffer, source.address + spare))
+    if not interior and not strays:
+        return None
+    return Border(interior.border if interior else (), strays, in_c(survey.nest.stores[0].value))
 
 
 class Patcher:
     """For a tile that has been located."""
 
     def __init__(self, tile: Tile, border: Border) -> None:
-        self.tile, (self.interior, self.value) = tile, border
-        inside = arith.choose(arith.all_of(*map(self._stays_inside, self.interior.stray_loads)), 1, 0)
+        self.tile, self.border = tile, border
+        inside = arith.choose(arith.all_of(*map(self._stays_inside, border.strays)), 1, 0)
         #: Whether the tile's blocks may run. At the very ends of a tensor they would read beyond it.
         self.is_safe = arith.at_most(1, tile.code.named("safe", inside))
 
@@ -38,7 +54,7 @@ class Patcher:
         if self.is_safe != arith.TRUE:
             with self.tile.code.when(arith.negate(self.is_safe)):
                 self._compute({})
-        for box in self.interior.border:
+        for box in self.border.boxes:
             self._compute(box)
 
     def _compute(self, box: Box) -> None:
@@ -57,4 +73,4 @@ class Patcher:
                     at[axis] = stack.enter_context(code.loop(code.index_name(axis.name), start, stop))
                 local[axis] = at[axis] - origin
             address = tile.scratch.address([local[axis] for axis in tile.axes])
-            tile.loops.block.store(Store(tile.buffer, address, Substitute(at).node(self.value)))
+            tile.loops.block.store(Store(tile.buffer, address, Substitute(at).node(self.border.value)))

@@ -21,7 +21,7 @@ from kgen.codegen.lanes import fitted
 from kgen.codegen.memory import Memory, Style, widest_access
 from kgen.codegen.narrowing import Narrowing
 from kgen.codegen.operations import Operations
-from kgen.codegen.patching import Border
+from kgen.codegen.patching import border_of
 from kgen.codegen.pipeline import pipeline
 from kgen.codegen.reductions import Reducer
 from kgen.codegen.registers import Registers
@@ -110,10 +110,9 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
         return operations.value(narrowing(node))
 
     loops = shapes.Loops(Block(memory, scalars, reducer), filled.nest.mapped(in_c), plan)
-    border = Border(survey.interior, in_c(nest.stores[0].value)) if plan.patched and survey.interior else None
     writers = {
         "stream": lambda: shapes.stream(loops),
-        "staged": lambda: pipeline(loops, filled.source, filled.fetched, border),
+        "staged": lambda: pipeline(loops, filled.source, filled.fetched, border_of(survey, plan, in_c)),
         "tile": lambda: group_tile(loops),
         "row": lambda: row(loops, reducer, survey.source),
     }

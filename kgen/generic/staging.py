@@ -133,7 +133,7 @@ def _source(nest: Nest) -> Load | None:
 
 def _best_plan(survey: Survey, is_free: Sequence[bool]) -> Plan | None:
     free = free_axes(survey) & set(itertools.compress(survey.axes, is_free))
-    return next(Stager(survey, True, True, 1).plans(ranked_blocks(survey, block_price)[:2], free), None)
+    return next(Stager(survey, True, True, 1, ragged=False).plans(ranked_blocks(survey, block_price)[:2], free), None)
 
 
 def _runs(turn: Turn, chain: Sequence[int], axes: Sequence[Var], free: frozenset[Var]) -> list[Run]:

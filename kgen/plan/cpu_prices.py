@@ -14,8 +14,9 @@ from kgen.lowering.nodes import points
 from kgen.plan.cpu_cores import core_of
 from kgen.plan.lookahead import MOST_STRETCHES
 from kgen.plan.plan import Plan, Turn
+from kgen.plan.powers import floor_power
 from kgen.plan.scratch import Scratch
-from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey, floor_power
+from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
 from kgen.plan.tiles import is_aligned, is_crowded, looks_alike, overlap, read_alignment
 
 # In instructions: stepping to the next block, one load, and one store, of which a core retires few in a cycle.
@@ -179,12 +180,12 @@ def turning_price(survey: Survey, plan: Plan, turn: Turn, scratch: Scratch) -> f
     for place in turn.written:
         rows[survey.axes[place]], left = min(left, sizes[place]), -(-left // sizes[place])
     core, size = core_of(survey.target), survey.out.size
-    side, total = SQUARE_BYTES // size, turn.columns * turn.rows * size
-    registers = total / (survey.target.vector_bytes if max(turn.columns, turn.rows) > side else SQUARE_BYTES)
-    shuffles = registers * math.log2(min(turn.rows, side)) + turn.rows / 2 * (turn.columns < side)
+    side, total = SQUARE_BYTES // size, turn.loaded * turn.stored * size
+    registers = total / (survey.target.vector_bytes if max(turn.loaded, turn.stored) > side else SQUARE_BYTES)
+    shuffles = registers * math.log2(min(turn.stored, side)) + turn.rows / 2 * (turn.loaded < side)
     steps = [turn.rows, *_steps(plan, scratch, {survey.axes[place]: sizes[place] for place in turn.written})]
     listed = turn.rows * (len(turn.written) > 1) + turn.columns * (len(turn.read) > 1)
     is_full = total >= _REGISTERS * survey.target.vector_bytes and turn.columns > side
     mixing = core.interleave * shuffles + core.listed * listed + _FULL * is_full
-    work = _Work(turn.columns * turn.rows, rows, turn.rows, total, steps, turn.columns, turn.rows * size, mixing)
+    work = _Work(turn.columns * turn.rows, rows, turn.rows, total, steps, turn.columns, turn.stored * size, mixing)
     return _blocks_price(survey, plan, scratch, math.prod(turn.trips(sizes)), work)

@@ -59,6 +59,8 @@ class Stager:
     prefetch: bool
     #: The points for each work-item.
     item: int
+    #: Whether a turn may have spare lanes.
+    ragged: bool = True
 
     def plans(self, blocks: Sequence[Counts], free: frozenset[Var]) -> Iterator[Plan]:
         """Runs of lanes may cross the `free` axes."""
@@ -71,7 +73,7 @@ class Stager:
                 filling = filling_price(survey, choice.tiling, block, _scratch(survey, choice))
                 choices.append(choice._replace(price=choice.price + filling + _NEXT_BLOCK * bool(rank)))
         for choice in self._tiles({}) if free else ():
-            choices += _turned(survey, free, choice)[:_TURNS_FOR_EACH_TILE]
+            choices += self._turned(free, choice)[:_TURNS_FOR_EACH_TILE]
         yield from map(self._plan, sorted(choices, key=lambda choice: choice.price)[:_MOST_PLANS])
 
     def _tiles(self, block: Counts) -> list[_Choice]:
@@ -113,6 +115,16 @@ class Stager:
         )
         return replace(plan, lookaheads=lookaheads(survey, plan))
 
+    def _turned(self, free: frozenset[Var], choice: _Choice) -> list[_Choice]:
+        survey, found, tile = self.survey, [], choice.tiling.box
+        for turn in turns(survey, free, tile):
+            firsts = {survey.axes[turn.read[0]]: turn.columns, survey.axes[turn.written[0]]: turn.rows}
+            turned = choice._replace(block={axis: min(lanes, tile[axis]) for axis, lanes in firsts.items()}, turn=turn)
+            scratch = _scratch(survey, turned)
+            if not turn.is_ragged or (self.ragged and _has_room(survey, choice.tiling, scratch)):
+                found.append(turned._replace(price=choice.price + turning_price(survey, choice.tiling, turn, scratch)))
+        return sorted(found, key=lambda choice: choice.price)
+
     def named(self, label: str) -> Plan | None:
         """The plan with a label, if it is legal, whatever its price. Stored results thus outlive the prices."""
         survey, tile = self.survey, box_in(label, "tile", self.survey.axes)
@@ -130,7 +142,7 @@ class Stager:
         blocks += [deep for block in blocks if (deep := with_window_rows(survey, block))]
         blocks = [block for block in blocks if is_whole_blocks(tile, block)]
         choices = [_Choice(0, tiling, block) for tiling in tilings for block in blocks]
-        choices += [turned for t in tilings for turned in _turned(survey, free_axes(survey), _Choice(0, t, {}))]
+        choices += [turned for t in tilings for turned in self._turned(free_axes(survey), _Choice(0, t, {}))]
         plans = (replace(stager._plan(c), tail=survey.tail(c.block, keep_grid="partial" in label)) for c in choices)
         return next((plan for plan in plans if plan.label == label), None)
 
@@ -162,7 +174,7 @@ class Stager:
             reason=f"{cause}, so each tile is gathered in cache while the one before is written out in whole lines",
             **{name: getattr(tiling, name) for name in ("repeat", "shift", "batch", "halo", "carry", "tile_order")},
         )
-        return replace(plan, vec_size=min(max(turn.columns, turn.rows), MOST_LANES)) if turn else plan
+        return replace(plan, vec_size=min(max(turn.loaded, turn.stored), MOST_LANES)) if turn else plan
 
 
 def staged_blocks(survey: Survey, ranked: Sequence[Counts]) -> list[Counts]:
@@ -208,14 +220,20 @@ def _carrying(survey: Survey, plain: Plan) -> list[Plan]:
 
 def _scratch(survey: Survey, choice: _Choice) -> Scratch:
     tiling, plain = choice.tiling, choice.tiling.layout
-    if choice.turn:
-        place, lanes = choice.turn.written[-1], choice.turn.rows
+    if turn := choice.turn:
+        place, lanes = turn.written[-1], turn.rows
+        line, lines = LINE // survey.out.size, int(bool(tiling.carry))
+        if turn.stored - turn.rows > plain.elements // plain.rows - plain.run - lines * line:
+            return survey.scratch(tiling.box, LINE, spare=lines + 1)  # For the spare lanes at the end of a row.
     else:
         cut = (place for place, axis in enumerate(survey.axes) if choice.block.get(axis, 1) < axis.extent)
         place, lanes = max(cut, default=0), survey.out.run(choice.block)[0]
     scratch = pieced(plain, tiling.tile, survey.out.size, place, lanes * survey.out.size)
-    carried = LINE * (1 + tiling.carry.distance * plain.rows) if tiling.carry else 0
-    return scratch if _room(survey, scratch) >= carried else plain
+    return scratch if _has_room(survey, tiling, scratch) else plain
+
+
+def _has_room(survey: Survey, tiling: Plan, scratch: Scratch) -> bool:
+    return _room(survey, scratch) >= (LINE * (1 + tiling.carry.distance * scratch.rows) if tiling.carry else 0)
 
 
 def _grown(survey: Survey, block: Counts, crossing: bool, written: int) -> Iterator[Counts]:
@@ -233,13 +251,3 @@ def _grown(survey: Survey, block: Counts, crossing: bool, written: int) -> Itera
             return
         for parts in (2, 1) if crossing else (1,) if survey.source.runs_backwards else (4, 2, 1):
             yield filled(least, block, reversed(survey.axes), NEAR_TILE_BYTES // parts // out.size, LINE // out.size)
-
-
-def _turned(survey: Survey, free: frozenset[Var], choice: _Choice) -> list[_Choice]:
-    found, tile = [], choice.tiling.box
-    for turn in turns(survey, free, tile):
-        firsts = {survey.axes[turn.read[0]]: turn.columns, survey.axes[turn.written[0]]: turn.rows}
-        turned = choice._replace(block={axis: min(lanes, tile[axis]) for axis, lanes in firsts.items()}, turn=turn)
-        price = turning_price(survey, choice.tiling, turn, _scratch(survey, turned))
-        found.append(turned._replace(price=choice.price + price))
-    return sorted(found, key=lambda choice: choice.price)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kgen.arith import Var
+from kgen.plan.powers import ceil_power
 from kgen.plan.scratch import Scratch
 
 Shape = Literal["stream", "staged", "tile", "row"]
@@ -20,13 +21,28 @@ _FLAGS = "carry", "patched", "streaming", "prefetch", "resident"
 
 @dataclass(frozen=True)
 class Turn:
-    """A block of `columns` lanes along a run of the input, by `rows` along a run of the output."""
+    """A block of `columns` lanes along a run of the input, by `rows` along a run of the output.
+
+    Each is a power of two, or else all of a short run. Its loads or stores then take in spare lanes up to one.
+    """
 
     #: The places of each run's axes, innermost first.
     read: tuple[int, ...]
     written: tuple[int, ...]
     columns: int
     rows: int
+
+    @property
+    def loaded(self) -> int:
+        return ceil_power(self.columns)
+
+    @property
+    def stored(self) -> int:
+        return ceil_power(self.rows)
+
+    @property
+    def is_ragged(self) -> bool:
+        return (self.loaded, self.stored) != (self.columns, self.rows)
 
     def trips(self, tile: Sequence[int]) -> list[int]:
         """Of the loop on each axis of a tile. A run is one loop, on its innermost axis."""

@@ -8,7 +8,8 @@ from __future__ import annotations
 import math
 
 from kgen.plan.plan import Strands
-from kgen.plan.survey import LINE, Counts, Survey, floor_power
+from kgen.plan.powers import floor_power
+from kgen.plan.survey import LINE, Counts, Survey
 from kgen.plan.tiles import ALIKE_BYTES
 
 _COUNT = 4

@@ -18,6 +18,7 @@ from kgen.lowering.nodes import Nest, Operation, Reduce, guarded_reductions, poi
 from kgen.plan.inputs import foremost, leading_inputs
 from kgen.plan.irregular import gather_of, unrolls
 from kgen.plan.plan import Plan, Shape, Tail
+from kgen.plan.powers import ceil_power, floor_power
 from kgen.plan.scratch import Scratch, lay_out
 from kgen.target import Target
 
@@ -35,14 +36,6 @@ _VECTORS_PER_TRIP = 4
 _FEW_INPUTS = 4
 
 Counts = Mapping[Var, int]
-
-
-def floor_power(n: int) -> int:
-    return 1 << max(n.bit_length() - 1, 0)
-
-
-def ceil_power(n: int) -> int:
-    return 1 << max(n - 1, 0).bit_length()
 
 
 class Survey:

@@ -9,8 +9,9 @@ from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.accesses import Access
 from kgen.plan.plan import Shift
+from kgen.plan.powers import floor_power
 from kgen.plan.scratch import Scratch
-from kgen.plan.survey import LINE, SQUARE_BYTES, Counts, Survey, floor_power
+from kgen.plan.survey import LINE, SQUARE_BYTES, Counts, Survey
 
 #: A load compares only so much of its address with those of the stores before it.
 ALIKE_BYTES = 4096

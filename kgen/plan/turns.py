@@ -13,7 +13,8 @@ from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.nodes import Load, Nest
 from kgen.plan.plan import Turn
-from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey, floor_power
+from kgen.plan.powers import floor_power
+from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
 from kgen.plan.tiles import is_crowded
 
 # No CPU has the registers to turn more.
@@ -47,12 +48,29 @@ def turns(survey: Survey, free: frozenset[Var], tile: Counts) -> Iterator[Turn]:
     widest = register if survey.target.vector_bytes == LINE and is_crowded(survey.source, tile) else widths[1]
     for first, second in itertools.product(_heads(read), _heads(written)):
         if set(first).isdisjoint(second):
-            lengths = [floor_power(math.prod(tile[axis] for axis in axes)) for axes in (first, second)]
+            wide, tall = (math.prod(tile[axis] for axis in axes) for axes in (first, second))
+            lengths = floor_power(wide), floor_power(tall)
             columns, rows = ([min(pair) // part for part in (1, 2, 4)] for pair in zip(lengths, widths))
+            columns += [wide] * (wide < min(register, MOST_LANES) and _may_read_on(survey))
+            rows += [tall] * (tall < widths[1] and _may_write_on(survey, tile, second))
             places = [tuple(map(survey.axes.index, axes)) for axes in (first, second)]
-            for lanes in itertools.product(dict.fromkeys([min(lengths[0], widest), *columns]), rows):
-                if min(lanes) > 1 and math.prod(lanes) * size <= _MOST_BYTES:
-                    yield Turn(places[0], places[1], *lanes)
+            for lanes in itertools.product(dict.fromkeys([min(lengths[0], widest), *columns]), dict.fromkeys(rows)):
+                turn = Turn(places[0], places[1], *lanes)
+                if min(lanes) > 1 and turn.loaded * turn.stored * size <= _MOST_BYTES:
+                    yield turn
+
+
+def _may_read_on(survey: Survey) -> bool:
+    """Whether loads may pass the end of a run: the few tiles in which they would leave the input can be told apart."""
+    steps_evenly = set(arith.split(survey.source.address)[0]) == set(survey.axes)
+    return steps_evenly and not any(map(survey.has_border, survey.axes))
+
+
+def _may_write_on(survey: Survey, tile: Counts, run: Sequence[Var]) -> bool:
+    """Whether stores may pass the end of a run: what follows it in a row of the tile is always stored later."""
+    others = range(survey.scratch(tile, LINE).first, len(survey.axes))
+    visited = [n for n in survey.input_order if n in others and tile.get(survey.axes[n], 1) > 1]
+    return all(a < b for a, b in itertools.pairwise(n for n in visited if survey.axes[n] not in run))
 
 
 def _heads(axes: Sequence[Var]) -> list[Sequence[Var]]:

@@ -220,7 +220,7 @@ class Block:
 
     def listed(self, entries: Sequence[str], lane: Var, low: int, high: int) -> Term:
         """A variable that is one of the C expressions at each lane. Accesses at two of them are never merged."""
-        terms = {entry: self.code.variable(entry, low, high) for entry in entries}
+        terms = {entry: self.code.variable(entry, low, high) for entry in dict.fromkeys(entries)}
         self.memory.looked_up.update(terms.values())
         var = Var(f"data#{next(self._numbers)}", low, high)
         self._bound[var] = (lane,), {(place,): terms[entry] for place, entry in enumerate(entries)}

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 
 from kgen import arith
 from kgen.arith import Term, Var
+from kgen.codegen.refetching import Refetcher
 from kgen.codegen.staging import Tile
 from kgen.lowering.accesses import Access, slope
 from kgen.plan import LINE, Lookahead
@@ -22,8 +23,8 @@ _SHARE = 5
 class Fetcher:
     """For use while the tile of a `number` is computed."""
 
-    def __init__(self, tile: Tile, source: Access, ahead: Lookahead, number: Term) -> None:
-        self.tile, self.source, self.ahead = tile, source, ahead
+    def __init__(self, tile: Tile, source: Access, ahead: Lookahead, number: Term, again: Refetcher) -> None:
+        self.tile, self.source, self.ahead, self.again = tile, source, ahead, again
         code, plan = tile.code, tile.plan
         self.box = {axis: axis.extent for axis in source.steps} | dict(zip(tile.axes, ahead.unit))
         run, across = source.stretch(self.box)
@@ -93,3 +94,4 @@ class Fetcher:
         offsets = [row * step + line * LINE for line in range(self.lines) for row in range(self.band)]
         address = self._address(self.origins, dict(zip(self.across, places))) + skip
         self.tile.loops.block.memory.fetch(source.buffer, address, offsets)
+        self.again.follow(offsets)

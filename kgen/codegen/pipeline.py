@@ -16,6 +16,7 @@ from kgen.codegen.code import Code
 from kgen.codegen.draining import Drain
 from kgen.codegen.fetching import Fetcher
 from kgen.codegen.patching import Border, Patcher
+from kgen.codegen.refetching import Refetcher
 from kgen.codegen.runs import fill_runs
 from kgen.codegen.shapes import Body, Loops
 from kgen.codegen.staging import Tile
@@ -36,13 +37,16 @@ def pipeline(loops: Loops, source: Access, fetched: Sequence[Access], border: Bo
         code.line("int pending_ends = 0;")
     if plan.shift:
         tile.early = _early(loops, source, plan.shift)
+    repeats = [Refetcher(code, ahead.delays) for ahead in plan.lookaheads]
     with ExitStack() as outer:
         number = loops.repeated(outer, "tile_number", count)
         tile.origins = tile.locate(number, "origin")
         code.line(f"global {kind} *const tile_at = {tile.out} + ({code.index(tile.destination([]))});")
         if not drain.is_aligned:
             code.line(f"const int ends = {drain.ends(number)};")
-        fetchers = [Fetcher(tile, read, ahead, number) for read, ahead in zip(fetched, plan.lookaheads)]
+        fetchers = [
+            Fetcher(tile, read, ahead, number, again) for read, ahead, again in zip(fetched, plan.lookaheads, repeats)
+        ]
         patcher = Patcher(tile, border) if border else None
         code.line("index_t written = 0, write_credit = 0;")
         with code.scope(), ExitStack() as stack:

@@ -21,26 +21,24 @@ def fill_runs(tile: Tile, turn: Turn, source: Access, numbers: Mapping[int, Term
         """The lanes' positions in a run, and how far they lie along `strides`, which belong to the other side."""
         offsets = ([n * strides[place] for n in range(sizes[place])] for place in reversed(places))
         table, lane = tuple(map(sum, itertools.product(*offsets))), block.lane_axis(lanes, rank)
-        if turn.is_ragged and lanes >= len(table):
-            # Spare rows repeat those half a block before them, and so share their first shuffles.
-            entries = [table[n if n < len(table) else n - lanes // 2] for n in range(lanes)]
-            return lane, block.listed([f"({entry})" for entry in entries], lane, min(table), max(table))
-        first = code.named(name, arith.minimum(lanes * numbers[places[0]], len(table) - lanes))
-        if len(places) == 1 and turn.is_ragged:
-            entries = [n * table[1] for n in range(lanes)]
-            apart = block.listed([f"({entry})" for entry in entries], lane, min(entries), max(entries))
-            return first + lane, table[1] * first + apart
-        if len(places) == 1:
-            return first + lane, strides[places[0]] * (first + lane)
-        code.helpers["table", f"{name}_offsets", table] = None
-        return first + lane, block.looked_up(f"{name}_offsets", first, lane, min(table), max(table))
+        first = code.named(name, arith.minimum(lanes * numbers[places[0]], max(len(table) - lanes, 0)))
+        if len(places) > 1 and lanes < len(table):
+            code.helpers["table", f"{name}_offsets", table] = None
+            return first + lane, block.looked_up(f"{name}_offsets", first, lane, min(table), max(table))
+        if len(places) == 1 and not turn.is_ragged:
+            return first + lane, table[1] * (first + lane)
+        # Spare lanes repeat those half a block before them, and so share their first shuffles.
+        own = [table[n if n < len(table) else n - lanes // 2] for n in range(lanes)]
+        return first + lane, table[1] * first + block.listed([f"({n})" for n in own], lane, min(own), max(own))
 
     row, in_input = along("row", turn.written, turn.stored, 1, steps)
     column, in_tile = along("col", turn.read, turn.columns, 0, tile.scratch.strides)
     local = [0 if place in turn.read + turn.written else numbers[place] for place in range(len(sizes))]
-    at = {axis: code.named(axis.name, origin + n) for axis, origin, n in zip(tile.axes, tile.origins, local)}
+    at = Substitute(
+        {axis: code.named(axis.name, origin + n) for axis, origin, n in zip(tile.axes, tile.origins, local)}
+    )
     old = Load(source.buffer.dtype, source.buffer, source.address)
-    new = Load(old.dtype, old.buffer, old.address + steps[turn.read[0]] * column + in_input)
-    value = Rewrite(lambda node: new if node is old else node)(tile.store.value)
-    block.slack[Load(new.dtype, new.buffer, Substitute(at).term(new.address))] = turn.loaded - turn.columns
-    block.store(Store(tile.buffer, tile.scratch.address(local) + in_tile + row, Substitute(at).node(value)))
+    new = Load(old.dtype, old.buffer, at.term(old.address) + steps[turn.read[0]] * column + in_input)
+    block.slack[new] = turn.loaded - turn.columns
+    value = at.node(Rewrite(lambda node: new if node is old else node)(tile.store.value))
+    block.store(Store(tile.buffer, tile.scratch.address(local) + in_tile + row, value))

@@ -16,6 +16,10 @@ class Core:
     ways: int = 8
     #: It reads several streams faster than one, and soon picks up one that jumps. If not, it needs them prefetched.
     follows_streams: bool = True
+    #: A staged plan asks for its input at least so many bytes early. With half, small tiles often wait for it.
+    lead_bytes: int = 8 << 10
+    #: It gains from reading a byte of each line before a load that may straddle two.
+    likes_touches: bool = True
 
     #: Writing a point that is visited twice, a partial line, and a carried one.
     again: float = 1.1
@@ -72,6 +76,8 @@ _NARROW = Core()
 _WIDE = Core(
     ways=12,
     follows_streams=False,
+    lead_bytes=16 << 10,
+    likes_touches=False,
     again=0.71,
     partial_line=1.5,
     carried=0.49,

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from kgen.lowering.accesses import Access, slope
+from kgen.plan.cpu_cores import core_of
 from kgen.plan.plan import Lookahead, Plan
 from kgen.plan.survey import LINE, Counts, Survey
 from kgen.plan.tiles import is_crowded
@@ -25,6 +26,8 @@ _BAND, _CROWDED_BAND = 8, 4
 _LEAD_BYTES, _MOST_UNITS = 8 << 10, 8
 # However many streams share that lead, each needs this much.
 _LEAST_LEAD_BYTES = 4 * LINE
+# In lines. One repeat of each prefetch gains a tenth; a second pays only where wide elements leave the core idle.
+_DELAYS = 16, 48
 # What lies past the end of a stream may be fetched for nothing, so it has to be this many times as long as its lead.
 _AHEADS = 8
 # An input with less of the traffic than one part in this many arrives in time by itself.
@@ -69,5 +72,7 @@ def _lookahead(survey: Survey, plan: Plan, source: Access) -> Lookahead:
         wanted = _STRETCH_BYTES if crowded or stretches <= MOST_STRETCHES else 2 * LINE
         count = max(min(round(wanted / (advance * source.size)), units, stretches // 3), 1)
         count = -(-stretches // -(-stretches // count))  # So that each unit fetches about as many.
-    distance = max(min(_LEAD_BYTES // (run * stretches * source.size), _MOST_UNITS), 1) if count == 1 else 1
-    return Lookahead(survey.sizes(unit), along, units, count, _CROWDED_BAND if crowded else _BAND, distance)
+    lead = core_of(survey.target).lead_bytes
+    distance = max(min(lead // (run * stretches * source.size), _MOST_UNITS), 1) if count == 1 else 1
+    band, delays = _CROWDED_BAND if crowded else _BAND, _DELAYS[: 1 + (source.size >= 4)]
+    return Lookahead(survey.sizes(unit), along, units, count, band, distance, delays)

@@ -69,6 +69,8 @@ class Lookahead:
     band: int
     #: The unit that is fetched comes so many after the one that is computed.
     distance: int
+    #: Each line is asked for again after so many others.
+    delays: tuple[int, ...]
 
 
 @dataclass(frozen=True)

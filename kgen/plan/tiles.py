@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.accesses import Access
+from kgen.plan.cpu_cores import core_of
 from kgen.plan.plan import Shift
 from kgen.plan.powers import floor_power
 from kgen.plan.scratch import Scratch
@@ -110,7 +111,7 @@ def touch_bytes(survey: Survey, tile: Counts, block: Counts, is_listed: bool) ->
     that line has been asked for. Whole registers do so even in aligned rows, as NumPy's start 16 bytes into a line.
     """
     source = survey.source
-    if source.run(block)[1] == 1 or is_crowded(source, tile):
+    if source.run(block)[1] == 1 or is_crowded(source, tile) or not core_of(survey.target).likes_touches:
         return 0
     return SQUARE_BYTES if read_alignment(survey, tile) < SQUARE_BYTES and not is_listed else 2 * SQUARE_BYTES
 

@@ -38,9 +38,11 @@ def _memoised(method: Callable[..., Node]) -> Callable[..., Node]:
 
 
 class Operations:
-    def __init__(self, slow_halves: bool = False) -> None:
-        #: Converting to a 16-bit float and back takes longer than three operations, as on a CPU.
-        self.slow_halves = slow_halves
+    def __init__(self, kind: str | None = None) -> None:
+        """`kind` is that of the target, if the code is for only one."""
+        #: Converting to a 16-bit float and back takes longer than three operations.
+        self.slow_halves = kind == "cpu"
+        self.is_simd = kind != "gpu"
         self.done: dict[tuple[Any, ...], Node] = {}
 
     @_memoised
@@ -119,7 +121,7 @@ class Operations:
         if op == "pow":
             return _routine("pow", *args)
         templates = {"neg": "-{0}", "sub": "{0} - {1}", "div": "{0} / {1}"}
-        return c(templates.get(op) or binary_template(op, dtype), dtype, *args)
+        return c(templates.get(op) or binary_template(op, dtype, self.is_simd), dtype, *args)
 
     def _cast(self, source: Node, dtype: DType) -> Node:
         if dtypes.is_float(source.dtype) and dtypes.is_integer(dtype):

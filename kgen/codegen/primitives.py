@@ -37,7 +37,7 @@ def wrapping(expression: str, dtype: DType) -> str:
     return f"as_<{name}>((<{bare}>)({expression.format(f'as_<{bare}>({{0}})', f'as_<{bare}>({{1}})')}))"
 
 
-def binary_template(op: str, dtype: DType) -> str:
+def binary_template(op: str, dtype: DType, is_simd: bool = True) -> str:
     """The four operations that also reduce: add, mul, min and max."""
     if dtype == BOOL:
         return "{0} | {1}" if op in ("add", "max") else "{0} & {1}"
@@ -45,8 +45,11 @@ def binary_template(op: str, dtype: DType) -> str:
         expression = "{0} + {1}" if op == "add" else "{0} * {1}"
         return expression if dtypes.is_float(dtype) else wrapping(expression, dtype)
     if dtypes.is_float(dtype):
-        # The comparison passes on a NaN in the second place; one in the first sets every bit, which is a NaN too.
-        chosen = f"{{0}} {'<' if op == 'min' else '>'} {{1}} ? {{0}} : {{1}}"
+        # The comparison passes on a NaN in the second place. A GPU joins a test of the first to it at no cost.
+        wins = f"{{0}} {'<' if op == 'min' else '>'} {{1}}"
+        if not is_simd:
+            return f"({wins}) | ({{0}} != {{0}}) ? {{0}} : {{1}}"
+        # A CPU has one instruction for the plain choice. A NaN in the first place then sets every bit, which is one too.
         bits = ctype(dtypes.signed(dtype.itemsize))
-        return f"as_<{ctype(dtype)}>(as_<{bits}>({chosen}) | (<{bits}>)(<mask>({{0}} != {{0}})))"
+        return f"as_<{ctype(dtype)}>(as_<{bits}>({wins} ? {{0}} : {{1}}) | (<{bits}>)(<mask>({{0}} != {{0}})))"
     return f"{op}({{0}}, {{1}})"

@@ -67,7 +67,7 @@ class _Reduction:
         self.stride = 1 if self.vector is None else lanes[self.vector]
         self.width = min(self.stride, block.code.vec_size)
         self.is_apart = self.vector is not None and _lie_apart(node, self.axes, self.vector)
-        self.template = binary_template(node.op, node.dtype)
+        self.template = binary_template(node.op, node.dtype, block.registers.is_simd)
         self.nothing = Lane(literal_text(identity(node.op, node.dtype)))
 
     def result(self) -> Lanes:

@@ -103,7 +103,7 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
         code.widen()  # NVIDIA's assembler miscomputes an address made of longs that were cut to ints.
     memory = Memory(Registers(code, 0 if is_gpu else target.vector_bytes), style)
     reducer = Reducer(dict(plan.reduce_lanes))
-    operations, narrowing = Operations(slow_halves=not is_gpu), Rewrite(Narrowing(is_simd=not is_gpu))
+    operations, narrowing = Operations(target.kind), Rewrite(Narrowing(is_simd=not is_gpu))
     filled = survey.inside if plan.patched else survey
 
     def in_c(node: Node) -> Node:

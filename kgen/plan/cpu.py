@@ -162,7 +162,13 @@ def _stumbles(survey: Survey, block: Counts) -> bool:
     run, written = out.run(block)
     # Parts of lines are slow to bypass the cache, unless they follow one another in the widest stores.
     is_piecemeal = not is_streamable(survey, block) or (written > 1 and run * out.size < LINE)
-    return is_piecemeal or (2 * source.bytes >= out.bytes and not is_fetched)
+    return is_piecemeal or (2 * source.bytes >= out.bytes and not is_fetched) or _permutes_words(survey)
+
+
+def _permutes_words(survey: Survey) -> bool:
+    """Then a core has time to spare for a tile, whose steady prefetches gain up to a third."""
+    is_move = len(survey.loads) == 1 and not survey.operations and not survey.reduced
+    return is_move and len(survey.axes) > 1 and survey.source.size >= 4 and survey.source.bytes == survey.out.bytes
 
 
 def _mostly_reads(survey: Survey) -> bool:

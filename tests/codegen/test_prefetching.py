@@ -16,13 +16,11 @@ CPU = Target("a CPU", "cpu", 1, 1, 256 << 10, 32)
 TRANSPOSE = "out[x, y] = in[y, x]"
 
 
-def requests(launch, x, *others):
+def requests(launch, x, *others, call=r"FETCH\((ahead.*|\(size_t\)\(in_ptr.*)\);"):
     """How often each line of the first input, which is called `in`, is prefetched."""
     lines, queue = x.nbytes // 64, kgen.runtime.default_queue()
     counted = rf"atomic_inc(counts + min((\1 - (size_t)in_ptr) / 64, (size_t){lines}));"
-    source = re.sub(r"FETCH\((ahead.*|\(size_t\)\(in_ptr.*)\);", counted, launch.source).replace(
-        "_offset)\n{", "_offset, global int *counts)\n{"
-    )
+    source = re.sub(call, counted, launch.source).replace("_offset)\n{", "_offset, global int *counts)\n{")
     kernel = cl.Kernel(cl.Program(queue.context, source).build(["-w", *launch.options]), launch.name)
     *tensors, counts = map(kgen.to_device, (x, *others, x, np.zeros(lines + 1, "int32")))
     arguments = [argument for tensor in tensors for argument in (tensor.base_data, np.uint64(0))]
@@ -75,3 +73,13 @@ def test_a_gather_fetches_the_rows_that_it_will_read_and_no_others(rows, width):
     fetched = requests(replace(launch, source=launch.source.replace("x_ptr", "in_ptr")), table, at) > 0
     assert not (fetched & ~read).any()
     assert fetched.sum() > 0.98 * read.sum()
+
+
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+@pytest.mark.parametrize(("dtype", "repeats"), [("uint8", 1), ("float32", 2)])
+def test_a_tile_asks_again_for_each_line_and_for_no_other(dtype, repeats):
+    x = np.zeros((3001, 2999), dtype)
+    (launch,) = kgen.op(TRANSPOSE).lower(x, target=CPU).launches
+    first, again = requests(launch, x), requests(launch, x, call=r"FETCH_AGAIN\((again.*)\);")
+    assert (again <= repeats * first).all()
+    assert np.mean(again == repeats * first) > 0.98

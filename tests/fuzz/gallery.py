@@ -23,6 +23,8 @@ _MAPS = [
     ("out[x, y] = a[y, x]", (32, 48), "float32"),
     ("out[x, y] = a[y, x]", (131, 21), "uint8"),
     ("out[l, k, j, i] = a[i, j, k, l]", (3, 107, 5, 3), "float64"),
+    ("out[k, i, l, j] = a[i, j, k, l]", (9, 12, 9, 7), "uint8"),
+    ("out[i, l, k, j] = a[i, j, k, l]", (45, 4, 7, 12), "uint8"),
     ("out[y, x] = a[y, x + 1]", (2, 1028), "float32"),
     ("out[y, x] = a[y, x + 1] + 1", (2, 9001), "float64"),
     ("out[y, x] = a[y, 3x // 7] for x < 19", (3, 9), "float32"),
@@ -54,8 +56,7 @@ FAULTS = {
 
 
 def _forms(target, plan):
-    flags = [name for name in running.FEATURES if getattr(plan, name)] + ["teams"] * (plan.team > 1)
-    return {f"{target.kind} {plan.shape}: {feature}" for feature in (plan.tail, *flags)}
+    return {f"{target.kind} {plan.shape}: {feature}" for feature in (plan.tail, *running.features(plan))}
 
 
 def _run_new_forms(case, target, session):

@@ -23,8 +23,15 @@ _THRESHOLDS = [
     (irregular, "_FAR_TABLE_BYTES", 0),
     (irregular, "_LEAST_ROWS", 1),
 ]
-#: What a plan may have, beside its shape and its tail.
-FEATURES = "streaming", "prefetch", "resident", "halo", "carry", "turn", "patched", "unrolled", "touch_bytes", "gather"
+_FIELDS = "streaming", "prefetch", "resident", "halo", "carry", "turn", "patched", "unrolled", "touch_bytes", "gather"
+
+
+def features(plan):
+    """What a plan has, beside its shape and its tail."""
+    found = {name: getattr(plan, name) for name in _FIELDS} | {"teams": plan.team > 1}
+    if turn := plan.turn:
+        found |= {"spare columns": turn.loaded > turn.columns, "spare rows": turn.stored > turn.rows}
+    return [name for name, has in found.items() if has]
 
 
 @dataclass
@@ -59,16 +66,11 @@ class _Chooser:
     def __call__(self, key, plans):
         self.most = max(self.most, len(plans))
         if self.rare:
-            forms = [
-                (plan.shape, plan.tail == "peel", plan.team > 1, *(not getattr(plan, name) for name in FEATURES))
-                for plan in plans
-            ]
+            forms = [(plan.shape, plan.tail == "peel", *features(plan)) for plan in plans]
             plans = [plan for _, plan in sorted(zip(forms, plans), key=lambda pair: forms.count(pair[0]))]
         plan = plans[self.number % len(plans)]
         self.session.story.append(f"  plan: {plan.label}")
-        features = [f"{plan.shape}, {plan.tail}", *["teams"] * (plan.team > 1)]
-        features += [name for name in FEATURES if getattr(plan, name)]
-        self.session.reached.update(f"plan: {name}" for name in features)
+        self.session.reached.update(f"plan: {name}" for name in (f"{plan.shape}, {plan.tail}", *features(plan)))
         return plan
 
 

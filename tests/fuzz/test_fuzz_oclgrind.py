@@ -31,6 +31,7 @@ def test_every_template_and_tail_is_clean():
         assert tails >= set(get_args(Tail)) - ({"peel"} if shape != "stream" else set()), shape
     assert reached >= {"cpu stream: streaming", "cpu staged: prefetch", "cpu row: prefetch", "gpu row: teams"}
     assert reached >= {f"cpu staged: {name}" for name in ("halo", "carry", "turn", "patched", "touch_bytes")}
+    assert reached >= {"cpu staged: spare columns", "cpu staged: spare rows"}
     assert reached >= {"cpu stream: unrolled", "cpu stream: gather", "generic: may stage"}
     assert reached >= {"gpu row: resident", "spread: bands", "spread: interleaved", "spread: stretches"}
 

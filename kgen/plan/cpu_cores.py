@@ -49,12 +49,15 @@ class Core:
     doubling: float = 0.089
     #: Whole lines of a crowded input leave that cache to the tiles, so each doubling beyond a near tile counts again.
     crowded_doubling: float = 0.09
+    #: The one doubling in which a tile outgrows that cache.
+    overflow: float = 0
     #: In the second-level cache: each doubling, and input that waits for its turn.
     far_doubling: float = 0.2
     waiting: float = 0.11
 
-    #: In the core: a tile, a load, a store, and more for a store of less than 16 bytes.
+    #: In the core: a tile, a block, a load, a store, and more for a store of less than 16 bytes.
     tile: float = 1.5
+    block: float = 0
     load: float = 0.014
     store: float = 0.022
     narrow_store: float = 0
@@ -78,34 +81,37 @@ _WIDE = Core(
     follows_streams=False,
     lead_bytes=24 << 10,
     likes_touches=False,
-    again=0.71,
+    again=0.83,
     partial_line=1.5,
-    carried=0.49,
-    crowded_write=0.03,
+    carried=0.5,
+    crowded_write=0.2,
     burst=0,
     short_write=0.1,
-    short_read=0.36,
+    short_read=0.26,
     ragged_read=0,
     skipped=0.3,
     lost_line=0.2,
-    in_turns=1.1,
+    in_turns=3.2,
     many_stretches=0,
-    strip=0.12,
-    crowded_strip=0.025,
-    doubling=0.14,
+    strip=0.01,
+    crowded_strip=0,
+    doubling=0.047,
     crowded_doubling=0,
+    overflow=0.2,
     far_doubling=0.093,
-    waiting=0.083,
-    tile=8.1,
-    load=0.013,
-    store=0.011,
-    narrow_store=0.018,
-    interleave=0.0015,
-    split_loads=0.079,
-    split_store=0.05,
-    join=0.24,
-    listed=0.023,
-    evicted=0.29,
+    waiting=0.09,
+    tile=4.9,
+    block=0.07,
+    load=0.016,
+    store=0.0045,
+    narrow_store=0.01,
+    interleave=0.0077,
+    shuffle=0.0039,
+    split_loads=0.017,
+    split_store=0.01,
+    join=0.1,
+    listed=0.008,
+    evicted=0.13,
 )
 
 

@@ -32,8 +32,8 @@ NEAR_TILE_BYTES = 8 << 10
 _WARM_ROWS, _COLD = 1024, 1.6
 # What a tile may touch at no price in the first-level cache, and the doublings after which none of it stays there.
 _LEAST_TOUCHED, _MOST_DOUBLINGS = 8 << 10, 3
-# What it may touch at no price in the second-level cache.
-_FAR_BYTES = 128 << 10
+# What it may touch before it starts to overflow the first-level cache, and at no price in the second.
+_NEAR_BYTES, _FAR_BYTES = 32 << 10, 128 << 10
 # Blocks of a tile that cuts an axis with a border are not on the axis's grid, so those near the border test each lane.
 _CUT_BORDER = 0.3
 # A line that spills from registers, and a turn whose loads take every register, so that its shuffles spill.
@@ -133,6 +133,7 @@ def tile_price(survey: Survey, plan: Plan) -> float:
     size, share = math.prod(tile.values()) * out.size, min(source.bytes / out.bytes, 1)
     touched = size * (2 + share * (1 + (LINE - aligned) / read))
     caches = core.doubling * min(_doublings(touched, _LEAST_TOUCHED), _MOST_DOUBLINGS)
+    caches += core.overflow * min(_doublings(touched, _NEAR_BYTES), 1)
     caches += core.crowded_doubling * _doublings(size, NEAR_TILE_BYTES) * (aligned == LINE and is_crowded(source, tile))
     caches += core.far_doubling * _doublings(touched, _FAR_BYTES) + core.waiting * fetched * stretches / _FAR_BYTES
     return _writing_price(survey, plan) + reading * share + caches + core.tile * LINE / size
@@ -148,7 +149,7 @@ def _blocks_price(survey: Survey, plan: Plan, scratch: Scratch, count: int, work
     aligned = math.gcd(work.store_bytes, *(step * size for step in work.steps))
     store = core.store + core.split_store * (work.store_bytes - aligned) / LINE
     store += core.narrow_store * (work.store_bytes < SQUARE_BYTES)
-    each = load * work.loads + store * work.stores + work.shuffling
+    each = core.block + load * work.loads + store * work.stores + work.shuffling
     each += core.split_loads * work.loaded_bytes / LINE * (read_alignment(survey, plan.box) < SQUARE_BYTES)
     each += _SPILLED * max(work.loaded_bytes - _REGISTERS * survey.target.vector_bytes, 0) / LINE
     joins = core.join / scratch.piece if scratch.piece else 0

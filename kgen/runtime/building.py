@@ -50,7 +50,7 @@ def build_kernel(
 ) -> cl.Kernel:
     """A new object, with arguments of its own, for the kernel `name` in `source`."""
     flags = _flags(device, options)
-    key = diskcache.key_of(*identity(device), flags, source)
+    key = _key(device, flags, source)
     with _lock:
         try:
             program = _programs.get((context, device, key))
@@ -73,7 +73,7 @@ def build_kernel(
 def can_build(device: cl.Device) -> bool:
     """Whether the device's compiler works. Success is noted on disk, so that later processes need not ask it."""
     flags = _flags(device, ())
-    key = diskcache.key_of(*identity(device), flags, "probe")
+    key = _key(device, flags, "probe")
     if diskcache.load(key) is None:
         try:
             context = cl.Context([device])
@@ -82,6 +82,12 @@ def can_build(device: cl.Device) -> bool:
             return False
         diskcache.store(key, bytes)
     return True
+
+
+def _key(device: cl.Device, flags: str, source: str) -> str:
+    # These set up Intel's compiler. Once it has loaded a binary for older instructions, it builds everything for them.
+    settings = sorted(f"{name}={value}" for name, value in os.environ.items() if name.startswith("CL_CONFIG_"))
+    return diskcache.key_of(*identity(device), *settings, flags, source)
 
 
 def _flags(device: cl.Device, options: Sequence[str]) -> str:

@@ -52,9 +52,12 @@ def test_a_damaged_entry_is_replaced(folder, damage):
     assert [builds_in_a_new_context(), builds_in_a_new_context()] == [1, 0]
 
 
-def test_build_options_are_part_of_the_key(monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "value"), [("PYOPENCL_BUILD_OPTIONS", "-DEXTRA"), ("CL_CONFIG_CPU_TARGET_ARCH", "auto")]
+)
+def test_build_options_and_compiler_settings_are_part_of_the_key(monkeypatch, name, value):
     builds_in_a_new_context()
-    monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-DEXTRA")
+    monkeypatch.setenv(name, value)
     assert builds_in_a_new_context() == 1
 
 

@@ -20,6 +20,8 @@ class Core:
     lead_bytes: int = 8 << 10
     #: It gains from reading a byte of each line before a load that may straddle two.
     likes_touches: bool = True
+    #: It gains more from aligned stores to a tile than the gaps and copies that they take cost.
+    likes_pieces: bool = True
 
     #: Writing a point that is visited twice, a partial line, and a carried one.
     again: float = 1.1
@@ -70,6 +72,8 @@ class Core:
     join: float = 0.23
     #: An entry of a table of rows.
     listed: float = 0.018
+    #: A turn with spare lanes. It needs no table, and would else win over full squares that are faster.
+    ragged: float = 0.2
     #: A load among rows that overfill a set of the cache, for each further set's worth.
     evicted: float = 0.1
 
@@ -81,6 +85,7 @@ _WIDE = Core(
     follows_streams=False,
     lead_bytes=24 << 10,
     likes_touches=False,
+    likes_pieces=False,
     again=0.83,
     partial_line=1.5,
     carried=0.5,
@@ -111,6 +116,7 @@ _WIDE = Core(
     split_store=0.01,
     join=0.1,
     listed=0.008,
+    ragged=0,
     evicted=0.13,
 )
 

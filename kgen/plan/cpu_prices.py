@@ -187,6 +187,6 @@ def turning_price(survey: Survey, plan: Plan, turn: Turn, scratch: Scratch) -> f
     steps = [turn.rows, *_steps(plan, scratch, {survey.axes[place]: sizes[place] for place in turn.written})]
     listed = turn.rows * (len(turn.written) > 1) + turn.columns * (len(turn.read) > 1)
     is_full = total >= _REGISTERS * survey.target.vector_bytes and turn.columns > side
-    mixing = core.interleave * shuffles + core.listed * listed + _FULL * is_full
+    mixing = core.interleave * shuffles + core.listed * listed + core.ragged * turn.is_ragged + _FULL * is_full
     work = _Work(turn.columns * turn.rows, rows, turn.rows, total, steps, turn.columns, turn.stored * size, mixing)
     return _blocks_price(survey, plan, scratch, math.prod(turn.trips(sizes)), work)

@@ -228,7 +228,7 @@ def _scratch(survey: Survey, choice: _Choice) -> Scratch:
     else:
         cut = (place for place, axis in enumerate(survey.axes) if choice.block.get(axis, 1) < axis.extent)
         place, lanes = max(cut, default=0), survey.out.run(choice.block)[0]
-    scratch = pieced(plain, tiling.tile, survey.out.size, place, lanes * survey.out.size)
+    scratch = pieced(survey, plain, tiling.tile, place, lanes * survey.out.size)
     return scratch if _has_room(survey, tiling, scratch) else plain
 
 

@@ -24,6 +24,8 @@ _FEW_STRETCHES = 16
 _SHIFTED_TILES = 32
 # A shorter piece of a run does not repay the copy of a line.
 _LEAST_PIECE_BYTES = 96
+# The stores of one turn, to pieces this long, fall in four sets of the cache.
+_CROWDED_PIECE_BYTES = 1024
 
 
 def _balanced(axis: Var, wanted: int, unit: int) -> int:
@@ -116,13 +118,17 @@ def touch_bytes(survey: Survey, tile: Counts, block: Counts, is_listed: bool) ->
     return SQUARE_BYTES if read_alignment(survey, tile) < SQUARE_BYTES and not is_listed else 2 * SQUARE_BYTES
 
 
-def pieced(plain: Scratch, sizes: Sequence[int], size: int, place: int, store_bytes: int) -> Scratch:
-    """A CPU's tile of elements of a `size`, for stores of `store_bytes` that run along the axes from `place` on.
+def pieced(survey: Survey, plain: Scratch, sizes: Sequence[int], place: int, store_bytes: int) -> Scratch:
+    """A CPU's tile, for stores of `store_bytes` that run along the axes from `place` on.
 
     Stores that straddle lines are slow among streaming ones. So where those axes make up an odd piece of a longer run,
-    each piece gets an aligned start, after room for a copy of the line before it.
+    each piece gets an aligned start, after room for a copy of the line before it. The gaps also part pieces that
+    would meet in a few cache sets.
     """
+    size = survey.out.size
     piece = math.prod(sizes[place:]) * size
+    if not core_of(survey.target).likes_pieces and not _is_near_multiple(piece, _CROWDED_PIECE_BYTES):
+        return plain
     if piece == plain.run * size or place < plain.first or piece < _LEAST_PIECE_BYTES:
         return plain
     if store_bytes < SQUARE_BYTES or piece % min(floor_power(store_bytes), LINE // 2) == 0:
@@ -130,11 +136,15 @@ def pieced(plain: Scratch, sizes: Sequence[int], size: int, place: int, store_by
     return plain.in_pieces(sizes, place, (LINE + -piece % (LINE // 2)) // size, LINE // size)
 
 
+def _is_near_multiple(distance: float, of: int) -> bool:
+    return (distance + 8) % of <= 16
+
+
 def is_crowded(access: Access, box: Counts) -> bool:
     """Whether stretches are a multiple of 2 KiB apart, or nearly, and so meet in the same cache sets."""
     across = access.stretch(box)[1]
     axes = across[:1] + [axis for axis in across[1:] if box[axis] > _FEW_STRETCHES]
-    return any((access.steps[axis] * access.size + 8) % 2048 <= 16 for axis in axes)
+    return any(_is_near_multiple(access.steps[axis] * access.size, 2048) for axis in axes)
 
 
 def looks_alike(out: Access, box: Counts) -> bool:

@@ -45,11 +45,10 @@ def check(op, x, plans, target):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("target", [NARROW, WIDE], ids=["narrow", "wide"])
 @pytest.mark.parametrize(("side", "access"), [("rows", "VSTORE(local"), ("columns", "VLOAD(global")])
-def test_twelve_bytes_move_in_one_access(side, access, target):
+def test_twelve_bytes_move_in_one_access(side, access):
     text, (first, *rest) = SHARED_AXIS[side]
-    (launch,) = kgen.op(text).lower(Spec((40 * first, *rest), "uint8"), target=target).launches
+    (launch,) = kgen.op(text).lower(Spec((40 * first, *rest), "uint8"), target=WIDE).launches
     turn, kernel = launch.plan.turn, launch.source.partition("kernel void")[2]
     assert getattr(turn, side) == 12
     assert kernel.count(access) == kernel.count(f"{access}, VEC(DATA_TYPE)") == turn.columns * turn.rows // 12

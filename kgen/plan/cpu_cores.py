@@ -73,7 +73,7 @@ class Core:
     #: An entry of a table of rows.
     listed: float = 0.018
     #: A turn with spare lanes. It needs no table, and would else win over full squares that are faster.
-    ragged: float = 0.2
+    ragged: float = 0.3
     #: A load among rows that overfill a set of the cache, for each further set's worth.
     evicted: float = 0.1
 

@@ -88,15 +88,15 @@ class Operations:
         if isinstance(node, Branch):
             return branch(node.condition, self.mask(node.then, size), self.mask(node.otherwise, size))
         if not isinstance(node, Operation):
-            return convert(compare("!=", node if isinstance(node, Load) else self.value(node), 0), dtype)
+            return convert(_test("!=", node if isinstance(node, Load) else self.value(node), literal(0, BOOL)), dtype)
         op, args = node.op, node.args
         if op in _SIGNS:
-            return convert(compare(_SIGNS[op], *map(self.real, args)), dtype)
+            return convert(_test(_SIGNS[op], *map(self.real, args)), dtype)
         if op in ("isnan", "isinf", "cast") and args[0].dtype != BOOL:
             x = self.real(args[0])
             if op == "isinf":
                 return convert(compare("==", c("fabs({0})", x.dtype, x), np.inf), dtype)
-            return convert(compare("!=", x, x if op == "isnan" else 0), dtype)
+            return convert(_test("!=", x, x if op == "isnan" else literal(0, x.dtype)), dtype)
         masks = [self.mask(arg, size) for arg in args]
         if op == "where":
             return select(*masks)
@@ -166,6 +166,17 @@ class Operations:
         x = _clamped_number(self._float(node), low, high)
         scaled = c("{0} * {1}", FLOAT32, x, literal((1 << 24 - digits) + 1, FLOAT32))
         return c("{0} - ({0} - {1})", FLOAT32, scaled, x)
+
+
+def _test(sign: str, a: Node, b: Node) -> Node:
+    """A comparison in the map. Its integer constants are hidden, or NVIDIA makes `x != 0 ? x.s10 : 0` into `x.s10`."""
+
+    def hidden(x: Node) -> Node:
+        if not isinstance(x, Literal) or dtypes.is_float(x.dtype):
+            return x
+        return c(f"{{0}} ^ convert_<{ctype(x.dtype)}>(unseen_zero<#>())", x.dtype, x)
+
+    return compare(sign, hidden(a), hidden(b))
 
 
 def _narrowed(x: Node, dtype: DType) -> Node:

@@ -178,3 +178,21 @@ def test_a_scalar_loop_keeps_its_index_where_a_compiler_could_vectorize_it(tmp_p
     x = ramp(19, 87, dtype=dtype)
     equal(op(x), op.reference(x))
     equal(kgen.load(op.export(tmp_path, f"HxW:{dtype}")[2])(x), op.reference(x))
+
+
+@pytest.mark.parametrize("target", ["cpu", "gpu"])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "uint64"])
+@pytest.mark.parametrize(
+    "choice",
+    ["a[y, 3 - x] if a[y, x] != 0 else 0", "2 if a[y, x] == 2 else a[y, 3 - x]", "a[y, 3 - x] if a[y, x] > 0 else 0"],
+)
+def test_a_test_of_one_lane_says_nothing_of_its_neighbours(choice, dtype, target):
+    op = kgen.op(f"out[y, x] = {choice}").with_options(target=target, vec_size=4)
+    x = np.random.default_rng(0).integers(0, 3, (64, 4)).astype(dtype)
+    equal(op(x), op.reference(x))
+
+
+def test_nor_does_it_in_an_export(tmp_path):
+    op = kgen.op("a: [H, 4]; out[y, x] = a[y, 3 - x] if a[y, x] != 0 else 0").with_options(vec_size=4)
+    x = np.random.default_rng(0).integers(0, 3, (64, 4)).astype("int32")
+    equal(kgen.load(op.export(tmp_path, "Hx4:int32")[2])(x), op.reference(x))

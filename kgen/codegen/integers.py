@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from kgen import dtypes
 from kgen.codegen.ctext import ctype
-from kgen.codegen.primitives import binary_template, c, compare, convert, select, wrapping
+from kgen.codegen.primitives import binary_template, c, compare, convert, hidden, select, wrapping
 from kgen.dtypes import FLOAT32, FLOAT64, INT32, UINT64, DType
 from kgen.lowering.nodes import Literal, Node, literal
 
@@ -36,6 +36,8 @@ def _magnitude(x: Node) -> Node:
     if dtypes.limits(x.dtype)[0] == 0:
         return x
     sign = c(f"{{0}} >> {8 * x.dtype.itemsize - 1}", x.dtype, x)
+    if x.dtype.itemsize == 2:  # Once it sees a magnitude, NVIDIA's assembler takes that of -32768 for 32768.
+        sign = hidden(sign)
     return c(wrapping("{0} - {1}", x.dtype), x.dtype, c("{0} ^ {1}", x.dtype, x, sign), sign)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from kgen import dtypes
 from kgen.codegen import integers
 from kgen.codegen.ctext import ctype
-from kgen.codegen.primitives import binary_template, c, compare, convert, select
+from kgen.codegen.primitives import binary_template, c, compare, convert, hidden, select
 from kgen.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, HALVES, INT32, DType
 from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, branch, literal
 
@@ -170,13 +170,8 @@ class Operations:
 
 def _test(sign: str, a: Node, b: Node) -> Node:
     """A comparison in the map. Its integer constants are hidden, or NVIDIA makes `x != 0 ? x.s10 : 0` into `x.s10`."""
-
-    def hidden(x: Node) -> Node:
-        if not isinstance(x, Literal) or dtypes.is_float(x.dtype):
-            return x
-        return c(f"{{0}} ^ convert_<{ctype(x.dtype)}>(unseen_zero<#>())", x.dtype, x)
-
-    return compare(sign, hidden(a), hidden(b))
+    a, b = (hidden(x) if isinstance(x, Literal) and not dtypes.is_float(x.dtype) else x for x in (a, b))
+    return compare(sign, a, b)
 
 
 def _narrowed(x: Node, dtype: DType) -> Node:

@@ -27,6 +27,11 @@ def select(mask: Node, a: Node, b: Node) -> Node:
     return c("{0} ? {1} : {2}", a.dtype, convert(mask, dtypes.signed(a.dtype.itemsize)), a, b)
 
 
+def hidden(x: Node) -> Node:
+    """The same integer, of which NVIDIA's compiler knows nothing."""
+    return c(f"{{0}} ^ convert_<{ctype(x.dtype)}>(unseen_zero<#>())", x.dtype, x)
+
+
 def wrapping(expression: str, dtype: DType) -> str:
     """Integer arithmetic on `{0}` and `{1}` that wraps, where C's signed overflow would be undefined."""
     name, bare = ctype(dtype), ctype(dtypes.unsigned(dtype.itemsize))

@@ -71,6 +71,7 @@ def test_a_long_becomes_a_float_through_its_words_and_is_rounded_once(dtype, rea
 def test_the_magnitude_of_the_least_integer_is_negative(dtype, count):
     x = np.resize(np.array([np.iinfo(dtype).min, -3, 0, 5], dtype), count)
     gives((abs(x), abs(x) < 0, x.astype("float32")), "p[i] = abs(a[i]); q[i] = abs(a[i]) < 0; r[i] = float32(a[i])", x)
+    gives((abs(x) < 100, abs(x).astype("int64")), "p[i] = abs(a[i]) < 100; q[i] = int64(abs(a[i]))", x)
 
 
 def test_no_function_that_reaches_local_memory_is_called():
@@ -192,7 +193,7 @@ def test_a_test_of_one_lane_says_nothing_of_its_neighbours(choice, dtype, target
     equal(op(x), op.reference(x))
 
 
-def test_nor_does_it_in_an_export(tmp_path):
+def test_a_test_of_one_lane_says_nothing_of_its_neighbours_in_an_export(tmp_path):
     op = kgen.op("a: [H, 4]; out[y, x] = a[y, 3 - x] if a[y, x] != 0 else 0").with_options(vec_size=4)
     x = np.random.default_rng(0).integers(0, 3, (64, 4)).astype("int32")
     equal(kgen.load(op.export(tmp_path, "Hx4:int32")[2])(x), op.reference(x))

@@ -21,7 +21,7 @@ class Drain:
         self.share_bytes = -(-lines // self.shares) * LINE
         self.count = scratch.rows * self.shares
         #: Stores wait in one queue with those that fill the next tile, so the fewer the better.
-        self.store_bytes = max(tile.loops.block.registers.register_bytes, LINE // 2)
+        self.store_bytes = LINE if tile.loops.block.registers.register_bytes >= LINE else LINE // 2
         rows = [(axis, size) for axis, size in zip(tile.axes, plan.tile[: scratch.first]) if size > 1]
         self.sizes = [size for _, size in rows]
         self.steps = [arith.coefficient(tile.store.address, axis) for axis, _ in rows]

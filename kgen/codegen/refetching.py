@@ -17,11 +17,10 @@ class Refetcher:
 
     def __init__(self, code: Code, delays: Sequence[int]) -> None:
         """Each is repeated after so many lines. What this declares must outlast the loops round that place."""
-        self.code, self.delays, self.kept = code, delays, ceil_power(max(delays, default=0))
+        self.code, self.delays, self.kept = code, delays, ceil_power(max(delays))
         self.asked, self.count = code.unique("asked"), code.unique("times_asked")
-        if delays:
-            code.line(f"size_t {self.asked}[{self.kept}] = {{0}};")
-            code.line(f"uint {self.count} = 0;")
+        code.line(f"size_t {self.asked}[{self.kept}] = {{0}};")
+        code.line(f"uint {self.count} = 0;")
 
     def follow(self, offsets: Sequence[int]) -> None:
         code = self.code
@@ -30,5 +29,4 @@ class Refetcher:
             code.line(f"const size_t {again} = {self.asked}[({self.count} - {back}) % {self.kept}];")
             for offset in offsets:
                 code.line(f"FETCH_AGAIN({again} {'+-'[offset < 0]} {abs(offset)});")
-        if self.delays:
-            code.line(f"{self.asked}[{self.count}++ % {self.kept}] = ahead;")
+        code.line(f"{self.asked}[{self.count}++ % {self.kept}] = ahead;")

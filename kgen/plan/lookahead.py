@@ -22,7 +22,8 @@ _UNIT_BYTES = 160 << 10
 MOST_STRETCHES = 192
 # Long stretches arrive a tenth sooner side by side, a line of each in turn. Fewer do if they share a set.
 _BAND, _CROWDED_BAND = 8, 4
-# A core reads about this much while it waits for one line, so it asks so far ahead, or by so many small units.
+# A core reads about this much while it waits for one line, so a stream asks so far ahead. Small tiles ask at most so
+# many units ahead.
 _LEAD_BYTES, _MOST_UNITS = 8 << 10, 8
 # However many streams share that lead, each needs this much.
 _LEAST_LEAD_BYTES = 4 * LINE

@@ -23,7 +23,7 @@ _FLAGS = "carry", "patched", "streaming", "prefetch", "resident"
 class Turn:
     """A block of `columns` lanes along a run of the input, by `rows` along a run of the output.
 
-    Each is a power of two, or else all of a short run. Its loads or stores then take in spare lanes up to one.
+    Each count is a power of two, or else all of a short run. Spare lanes then fill its loads or its stores.
     """
 
     #: The places of each run's axes, innermost first.

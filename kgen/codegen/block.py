@@ -64,7 +64,7 @@ class Block:
         #: Integers from data: the lane axes that each depends on, and its term at each point.
         self._bound: dict[Var, tuple[tuple[Var, ...], dict[Point, Term]]] = {}
         #: Loads that may take in so many elements after the last that is wanted.
-        self.slack: dict[Load, int] = {}
+        self.slack: dict[Node, int] = {}
         self._unsafe: dict[Node, bool] = {}
         self._numbers = itertools.count()
 

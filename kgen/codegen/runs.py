@@ -38,7 +38,7 @@ def fill_runs(tile: Tile, turn: Turn, source: Access, numbers: Mapping[int, Term
         {axis: code.named(axis.name, origin + n) for axis, origin, n in zip(tile.axes, tile.origins, local)}
     )
     old = Load(source.buffer.dtype, source.buffer, source.address)
-    new = Load(old.dtype, old.buffer, at.term(old.address) + steps[turn.read[0]] * column + in_input)
-    block.slack[new] = turn.loaded - turn.columns
+    new = Load(old.dtype, old.buffer, old.address + steps[turn.read[0]] * column + in_input)
+    block.slack[at.node(new)] = turn.loaded - turn.columns
     value = at.node(Rewrite(lambda node: new if node is old else node)(tile.store.value))
     block.store(Store(tile.buffer, tile.scratch.address(local) + in_tile + row, value))

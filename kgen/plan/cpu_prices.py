@@ -65,7 +65,7 @@ class _Work(NamedTuple):
 def _accesses(survey: Survey, access: Access, counts: Counts) -> tuple[int, int]:
     """The instructions that a block needs for an access, and their width."""
     run, stretches = access.run(counts)
-    width = min(survey.target.vector_bytes // access.size, MOST_LANES, 1 << run.bit_length() - 1)
+    width = min(survey.target.vector_bytes // access.size, MOST_LANES, floor_power(run))
     return stretches * -(-run // width), width
 
 

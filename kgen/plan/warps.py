@@ -63,7 +63,7 @@ def is_sector_aligned(survey: Survey, access: Access, box: Counts, sectors: int 
 
 def _plain(access: Access, counts: Counts, aligned: int) -> tuple[float, int]:
     run, stretches = access.run(counts)
-    width = max(min(aligned, VECTOR // access.size, 1 << run.bit_length() - 1), 1)
+    width = max(min(aligned, VECTOR // access.size, floor_power(run)), 1)
     return stretches * -(-run // width), width * access.size
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from codegen_kit import noise
 
 import kgen
 from kgen import Spec, ops
@@ -18,10 +19,6 @@ SHARED_AXIS = {
     "rows": ("out[c, a, d, b] = in[a, b, c, d]", (500, 12, 33, 7)),
     "columns": ("out[a, d, c, b] = in[a, b, c, d]", (4000, 4, 7, 12)),
 }
-
-
-def noise(shape, dtype="uint8"):
-    return np.random.default_rng(0).integers(1, 250, shape).astype(dtype)
 
 
 def listing(op, x, target):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from codegen_kit import noise
 
 import kgen
 from kgen import ops
@@ -14,10 +15,6 @@ TRANSPOSE = "out[x, y] = in[y, x]"
 
 def forced(op, wanted, target=CPU):
     return op.with_options(target=target, choose=lambda _, plans: next(filter(wanted, plans)))
-
-
-def noise(shape, dtype):
-    return np.random.default_rng(0).integers(1, 250, shape).astype(dtype)
 
 
 @pytest.mark.parametrize("offset", [0, 1, 4, 15])

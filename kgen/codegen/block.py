@@ -253,7 +253,9 @@ class Block:
         offsets = [Lane(literal_text(nodes.literal(offset, node.dtype))) for _, offset in places]
         if all(base == 0 for base, _ in places):
             return offsets
-        bases = [Lane(self.registers.declare(node.dtype, 1, self.code.index(base))) for base, _ in places]
+        # NVIDIA's assembler may get a sign wrong if it is late to find that a loop's position makes a value constant.
+        texts = [f"{self.code.index(base)} + UNSEEN_ZERO" for base, _ in places]
+        bases = [Lane(self.registers.declare(node.dtype, 1, text)) for text in texts]
         if not any(offset for _, offset in places):
             return bases
         return self.registers.apply(

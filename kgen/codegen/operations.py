@@ -16,7 +16,7 @@ from kgen.codegen import integers
 from kgen.codegen.ctext import ctype
 from kgen.codegen.primitives import binary_template, c, compare, convert, hidden, select
 from kgen.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, HALVES, INT32, DType
-from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, branch, literal
+from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Reduce, branch, literal
 
 _SIGNS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _FUNCTIONS = {"abs": "fabs", **{name: name for name in "floor ceil trunc rint sqrt exp log tanh erf".split()}}  # noqa: SIM905
@@ -49,11 +49,13 @@ class Operations:
     def value(self, node: Node) -> Node:
         if isinstance(node, Load) and node.dtype == BOOL:  # Any byte but 0 is true; Pillow's masks hold 255.
             return c("min({0}, {1})", BOOL, node, literal(1, BOOL))
+        if isinstance(node, Reduce) and node.dtype == BOOL:  # NVIDIA may invert some of the flags that it joins.
+            return node.rebuilt(lambda body: hidden(self.value(body)), lambda term: term)
         if not isinstance(node, Operation):
             return node.rebuilt(self.value, lambda term: term)
         op, args, dtype = node.op, node.args, node.dtype
         if dtype == BOOL:
-            return c("convert_<uchar>({0}) & {1}", BOOL, self.mask(node, 1), literal(1, BOOL))
+            return c("convert_<uchar>({0}) & {1}", BOOL, self.mask(node, 1), hidden(literal(1, BOOL)))
         if op == "where":
             return select(self.mask(args[0], dtype.itemsize), self.value(args[1]), self.value(args[2]))
         if op == "cast":

@@ -29,7 +29,7 @@ def select(mask: Node, a: Node, b: Node) -> Node:
 
 def hidden(x: Node) -> Node:
     """The same integer, of which NVIDIA's compiler knows nothing."""
-    return c(f"{{0}} ^ convert_<{ctype(x.dtype)}>(unseen_zero<#>())", x.dtype, x)
+    return c(f"{{0}} ^ ({ctype(x.dtype)})UNSEEN_ZERO", x.dtype, x)
 
 
 def wrapping(expression: str, dtype: DType) -> str:

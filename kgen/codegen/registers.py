@@ -17,7 +17,7 @@ from kgen.dtypes import DType
 from kgen.plan import MOST_LANES
 
 #: The functions of `helpers.cl.j2` that exist at every width, as a pattern.
-HELPERS = "half_to_float|float_to_half|double_to_half|power_uint|power_ulong|pow_double|fmod_double|unseen_zero"
+HELPERS = "half_to_float|float_to_half|double_to_half|power_uint|power_ulong|pow_double|fmod_double"
 _HELPER = re.compile(f"({HELPERS})<#>")
 _TYPE = re.compile(r"(convert_|as_)?<([a-z]+)>")
 #: A vector is blended from up to this many others, one at a time.

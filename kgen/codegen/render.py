@@ -130,7 +130,7 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
             buffers=[(b, pointers[b.slot], code.type(b.dtype, 1, of_tensor=True), b.slot in written) for b in buffers],
             scalars=[(ctype(parameters[number].dtype), text) for number, text in scalars.items()],
             helpers=list(code.helpers),
-            words=set(re.findall(r"\b[A-Z_]+(?=\()", text)),
+            words=set(re.findall(r"\b[A-Z_]+\b", text)),
             index_type=code.index_type,
             doubles=any(node.dtype == dtypes.FLOAT64 for node in nest.nodes),
             is_gpu=is_gpu,

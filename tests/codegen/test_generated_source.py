@@ -99,3 +99,11 @@ def test_gpu_int8_arithmetic_takes_no_bytes_from_shifted_words(value, shifted):
     """NVIDIA's compiler loses their sign."""
     source = launch_of(f"out[y, x] = {value}", (4000, 1026 + 2), "int8", "gpu").source
     assert ("_bytes(" in source) == shifted
+
+
+@pytest.mark.parametrize("value", ["in[max((r + 10) // 3 - 5, 0), x]", "max(int32(r) // 3 - in[r, x], 0)"])
+def test_nvidia_cannot_find_a_quotient_of_a_loops_position_to_be_constant(value):
+    """It may then negate the wrong side of the difference."""
+    source = launch_of(f"out[x] += {value} for r < 40", (40, 900), "int32", "gpu").source
+    assert "#define UNSEEN_ZERO (int)(get_work_dim() / 4)" in source
+    assert re.search(r"\(a\) \+ UNSEEN_ZERO\) / \(b\)" if "10" in value else r" = (r|trip)\w* \+ UNSEEN_ZERO;", source)

@@ -7,6 +7,7 @@ import pytest
 from language_kit import equal, gives, meaning, ramp
 
 import kgen
+from kgen.plan import named
 
 
 def test_an_index_that_repeats_in_a_subscript_gets_its_whole_range():
@@ -165,7 +166,7 @@ def test_a_gpus_tile_of_bytes_is_right_where_a_cpu_runtime_could_run_its_work_it
         return first, ops.fill_border(ops.flip(x, 0), 1, "replicate", layout="NHWC")
 
     def narrow_tile(_, plans):
-        return next((plan for plan in plans if plan.label.startswith("tile lanes=1x4x2")), plans[0])
+        return named(plans, "tile lanes=1x4x2 vec=4 tile=12x15x3 step back group=32 copy_bytes=8") or plans[0]
 
     op, x = kgen.op(borders), ramp(4, 16, dtype="uint8")
     forced = op.with_options(target="gpu", choose=narrow_tile)
@@ -197,3 +198,29 @@ def test_a_test_of_one_lane_says_nothing_of_its_neighbours_in_an_export(tmp_path
     op = kgen.op("a: [H, 4]; out[y, x] = a[y, 3 - x] if a[y, x] != 0 else 0").with_options(vec_size=4)
     x = np.random.default_rng(0).integers(0, 3, (64, 4)).astype("int32")
     equal(kgen.load(op.export(tmp_path, "Hx4:int32")[2])(x), op.reference(x))
+
+
+def test_a_clamp_of_a_remainder_in_a_short_loop_keeps_its_sign():
+    op = kgen.op("""
+        _t[(j + 1) % 12] = a[clip(j, 0, 2), (11 - j) % 6] for j < 12
+        out: [7, 14, 4]
+        out[i, 11 - j, (l + 1) % 4] = (
+            (_t[clip((j + 1) % 12 - 2, 0, 11)] if l <= j else _t[j // 6]) if i != 6 else b[l, j]
+        ) for i < 7, j < 12, l < 4
+    """)
+    a, b, out = ramp(3, 6), ramp(4, 12), np.zeros((7, 14, 12), ramp(1).dtype)[..., ::3]
+    equal(op.with_options(target="cpu", vec_size=16)(a=a, b=b, out=out), op.reference(a=a, b=b))
+
+
+@pytest.mark.parametrize("target", ["cpu", "gpu"])
+@pytest.mark.parametrize("found", [None, 0, 2, 5, 15])
+def test_flags_that_a_loop_joins_keep_their_sense(found, target):
+    gather = kgen.op("out[j, i] = table[at[i], j] if min(j % 5, i) < 4 else 0 for j < 511, i < 16")
+    gather = gather.with_options(target=target, vec_size=16)
+    table, at = ramp(16, 511), np.arange(16, dtype="int8")
+    if found is None:
+        equal(gather(table=table, at=at), gather.reference(table=table, at=at))
+    else:
+        at[found] = 16
+        with pytest.raises(kgen.BoundsError):
+            gather(table=table, at=at)

@@ -49,6 +49,17 @@ from kgen.arith.nodes import (
     lift,
 )
 from kgen.arith.rewrite import Substitution, substitute, transformed
-from kgen.arith.rules import clamp, digits, factors, floor_divide, maximum, minimum, modulo, multiply, recombine
+from kgen.arith.rules import (
+    clamp,
+    digits,
+    divide_out,
+    factors,
+    floor_divide,
+    maximum,
+    minimum,
+    modulo,
+    multiply,
+    recombine,
+)
 from kgen.arith.sizes import solve_sizes
 from kgen.arith.writing import written

@@ -29,7 +29,7 @@ def factors(atom: Term) -> tuple[Term, ...]:
     return atom.args if isinstance(atom, Product) else (atom,)
 
 
-def _divide_out(term: Term, by: int) -> tuple[Term, Term]:
+def divide_out(term: Term, by: int) -> tuple[Term, Term]:
     """q and r with term = by*q + r, where q takes the parts that `by` divides."""
     parts, offset = split(term)
     whole = join(((atom, n // by) for atom, n in parts.items() if n % by == 0), offset // by)
@@ -49,7 +49,7 @@ def _digits(term: Term, by: int) -> tuple[int, Term, Term] | None:
         common = math.gcd(common, factor)
         if common == 1:
             break
-        whole, rest = _divide_out(term, common)
+        whole, rest = divide_out(term, common)
         if (cell := _cell(rest, common)) is not None:
             return common, whole + cell, rest - common * cell
     return None
@@ -62,7 +62,7 @@ def floor_divide(a: Term, b: Term) -> Term:
         return FloorDiv(lift(a), b)
     if by <= 0:  # a // -d = -a // d
         return floor_divide(-a, -by) if by else lift(0)
-    whole, rest = _divide_out(a, by)  # (d*q + r) // d = q + r // d
+    whole, rest = divide_out(a, by)  # (d*q + r) // d = q + r // d
     if (cell := _cell(rest, by)) is not None:
         return whole + cell
     if digits := _digits(rest, by):  # (g*q + r) // (g*d) = q // d, for 0 <= r < g
@@ -85,7 +85,7 @@ def modulo(a: Term, b: Term) -> Term:
         return Mod(lift(a), b)
     if by <= 0:  # a % -d = -(-a % d)
         return -modulo(-a, -by) if by else lift(0)
-    rest = _divide_out(a, by)[1]  # (d*q + r) % d = r % d
+    rest = divide_out(a, by)[1]  # (d*q + r) % d = r % d
     if (cell := _cell(rest, by)) is not None:
         return rest - by * cell
     if digits := _digits(rest, by):  # (g*q + r) % (g*d) = g*(q % d) + r, for 0 <= r < g

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 
 from kgen import arith
 from kgen.arith import Term
+from kgen.codegen.crews import Group
 from kgen.codegen.pieces import Piece, cuts, on_grid
 from kgen.codegen.shapes import Body, Loops
 from kgen.codegen.staging import Tile
 from kgen.lowering.nodes import Load, Nest
 from kgen.plan import Plan
-from kgen.plan.warps import SECTOR, WORD
+from kgen.plan.warps import SECTOR, WARP, WIDE_LINE, WORD
 
 # A loop for each piece is less code than a choice among them in an unrolled loop, so nearly any number get their own.
 _MOST_SEPARATE_PIECES = 128
@@ -23,7 +24,7 @@ _MOST_SEPARATE_PIECES = 128
 def group_tile(loops: Loops) -> Body:
     tile, code, plan = Tile(loops), loops.code, loops.plan
     count = math.prod(plan.tiles)
-    member = code.define(code.unique("member"), "ID(local)", 0, plan.group - 1)
+    group = Group(code, plan.group, code.define(code.unique("member"), "ID(local)", 0, plan.group - 1))
     tile.origins = tile.locate(code.define(code.unique("tile_number"), "ID(group)", 0, count - 1), "origin")
     start = code.take()
     for piece in separate_pieces(plan, loops.nest):
@@ -31,16 +32,15 @@ def group_tile(loops: Loops) -> Body:
         if piece is not None and (place := plan.vector_axis) is not None:
             skipped[place] = -(-piece.low // plan.lanes[place])
             blocks[place] = -(-piece.high // plan.lanes[place]) + 1 - skipped[place]
-        with _together(loops, member, math.prod(blocks), repeat_last=True) as number:
-            found = arith.digits(number, [blocks[place] for place in plan.order])
+        with _blocks(tile, group, [blocks[place] for place in plan.order]) as found:
             tile.fill({place: skipped[place] + digit for place, digit in zip(plan.order, found)}, piece)
     fill = code.take()
     widths = [width for width in (16, 8, 4, 2, 1) if width * tile.size <= max(plan.copy_bytes, tile.size)]
     aligned = next(width for width in widths if tile.is_aligned(width * tile.size))
     if not plan.halo and (aligned * tile.size >= min(plan.copy_bytes, 8) or tile.scratch.run * tile.size < 2 * SECTOR):
-        _copy_aligned(tile, member, aligned)
+        _copy_aligned(tile, group, aligned)
     else:
-        _copy_peeled(tile, member, widths[0])
+        _copy_peeled(tile, group, widths[0])
     return tile.body(count, start=start, fill=fill)
 
 
@@ -54,27 +54,22 @@ def separate_pieces(plan: Plan, nest: Nest) -> Sequence[Piece | None]:
 
 
 @contextmanager
-def _together(loops: Loops, member: Term, count: int, repeat_last: bool = False) -> Iterator[Term]:
-    """Shares `count` items among the group. Repeating the last keeps the loop free of branches, so loads overlap."""
-    code, group = loops.code, loops.plan.group
-    trips = -(-count // group)
-    with ExitStack() as stack:
-        if trips == 1:
-            stack.enter_context(code.scope())
-        number = stack.enter_context(code.loop(code.unique("trip"), 0, trips, unroll=trips <= 16)) * group + member
-        if not repeat_last:
-            stack.enter_context(code.when(arith.less(number, count)))
-        if count % group:
-            text = code.index(arith.minimum(number, count - 1) if repeat_last else number, bare=True)
-            number = code.define(code.unique("item"), text, 0, count - 1)
-        yield number
+def _blocks(tile: Tile, group: Group, counts: Sequence[int]) -> Iterator[list[Term]]:
+    """Each position in a box of blocks. Spare trips are worth it only where they save divisions in the map."""
+    if group.fits(counts, WARP) or arith.divisions(*tile.loops.nest.terms):
+        with group.each(counts, WARP, repeat_last=True) as position:
+            yield position
+    else:
+        with group.each([math.prod(counts)], WARP, repeat_last=True) as (number,):
+            text = tile.code.index(number, bare=True)
+            yield arith.digits(tile.code.define(tile.code.unique("item"), text, 0, math.prod(counts) - 1), counts)
 
 
-def _rows(tile: Tile, number: Term, each: int) -> tuple[Term, Term, Term]:
+@contextmanager
+def _rows(tile: Tile, group: Group, each: int, together: int) -> Iterator[tuple[Term, Term, Term]]:
     """With `each` items to a row: an item's row in the output and in the tile, and its place in the row."""
-    row, place = arith.digits(number, [tile.scratch.rows, each])
-    position = arith.digits(tile.code.named("row", row), tile.plan.tile[: tile.scratch.first])
-    return tile.destination(position), tile.scratch.address(position), place
+    with group.each((*tile.plan.tile[: tile.scratch.first], each), together) as (*row, place):
+        yield tile.destination(row), tile.scratch.address(row), place
 
 
 def _copy(tile: Tile, target: Term, source: Term, width: int, promised: int = 1) -> None:
@@ -85,40 +80,40 @@ def _copy(tile: Tile, target: Term, source: Term, width: int, promised: int = 1)
     )
 
 
-def _copy_aligned(tile: Tile, member: Term, width: int) -> None:
-    each = tile.scratch.run // width
-    with _together(tile.loops, member, tile.scratch.rows * each) as number:
-        target, source, place = _rows(tile, number, each)
-        _copy(tile, target + width * place, source + width * place, width)
+def _copy_aligned(tile: Tile, group: Group, width: int) -> None:
+    with _rows(tile, group, tile.scratch.run // width, WIDE_LINE // (width * tile.size)) as (target, source, word):
+        _copy(tile, target + width * word, source + width * word, width)
 
 
-def _copy_peeled(tile: Tile, member: Term, width: int) -> None:
+def _copy_peeled(tile: Tile, group: Group, width: int) -> None:
     """Aligned words in the middle of each row, then the elements at its two ends, side by side.
 
     With a halo the middle is whole sectors, and the ends are left to the neighbouring tiles if there are any.
     """
-    code, run, place = tile.code, tile.scratch.run, tile.scratch.first
+    code, plan, run, place = tile.code, tile.plan, tile.scratch.run, tile.scratch.first
     # Starting at a sector pays too, but narrow elements would leave too many at the ends.
-    start_unit = SECTOR // tile.size if tile.plan.halo or tile.size >= WORD else width
-    stop_unit = start_unit if tile.plan.halo else width
+    start_unit = SECTOR // tile.size if plan.halo or tile.size >= WORD else width
+    stop_unit = start_unit if plan.halo else width
+    # No middle has to reach further than the start of the next tile's.
+    longest = min(-(-(run // plan.tile[place] * plan.advances[place]) // stop_unit), run // stop_unit)
 
     def middle_of(target: Term) -> tuple[Term, Term]:
-        text = f"-MISALIGNMENT({tile.out} + ({code.index(target)}), {start_unit}) & {start_unit - 1}"
+        row = code.index(arith.divide_out(target, start_unit)[1])
+        text = f"-(MISALIGNMENT({tile.out}, {start_unit}) + {row}) & {start_unit - 1}"
         head = code.define(code.unique("head"), text, 0, start_unit - 1)
-        return head, stop_unit * arith.floor_divide(run - head, stop_unit)
+        return head, arith.minimum(arith.floor_divide(run - head, stop_unit), longest)
 
-    with _together(tile.loops, member, tile.scratch.rows * (run // width)) as number:
-        target, source, word = _rows(tile, number, run // width)
-        head, length = middle_of(target)
+    words, together = longest * stop_unit // width, WIDE_LINE // (width * tile.size)
+    with _rows(tile, group, words, together) as (target, source, word):
+        head, units = middle_of(target)
         start = head + width * word
-        with code.when(arith.less(width * word, length) if tile.plan.halo else arith.at_most(start + width, run)):
+        with code.when(arith.less(width * word, stop_unit * units) if plan.halo else arith.at_most(start + width, run)):
             _copy(tile, target + start, source + start, width, promised=width)
-    ends = start_unit + run % stop_unit
-    origin, last = tile.origins[place], tile.axes[place].extent - tile.plan.tile[place]
-    is_outermost = arith.any_of(arith.at_most(origin, 0), arith.at_most(last, origin)) if tile.plan.halo else arith.TRUE
-    with code.when(is_outermost), _together(tile.loops, member, tile.scratch.rows * ends) as number:
-        target, source, element = _rows(tile, number, ends)
-        head, length = middle_of(target)
-        start = arith.choose(arith.less(element, head), element, element + length)
+    ends = run - stop_unit * min((run - start_unit + 1) // stop_unit, longest)
+    origin, last = tile.origins[place], tile.axes[place].extent - plan.tile[place]
+    is_outermost = arith.any_of(arith.at_most(origin, 0), arith.at_most(last, origin)) if plan.halo else arith.TRUE
+    with code.when(is_outermost), _rows(tile, group, ends, WARP) as (target, source, element):
+        head, units = middle_of(target)
+        start = arith.choose(arith.less(element, head), element, element + stop_unit * units)
         with code.when(arith.less(start, run)):
             _copy(tile, target + start, source + start, 1)

@@ -153,10 +153,7 @@ class Memory:
             elif way == "plain":
                 text = f"VLOAD({buffer.space}, {name}, {self._pointer(buffer, base + start)})"
             elif way == "shifted":
-                size = width * buffer.dtype.itemsize
-                self.code.helpers["load_shifted", buffer.space, size] = None
-                pointer = f"({buffer.space} const uchar *)({self._pointer(buffer, base + start)})"
-                text = self._reinterpret(buffer, width, f"load_{buffer.space}_{size}_bytes({pointer})")
+                text = self._reinterpret(buffer, width, self._shifted(buffer, base + start, width))
             else:
                 words = self._words(buffer, width)
                 text = f"*({buffer.space} const {words or name} *)({self._pointer(buffer, base + start)})"
@@ -172,6 +169,16 @@ class Memory:
                 self.code.known["origin", lanes[0].text] = window, start  # The window may be safe in this scope only.
             found = {start + place: lane for place, lane in enumerate(lanes)} | found
         return found
+
+    def _shifted(self, buffer: Buffer, address: Term, width: int) -> str:
+        """Lanes at any address, cut from aligned words. Loads that are whole words apart share their shift."""
+        size = width * buffer.dtype.itemsize
+        unit = size if buffer.space == "local" else _WORD  # Single words a vector apart would meet in few banks.
+        self.code.helpers["load_shifted", buffer.space, size, unit] = None
+        skewed = arith.divide_out(address, unit // buffer.dtype.itemsize)[1]
+        pointer = f"({buffer.space} const uchar *)({self._pointer(buffer, skewed)})"
+        further = f"({self.code.index(address - skewed)}) * {buffer.dtype.itemsize}"
+        return f"load_{buffer.space}_{size}_bytes({pointer}, {further})"
 
     def _load_cover(self, window: Window, offsets: list[int]) -> Iterator[tuple[int, int, str]]:
         buffer, base = window.buffer, window.base

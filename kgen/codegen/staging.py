@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 from kgen import arith
 from kgen.arith import Term, Var
@@ -50,6 +51,13 @@ class Tile:
             origins.append(origin)
         return origins
 
+    @cached_property
+    def _unnamed(self) -> set[Var]:
+        """A GPU's positions stay sums where no test or division needs them, so that its trips differ by constants."""
+        nodes = (node for term in self.loops.nest.terms for node in arith.subterms(term))
+        needed = (arith.variables(node) for node in nodes if isinstance(node, arith.Node))
+        return set(self.axes).difference(*needed) if self.plan.shape == "tile" else set()
+
     def blocks(self) -> list[int]:
         return [-(-size // lanes) for size, lanes in zip(self.plan.tile, self.plan.lanes)]
 
@@ -67,13 +75,16 @@ class Tile:
             lanes, size, origin, number = plan.lanes[place], plan.tile[place], self.origins[place], numbers[place]
             if lanes == 1:
                 local.append(number)
-                single[axis] = code.named(axis.name, origin + number)
+                single[axis] = starts[place] if axis in self._unnamed else code.named(axis.name, starts[place])
             elif size == axis.extent:
                 local.append(axis)
                 cursor = replace(self.loops.cursor(place, number), only=only if place == plan.vector_axis else None)
                 if self.scratch.skew[:2] == (place, lanes):
                     cursor, pads = _with_pads(cursor, number)
                 cursors.append(cursor)
+            elif axis in self._unnamed:
+                local.append(arith.counter(f"{axis.name}#local", size))
+                cursors.append(Cursor(axis, place, lanes, companions={axis: starts[place], local[-1]: lanes * number}))
             else:
                 local.append(arith.counter(f"{axis.name}#local", size))
                 start, name = origin + lanes * number, code.index_name(axis.name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,7 @@ from kgen.plan.powers import ceil_power
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import Counts, Survey
 from kgen.plan.tiles import along, filled, is_whole_blocks, overlap
-from kgen.plan.warps import SECTOR, VECTOR, WARP, group_for, is_sector_aligned, largest_group
+from kgen.plan.warps import SECTOR, VECTOR, WARP, WORD, group_for, is_sector_aligned, largest_group
 
 # Stretches (output, input) that a tile may aim for, in bytes.
 _STRETCHES = ((256, 256), (512, 128), (256, 128), (128, 256), (512, 256), (1024, 64), (128, 128), (64, 64), (32, 32))
@@ -32,8 +33,8 @@ _SHORTEST_PEELED_ROW = 64
 _LONGEST_HALOED_RUN = 512
 # The plans of each shape that are listed, and the stretches that are tried with every block.
 _LISTED, _AIMS = 6, 4
-# The best tiles that are also tried with stacked blocks.
-_STACKED_TILES = 2
+# The best tiles that are also tried at half the size, and with stacked blocks.
+_VARIED_TILES = 2
 
 #: A price, and how to make the plan that has it.
 _Offer = tuple[float, Callable[[], Plan]]
@@ -65,7 +66,9 @@ def named(survey: Survey, label: str) -> Plan | None:
         blocks = [block for block in blocks if is_whole_blocks(tile, block)]
         variants = (variant for block in blocks for variant in (block, *stacked(survey, block, tile)))
         order = order_in(label, survey.axes)
-        others = (make() for block in variants for _, make in _filled_by(survey, block, tile, order))
+        found = (make() for block in variants for _, make in _filled_by(survey, block, tile, order))
+        # Stored results may write rows in half vectors.
+        others = (replace(plan, copy_bytes=n) for plan in found for n in (plan.copy_bytes, plan.copy_bytes // 2))
     return next((plan for plan in others if plan.label == label), None)
 
 
@@ -116,29 +119,41 @@ def _wanted_bytes(survey: Survey) -> int:
     return min(_TILE_BYTES, target.local_bytes // 2, max(survey.out.bytes // (4 * target.compute_units), 1024))
 
 
-def _room(survey: Survey) -> int:
-    return min(survey.target.local_bytes, 5 * _wanted_bytes(survey) // 2)
+def _room(survey: Survey, wanted: int) -> int:
+    return min(survey.target.local_bytes, 5 * wanted // 2)
 
 
-def _tiles(survey: Survey, blocks: list[dict[Var, int]]) -> Iterator[_Offer]:
-    if not _may_tile(survey):
-        return
-    size, wanted = survey.out.size, _wanted_bytes(survey)
+def _aims(survey: Survey, wanted: int) -> list[tuple[int, int]]:
+    """The best stretches for tiles of about `wanted` bytes."""
     aims: dict[tuple[int, ...], tuple[float, tuple[int, int]]] = {}
     for stretches in _STRETCHES:
         tile = _grown(survey, {}, stretches, wanted)
-        if (bytes_ := math.prod(tile.values()) * size) <= 7 * _room(survey) // 8:
+        if (bytes_ := math.prod(tile.values()) * survey.out.size) <= 7 * _room(survey, wanted) // 8:
             haloed = _halos(survey, {}, tile, survey.scratch(tile, VECTOR))[-1] > 0
             order = _tile_order(survey, tile)
             price = prices.memory_price(survey, tile, haloed) + prices.wave_price(survey, tile, order)
             price *= overlap(tile) ** 0.5 * max(bytes_ / wanted, 1) ** 0.1
             aims.setdefault(survey.sizes(tile), (price, stretches))
-    useful = [block for block in blocks if survey.forced or _is_modest(survey, block)]
-    best = [stretches for _, stretches in sorted(aims.values())[:_AIMS]]
-    grown = [(block, _grown(survey, block, stretches, wanted)) for stretches in best for block in useful]
-    found = [(offer, block, tile) for block, tile in grown for offer in _filled_by(survey, block, tile)]
+    return [stretches for _, stretches in sorted(aims.values())[:_AIMS]]
+
+
+def _tiles(survey: Survey, blocks: list[dict[Var, int]]) -> Iterator[_Offer]:
+    """Tiles for every block; for the best, tiles of half the size; and the best of all with stacked blocks."""
+    if not _may_tile(survey):
+        return
+    found: list[tuple[_Offer, Counts, Counts]] = []
+    useful: list[Counts] = [block for block in blocks if survey.forced or _is_modest(survey, block)]
+    tried = set()
+    for wanted in (_wanted_bytes(survey), _wanted_bytes(survey) // 2):
+        for stretches, block in itertools.product(_aims(survey, wanted), useful):
+            tile = _grown(survey, block, stretches, wanted)
+            if (key := (survey.sizes(block), survey.sizes(tile))) not in tried:
+                tried.add(key)
+                found += [(offer, block, tile) for offer in _filled_by(survey, block, tile)]
+        found.sort(key=lambda entry: entry[0][0])
+        useful = [block for _, block, _ in found[:_VARIED_TILES]]
     yield from (offer for offer, _, _ in found)
-    for _, block, tile in sorted(found, key=lambda entry: entry[0][0])[:_STACKED_TILES]:
+    for _, block, tile in found[:_VARIED_TILES]:
         for deeper in stacked(survey, block, tile):
             yield from _filled_by(survey, deeper, tile)
 
@@ -148,12 +163,25 @@ def _filled_by(survey: Survey, block: Counts, tile: Counts, order: tuple[int, ..
     moving = [p for p in survey.input_order if tile.get(survey.axes[p], 1) > block.get(survey.axes[p], 1)]
     across = (moving[-1], block.get(survey.axes[moving[-1]], 1)) if moving else None
     scratch, size = survey.scratch(tile, VECTOR, across), survey.out.size
+    if scratch.elements * size > _room(survey, _wanted_bytes(survey)):
+        return
     items = max(ceil_power(math.prod(tile.values()) * size // 64), WARP)
     group = min(largest_group(survey), items)
     order = order or _tile_order(survey, tile)
-    for halo in _halos(survey, block, tile, scratch) if scratch.elements * size <= _room(survey) else ():
-        price = prices.tile_price(survey, block, tile, scratch, group, halo, order)
-        yield price, partial(_tile, survey, block, tile, scratch=scratch, group=group, halo=halo, tile_order=order)
+    for halo in _halos(survey, block, tile, scratch):
+        padded = scratch.padded(survey.sizes(tile), _row_unit(survey, block, tile, halo), across)
+        elements = padded.elements + -padded.elements % (VECTOR // size)  # Rows are read in whole vectors.
+        padded = replace(padded, elements=elements) if elements * size <= survey.target.local_bytes else scratch
+        price = prices.tile_price(survey, block, tile, padded, group, halo, order)
+        yield price, partial(_tile, survey, block, tile, scratch=padded, group=group, halo=halo, tile_order=order)
+
+
+def _row_unit(survey: Survey, block: Counts, tile: Counts, halo: int) -> int:
+    """Rows of a tile are aligned no further than its accesses need, so that they start in as many banks as can be."""
+    out = survey.out
+    copied = 1 if halo else math.gcd(survey.alignment(out, tile, True), out.run(tile)[0])
+    widest = max(math.gcd(count * out.size, VECTOR) for count in (copied, out.run(block)[0]))
+    return max(widest, WORD) // out.size
 
 
 def _halos(survey: Survey, block: Counts, tile: Counts, scratch: Scratch) -> tuple[int, ...]:
@@ -185,16 +213,13 @@ def _tile_order(survey: Survey, tile: Counts) -> tuple[int, ...]:
 
 
 def _tile(survey: Survey, block: Counts, tile: Counts, **choices: Any) -> Plan:
-    out = survey.out
-    # Narrow elements at odd addresses are shifted out of words, which meets fewer banks in narrower accesses.
-    is_shifted = out.size < 4 and not is_sector_aligned(survey, out, tile)
     return survey.plan(
         "tile",
         block,
         tile,
         tail=survey.tail(block, keep_grid=False),
         order=survey.input_order,
-        copy_bytes=out.size if survey.forced == 1 else VECTOR // 2 if is_shifted else VECTOR,
+        copy_bytes=survey.out.size if survey.forced == 1 else VECTOR,
         reason="a tile is read in the input's order and written in the output's, through local memory",
         **choices,
     )

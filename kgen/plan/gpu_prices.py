@@ -1,7 +1,7 @@
 """Estimates what a plan costs on a GPU, in cycles of one compute unit for each point.
 
 Three things work at once: memory, the load-store unit and the issue of instructions. `Weights` were fitted
-to the timings of some ten thousand plans of 750 maps on an NVIDIA H200. Other GPUs have the same three parts.
+to the timings of some fourteen thousand plans of 690 maps on an NVIDIA H200. Other GPUs have the same three parts.
 """
 
 from __future__ import annotations
@@ -38,59 +38,64 @@ _BUSY_ITEMS, _FREE_LANES = 512, 4
 
 class Weights:
     # Bytes that could be moved in the time it takes to start a stretch. An unaligned write shares its end sectors.
-    aligned_read_start = 29
-    unaligned_read_start = 16
-    aligned_write_start = 0.54
-    unaligned_write_start = 100
-    haloed_write_start = 6.9
+    aligned_read_start = 30
+    unaligned_read_start = 25
+    aligned_write_start = 0.59
+    unaligned_write_start = 150
+    haloed_write_start = 3.9
     # The same for the stretches of a wave, which are not joined in the second-level cache: an unaligned read or write.
     # And the share of the writing time that is added where they are a line long, which falls with the root.
-    wave_read_start = 24
-    wave_write_start = 55
-    wave_write = 0.13
+    wave_read_start = 27
+    wave_write_start = 84
+    wave_write = 0.16
     # Shares of memory time added by: versions of a block in one warp, a work-item's reads of over `_LONG_READ` bytes,
     # each doubling of the rows that it reads, and each `_FREE_LANES` more totals that its loop carries.
-    divergence = 0.16
-    long_reads = 0.14
-    rows = 0.05
-    carried = 0.26
+    divergence = 0.31
+    long_reads = 0.07
+    rows = 0.038
+    carried = 0.2
+    # By each doubling of what a work-item moves beyond a vector: more in flight at once keeps less order in memory.
+    window = 0.035
     # And by a tile, each `_FREE_TILE_BYTES` more of it, and each `_FREE_REGISTERS` more values.
-    tile = 0.043
-    large_tile = 0.38
-    crowding = 0.051
+    tile = 0.042
+    large_tile = 0.46
+    crowding = 0.1
     # Shares of a stream's writing time added by stores that fill part of their sectors, and by peeling.
-    partial_sectors = 0.033
-    peeled = 0.32
+    partial_sectors = 0.041
+    peeled = 0.23
     # Shares of a stream's memory time added by each doubling of the joined inputs that a warp meets, and of the rows
     # that it reads beyond `_FREE_ROWS`.
     joined = 1.7
-    scattered = 0.036
-    # Cycles of the load-store unit: a line read, a sector written, an unaligned store, a turn of the banks, and a
-    # byte of each work-item copied out of a tile, to an aligned row or not.
-    line = 0.55
+    scattered = 0.034
+    # And by each halving of the part of its sectors that one load uses.
+    partial_reads = 0.037
+    # Cycles of the load-store unit: a line read, a sector written, an unaligned store, a turn of the banks, a store
+    # of less than a word to a tile, and a byte of each work-item copied out of one, to an aligned row or not.
+    line = 0.22
     sector = 1.7
-    unaligned_store = 2.8
-    bank = 0.78
-    aligned_copy_cycles = 0.1
-    unaligned_copy_cycles = 0.68
+    unaligned_store = 3.1
+    bank = 1
+    narrow_tile_store = 0.21
+    aligned_copy_cycles = 0.083
+    unaligned_copy_cycles = 0.85
     # Instructions to find a block: a work-item of a stream, each axis, each border, a division in an address, and in a
     # tile each axis that has no power of two of blocks.
-    setup = 32
-    axis = 2.7
-    border = 0.067
-    quotient = 0.38
-    division = 0.89
+    setup = 55
+    axis = 1.1
+    border = 0.061
+    quotient = 0.31
+    division = 0.58
     # Instructions: a load, a store, one more to a tile, an operation, a byte copied out of a tile, and the ragged ends
     # of a row of one.
-    load = 1.1
+    load = 4.7
     store = 0.15
     tile_store = 1.6
-    operation = 1.2
-    copy = 4.3
-    ends = 210
+    operation = 1.8
+    copy = 4.1
+    ends = 230
     # The share of instructions added where a warp's blocks have different versions, in a stream and in a tile.
-    versions = 0.58
-    tile_versions = 0.2
+    versions = 0.55
+    tile_versions = 0.098
 
 
 def memory_price(survey: Survey, box: Counts, haloed: bool = False) -> float:
@@ -150,6 +155,7 @@ def _total(survey: Survey, block: Counts, each: float, memory: float, cycles: fl
     run, stretches = source.run({**survey.unrolled, **block})
     memory *= 1 + Weights.long_reads * (run * source.size > _LONG_READ) + Weights.rows * math.log2(stretches)
     memory *= 1 + Weights.carried * work.is_looped(survey) * max(count / _FREE_LANES - 1, 0)
+    memory *= 1 + Weights.window * math.log2(max(each * max(source.size, survey.out.size) / VECTOR, 1))
     times = memory, cycles / count / WARP, instructions / _INSTRUCTIONS_PER_CYCLE / count / WARP
     values = max(run * stretches, count) * max(source.size / WORD, 0.75)
     crowding = 1 + Weights.crowding * max(values / _FREE_REGISTERS - 1, 0)
@@ -176,6 +182,8 @@ def stream_price(survey: Survey, block: Counts, peeled: bool = False) -> float:
     slower = Weights.partial_sectors * max(sectors * SECTOR / (WARP * width) - 1, 0) + Weights.peeled * peeled
     memory *= 1 + slower * 2 * out.bytes / (survey.source.bytes + out.bytes)
     memory *= 1 + Weights.scattered * math.log2(max(survey.source.run({**survey.unrolled, **reach})[1] / _FREE_ROWS, 1))
+    read = WARP * warps.instructions(survey, survey.source, {**survey.unrolled, **block}, peeled)[1]
+    memory *= 1 + Weights.partial_reads * math.log2(max(warps.cells(survey.source, warp, SECTOR) * SECTOR / read, 1))
     instructions += Weights.setup
     for axis, lanes in block.items():
         if axis in warp and (survey.has_border(axis) or axis.extent % lanes or peeled):
@@ -207,6 +215,7 @@ def tile_price(
     blocks = [-(-length // block.get(axis, 1)) for axis, length in tile.items()]
     instructions += Weights.division * sum(n & n - 1 != 0 for n in blocks)
     repeated = (-(-math.prod(blocks) // group) * group * count / size) ** 0.5
+    cycles += Weights.narrow_tile_store * stores * (count * out.size / stores < WORD)
     repeated /= 1 - halo / tile.get(survey.axes[scratch.first], 1)
     excess = max(scratch.elements * out.size / _FREE_TILE_BYTES - 1, 0)
     memory = memory_price(survey, tile, halo > 0) + wave_price(survey, tile, order)

@@ -33,6 +33,21 @@ class Scratch:
             pads = arith.floor_divide(position[axis], lanes) if padding else 0
         return arith.join(zip(position, self.strides)) + padding * pads
 
+    def padded(self, tile: Sequence[int], unit: int, across: tuple[int, int] | None, spare: int = 0) -> Scratch:
+        """With rows that start at multiples of `unit` elements, and are followed by at least `spare` units.
+
+        `across` is the axis along which neighbouring work-items fill the tile, and their lanes on it. They are put an
+        odd number of units apart, so that they meet different banks. Without it, the rows are, for cache sets.
+        """
+        strides, skew = list(self.strides), (0, 1, 0)
+        reach = (-(-self.run // unit) + spare | (across is None)) * unit
+        for axis in reversed(range(self.first)):
+            strides[axis], reach = reach, reach * tile[axis]
+            if across is not None and axis == across[0] and strides[axis] * across[1] // unit % 2 == 0:
+                skew = (*across, unit)
+                reach += -(-tile[axis] // across[1]) * unit
+        return replace(self, strides=tuple(strides), elements=reach, skew=skew)
+
     def in_pieces(self, tile: Sequence[int], place: int, gap: int, unit: int) -> Scratch:
         """With a gap after each piece of a run that the axes from `place` on make up. Rows stay odd `unit`s apart."""
         piece = math.prod(tile[place:])
@@ -47,24 +62,12 @@ class Scratch:
 def lay_out(
     extents: Sequence[int], tile: Sequence[int], dense: int, unit: int, across: tuple[int, int] | None, spare: int
 ) -> Scratch:
-    """The last `dense` axes are contiguous in the output. Rows start at multiples of `unit` elements, and are followed
-    by at least `spare` units.
-
-    `across` is the axis along which neighbouring work-items fill the tile, and their lanes on it. They are put an odd
-    number of units apart, so that they meet different banks. Without it, the rows themselves are, for cache sets.
-    """
+    """The last `dense` axes are contiguous in the output. See `Scratch.padded` for the rest."""
     first = len(tile) - 1
     while first > len(tile) - dense and tile[first] == extents[first]:
         if across is not None and across[0] == first - 1 and math.prod(tile[first:]) % unit == 0:
             break  # Within a run, there would be nowhere to pad.
         first -= 1
-    run = math.prod(tile[first:])
-    strides = [math.prod(tile[axis + 1 :]) for axis in range(len(tile))]
-    reach = (-(-run // unit) + spare | (across is None)) * unit
-    skew = (0, 1, 0)
-    for axis in reversed(range(first)):
-        strides[axis], reach = reach, reach * tile[axis]
-        if across is not None and axis == across[0] and strides[axis] * across[1] // unit % 2 == 0:
-            skew = (*across, unit)
-            reach += -(-tile[axis] // across[1]) * unit
-    return Scratch(first, run, math.prod(tile[:first]), tuple(strides), reach, skew)
+    run, rows = math.prod(tile[first:]), math.prod(tile[:first])
+    strides = tuple(math.prod(tile[axis + 1 :]) for axis in range(len(tile)))
+    return Scratch(first, run, rows, strides, run * rows).padded(tile, unit, across, spare)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kgen.codegen.code import Code
-from kgen.plan.powers import ceil_power
+from kgen.powers import ceil_power
 
 
 class Refetcher:

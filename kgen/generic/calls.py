@@ -12,6 +12,7 @@ from kgen.errors import DTypeError, LimitError, ShapeError
 from kgen.generic.formulas import evaluate
 from kgen.generic.recipe import ArgumentEntry, KernelEntry, Recipe
 from kgen.ir.build import convert_number
+from kgen.powers import ceil_power, floor_power
 from kgen.program import Argument, Launch, Layout, Program, Spec
 from kgen.target import Target
 
@@ -125,9 +126,9 @@ def grid(
     """A global and a local size. Any would give the right result."""
     counts = [max(-(-n // (vec_size if d < kernel.vector_dimensions else 1)), 1) for d, n in enumerate(extents)]
     if target.kind == "gpu":
-        group = min(GPU_GROUP, 1 << target.max_group_size.bit_length() - 1)
-        across = min(1 << (counts[0] - 1).bit_length(), group, 8 if kernel.vector_dimensions == 2 else group)
-        local = (across, min(1 << (counts[1] - 1).bit_length(), group // across), 1)
+        group = min(GPU_GROUP, floor_power(target.max_group_size))
+        across = min(ceil_power(counts[0]), group, 8 if kernel.vector_dimensions == 2 else group)
+        local = (across, min(ceil_power(counts[1]), group // across), 1)
         return tuple(min(-(-count // n), GPU_MOST_GROUPS) * n for count, n in zip(counts, local)), local
     points = math.prod(extents) * (1 if kernel.vector_dimensions else CPU_ITEM_POINTS[0])
     items = min(points // CPU_ITEM_POINTS[0], max(points // CPU_ITEM_POINTS[1], CPU_ITEMS)) + 1

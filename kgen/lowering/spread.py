@@ -28,6 +28,7 @@ from kgen.lowering.nodes import (
 from kgen.lowering.normalise import normalise
 from kgen.lowering.storage import Array, Storage
 from kgen.lowering.translate import cast, combine, identity
+from kgen.powers import floor_power
 from kgen.target import Target
 
 # With fewer points than this, a second launch costs more than it saves.
@@ -117,7 +118,7 @@ def _choose(node: Reduce, kept: list[Var], target: Target) -> tuple[Var, int, st
         if cooperative and (outputs >= 4 * target.compute_units or length < _SMALL_WORK):
             return None
         parts = min(target.compute_units * _GPU_ELEMENTS_PER_UNIT // outputs, length // _SHORTEST_PART, axis.extent)
-        parts = 1 << max(parts.bit_length() - 1, 0)  # A power of two keeps the parts aligned.
+        parts = floor_power(parts)  # That keeps the parts aligned.
     elif along_rows or leading is None or outputs * loads[0].size < _SHORTEST_BANDED_ROW:
         parts = min(8 * target.compute_units // outputs, length // 4096)
         axis = next((axis for axis in node.axes if axis.extent >= parts), node.axes[0])

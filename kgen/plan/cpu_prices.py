@@ -14,10 +14,10 @@ from kgen.lowering.nodes import points
 from kgen.plan.cpu_cores import core_of
 from kgen.plan.lookahead import MOST_STRETCHES
 from kgen.plan.plan import Plan, Turn
-from kgen.plan.powers import floor_power
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
 from kgen.plan.tiles import is_aligned, is_crowded, looks_alike, overlap, read_alignment
+from kgen.powers import floor_power
 
 # In instructions: stepping to the next block, one load, and one store, of which a core retires few in a cycle.
 _STEP, _LOAD, _STORE = 4, 1.5, 4

@@ -12,10 +12,10 @@ from kgen.plan.cpu_cores import core_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES
 from kgen.plan.lookahead import stream_ahead
 from kgen.plan.plan import Plan
-from kgen.plan.powers import floor_power
 from kgen.plan.strands import is_one_sweep, lengthened, strands_of
 from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey
 from kgen.plan.tiles import along, filled, is_crowded, looks_alike
+from kgen.powers import floor_power
 
 # Traffic for each work-item: enough to hide the dispatch.
 _ITEM_BYTES = 2 << 20

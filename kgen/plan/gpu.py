@@ -17,11 +17,11 @@ from kgen.plan.blocks import is_legal, legal_blocks
 from kgen.plan.gpu_blocks import in_streams, stacked
 from kgen.plan.gpu_rows import every_row_plan, has_rows, row_plans
 from kgen.plan.plan import Plan, Tail, box_in, order_in
-from kgen.plan.powers import ceil_power
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import Counts, Survey
 from kgen.plan.tiles import along, filled, is_whole_blocks, overlap
 from kgen.plan.warps import SECTOR, VECTOR, WARP, WORD, group_for, is_sector_aligned, largest_group
+from kgen.powers import ceil_power
 
 # Stretches (output, input) that a tile may aim for, in bytes.
 _STRETCHES = ((256, 256), (512, 128), (256, 128), (128, 256), (512, 256), (1024, 64), (128, 128), (64, 64), (32, 32))

@@ -163,7 +163,7 @@ def _total(survey: Survey, block: Counts, each: float, memory: float, cycles: fl
     starving = max(idle * each, 1) if work.is_looped(survey) else max(idle * max(each, _FREE_LANES), 1) ** 0.3
     # All else being equal, the widest vectors. With no local memory to turn a tile in, they are the only way.
     width = min(run * source.size, survey.out.run(block)[0] * survey.out.size, VECTOR)
-    narrow = (VECTOR / width) ** (0.012 if survey.target.fast_local else 0.3)
+    narrow = (VECTOR / width) ** (0.012 if survey.target.fast_local else 0.6)
     narrow *= _SPLIT_PHASES if work.splits_phases(survey, block) else _SCALAR_KERNEL if count == 1 else 1
     return float(sum(time**_NORM for time in times) ** (1 / _NORM) * crowding * starving * narrow)
 

@@ -11,9 +11,9 @@ from kgen.lowering.nodes import Reduce, guarded_reductions, points
 from kgen.plan.blocks import legal_blocks
 from kgen.plan.gpu_prices import stream_price
 from kgen.plan.plan import Plan
-from kgen.plan.powers import ceil_power, floor_power
 from kgen.plan.survey import MOST_LANES, Counts, Survey
 from kgen.plan.warps import VECTOR, WORD, group_for, largest_group
+from kgen.powers import ceil_power, floor_power
 
 # Values of a row that one work-item can keep in registers.
 _MOST_RESIDENT = 64

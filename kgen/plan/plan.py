@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kgen.arith import Var
-from kgen.plan.powers import ceil_power
 from kgen.plan.scratch import Scratch
+from kgen.powers import ceil_power
 
 Shape = Literal["stream", "staged", "tile", "row"]
 Tail = Literal["exact", "step back", "partial", "peel"]

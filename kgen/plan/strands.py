@@ -8,9 +8,9 @@ from __future__ import annotations
 import math
 
 from kgen.plan.plan import Strands
-from kgen.plan.powers import floor_power
 from kgen.plan.survey import LINE, Counts, Survey
 from kgen.plan.tiles import ALIKE_BYTES
+from kgen.powers import floor_power
 
 _COUNT = 4
 # Each block finds its place from its number. With more axes to find, that costs more than the strands gain.

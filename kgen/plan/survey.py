@@ -18,8 +18,8 @@ from kgen.lowering.nodes import Nest, Operation, Reduce, guarded_reductions, poi
 from kgen.plan.inputs import foremost, leading_inputs
 from kgen.plan.irregular import gather_of, unrolls
 from kgen.plan.plan import Plan, Shape, Tail
-from kgen.plan.powers import ceil_power, floor_power
 from kgen.plan.scratch import Scratch, lay_out
+from kgen.powers import ceil_power, floor_power
 from kgen.target import Target
 
 #: OpenCL's widest vector.

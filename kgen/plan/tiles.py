@@ -10,9 +10,9 @@ from kgen.arith import Var
 from kgen.lowering.accesses import Access
 from kgen.plan.cpu_cores import core_of
 from kgen.plan.plan import Shift
-from kgen.plan.powers import floor_power
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, SQUARE_BYTES, Counts, Survey
+from kgen.powers import floor_power
 
 #: A load compares only so much of its address with those of the stores before it.
 ALIKE_BYTES = 4096

@@ -13,9 +13,9 @@ from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.nodes import Load, Nest
 from kgen.plan.plan import Turn
-from kgen.plan.powers import floor_power
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
 from kgen.plan.tiles import is_crowded
+from kgen.powers import floor_power
 
 # No CPU has the registers to turn more.
 _MOST_BYTES = 1024

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 
 from kgen.arith import Var
 from kgen.lowering.accesses import Access
-from kgen.plan.powers import floor_power
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import Counts, Survey
+from kgen.powers import floor_power
 
 #: Work-items that issue together, and banks of local memory.
 WARP = 32

@@ -12,6 +12,7 @@ import numpy as np
 import pyopencl as cl
 
 from kgen.errors import DeviceError
+from kgen.powers import floor_power
 from kgen.program import Launch, Layout, Program
 from kgen.runtime.building import build_kernel
 from kgen.runtime.queues import Session
@@ -84,7 +85,7 @@ def prepare(session: Session, lower: Lower, target: Target, layouts: tuple[Layou
         limits = [step.max_group_size for step in (*executable.checks, *executable.launches) if not step.fits]
         if not limits:
             return executable
-        allowed = 1 << max(min(limits), 1).bit_length() - 1
+        allowed = floor_power(min(limits))
         if allowed >= target.max_group_size:
             raise DeviceError(
                 f"`{executable.program.name}` was planned with larger work-groups than the {min(limits)} work-items "

@@ -175,8 +175,9 @@ def test_every_plan_keeps_within_the_limits(op, dtype, target):
             assert copies * scratch.elements * Spec((), dtype).dtype.itemsize + carried <= target.local_bytes
 
 
-def test_without_fast_local_memory_a_transpose_turns_in_registers():
-    launch = only_launch(TRANSPOSE, (4096, 4096), "float32", replace(GPU, fast_local=False))
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+def test_without_fast_local_memory_a_transpose_turns_in_registers(dtype):
+    launch = only_launch(TRANSPOSE, (4096, 4096), dtype, replace(GPU, fast_local=False))
     assert launch.plan.shape == "stream"
     assert "barrier" not in launch.source
     assert min(launch.widest.values()) >= 8

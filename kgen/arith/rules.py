@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import sympy
 
 from kgen import limits
-from kgen.arith.linear import bounds, cached, denominator, join, split
+from kgen.arith.linear import bounds, cached, denominator, join, magnitude, split
 from kgen.arith.nodes import FloorDiv, Max, Min, Mod, Product, Term, constant, lift
 
 
@@ -93,7 +93,9 @@ def modulo(a: Term, b: Term) -> Term:
     for atom, factor in split(rest)[0].items():
         inner = denominator(atom)
         if inner and isinstance(atom, Mod) and factor * inner % by == 0:  # (c*(a % m) + r) % d = (c*a + r) % d
-            return modulo(rest + factor * (atom.args[0] - atom), by)
+            plain = rest + factor * (atom.args[0] - atom)
+            if magnitude(plain) < limits.POSITION:  # The inner remainder may be what keeps 64-bit data small.
+                return modulo(plain, by)
     return Mod(rest, lift(by))
 
 

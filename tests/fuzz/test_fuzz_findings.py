@@ -9,6 +9,16 @@ from language_kit import equal, gives, meaning, ramp
 import kgen
 from kgen.plan import named
 
+from .views import fetch
+
+
+def device_view(shape, steps):
+    """Some int32 on the device, with any steps, and the same on the host."""
+    whole, strides = ramp(8192, dtype="int32"), tuple(4 * step for step in steps)
+    data = kgen.to_device(whole)
+    view = type(data)(data.queue, shape, "int32", strides=strides, data=data.base_data, offset=4096)
+    return view, np.lib.stride_tricks.as_strided(whole[1024:], shape, strides)
+
 
 def test_an_index_that_repeats_in_a_subscript_gets_its_whole_range():
     equal(meaning("out[i] = a[i - i // 2]", ramp(4)), ramp(4)[[0, 1, 1, 2, 2, 3, 3]])
@@ -201,15 +211,22 @@ def test_a_test_of_one_lane_says_nothing_of_its_neighbours_in_an_export(tmp_path
 
 
 def test_a_clamp_of_a_remainder_in_a_short_loop_keeps_its_sign():
-    op = kgen.op("""
-        _t[(j + 1) % 12] = a[clip(j, 0, 2), (11 - j) % 6] for j < 12
-        out: [7, 14, 4]
-        out[i, 11 - j, (l + 1) % 4] = (
-            (_t[clip((j + 1) % 12 - 2, 0, 11)] if l <= j else _t[j // 6]) if i != 6 else b[l, j]
+    """Smaller maps do not reach the fault, as NVIDIA's compiler unrolls their loops before its assembler can."""
+    op = kgen.op(
+        """
+        _t: int32[1, 1, 12, 28]; out: int32[1, 7, 14, 4]
+        _t[0, 0, (j + 1) % 12, i + 7l] = a[clip(j, 0, 2), (11 - j) % 6, 3, 0, 0] for i < 7, j < 12, l < 4
+        out[0, i, 11 - j, (l + 5) % 4] = (
+            (_t[0, 0, clip((j + 1) % 12 - 2, 0, 11), i + 7l] if l <= j else _t[0, 0, j // 12, j % 12])
+            if i != 6 else b[0, (l + 1) % 4, 5 - abs(5 - 2i % 10), j, 1]
         ) for i < 7, j < 12, l < 4
-    """)
-    a, b, out = ramp(3, 6), ramp(4, 12), np.zeros((7, 14, 12), ramp(1).dtype)[..., ::3]
-    equal(op.with_options(target="cpu", vec_size=16)(a=a, b=b, out=out), op.reference(a=a, b=b))
+        """,
+        fill=1,
+    )
+    a, b = device_view((3, 6, 4, 4, 4), (459, 76, -19, 4, -1)), device_view((1, 4, 6, 12, 3), (0, 885, -147, 12, 3))
+    out = device_view((1, 7, 14, 4), (0, 184, 12, 3))
+    op.with_options(target="cpu", vec_size=16)(a=a[0], b=b[0], out=out[0])
+    equal(fetch(out[0]), op.reference(a=a[1], b=b[1]))
 
 
 @pytest.mark.parametrize("target", ["cpu", "gpu"])
@@ -224,3 +241,10 @@ def test_flags_that_a_loop_joins_keep_their_sense(found, target):
         at[found] = 16
         with pytest.raises(kgen.BoundsError):
             gather(table=table, at=at)
+
+
+def test_a_remainder_of_64_bit_data_stays_small_inside_another():
+    op = kgen.op("_t[y, x] = a[(8*y + x + 3) % 16] for y < 2, x < 8; out[m] = _t[(at[m] + m) % 2, m % 8]")
+    a, at = ramp(16), np.array([2**59 + 1, -(2**59), -3, 4] * 4, "int64")
+    m = np.arange(16)
+    equal(op(a=a, at=at), a[(8 * ((at + m) % 2) + m % 8 + 3) % 16])

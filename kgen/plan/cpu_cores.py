@@ -40,6 +40,8 @@ class Core:
     skipped: float = 0
     #: A line that has left its crowded set when the next tile wants the rest of it.
     lost_line: float = 0.13
+    #: One that has left a crowded set of the second-level cache as well.
+    far_lost_line: float = 0
     #: Stretches that take turns, over their number (a few make narrow bands), and more than are worth lengthening.
     in_turns: float = 0.25
     many_stretches: float = 0.052
@@ -96,6 +98,7 @@ _WIDE = Core(
     ragged_read=0,
     skipped=0.3,
     lost_line=0.2,
+    far_lost_line=0.25,
     in_turns=3.2,
     many_stretches=0,
     strip=0.01,

@@ -42,6 +42,8 @@ _SPILLED, _FULL = 0.25, 0.77
 _FULL_SET = 0.018
 # Of a first-level cache.
 _WAY_BYTES = 4096
+# Of a second-level cache.
+_FAR_WAY_BYTES, _FAR_WAYS = 64 << 10, 16
 # AVX-512 has twice as many, but its turns slow down at the same point.
 _REGISTERS = 16
 
@@ -89,13 +91,13 @@ def block_price(survey: Survey, block: Counts) -> float:
     return price * (1 + count / 2048) * (1 + (source.run(block)[1] / _CROWDED_ROWS) ** 2)
 
 
-def _crowd(access: Access, box: Counts) -> int:
-    """The most stretches of a box that fall in one set of the cache."""
+def _crowd(access: Access, box: Counts, way: int = _WAY_BYTES) -> int:
+    """The most stretches of a box that fall in one set of a cache, each of whose ways has `way` bytes."""
     run, across = access.stretch(box)
     starts = np.zeros(1, np.int64)
     for axis in across:
-        starts = np.add.outer(starts, np.arange(box[axis]) * (int(access.steps[axis] * access.size) % _WAY_BYTES))
-    return int(np.bincount(starts.ravel() % _WAY_BYTES // max(floor_power(run * access.size), LINE)).max())
+        starts = np.add.outer(starts, np.arange(box[axis]) * (int(access.steps[axis] * access.size) % way))
+    return int(np.bincount(starts.ravel() % way // max(floor_power(run * access.size), LINE)).max())
 
 
 def _cover(plan: Plan) -> float:
@@ -126,6 +128,8 @@ def tile_price(survey: Survey, plan: Plan) -> float:
     spanned, taken = math.prod(source.run(box)), math.prod(box.get(axis, 1) for axis in source.steps)
     reading += core.skipped * max(spanned / taken - 1, 0)
     aligned = read_alignment(survey, tile)
+    if core.far_lost_line and aligned < LINE and _crowd(source, box, _FAR_WAY_BYTES) > _FAR_WAYS:
+        reading += core.far_lost_line * (LINE - aligned) / read
     reading += core.ragged_read * LINE / read * (aligned < SQUARE_BYTES) + core.in_turns / stretches * (ahead.count > 1)
     reading += (core.strip + core.crowded_strip * is_crowded(source, tile)) * (plan.strip_axis is not None)
     reading += core.many_stretches * (stretches > MOST_STRETCHES)

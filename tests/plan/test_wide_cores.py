@@ -99,3 +99,9 @@ def test_the_labels_of_a_narrow_cores_tiles_are_legal_on_a_wide_one(shape, dtype
 )
 def test_an_amd_cpu_is_known_on_either_runtime(name, vendor, kind, expected):
     assert is_amd_cpu(SimpleNamespace(name=name, vendor=vendor, type=kind)) == expected
+
+
+@pytest.mark.parametrize(("dtype", "last"), [("float16", 7), ("float32", 3)])
+def test_odd_rows_that_crowd_the_second_level_cache_are_read_in_stretches_of_several_lines(dtype, last):
+    plan = only_launch("out[d, c, b, a] = in[a, b, c, d]", (168, 256, 128, last), dtype).plan
+    assert plan.tile[0] * plan.tile[1] * Spec((), dtype).dtype.itemsize >= 128

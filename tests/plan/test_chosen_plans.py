@@ -302,6 +302,8 @@ def test_a_gpu_tile_of_many_joined_inputs_fills_each_piece_in_a_loop_with_no_tes
         launch.source.partition("Read in")[2].partition("barrier")[0] for launch in tiles if launch.plan.vec_size > 1
     ]
     assert fills
+    # Every loop is unrolled, so a choice by its trip is settled when the kernel is built.
+    assert all(fill.count("for (") == fill.count("#pragma unroll") for fill in fills)
     assert not any("if (" in fill or " ? " in re.sub(r"trip\w* <= \d+ \?", "", fill) for fill in fills)
 
 

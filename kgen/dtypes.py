@@ -63,7 +63,7 @@ def signed(size: int) -> DType:
 
 
 def promote(strong: Sequence[DType], weak: Sequence[DType] = ()) -> DType:
-    """The common type of operands; `weak` ones (literals, Python scalars, indices) only set the kind."""
+    """The common type of operands; `weak` ones (literals, Python scalars, sizes) only set the kind."""
     if not strong:
         return FLOAT32 if any(map(is_float, weak)) else INT64 if any(map(is_integer, weak)) else BOOL
     if BFLOAT16 in strong:  # NumPy has no rule for bfloat16 with float16 or wide integers.
@@ -77,6 +77,15 @@ def promote(strong: Sequence[DType], weak: Sequence[DType] = ()) -> DType:
     if result.kind in "biu" and any(map(is_float, weak)):
         return FLOAT32
     return INT64 if result == BOOL and any(map(is_integer, weak)) else result
+
+
+def widened(dtype: DType, target: DType | None) -> DType:
+    """The type in which an operation on `dtype` runs: that of its target, if that is wider and of its kind."""
+    if target is None or target.itemsize <= dtype.itemsize:
+        return dtype
+    if dtype.kind == "i" and target.kind == "u":  # Negative operands keep their sign.
+        return signed(min(2 * target.itemsize, 8))
+    return target if (is_integer(dtype) and is_integer(target)) or (is_float(dtype) and is_float(target)) else dtype
 
 
 def inexact(dtype: DType) -> DType:

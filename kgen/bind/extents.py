@@ -10,7 +10,7 @@ from kgen.bind.positions import Positions
 from kgen.bind.ranges import plain_term
 from kgen.bind.size import Size
 from kgen.errors import ShapeError
-from kgen.ir import Expr, Measure, Scalar, Statement, indices_in, locate, walk
+from kgen.ir import Statement, indices_in, locate, scalars_in
 from kgen.solver import greatest
 
 
@@ -19,20 +19,16 @@ def written_extent(statements: Sequence[Statement], axis: int) -> int:
     return Size.largest(*(_reach(statement, axis) for statement in statements))
 
 
-def _has_scalars(expr: Expr) -> bool:
-    return any(isinstance(node, Scalar) and not isinstance(node, Measure) for node in walk(expr))
-
-
 def _reach(statement: Statement, axis: int) -> int:
     subscript = statement.subscripts[axis]
-    if not subscript.positional or _has_scalars(subscript):
+    if not subscript.positional or scalars_in(subscript):
         raise ShapeError(
             f"the shape of `{statement.target}` would depend on run-time values",
             locate(statement, statement, axis),
             f"Declare it: `{statement.target}: [...]`, or `kgen.tensor(shape=...)` in Python.",
         )
     if intervals.involves_sizes(statement.extents, *statement.expressions):
-        guarded = statement.guard is not None and not _has_scalars(statement.guard)
+        guarded = statement.guard is not None and not scalars_in(statement.guard)
         if (extent := intervals.reach(subscript, statement.extents, guarded)) is None:
             headline = f"the shape of `{statement.target}` cannot be worked out for unknown sizes"
             raise ShapeError(headline, locate(statement, statement, axis), f"Declare it: `{statement.target}: [...]`.")
@@ -43,7 +39,7 @@ def _reach(statement: Statement, axis: int) -> int:
     strided = max((abs(arith.coefficient(term, var)) * var.extent for var in variables.values()), default=0)
     highest = arith.bounds(term)[1]
     guard = statement.guard
-    if guard is not None and _has_scalars(guard):
+    if guard is not None and scalars_in(guard):
         guard = None
     if highest >= strided and (guard is not None or not all(isinstance(a, arith.Var) for a in arith.split(term)[0])):
         names = {i: arith.counter(f"i{n}", max(count, 1)) for n, (i, count) in enumerate(statement.extents.items())}

@@ -9,7 +9,7 @@ from kgen import arith, limits
 from kgen.arith import Term
 from kgen.bind import intervals
 from kgen.bind.positions import Positions
-from kgen.bind.size import is_symbolic
+from kgen.bind.size import LARGEST, assumptions, is_symbolic
 from kgen.errors import BoundsError, Counterexample, ShapeError
 from kgen.ir import (
     LOGIC,
@@ -29,6 +29,7 @@ from kgen.ir import (
 from kgen.solver import greatest
 
 _COUNTING_OPS = frozenset({"add", "sub", "mul", "neg", "floordiv"})
+_SHIFT_ADVICE = "Indices count from 0: shift the subscript, guard the read with `if`, or use clip()."
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,27 @@ def _longest(use: _Use, index: Index, extents: Mapping[Index, int]) -> int | Non
     return good
 
 
+def _falls(use: _Use, index: Index, extents: Mapping[Index, int]) -> bool:
+    """Whether a subscript goes down as `index` goes up."""
+    term, variables, _ = intervals.counted(use.subscript, {**extents, index: LARGEST})
+    start = dict.fromkeys(variables.values(), 0)
+    end = start | {variables[index]: LARGEST - 1}
+    falls = arith.less(arith.substitute(term, end), arith.substitute(term, start))
+    return assumptions().holds(falls) if arith.variables(falls) else bool(falls == arith.TRUE)
+
+
+def _falls_from_zero(use: _Use, index: Index, extents: Mapping[Index, int]) -> bool:
+    """Whether a subscript is like `-x`: it goes down, and names no place to start from. It leaves its axis at once."""
+    sums = (node for node in walk(use.subscript) if isinstance(node, Apply) and node.op in ("add", "sub"))
+    if use.subscript is index or any(arg.uniform for node in sums for arg in node.args):
+        return False
+    return _falls(use, index, extents)
+
+
+def _flip_advice(index: Index) -> str:
+    return f"A negative position does not count from the end: to flip an axis of W, write `W - 1 - {index.name}`."
+
+
 def _counting(index: Index, uses: Sequence[_Use], extents: Mapping[Index, int]) -> list[_Use]:
     alone_when_guarded = all(use.subscript is index for use in uses if use.conditional)
     return [
@@ -149,6 +171,13 @@ def _from_reads(statement: Statement, index: Index, uses: Sequence[_Use], extent
         return None
     shortest = min(reach, key=reach.__getitem__)
     count = reach[shortest]
+    falling = [use for use in reach if _falls_from_zero(use, index, extents)]
+    if falling and all(reach[use] > reach[falling[0]] for use in reach if use not in falling):
+        raise BoundsError(
+            f"`{index.name}` counts down from the start of {falling[0]}",
+            locate(statement, falling[0].read, falling[0].axis),
+            f"{_flip_advice(index)} Otherwise give the range with `for {index.name} < ...`.",
+        )
     for use in reach:
         if use.subscript is not index or use.length == count:
             continue
@@ -170,7 +199,7 @@ def _from_reads(statement: Statement, index: Index, uses: Sequence[_Use], extent
             f"`{tensor.name}` is read outside its shape {tensor.shape}",
             locate(statement, shortest.read, shortest.axis),
             f"At {index.name} = 0 this reaches {reached}, and axis {shortest.axis} has {shortest.length} elements. "
-            "Indices count from 0: shift the subscript, guard the read with `if`, or use clip().",
+            + (_flip_advice(index) if low < 0 and _falls(shortest, index, extents) else _SHIFT_ADVICE),
             Counterexample(tensor.name, tensor.shape, position, ({index.name: 0},)),
         )
     return count

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from types import EllipsisType
 from typing import TypeAlias
@@ -14,7 +15,7 @@ from kgen.bind.ranges import infer_ranges
 from kgen.bind.size import Size, is_symbolic
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, NotationError, ShapeError, Span
-from kgen.ir import Const, Expr, Index, Read, Statement, Tensor, build, index, walk, whole
+from kgen.ir import Const, Expr, Index, Read, Statement, Tensor, build, index, nodes, retyping, walk, whole
 
 Key: TypeAlias = "Sequence[Expr | EllipsisType]"
 Declared: TypeAlias = "tuple[int | EllipsisType | None, ...]"
@@ -36,6 +37,11 @@ class Variable:
     #: Shared by the inputs of an op: the states that writes to them made, in order.
     updates: list[Tensor] | None = None
     _state: Tensor | None = None
+
+    @property
+    def given_dtype(self) -> DType | None:
+        """The element type, unless the statements are to decide it."""
+        return self.dtype if self.base is None else self.base.dtype
 
     def state(self, span: Span | None = None) -> Tensor:
         """The tensor as the statements so far leave it."""
@@ -73,7 +79,7 @@ class Variable:
             )
         groups = [_BATCH[: batch or 0] if part is ... else (part,) for part in key]
         places = tuple(place for place, group in zip(spans, groups) for _ in group) if spans else None
-        subscripts = [subscript for group in groups for subscript in group]
+        subscripts = [retyping.for_subscript(subscript) for group in groups for subscript in group]
         for axis, (subscript, extent) in enumerate(zip(subscripts, shape)):
             if not dtypes.is_integer(subscript.dtype):
                 raise DTypeError(
@@ -99,6 +105,8 @@ class Variable:
     ) -> None:
         """Adds a statement. `declared` says that the user declared the shape of a tensor that already exists."""
         guard = None if guard is None else build.truth(guard)
+        if (dtype := self.given_dtype) is not None:
+            value, guard = retyping.for_target(value, dtype), guard and retyping.for_target(guard, dtype)
         roots = [value, *(part for part in (*key, guard) if isinstance(part, Expr))]
         reads = [node for node in walk(*roots) if isinstance(node, Read)]
         if self.base is None:
@@ -108,6 +116,8 @@ class Variable:
         batch = len(shape) - len(key) + 1 if batch is None else batch
         subscripts, places = self._expand(key, spans, batch, shape, span)
         statement = Statement(self.name, subscripts, value, guard, reduction, dict.fromkeys(loops, 0), places, span)
+        with _blaming(statement):
+            nodes.check_constants(*walk(*statement.expressions))
         statement = replace(statement, extents=infer_ranges(statement, shape, declared or self.base is None))
         _check_count("points in a statement", math.prod(statement.extents.values()), limits.POSITION)
         if self.base is None:
@@ -168,14 +178,22 @@ def _check_count(what: str, count: int, limit: int) -> None:
         limits.check(what, count, limit)
 
 
-def _stored(statement: Statement, dtype: DType) -> Statement:
-    """The statement, with its value fit to be stored in or reduced into a tensor of `dtype`."""
+@contextmanager
+def _blaming(statement: Statement) -> Iterator[None]:
+    """Gives a type error the statement as its place."""
     try:
-        if statement.reduction and dtype.kind == "c":
-            raise DTypeError("complex values can only be moved, not reduced")
-        value = build.prepared(statement.value, dtype)
+        yield
     except DTypeError as error:
         raise DTypeError(error.headline, whole(statement), error.advice) from None
+
+
+def _stored(statement: Statement, dtype: DType) -> Statement:
+    """The statement, with its value fit to be stored in or reduced into a tensor of `dtype`."""
+    with _blaming(statement):
+        if statement.reduction and dtype.kind == "c":
+            raise DTypeError("complex values can only be moved, not reduced")
+        nodes.require_fit(statement.value, dtype)
+        value = nodes.prepared(statement.value, dtype)
     return statement if value is statement.value else replace(statement, value=value)
 
 
@@ -185,7 +203,7 @@ def _stored_fill(variable: Variable, dtype: DType) -> Expr:
         low, high = dtypes.limits(dtype)
         if fill.dtype.kind == "c" or not (low <= fill.value <= high and fill.value == int(fill.value)):
             raise DTypeError(f"fill {fill.value} does not fit `{variable.name}`, which is {dtype.name}")
-    return build.prepared(fill, dtype)
+    return nodes.prepared(fill, dtype)
 
 
 def _batch_rank(reads: Sequence[Read], span: Span | None) -> int | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -195,6 +195,20 @@ class Names:
             if name_of(read) not in self.written:
                 _note(self.inputs, name_of(read))
         _note(self.written, name)
+
+    def check_positions(self, count: int, keywords: Iterable[str]) -> None:
+        """Refuses `count` inputs by position, if the declarations would name them otherwise than the statements do."""
+        named = set(map(normalised, keywords))
+        inputs = [name for name in self.inputs if name not in named]
+        mentioned = [name for name in inputs if name in self.declarations]
+        declared = [name for name in self.declarations if name in inputs]
+        for used, listed in zip(mentioned, declared):
+            if used != listed and used in inputs[:count]:
+                raise self._error(
+                    f"the inputs have no clear order: `{listed}` is declared before `{used}`, but used after it",
+                    self.declarations[listed].node,
+                    f"Pass them by name, as in `{used}=...`, or declare them in the order {', '.join(mentioned)}.",
+                )
 
     def keyword(self, name: str) -> str | None:
         """What a keyword argument sets: "tensor", "size" or "scalar"."""

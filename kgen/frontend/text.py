@@ -49,6 +49,7 @@ class TextMap:
         names = self.names
         if len(args) > len(names.inputs):
             raise NotationError(f"{self._takes()}, but got {len(args)} inputs")
+        names.check_positions(len(args), kwargs)
         values = dict(zip(names.inputs, args))
         for keyword, value in kwargs.items():
             if names.keyword(keyword) is None:
@@ -129,8 +130,10 @@ class TextMap:
         indices = {name: index(name, ranges.get(name)) for name in line.indices}
         values = Values(outer.source, {**outer.names, **indices}, outer.tensors)
         key, spans = values.key(line.target)
+        target = outer.tensors[name_of(line.target)]
+        values.may_widen = target.given_dtype is not None
         declaration = self.names.declarations.get(name_of(line.target))
-        outer.tensors[name_of(line.target)].write(
+        target.write(
             key,
             values.of(line.value),
             guard=None if line.guard is None else values.of(line.guard),

@@ -11,7 +11,7 @@ from kgen import dtypes, limits
 from kgen.bind import Variable
 from kgen.errors import DTypeError, Span
 from kgen.frontend.syntax import Node, Source, name_of, subtrees
-from kgen.ir import POSITION_OPS, Const, Expr, build
+from kgen.ir import POSITION_OPS, Const, Expr, build, nodes
 from kgen.ir.printing import INFIX
 
 _BINARY = {sign: op for op, (sign, _) in INFIX.items()} | {"≤": "le", "≥": "ge", "≠": "ne"}
@@ -24,6 +24,8 @@ class Values:
     def __init__(self, source: Source, names: Mapping[str, Expr], tensors: Mapping[str, Variable]) -> None:
         self.source, self.names, self.tensors = source, names, tensors
         self._in_subscript = False
+        #: The statement's target has a type, so it is too early to tell whether a constant fits.
+        self.may_widen = False
 
     def key(self, access: Node) -> tuple[list[Expr | EllipsisType], list[Span]]:
         parts, inner = subtrees(access), copy.copy(self)
@@ -32,7 +34,10 @@ class Values:
 
     def of(self, node: Node) -> Expr:
         try:
-            return self._build(node)
+            expr = self._build(node)
+            if not self.may_widen:
+                nodes.check_constants(expr)
+            return expr
         except DTypeError as error:
             raise DTypeError(error.headline, error.span or self.source.span(node), error.advice) from None
 
@@ -54,6 +59,8 @@ class Values:
         if kind == "comparison":
             tests = (build.apply(_BINARY[sign], a, b) for sign, a, b in zip(signs, args, args[1:]))
             return reduce(lambda a, b: build.apply("and", a, b), tests)
+        if self._in_subscript and kind == "binary" and signs[0] == "-" and subtrees(node)[0].children == ["0"]:
+            return build.apply("neg", args[1])  # A size that comes out as 0 is a place to count down from; this is not.
         if self._in_subscript and (kind == "scaled" or (kind == "binary" and _BINARY[signs[0]] in POSITION_OPS)):
             args = [_with_room(args[0], args[1]), _with_room(args[1], args[0])]
         if kind in ("binary", "unary"):

@@ -18,6 +18,7 @@ from kgen.ir.expr import (
     branches,
     index,
     indices_in,
+    scalars_in,
     walk,
 )
 from kgen.ir.printing import describe, locate, whole

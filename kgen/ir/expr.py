@@ -20,10 +20,13 @@ LOGIC = frozenset({"and", "or", "not"})
 
 @dataclass(frozen=True, eq=False)
 class Expr:
-    """A value. A weak one, like a Python number in NumPy 2, takes the type of what it meets."""
+    """A value. A weak one is made of Python numbers, sizes and indices alone, so no operand limits its precision."""
 
     dtype: DType
     weak: bool
+    #: The operation and operands that the map has here, from which the node can be built again in a wider type.
+    #: None if its type is final, as that of a cast is.
+    written: tuple[str, tuple[Expr, ...]] | None = field(default=None, repr=False, kw_only=True)
 
     @property
     def children(self) -> tuple[Expr, ...]:
@@ -42,6 +45,11 @@ class Expr:
     def uniform(self) -> bool:
         """It involves no index and no tensor, so the host can compute it."""
         return False
+
+    @property
+    def adapts(self) -> bool:
+        """It takes the type of what it meets: it is weak, and not computed from the value of an index."""
+        return self.weak
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +97,10 @@ class Index(Expr):
     def positional(self) -> bool:
         return True
 
+    @property
+    def adapts(self) -> bool:
+        return False
+
 
 def index(name: str, extent: int | None = None) -> Index:
     return Index(dtypes.INT64, True, name, extent)
@@ -121,13 +133,17 @@ class Apply(Expr):
     op: str
     args: tuple[Expr, ...]
     operand: DType
-    _facts: tuple[int, bool, bool] = field(init=False, repr=False)
+    #: The kernel computes it, even if the host could.
+    on_device: bool = False
+    _facts: tuple[int, bool, bool, bool] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         integral = self.op in POSITION_OPS and dtypes.is_integer(self.dtype)
         exact = integral or self.op in COMPARISONS or self.op in LOGIC
         positional = exact and all(arg.positional for arg in self.args)
-        facts = 1 + max(arg.depth for arg in self.args), positional, all(arg.uniform for arg in self.args)
+        uniform = not self.on_device and all(arg.uniform for arg in self.args)
+        adapts = self.weak and all(arg.adapts for arg in (self.args[1:] if self.op == "where" else self.args))
+        facts = 1 + max(arg.depth for arg in self.args), positional, uniform, adapts
         object.__setattr__(self, "_facts", facts)
 
     @property
@@ -145,6 +161,10 @@ class Apply(Expr):
     @property
     def uniform(self) -> bool:
         return self._facts[2]
+
+    @property
+    def adapts(self) -> bool:
+        return self._facts[3]
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,6 +263,11 @@ def walk(*roots: Expr) -> Iterator[Expr]:
 
 def indices_in(*roots: Expr) -> list[Index]:
     return [node for node in walk(*roots) if isinstance(node, Index)]
+
+
+def scalars_in(*roots: Expr) -> list[Scalar]:
+    """The run-time scalars, apart from sizes."""
+    return [node for node in walk(*roots) if isinstance(node, Scalar) and not isinstance(node, Measure)]
 
 
 def branches(expr: Expr) -> list[tuple[Expr, tuple[Expr, bool] | None]]:

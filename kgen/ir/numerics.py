@@ -41,6 +41,11 @@ def largest(dtype: DType) -> float:
     return float(ml_dtypes.finfo(dtype).max)
 
 
+def largest_consecutive(dtype: DType) -> int:
+    """A float type holds every integer up to this."""
+    return 1 << int(ml_dtypes.finfo(dtype).nmant) + 1
+
+
 def identity(reduction: str, dtype: DType) -> Any:
     """What a reduction starts from."""
     if reduction in ("add", "mul"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kgen.errors import Span
-from kgen.ir.expr import Apply, Const, Expr, Index, Read, Scalar, Statement
+from kgen.ir.expr import COMPARISONS, Apply, Const, Expr, Index, Read, Scalar, Statement
 
 #: Each infix operation, with how tightly it binds.
 INFIX = {
@@ -54,6 +54,8 @@ class _Printer:
             return self.access(expr.tensor.name, expr)
         assert isinstance(expr, Apply)
         op, args = expr.op, expr.args
+        if expr.written and expr.written[0] in COMPARISONS and op not in COMPARISONS:
+            op, args = expr.written
         if op == "wrap":
             return self.text(args[0], context)
         if op in INFIX:

@@ -131,10 +131,18 @@ def test_a_new_value_of_a_scalar_builds_nothing():
 
 
 def test_inputs_go_in_order_of_use_or_by_name():
-    difference = kgen.op("b: [N]; a: [N]; out[i] = a[i] - b[i]")
+    difference = kgen.op("b: [N]; out[i] = a[i] - b[i]")
     for args, kwargs in [((V, 2 * V), {}), ((V,), {"b": 2 * V}), ((), {"b": 2 * V, "a": V})]:
         equal(meaning(difference, *args, **kwargs), -V)
     equal(meaning("out: [3]; out[at[i]] += a[i]", ints([2, 2]), ints([5, 6])), np.array([0, 0, 11]))
+
+
+def test_positions_are_refused_where_declarations_have_another_order():
+    op = kgen.op("b: [N]; a: [N]; out[i] = c[i] + a[i] - b[i]")
+    assert "declare them in the order a, b" in str(refusal(kgen.NotationError, op, V, V, 2 * V))
+    assert "no clear order" in str(refusal(kgen.NotationError, kgen.op(lambda x: op(x, x, x)), V))
+    for args, kwargs in [((V,), {"a": V, "b": 3 * V}), ((V, V), {"b": 3 * V}), ((), {"b": 3 * V, "a": V, "c": V})]:
+        equal(meaning(op, *args, **kwargs), -V)
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,8 @@ def test_promotion_is_numpys_without_a_new_float64():
     ("value", "given", "want"),
     [
         ("a[i] - 128", "uint8", "uint8"),
-        ("a[i] + i", "int8", "int8"),
+        ("a[i] + i", "int8", "int64"),
+        ("a[i] + i", "bfloat16", "float32"),
         ("a[i] * 0.5", "float16", "float16"),
         ("a[i] * 0.5", "bfloat16", "bfloat16"),
         ("a[i] * 0.5", "int64", "float32"),
@@ -111,7 +112,7 @@ def test_promotion_is_numpys_without_a_new_float64():
         ("a[i] + 1", "bool", "int64"),
     ],
 )
-def test_literals_and_indices_are_weak(value, given, want):
+def test_literals_are_weak_and_indices_are_not(value, given, want):
     assert type_of(value, given).name == want
 
 

@@ -26,12 +26,12 @@ def upsample_torch(torch, x):
 
 
 def quantize_arrays(xp, x, scale):
-    scaled = x / scale[:, None]
+    scaled = x / scale[:, None].astype("float32")
     return xp.clip(xp.rint(scaled, out=scaled), -127, 127, out=scaled).astype("int8")
 
 
 def quantize_torch(torch, x, scale):
-    return (x / scale[:, None]).round_().clamp_(-127, 127).to(torch.int8)
+    return (x / scale[:, None].float()).round_().clamp_(-127, 127).to(torch.int8)
 
 
 def concat_into(zeros, a, b):

@@ -8,6 +8,7 @@ from kgen.ops.activations import (
     hardswish,
     leaky_relu,
     mish,
+    prelu,
     relu,
     relu6,
     sigmoid,
@@ -31,10 +32,11 @@ from kgen.ops.borders import center_crop, crop, fill_border, pad
 from kgen.ops.color import normalize, nv12_to_rgb, swap_channels
 from kgen.ops.conversion import cast, dequantize, pack_int4, quantize, requantize, unpack_int4
 from kgen.ops.indexing import embedding, gather, one_hot, scatter_add, take, take_along_axis
+from kgen.ops.interpolation import interpolate
 from kgen.ops.joining import concat, depth_concat, split, stack
 from kgen.ops.ordering import flip, repeat, roll, rot90, slice, tile
 from kgen.ops.patches import col2im, fold, im2col, unfold
-from kgen.ops.pooling import avg_pool, max_pool
+from kgen.ops.pooling import avg_pool, avg_pool2d, max_pool, max_pool2d
 from kgen.ops.reductions import argmax, argmin, log_softmax, max, mean, min, prod, softmax, sum
 from kgen.ops.resizing import resize
 from kgen.ops.symmetric import (
@@ -49,19 +51,17 @@ from kgen.ops.symmetric import (
 from kgen.ops.upsampling import upsample, upsample_zeros
 
 concatenate = concat
-max_pool2d = max_pool
-avg_pool2d = avg_pool
 
 __all__ = [
     "argmax", "argmin", "avg_pool", "avg_pool2d", "batch_to_space", "broadcast_to", "cast", "center_crop",
     "channel_shuffle", "clip", "col2im", "concat", "concatenate", "crop", "depth_concat", "depth_to_space",
     "dequantize", "dequantize_accumulator", "dequantize_symmetric", "elu", "embedding", "expand_dims", "fill_border",
     "flip", "fold", "from_blocked", "from_fixed", "gather", "gelu", "hardsigmoid", "hardswish", "im2col",
-    "leaky_relu", "log_softmax", "matrix_transpose", "max", "max_pool", "max_pool2d", "mean", "min", "mish",
-    "moveaxis", "normalize", "nv12_to_rgb", "one_hot", "pack_int4", "pad", "pixel_shuffle", "pixel_unshuffle", "prod",
-    "quantize", "quantize_dynamic", "quantize_symmetric", "relu", "relu6", "repeat", "requantize", "reshape",
-    "resize", "roll", "rot90", "scatter_add", "sigmoid", "silu", "slice", "softmax", "softplus", "space_to_batch",
-    "space_to_depth", "split", "squeeze", "stack", "sum", "swap_channels", "swapaxes", "symmetric_scale", "take",
-    "take_along_axis", "tanh", "tile", "to_blocked", "to_fixed", "transpose", "unfold", "unpack_int4", "upsample",
-    "upsample_zeros",
+    "interpolate", "leaky_relu", "log_softmax", "matrix_transpose", "max", "max_pool", "max_pool2d", "mean", "min",
+    "mish", "moveaxis", "normalize", "nv12_to_rgb", "one_hot", "pack_int4", "pad", "pixel_shuffle", "pixel_unshuffle",
+    "prelu", "prod", "quantize", "quantize_dynamic", "quantize_symmetric", "relu", "relu6", "repeat", "requantize",
+    "reshape", "resize", "roll", "rot90", "scatter_add", "sigmoid", "silu", "slice", "softmax", "softplus",
+    "space_to_batch", "space_to_depth", "split", "squeeze", "stack", "sum", "swap_channels", "swapaxes",
+    "symmetric_scale", "take", "take_along_axis", "tanh", "tile", "to_blocked", "to_fixed", "transpose", "unfold",
+    "unpack_int4", "upsample", "upsample_zeros",
 ]  # fmt: skip

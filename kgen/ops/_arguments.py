@@ -75,6 +75,12 @@ def choice(value: str, name: str, *allowed: str) -> str:
     return value
 
 
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, int | np.bool_ | kgen.Value) or value not in (0, 1):
+        raise kgen.DTypeError(f"`{name}` must be True or False, not {value!r}")
+    return bool(value)
+
+
 def channels_last(layout: str) -> bool:
     return choice(layout, "layout", "NCHW", "NHWC") == "NHWC"
 
@@ -98,6 +104,8 @@ def quotient(extent: int, divisor: int, name: str, what: str) -> int:
 
 
 def element_type(dtype: Any, name: str = "dtype") -> np.dtype[Any]:
+    if type(dtype).__module__ == "torch":
+        dtype = str(dtype).removeprefix("torch.")
     try:
         return kgen.cast(0, dtype).dtype
     except kgen.DTypeError as error:
@@ -106,6 +114,11 @@ def element_type(dtype: Any, name: str = "dtype") -> np.dtype[Any]:
 
 def is_float(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "f" or dtype.name == "bfloat16"
+
+
+def is_wide_integer(dtype: np.dtype[Any]) -> bool:
+    """Whether a type has integers that float32 cannot hold."""
+    return dtype.kind in "iu" and dtype.itemsize >= 4
 
 
 def float_type(dtype: Any, name: str) -> np.dtype[Any]:

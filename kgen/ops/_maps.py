@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 import kgen
 from kgen import Tensor
-from kgen.ops._arguments import channels_last, is_float, shape_of
+from kgen.ops._arguments import channels_last, is_float, is_wide_integer, shape_of
 
 
 def put(entries: Sequence[Any], changes: Mapping[int, Any]) -> tuple[Any, ...]:
@@ -43,14 +45,35 @@ def image_shape(x: Tensor, layout: str) -> tuple[tuple[int, ...], int, int, int]
     return (tuple(batch), third, first, second) if channels_last(layout) else (tuple(batch), first, second, third)
 
 
+def in_type(x: Tensor, dtype: Any) -> Tensor:
+    """`x` converted to a type, or `x` itself if it has that type."""
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
 def widened(x: Tensor) -> Tensor:
     """`x` in the type to compute in: float64 stays, and all else becomes float32."""
     shape_of(x)
     return x if x.dtype.name in ("float32", "float64") else x.astype("float32")
 
 
+def work_type(*dtypes: np.dtype[Any]) -> str:
+    """The float type that keeps the values of these types as NumPy does: float64 for itself and for wide integers."""
+    return "float64" if any(dtype == "float64" or is_wide_integer(dtype) for dtype in dtypes) else "float32"
+
+
+def promotes_to_float64(*dtypes: np.dtype[Any]) -> bool:
+    """Whether NumPy joins these types in float64. For wide integers with floats, kgen's own rule gives float32."""
+    return bool(np.result_type(*("float16" if dtype.name == "bfloat16" else dtype for dtype in dtypes)) == "float64")
+
+
+def difference(a: Any, b: Any, dtype: Any) -> Any:
+    """`a - b` for integers of any size, rounded once to the float type `dtype`."""
+    first, second = kgen.cast(a, "uint64"), kgen.cast(b, "uint64")
+    return kgen.where(a >= b, (first - second).astype(dtype), -(second - first).astype(dtype))
+
+
 def narrowed(result: Tensor, like: Tensor) -> Tensor:
-    """A result computed from `widened(like)`, rounded once to the type of `like` if that is a float."""
+    """A result computed in a wider type, rounded once to the type of `like` if that is a float."""
     return result.astype(like.dtype) if is_float(like.dtype) and like.dtype != result.dtype else result
 
 

@@ -33,6 +33,11 @@ class Window:
         last = -(-room // self.stride)
         return last if last * self.stride >= self.before + self.extent else last + 1
 
+    @property
+    def fits(self) -> bool:
+        """Whether there is a place at all. With `ceil_mode`, the first one may be partial too."""
+        return self.span <= self.before + self.extent + self.after + (self.stride - 1 if self.ceil_mode else 0)
+
     def position(self, place: Any, tap: Any) -> Any:
         return self.stride * place + self.dilation * tap - self.before
 
@@ -49,7 +54,7 @@ def windows(
     sizes, strides = integers(size, name, rank, least=1), integers(stride, "stride", rank, least=1)
     pads, dilations = sides(padding, "padding", rank), integers(dilation, "dilation", rank, least=1)
     found = [Window(extents[a], sizes[a], strides[a], pads[a][0], pads[a][1], dilations[a], ceil) for a in range(rank)]
-    if any(window.span > window.before + window.extent + window.after for window in found):
+    if not all(window.fits for window in found):
         spans, padded = tuple(w.span for w in found), tuple(w.before + w.extent + w.after for w in found)
         raise kgen.ShapeError(f"`{name}` spans {spans}, which is larger than the padded input, {padded}")
     return found

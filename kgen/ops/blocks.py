@@ -6,7 +6,8 @@ from typing import Any
 
 import kgen
 from kgen import Tensor
-from kgen.ops._arguments import Ints, Padding, channel_axis, choice, integer, integers, quotient, shape_of, sides
+from kgen.ops._arguments import Ints, Padding, channels_last, choice, integer, integers, quotient, shape_of, sides
+from kgen.ops._keywords import first_also
 from kgen.ops._maps import arranged, blank, image_shape, put, read_or
 from kgen.ops.borders import crop, pad
 
@@ -60,6 +61,7 @@ def space_to_depth(x: Tensor, block_size: int, mode: str = "DCR", layout: str = 
 
 
 @kgen.op
+@first_also("input")
 def pixel_shuffle(x: Tensor, upscale_factor: int, layout: str = "NCHW") -> Tensor:
     """`depth_to_space` in mode "CRD": `out[c, B*y + dy, B*x + dx] = in[(c*B + dy)*B + dx, y, x]`.
 
@@ -70,6 +72,7 @@ def pixel_shuffle(x: Tensor, upscale_factor: int, layout: str = "NCHW") -> Tenso
 
 
 @kgen.op
+@first_also("input")
 def pixel_unshuffle(x: Tensor, downscale_factor: int, layout: str = "NCHW") -> Tensor:
     """`space_to_depth` in mode "CRD": `out[(c*B + dy)*B + dx, y, x] = in[c, B*y + dy, B*x + dx]`.
 
@@ -129,13 +132,17 @@ def batch_to_space(x: Tensor, block_size: Ints, crops: Padding = 0, layout: str 
 
 
 @kgen.op
+@first_also("input")
 def channel_shuffle(x: Tensor, groups: int, layout: str = "NCHW") -> Tensor:
-    """Interleaves groups of channels: `out[G*k + g, y, x] = in[K*g + k, y, x] for g < G, k < K`.
+    """Interleaves groups of channels: `out[n, G*k + g, y, x] = in[n, K*g + k, y, x] for g < G, k < K`.
 
-    >>> ops.channel_shuffle(np.arange(6).reshape(6, 1, 1), 2).ravel().tolist()
+    As in PyTorch, the channels are axis 1 at any rank. With NHWC they are the last axis.
+
+    >>> ops.channel_shuffle(np.arange(6).reshape(1, 6, 1, 1), 2).ravel().tolist()
     [0, 3, 1, 4, 2, 5]
     """
-    axis, groups = channel_axis(x, layout), integer(groups, "groups", 1)
+    rank = len(shape_of(x, 1 if channels_last(layout) else 3))
+    axis, groups = rank - 1 if channels_last(layout) else 1, integer(groups, "groups", 1)
     members = quotient(x.shape[axis], groups, "groups", "the number of channels")
     out, i = blank(x.shape)
     g, k = kgen.indices(g=groups, k=members)

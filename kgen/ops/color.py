@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import Ints, channel_axis, choice, entries, float_type, integers, is_float, number, shape_of
-from kgen.ops._maps import arranged, blank, put
+from kgen.ops._maps import arranged, blank, put, work_type
 from kgen.ops.ordering import flip
 
 #: A list here stays a list of numbers, which become constants of the kernel.
@@ -43,14 +43,15 @@ def _of_channel(given: Any, name: str, c: Any, channels: int, dtype: Any) -> Any
 def normalize(x: Tensor, mean: _PerChannel, std: _PerChannel, layout: str = "NCHW", dtype: Any = None) -> Tensor:
     """`out[..., c, y, x] = (float32(in[..., c, y, x]) - mean[c]) / std[c]`, rounded once to `dtype`.
 
-    That defaults to the type of a float image, else float32.
+    That defaults to the type of a float image. Integers of 32 or 64 bits compute in float64 and default to it, and
+    narrower ones to float32.
 
     >>> ops.normalize(np.uint8([[[10, 30]]]), (0, 10), (5, 40), layout="NHWC").tolist()
     [[[2.0, 0.5]]]
     """
     axis = channel_axis(x, layout)
-    dtype = float_type((x.dtype if is_float(x.dtype) else "float32") if dtype is None else dtype, "dtype")
-    work = "float64" if "float64" in (dtype.name, x.dtype.name) else "float32"
+    dtype = float_type((x.dtype if is_float(x.dtype) else work_type(x.dtype)) if dtype is None else dtype, "dtype")
+    work = work_type(dtype, x.dtype)
     out, i = blank(x.shape)
     centre = _of_channel(mean, "mean", i[axis], x.shape[axis], work)
     spread = _of_channel(std, "std", i[axis], x.shape[axis], work)

@@ -12,12 +12,11 @@ from kgen.ops._arguments import (
     float_type,
     integer,
     integer_type,
-    is_float,
     number,
     one_axis,
     shape_of,
 )
-from kgen.ops._maps import blank, put, read_or, widened
+from kgen.ops._maps import blank, difference, in_type, put, read_or, work_type
 
 
 @kgen.op
@@ -55,9 +54,10 @@ def _zero_point(given: Any, name: str, dtype: Any) -> Any:
     return given
 
 
-def _quantized(steps: Tensor, zero_point: Any, dtype: Any) -> Tensor:
-    whole = widened(kgen.rint(steps))
-    return kgen.saturate(whole + kgen.cast(zero_point, whole.dtype), dtype)
+def _quantized(real: Tensor, scale: Any, zero_point: Any, dtype: Any) -> Tensor:
+    """The nearest codes. Codes of 32 bits or more are finer than float32, so they take a division in float64."""
+    work = work_type(real.dtype, dtype, getattr(scale, "dtype", real.dtype))
+    return kgen.saturate(kgen.rint(in_type(real, work) / kgen.cast(scale, work)) + kgen.cast(zero_point, work), dtype)
 
 
 @kgen.op
@@ -80,10 +80,9 @@ def quantize(
     shape_of(x)
     name = "zero_point" if dtype is None else "dtype"
     dtype = integer_type(getattr(zero_point, "dtype", "uint8") if dtype is None else dtype, name)
-    real = x if is_float(x.dtype) and getattr(scale, "dtype", None) == x.dtype else widened(x)
-    steps = real / kgen.cast(_spread(scale, "scale", x, axis, block_size), real.dtype)
+    step = _spread(scale, "scale", x, axis, block_size)
     zero = _spread(_zero_point(zero_point, "zero_point", dtype), "zero_point", x, axis, block_size)
-    return _quantized(steps, zero, dtype)
+    return _quantized(x, step, zero, dtype)
 
 
 @kgen.op
@@ -103,11 +102,15 @@ def dequantize(
     [-1.0, 0.0, 63.5]
     """
     shape_of(q, name="q")
-    exact = "int32" if integer_type(q.dtype, "q").itemsize < 4 else "int64"
+    integer_type(q.dtype, "q")
     dtype = float_type(getattr(scale, "dtype", "float32"), "scale") if dtype is None else float_type(dtype, "dtype")
     work = "float64" if dtype == "float64" else "float32"
     zero = _spread(_zero_point(zero_point, "zero_point", q.dtype), "zero_point", q, axis, block_size)
-    steps = (q.astype(exact) - kgen.cast(zero, exact)).astype(work)
+    if q.dtype.itemsize == 8:
+        steps = difference(q, zero, work)
+    else:
+        exact = "int32" if q.dtype.itemsize < 4 else "int64"
+        steps = (q.astype(exact) - kgen.cast(zero, exact)).astype(work)
     return (steps * kgen.cast(_spread(scale, "scale", q, axis, block_size), work)).astype(dtype)
 
 
@@ -121,19 +124,21 @@ def requantize(
     dtype: Any = None,
     axis: int = 1,
 ) -> Tensor:
-    """`dequantize` to float32, then `quantize`. `dtype` defaults to the type of `new_zero_point`, else that of `q`.
+    """`dequantize`, then `quantize`. `dtype` defaults to the type of `new_zero_point`, else that of `q`.
 
     `out[i] = saturate(rint((int32(q[i]) - zero_point) * scale / new_scale) + new_zero_point, int8)`
 
     >>> ops.requantize(np.uint8([0, 128, 200]), 0.5, 128, 0.25, dtype="int8").tolist()
     [-128, 0, 127]
     """
-    real = dequantize(q, scale, zero_point, "float32", axis)
+    shape_of(q, name="q")
+    integer_type(q.dtype, "q")
     name = "new_zero_point" if dtype is None else "dtype"
     dtype = integer_type(getattr(new_zero_point, "dtype", q.dtype) if dtype is None else dtype, name)
-    steps = real / kgen.cast(_spread(new_scale, "new_scale", q, axis, None), "float32")
+    work = work_type(dtype, *(getattr(given, "dtype", dtype) for given in (scale, new_scale)))
+    real, step = dequantize(q, scale, zero_point, work, axis), _spread(new_scale, "new_scale", q, axis, None)
     zero = _spread(_zero_point(new_zero_point, "new_zero_point", dtype), "new_zero_point", q, axis, None)
-    return _quantized(steps, zero, dtype)
+    return _quantized(real, step, zero, dtype)
 
 
 @kgen.op

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+import math
+import numbers
 from typing import Any
 
 import kgen
 from kgen import Tensor
-from kgen.ops._arguments import element, element_type, integer, integer_type, one_axis, shape_of
-from kgen.ops._maps import blank, put
+from kgen.ops._arguments import element, element_type, flag, float_type, integer, integer_type, number, one_axis, shape_of
+from kgen.ops._keywords import first_also
+from kgen.ops._maps import blank, put, widened
+from kgen.ops import reductions
 from kgen.ops.axes import reshape
 
 
@@ -57,7 +63,7 @@ def gather(x: Tensor, indices: Tensor | int, axis: int = 0) -> Tensor:
 
 @kgen.op
 def take_along_axis(x: Tensor, indices: Tensor, axis: int | None = -1) -> Tensor:
-    """`torch.gather` and ONNX's GatherElements: `out[i, k] = in[i, indices[i, k]]`.
+    """NumPy's `take_along_axis` and ONNX's GatherElements: `out[i, k] = in[i, indices[i, k]]`.
 
     On the other axes an extent of 1 broadcasts, as in NumPy.
 
@@ -76,21 +82,92 @@ def take_along_axis(x: Tensor, indices: Tensor, axis: int | None = -1) -> Tensor
     return out
 
 
+def _row_norms(table: Tensor, order: float) -> Tensor:
+    sizes = abs(widened(table))
+    if math.isinf(order):
+        return (reductions.max if order > 0 else reductions.min)(sizes, 1)
+    if order == 0:
+        return reductions.sum(sizes != 0, 1, sizes.dtype)
+    return reductions.sum(sizes**order, 1) ** (1 / order)
+
+
+def _renormalize(weight: Tensor, picks: Tensor, max_norm: float, order: float) -> None:
+    """Scales down, in place, each picked row whose norm is above `max_norm`."""
+    if weight.ndim != 2:
+        raise kgen.ShapeError(f"with `max_norm`, `weight` must have 2 axes, but its shape is {weight.shape}")
+    dtype, flat = float_type(weight.dtype, "weight"), reshape(picks, -1)
+    picked, k = kgen.tensor(weight.shape[:1], "bool"), kgen.indices(k=flat.shape[0])
+    picked.max[flat[k]] = True
+    norms = _row_norms(weight, order)
+    limit, (row, column) = kgen.cast(max_norm, norms.dtype), kgen.indices(weight.shape)
+    scaled = (weight[row, column] * (limit / (norms[row] + 1e-7))).astype(dtype)
+    with kgen.when(picked[row] & (norms[row] > limit)):
+        weight[row, column] = scaled
+
+
 @kgen.op
-def embedding(indices: Tensor | int, weight: Tensor) -> Tensor:
+@first_also("input")
+def embedding(
+    indices: Tensor | int,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
     """The row of a table for each index: `out[..., d] = weight[indices[...], d]`.
+
+    As in PyTorch, `max_norm` first scales those rows of `weight` down to that norm, in place. `padding_idx`,
+    `scale_grad_by_freq` and `sparse` concern only gradients, so they do not change the result.
 
     >>> ops.embedding([2, 0], np.arange(6).reshape(3, 2)).tolist()
     [[4, 5], [0, 1]]
     """
-    shape_of(weight, 2, "weight")
+    rows = shape_of(weight, 2, "weight")[0]
+    flag(scale_grad_by_freq, "scale_grad_by_freq")
+    flag(sparse, "sparse")
+    if padding_idx is not None and not -rows <= integer(padding_idx, "padding_idx") < rows:
+        raise kgen.ShapeError(f"`padding_idx` {padding_idx} is out of range for {rows} rows")
+    if max_norm is not None:
+        _renormalize(weight, _positions(indices), number(max_norm, "max_norm"), float(number(norm_type, "norm_type")))
     return take(weight, indices, 0)
 
 
+class _CountsClasses(kgen.Op):
+    """An op whose `num_classes`, if -1, is found from the data before it is traced, since it sets a shape."""
+
+    def bind(self, /, *args: Any, **kwargs: Any) -> Any:
+        labels = args[0] if args else kwargs.get("indices", kwargs.get("tensor"))
+        classes = args[1] if len(args) > 1 else kwargs.get("num_classes", -1)
+        if isinstance(classes, numbers.Integral) and classes == -1 and not isinstance(labels, kgen.Spec | None):
+            greatest = _greatest_label(labels)
+            count = int(greatest.get() if hasattr(greatest, "get") else greatest) + 1
+            if len(args) > 1:
+                args = (labels, count, *args[2:])
+            else:
+                kwargs["num_classes"] = count
+        return super().bind(*args, **kwargs)
+
+
 @kgen.op
+def _greatest_label(indices: Tensor | int) -> Tensor:
+    labels = _positions(indices)
+    if labels.size == 0:
+        raise kgen.ShapeError("`num_classes` cannot be found from empty `indices`", advice="Pass a number for it.")
+    return reductions.max(labels)
+
+
+def _counting_classes(op: kgen.Op) -> Any:
+    return functools.update_wrapper(_CountsClasses(op.definition), inspect.unwrap(op), updated=())
+
+
+@_counting_classes
+@kgen.op
+@first_also("tensor")
 def one_hot(
     indices: Tensor | int,
-    num_classes: int,
+    num_classes: int = -1,
     axis: int = -1,
     dtype: Any = "int64",
     on_value: float = 1,
@@ -98,9 +175,13 @@ def one_hot(
 ) -> Tensor:
     """`out[..., k] = 1 if indices[...] == k else 0 for k < K`. An index that is out of range marks no class.
 
+    With `num_classes` -1, the greatest index is the last class. Inside an op it needs a number, as it sets a shape.
+
     >>> ops.one_hot([0, -1, 5], 3).tolist()
     [[1, 0, 0], [0, 0, 1], [0, 0, 0]]
     """
+    if integer(num_classes, "num_classes") == -1:
+        raise kgen.ShapeError("`num_classes` sets a shape, so it needs a number where the data cannot be read")
     picks, classes, dtype = _positions(indices), integer(num_classes, "num_classes", 0), element_type(dtype)
     axis = one_axis(axis, picks.ndim + 1)
     out, i = blank((*picks.shape[:axis], classes, *picks.shape[axis:]))

@@ -18,7 +18,7 @@ from kgen.ops._arguments import (
     shape_of,
     spatial_axes,
 )
-from kgen.ops._maps import put
+from kgen.ops._maps import promotes_to_float64, put
 from kgen.ops.axes import expand_dims, reshape
 from kgen.ops.borders import pad
 
@@ -45,7 +45,8 @@ def concat(tensors: Sequence[Tensor], axis: int | None = 0) -> Tensor:
     axis = one_axis(axis, len(shapes[0]))
     if any(put(shape, {axis: 0}) != put(shapes[0], {axis: 0}) for shape in shapes):
         raise kgen.ShapeError(f"`tensors` may differ only on axis {axis}, but their shapes are {shapes}")
-    out, start = kgen.tensor(put(shapes[0], {axis: sum(shape[axis] for shape in shapes)})), 0
+    dtype = "float64" if promotes_to_float64(*(tensor.dtype for tensor in tensors)) else None
+    out, start = kgen.tensor(put(shapes[0], {axis: sum(shape[axis] for shape in shapes)}), dtype), 0
     for tensor in tensors:
         i = kgen.indices(tensor.shape)
         out[put(i, {axis: start + i[axis]})] = tensor[i]

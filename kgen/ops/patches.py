@@ -9,6 +9,7 @@ from typing import Any
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import Ints, Padding, integer, integers, quotient, shape_of
+from kgen.ops._keywords import first_also
 from kgen.ops._maps import arranged, every, image_shape, read_or
 from kgen.ops._windows import Window, windows
 from kgen.ops.axes import matrix_transpose
@@ -80,6 +81,7 @@ def col2im(x: Tensor, size: Ints, groups: int = 1) -> Tensor:
 
 
 @kgen.op
+@first_also("input")
 def unfold(
     x: Tensor, kernel_size: Ints, dilation: Ints = 1, padding: Padding = 0, stride: Ints = 1, layout: str = "NCHW"
 ) -> Tensor:
@@ -98,6 +100,7 @@ def unfold(
 
 
 @kgen.op
+@first_also("input")
 def fold(
     x: Tensor,
     output_size: Ints,

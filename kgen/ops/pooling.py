@@ -7,8 +7,9 @@ from typing import Any
 
 import kgen
 from kgen import Tensor
-from kgen.ops._arguments import Ints, Padding, spatial_axes
-from kgen.ops._maps import blank, every, narrowed, put, widened
+from kgen.ops._arguments import Ints, Padding, entries, flag, integer, spatial_axes
+from kgen.ops._keywords import first_also
+from kgen.ops._maps import blank, every, in_type, narrowed, put, work_type
 from kgen.ops._windows import Window, windows
 
 
@@ -17,18 +18,33 @@ def _sliding(
 ) -> dict[int, Window]:
     axes = spatial_axes(x, layout, max(len(size), 1) if isinstance(size, list | tuple) else 2)
     extents = [x.shape[axis] for axis in axes]
-    found = windows(extents, size, size if stride is None else stride, padding, dilation, "kernel_size", ceil_mode)
+    stride = size if stride is None else stride
+    found = windows(extents, size, stride, padding, dilation, "kernel_size", flag(ceil_mode, "ceil_mode"))
     if any(max(window.before, window.after) >= window.span or window.extent == 0 for window in found):
         raise kgen.ShapeError(f"`padding` {padding} leaves a window with no element of shape {x.shape} in it")
     return dict(zip(axes, found))
 
 
+def _sliding_2d(
+    x: Tensor, size: Ints, stride: Ints | None, padding: Padding, dilation: Ints, ceil_mode: bool, layout: str
+) -> dict[int, Window]:
+    """Windows from PyTorch's arguments, where a list of one entry serves both axes and an empty `stride` is None."""
+
+    def pair(given: Any, name: str) -> tuple[Any, ...]:
+        found = entries(given, name)
+        return entries(found * 2 if len(found) == 1 else found, name, 2)
+
+    stride = None if stride in (None, (), []) else pair(stride, "stride")
+    size, padding, dilation = pair(size, "kernel_size"), pair(padding, "padding"), pair(dilation, "dilation")
+    return _sliding(x, size, stride, padding, dilation, ceil_mode, layout)
+
+
 def _taps(x: Tensor, sliding: dict[int, Window]) -> tuple[Tensor, Any, Any, Any]:
-    """The tensor to reduce into, its indices, the element under each tap, and whether there is one."""
+    """The tensor to reduce into, its indices, the subscripts of each tap, and whether they are inside `x`."""
     out, i = blank(put(x.shape, {axis: window.count for axis, window in sliding.items()}))
     taps = kgen.indices([window.size for window in sliding.values()])
     at = {axis: window.position(i[axis], tap) for (axis, window), tap in zip(sliding.items(), taps)}
-    return out, i, x[put(i, at)], every(window.covers(at[axis]) for axis, window in sliding.items())
+    return out, i, put(i, at), every(window.covers(at[axis]) for axis, window in sliding.items())
 
 
 def _counted(window: Window, place: Any, with_padding: bool) -> Any:
@@ -38,6 +54,47 @@ def _counted(window: Window, place: Any, with_padding: bool) -> Any:
     low, high = (-window.before, window.extent + window.after) if with_padding else (0, window.extent)
     first, end = ((edge - window.position(place, 0) + window.dilation - 1) // window.dilation for edge in (low, high))
     return kgen.minimum(end, window.size) - kgen.maximum(first, 0)
+
+
+def _greatest(x: Tensor, sliding: dict[int, Window]) -> Tensor:
+    out, i, at, inside = _taps(x, sliding)
+    with kgen.when(inside):
+        out.max[i] = x[at]
+    return out
+
+
+def _places(x: Tensor, sliding: dict[int, Window], greatest: Tensor) -> Tensor:
+    """Where in its flattened plane each window has its last NaN, or else its first maximum."""
+    (h, rows), (w, columns) = sliding.items()
+    keys, i, at, inside = _taps(x, sliding)
+    place = kgen.cast(at[h] * columns.extent + at[w], "int64")
+    with kgen.when(inside), kgen.when((x[at] == greatest[i]) | kgen.isnan(x[at])):
+        keys.min[i] = kgen.where(kgen.isnan(x[at]), -1 - place, place)
+    # The taps of a dilated window can all miss the input. PyTorch then names the first that is not before it.
+    starts = ((window.position(i[axis], 0), window.dilation) for axis, window in sliding.items())
+    row, column = (kgen.maximum(start, start % dilation) for start, dilation in starts)
+    found = kgen.where(keys[i] < 0, -1 - keys[i], keys[i])
+    out = kgen.tensor(keys.shape, "int64")
+    out[i] = kgen.where(found < rows.extent * columns.extent, found, row * columns.extent + column)
+    return out
+
+
+def _average(x: Tensor, sliding: dict[int, Window], with_padding: bool, work: str, divisor: int | None) -> Tensor:
+    """The sum of each window in the type `work`, over its count or `divisor`. Integers round towards zero."""
+    terms = in_type(x, work)
+    total, i, at, inside = _taps(terms, sliding)
+    with kgen.when(inside):
+        total[i] += terms[at]
+    with_padding = flag(with_padding, "count_include_pad")
+    counts = [_counted(w, i[axis], with_padding) for axis, w in sliding.items()] if divisor is None else [divisor]
+    count = math.prod(kgen.cast(factor, work) for factor in counts)
+    out = kgen.tensor(total.shape)
+    if work == "int64":
+        rounded_away = (total[i] % count != 0) & ((total[i] < 0) != (count < 0))
+        out[i] = total[i] // count + rounded_away.astype(work)
+    else:
+        out[i] = total[i] / count
+    return narrowed(out, x)
 
 
 @kgen.op
@@ -57,10 +114,31 @@ def max_pool(
     >>> ops.max_pool(np.arange(8).reshape(2, 4), 2).tolist()
     [[5, 7]]
     """
-    out, i, value, inside = _taps(x, _sliding(x, kernel_size, stride, padding, dilation, ceil_mode, layout))
-    with kgen.when(inside):
-        out.max[i] = value
-    return out
+    return _greatest(x, _sliding(x, kernel_size, stride, padding, dilation, ceil_mode, layout))
+
+
+@kgen.op
+@first_also("input")
+def max_pool2d(
+    x: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    layout: str = "NCHW",
+) -> Tensor | tuple[Tensor, Tensor]:
+    """PyTorch's `max_pool2d`: `out[..., y, x] max= in[..., S*y + ky, S*x + kx] for ky < K, kx < K`.
+
+    `return_indices` adds a second result: the place of each maximum in its flattened plane.
+
+    >>> [part.tolist() for part in ops.max_pool2d(np.array([[[1, 9, 3], [4, 5, 6]]]), 2, 1, return_indices=True)]
+    [[[[9, 9]]], [[[1, 1]]]]
+    """
+    sliding = _sliding_2d(x, kernel_size, stride, padding, dilation, ceil_mode, layout)
+    greatest = _greatest(x, sliding)
+    return (greatest, _places(x, sliding, greatest)) if flag(return_indices, "return_indices") else greatest
 
 
 @kgen.op
@@ -74,7 +152,7 @@ def avg_pool(
     dilation: Ints = 1,
     layout: str = "NCHW",
 ) -> Tensor:
-    """The average of each window, float32 for integers. `stride` defaults to `kernel_size`.
+    """The average of each window, in the type that `mean` gives. `stride` defaults to `kernel_size`.
 
     `_sum[..., y, x] += in[..., S*y + ky, S*x + kx] for ky < K, kx < K; out[..., y, x] = _sum[..., y, x] / (K*K)`
 
@@ -82,10 +160,32 @@ def avg_pool(
     [[2.5, 4.5]]
     """
     sliding = _sliding(x, kernel_size, stride, padding, dilation, ceil_mode, layout)
-    total, i, value, inside = _taps(widened(x), sliding)
-    with kgen.when(inside):
-        total[i] += value
-    counts = (kgen.cast(_counted(w, i[axis], count_include_pad), total.dtype) for axis, w in sliding.items())
-    out = kgen.tensor(total.shape)
-    out[i] = total[i] / math.prod(counts)
-    return narrowed(out, x)
+    return _average(x, sliding, count_include_pad, work_type(x.dtype), None)
+
+
+@kgen.op
+@first_also("input")
+def avg_pool2d(
+    x: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    layout: str = "NCHW",
+    *,
+    dilation: Ints = 1,
+) -> Tensor:
+    """PyTorch's `avg_pool2d`. As there, int64 gives int64, rounded towards zero; other types are as in `avg_pool`.
+
+    `_sum[..., y, x] += in[..., S*y + ky, S*x + kx] for ky < K, kx < K; out[..., y, x] = _sum[..., y, x] / D`
+
+    >>> ops.avg_pool2d(np.float32([[[1, 2], [3, 4]]]), 2, divisor_override=1).tolist()
+    [[[10.0]]]
+    """
+    sliding = _sliding_2d(x, kernel_size, stride, padding, dilation, ceil_mode, layout)
+    if divisor_override is not None and integer(divisor_override, "divisor_override") == 0:
+        raise kgen.ShapeError("`divisor_override` cannot be 0")
+    work = "int64" if x.dtype == "int64" else work_type(x.dtype)
+    return _average(x, sliding, count_include_pad, work, divisor_override)

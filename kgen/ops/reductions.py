@@ -8,8 +8,9 @@ from typing import Any
 
 import kgen
 from kgen import Tensor
-from kgen.ops._arguments import Ints, element, element_type, float_type, one_axis, shape_of, some_axes
-from kgen.ops._maps import log1p, narrowed, put, widened
+from kgen.ops._arguments import Ints, element, element_type, float_type, is_wide_integer, one_axis, shape_of, some_axes
+from kgen.ops._keywords import first_also
+from kgen.ops._maps import log1p, difference, in_type, narrowed, put, widened, work_type
 from kgen.ops.axes import reshape
 
 
@@ -37,7 +38,7 @@ def sum(x: Tensor, axis: Ints | None = None, dtype: Any = None, keepdims: bool =
     [400, 3]
     """
     out, at, i = _target(x, axis, keepdims, None if dtype is None else element_type(dtype))
-    out[at] += x[i] if dtype is None else x[i].astype(dtype)
+    out[at] += x[i] if dtype is None else x[i].astype(element_type(dtype))
     return out
 
 
@@ -49,20 +50,23 @@ def prod(x: Tensor, axis: Ints | None = None, dtype: Any = None, keepdims: bool 
     [8, 15]
     """
     out, at, i = _target(x, axis, keepdims, None if dtype is None else element_type(dtype))
-    out[at] *= x[i] if dtype is None else x[i].astype(dtype)
+    out[at] *= x[i] if dtype is None else x[i].astype(element_type(dtype))
     return out
 
 
 @kgen.op
 def mean(x: Tensor, axis: Ints | None = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
-    """The average, float32 for integers: `in: [H, W]; _sum[y] += in[y, x]; out[y] = _sum[y] / W`.
+    """The average: `in: [H, W]; _sum[y] += in[y, x]; out[y] = _sum[y] / W`.
+
+    Integers of 32 or 64 bits give float64, and narrower ones float32.
 
     >>> ops.mean(np.uint8([[200, 201], [1, 2]]), -1).tolist()
     [200.5, 1.5]
     """
     count = math.prod(x.shape[a] for a in some_axes(axis, len(shape_of(x))))
     dtype = None if dtype is None else float_type(dtype, "dtype")
-    average = sum(x.astype(dtype) if dtype == "float64" else widened(x), axis, None, keepdims) / count
+    work = "float64" if x.dtype == "float64" else work_type(x.dtype if dtype is None else dtype)
+    average = sum(in_type(x, work), axis, None, keepdims) / kgen.cast(count, work)
     return narrowed(average, x) if dtype is None else average.astype(dtype)
 
 
@@ -128,33 +132,47 @@ def argmin(x: Tensor, axis: int | None = None, keepdims: bool = False, select_la
     return _place_of(min, x, axis, keepdims, select_last_index)
 
 
+def _softmax_arguments(x: Tensor, axis: Ints | None, dtype: Any, dim: int | None) -> tuple[Tensor, Ints | None]:
+    """`x` as `dtype`, and the axes that `axis` or `dim` names. As in PyTorch, one number counts as a row."""
+    rank = len(shape_of(x))
+    if dim is not None:
+        if axis != -1:
+            raise kgen.ShapeError("give only one of `axis` and `dim`")
+        axis = one_axis(dim, rank or 1, "dim")
+    return x if dtype is None else x.astype(float_type(dtype, "dtype")), None if rank == 0 and axis in (0, -1) else axis
+
+
 def _below_top(x: Tensor, axis: Ints | None) -> Tensor:
-    v = widened(x)
+    v = x if is_wide_integer(x.dtype) else widened(x)
     top, at, i = _target(v, axis, True)
     top.max[at] = v[i]
-    return v - top
+    return difference(v, top, "float32") if is_wide_integer(x.dtype) else v - top
 
 
 @kgen.op
-def softmax(x: Tensor, axis: Ints | None = -1) -> Tensor:
-    """Exponentials that sum to 1. 16-bit floats are computed in float32.
+@first_also("input")
+def softmax(x: Tensor, axis: Ints | None = -1, dtype: Any = None, *, dim: int | None = None) -> Tensor:
+    """Exponentials that sum to 1. `dim` is PyTorch's name for `axis`, and `x` is first converted to any `dtype`.
 
     `_top[y] max= in[y, x]; _sum[y] += exp(in[y, x] - _top[y]); out[y, x] = exp(in[y, x] - _top[y]) / _sum[y]`
 
     >>> ops.softmax(np.float32([1000, 1000, -np.inf])).tolist()
     [0.5, 0.5, 0.0]
     """
+    x, axis = _softmax_arguments(x, axis, dtype, dim)
     weights = kgen.exp(_below_top(x, axis))
     return narrowed(weights / sum(weights, axis, keepdims=True), x)
 
 
 @kgen.op
-def log_softmax(x: Tensor, axis: Ints | None = -1) -> Tensor:
+@first_also("input")
+def log_softmax(x: Tensor, axis: Ints | None = -1, dtype: Any = None, *, dim: int | None = None) -> Tensor:
     """The logarithm of `softmax`, with its `_top` and `_sum`: `out[y, x] = in[y, x] - _top[y] - log(_sum[y])`.
 
     >>> ops.log_softmax(np.float32([0, -1000])).tolist()
     [0.0, -1000.0]
     """
+    x, axis = _softmax_arguments(x, axis, dtype, dim)
     shifted = _below_top(x, axis)
     # The 1 of the greatest element stays out of the sum, where it would swamp a tiny remainder.
     rest = sum(kgen.where(shifted == 0, 0, kgen.exp(shifted)), axis, keepdims=True)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import Ints, choice, entries, integers, is_float, number, spatial_axes
-from kgen.ops._maps import blank, put, widened
+from kgen.ops._maps import blank, difference, in_type, put, work_type
 
 _COORDINATES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+#: Axes, each with the `(a, b, d)` of `_line`.
+_Lines: TypeAlias = Sequence[tuple[int, tuple[int, int, int]]]
 
 
 def _ratio(factor: Any) -> Fraction:
@@ -52,19 +54,43 @@ def _nearest(position: Any, line: tuple[int, int, int], rounding: str) -> Any:
     return (2 * a // common * position + (2 * b + bias) // common) // (2 * d // common)
 
 
-def _blend(x: Tensor, at: tuple[Any, ...], lines: Sequence[tuple[int, tuple[int, int, int]]]) -> Any:
-    """Linear interpolation along the axis of each line in turn."""
+def _neighbour(x: Tensor, at: tuple[Any, ...], axis: int, line: tuple[int, int, int], step: int) -> tuple[Any, ...]:
+    """The subscripts of the source element at or before a position on one axis, or with `step` 1 of the next."""
+    a, b, d = line
+    return put(at, {axis: kgen.clip((a * at[axis] + b) // d + step, 0, x.shape[axis] - 1)})
+
+
+def _blend(x: Tensor, read: Callable[[Any], Any], at: tuple[Any, ...], lines: _Lines) -> Any:
+    """Linear interpolation along the axis of each line in turn. `read` gives an element of `x` as a float."""
     if not lines:
-        return x[at]
+        return read(at)
     (axis, (a, b, d)), *rest = lines
-    scaled = a * at[axis] + b
-    low, high = (_blend(x, put(at, {axis: kgen.clip(scaled // d + k, 0, x.shape[axis] - 1)}), rest) for k in (0, 1))
+    low, high = (_blend(x, read, _neighbour(x, at, axis, (a, b, d), step), rest) for step in (0, 1))
     if kgen.Size.same(d, 1):
         return low
-    blended = low + (high - low) * (kgen.cast(scaled % d, x.dtype) / d)
-    if any(isinstance(number, kgen.Size) for number in (a, b, d)):  # The fraction may still come out whole.
-        return kgen.where(0 * scaled + a % d + b % d == 0, low, blended)
-    return blended
+    share = kgen.cast((a * at[axis] + b) % d, low.dtype) / kgen.cast(d, low.dtype)
+    if not is_float(x.dtype):
+        return low + (high - low) * share
+    # The difference of two floats may overflow or be NaN, so each is weighted. An infinity times 0 would be NaN too.
+    is_never_whole = _common(a, b, d) < _common(a, d) and not isinstance(b, kgen.Size)
+    keeps_low = low == high if is_never_whole else (low == high) | (share == 0)
+    return kgen.where(keeps_low, low, low * (1 - share) + high * share)
+
+
+def _bilinear(x: Tensor, at: tuple[Any, ...], lines: _Lines) -> Any:
+    """The element of the result at `at`, in the type of `x`."""
+    if is_float(x.dtype) or x.dtype.itemsize != 8:
+        floats = in_type(x, work_type(x.dtype))
+        value = _blend(x, floats.__getitem__, at, lines)
+        return kgen.cast(value if is_float(x.dtype) else kgen.rint(value), x.dtype)
+    # No float holds a 64-bit integer, so the distances from one corner are blended. It is made even, for the ties.
+    corner = at
+    for axis, line in lines:
+        corner = _neighbour(x, corner, axis, line, 0)
+    base = x[corner] >> 1 << 1
+    offset = kgen.rint(_blend(x, lambda where: difference(x[where], base, "float64"), at, lines))
+    distance = abs(offset).astype("uint64").astype(x.dtype)
+    return kgen.where(offset < 0, base - distance, base + distance)
 
 
 @kgen.op
@@ -103,8 +129,7 @@ def resize(
     lines = [(axis, _reduced(*_line(coordinates, n, m, *pq))) for axis, n, m, pq in zip(axes, old, new, scales)]
     out, i = blank(put(x.shape, dict(zip(axes, new))), x.dtype)
     if linear:
-        value = _blend(widened(x), i, lines)
-        out[i] = kgen.cast(value if is_float(x.dtype) else kgen.rint(value), x.dtype)
+        out[i] = _bilinear(x, i, lines)
     else:
         out[i] = x[put(i, {a: kgen.clip(_nearest(i[a], line, rounding), 0, x.shape[a] - 1) for a, line in lines})]
     return out

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import ml_dtypes
+import numpy as np
+
 import kgen
 from kgen import Tensor
-from kgen.ops._arguments import float_type, integer, integer_type, number, shape_of
-from kgen.ops._maps import widened
+from kgen.ops._arguments import float_type, integer, integer_type, is_wide_integer, number, shape_of
+from kgen.ops._maps import in_type, widened, work_type
 
 
 def _by_row(scale: Any, x: Tensor, name: str = "scale") -> Any:
@@ -24,27 +27,37 @@ def _by_row(scale: Any, x: Tensor, name: str = "scale") -> Any:
 def symmetric_scale(x: Tensor) -> Tensor:
     """The scale that takes each row to int8: `_top[...] max= abs(in[..., x]); out[...] = _top[...] / 127`.
 
+    It has the type of a float `x`. At the ends of that type it moves by one place, so that the row's greatest
+    element still has a code, and that code a finite value. Only a row of zeros has scale 0.
+
     >>> ops.symmetric_scale(np.float32([[1, -254], [0, 127]])).tolist()
     [2.0, 1.0]
     """
     if shape_of(x, 1)[-1] == 0:
         raise kgen.ShapeError(f"`x` has empty rows, shape {x.shape}, which have no scale")
     top, i = kgen.tensor(x.shape[:-1]), kgen.indices(x.shape)
-    top.max[i[:-1]] = abs((widened(x) if x.dtype.kind in "biu" else x)[i])
-    return top / 127
+    top.max[i[:-1]] = abs((x.astype(work_type(x.dtype)) if x.dtype.kind in "biu" else x)[i])
+    dtype, greatest = top.dtype, widened(top)
+    nearest = (greatest / 127).astype(dtype)
+    limits = ml_dtypes.finfo(dtype)
+    too_small, too_large = greatest - 127 * widened(nearest) > widened(nearest) / 2, top == limits.max
+    below_overflow = np.nextafter(limits.max / dtype.type(127), dtype.type(0))
+    return kgen.where(too_small, nearest + limits.smallest_subnormal, kgen.where(too_large, below_overflow, nearest))
 
 
 @kgen.op
 def quantize_symmetric(x: Tensor, scale: Tensor | float) -> Tensor:
     """int8 with a scale for each row: `out[..., x] = int8(clip(rint(in[..., x] / scale[...]), -127, 127))`.
 
-    The division is in the type of `x`, ties go to even, and NaN gives 0.
+    The division is in float32 at least, ties go to even, and NaN gives 0.
 
     >>> ops.quantize_symmetric(np.float32([[0.25, 0.75, -300]]), np.float32([0.5])).tolist()
     [[0, 2, -127]]
     """
     shape_of(x, 1)
-    steps = x / kgen.cast(_by_row(scale, x), float_type(x.dtype, "x"))
+    step = _by_row(scale, x)
+    work = work_type(float_type(x.dtype, "x"), getattr(step, "dtype", x.dtype))
+    steps = in_type(x, work) / kgen.cast(step, work)
     return kgen.clip(kgen.rint(steps), -127, 127).astype("int8")
 
 
@@ -68,7 +81,8 @@ def dequantize_symmetric(q: Tensor, scale: Tensor | float) -> Tensor:
     """
     shape_of(q, 1, "q")
     factor = _by_row(scale, q)
-    return q.astype(float_type(getattr(factor, "dtype", "float32"), "scale")) * factor
+    dtype = float_type(getattr(factor, "dtype", "float32"), "scale")
+    return (q.astype(work_type(dtype)) * factor).astype(dtype)
 
 
 @kgen.op
@@ -89,7 +103,7 @@ def dequantize_accumulator(
     elif column_scale.shape not in (columns, ()):
         raise kgen.ShapeError(f"`column_scale` needs shape {columns}, one for each column, not {column_scale.shape}")
     dtype = float_type(dtype, "dtype")
-    sums = acc.astype("float64" if dtype == "float64" else "float32")
+    sums = acc.astype(work_type(dtype))
     return (sums * _by_row(row_scale, acc, "row_scale") * column_scale).astype(dtype)
 
 
@@ -112,15 +126,20 @@ def to_fixed(x: Tensor, frac_bits: int, dtype: Any) -> Tensor:
     >>> ops.to_fixed(np.float32([0.125, -0.625, 99]), 2, "int8").tolist()
     [1, -3, 127]
     """
-    return kgen.saturate(kgen.round_away(widened(x) * _one(frac_bits, dtype, "dtype")), dtype)
+    shape_of(x)
+    one, dtype = _one(frac_bits, dtype, "dtype"), integer_type(dtype, "dtype")
+    if not is_wide_integer(x.dtype):
+        return kgen.saturate(kgen.round_away(widened(x) * one), dtype)
+    least, greatest, bits = np.iinfo(dtype).min, np.iinfo(dtype).max, int(frac_bits)
+    return kgen.where(x > greatest >> bits, greatest, kgen.where(x < least >> bits, least, x.astype(dtype) << bits))
 
 
 @kgen.op
 def from_fixed(q: Tensor, frac_bits: int) -> Tensor:
-    """Fixed point as float32: `out[i] = float32(q[i]) * 2.0**-F`.
+    """Fixed point as float32, or from 32 or 64 bits as float64: `out[i] = float32(q[i]) * 2.0**-F`.
 
     >>> ops.from_fixed(np.int8([1, -3]), 2).tolist()
     [0.25, -0.75]
     """
     shape_of(q, name="q")
-    return q.astype("float32") * (1 / _one(frac_bits, q.dtype, "q"))
+    return q.astype(work_type(q.dtype)) * (1 / _one(frac_bits, q.dtype, "q"))

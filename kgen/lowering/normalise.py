@@ -15,11 +15,13 @@ from kgen.arith import Term, Var
 from kgen.lowering.accesses import loads_under, slope
 from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, walk
 from kgen.lowering.storage import Storage
+from kgen.lowering.widths import Widths
 
 _Change = tuple[tuple[Var, ...], dict[Var, Term]]
 
 
 def normalise(nest: Nest, storage: Storage) -> Nest:
+    nest = nest.mapped(Rewrite(Widths()))
     nest = nest.mapped(Rewrite(lambda node: _normal_reduction(node, storage) if isinstance(node, Reduce) else node))
     for step in (_merged, _split, _split, _ordered, _merged):
         axes, values = step(nest.axes, nest.terms, storage)

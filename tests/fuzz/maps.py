@@ -141,9 +141,10 @@ class _Map:
         leaves = [self._read(source) for source in sources]
         leaves += [self._read() for _ in range(rng.choice([0, 0, 1, 2]) + (not leaves))]
         if self.style == "values":
-            if rng.random() < 0.2:
+            if rng.random() < 0.4:
                 index = subscripts.expression(rng, list(self.extents), 2)
-                leaves.append(Term(f"int32({index})", np.ones(1, np.int32)))
+                dtype = rng.choice(["int32", "int64", "int64"])
+                leaves.append(Term(f"{dtype}({index})", np.ones(1, dtype)))
             return Values(rng, leaves, self.scalars).term(rng.randint(1, 2))
         result = leaves[0]
         for leaf in leaves[1:]:
@@ -173,6 +174,8 @@ class _Map:
         rng = self.rng
         value = self._value(sources)
         dtype = value.value.dtype
+        if self.style != "move" and dtype.kind in "iuf" and dtype.itemsize < 8 and rng.random() < 0.2:
+            dtype = np.dtype(f"{dtype.kind}{2 * dtype.itemsize}")  # The statement computes in its wider target.
         sign = self._reduction(dtype)
         places = (subscripts.arrangement if sign == "=" else subscripts.crowding)(rng, self.extents, self.disorder)
         shape = [self._span(place)[1] + 1 + rng.choice([0] * 9 + [2]) for place in places]

@@ -133,7 +133,8 @@ class Values:
 
     def _index(self, partner):
         """Index arithmetic, as from `arange`. Beside a uint64 it is one too."""
-        step, start = self.rng.choice([1, 1, -3, 1000, 1 << 22, 1 << 40]), self.rng.choice([0, -5, (1 << 24) - 9])
+        step = self.rng.choice([1, 1, -3, 1000, 1 << 22, 1 << 40])
+        start = self.rng.choice([0, 0, -5, (1 << 24) - 9, (1 << 31) - 300, 9 - (1 << 31)])
         text, values = f"({step}*i + {start})", step * np.arange(self.count) + start
         return Term(f"abs{text}", np.abs(values).astype(np.uint64)) if partner == np.uint64 else Term(text, values)
 

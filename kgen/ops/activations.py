@@ -10,8 +10,8 @@ import numpy as np
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import choice, flag, number, shape_of
-from kgen.ops._keywords import first_also
 from kgen.ops._maps import log1p, narrowed, promotes_to_float64, widened
+from kgen.ops._signatures import first_also
 
 _SIXTH = 1 / 6
 

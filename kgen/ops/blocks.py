@@ -7,8 +7,8 @@ from typing import Any
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import Ints, Padding, channels_last, choice, integer, integers, quotient, shape_of, sides
-from kgen.ops._keywords import first_also
 from kgen.ops._maps import arranged, blank, image_shape, put, read_or
+from kgen.ops._signatures import first_also
 from kgen.ops.borders import crop, pad
 
 

@@ -10,10 +10,20 @@ from typing import Any
 
 import kgen
 from kgen import Tensor
-from kgen.ops._arguments import element, element_type, flag, float_type, integer, integer_type, number, one_axis, shape_of
-from kgen.ops._keywords import first_also
-from kgen.ops._maps import blank, put, widened
 from kgen.ops import reductions
+from kgen.ops._arguments import (
+    element,
+    element_type,
+    flag,
+    float_type,
+    integer,
+    integer_type,
+    number,
+    one_axis,
+    shape_of,
+)
+from kgen.ops._maps import blank, put, widened
+from kgen.ops._signatures import first_also, with_dim_first
 from kgen.ops.axes import reshape
 
 
@@ -49,15 +59,35 @@ def take(x: Tensor, indices: Tensor | int, axis: int | None = None) -> Tensor:
     return out
 
 
+def _with_an_axis(x: Tensor, name: str) -> Tensor:
+    """As in PyTorch, a tensor with no axes counts as a row of one element."""
+    return x if shape_of(x, name=name) else reshape(x, 1)
+
+
+def _gather_on_dim(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
+    flag(sparse_grad, "sparse_grad")
+    x, picks = _with_an_axis(input, "input"), _with_an_axis(index, "index")
+    axis = one_axis(dim, x.ndim, "dim")
+    if picks.ndim != x.ndim and picks.size == 0:
+        return kgen.tensor(index.shape, x.dtype)
+    _require_within(_positions(picks), x, "input", axis)
+    out, i = blank(picks.shape)
+    out[i] = x[put(i, {axis: picks[i]})]
+    return out if index.ndim else out.reshape(())
+
+
 @kgen.op
+@with_dim_first(_gather_on_dim)
 def gather(x: Tensor, indices: Tensor | int, axis: int = 0) -> Tensor:
     """ONNX's Gather, which is `take` on axis 0 by default: `out[k, j] = in[indices[k], j]`.
 
+    `gather(input, dim, index)` is PyTorch's, which picks single elements: `out[k, j] = in[index[k, j], j]`.
+
     >>> ops.gather(np.array([[1, 2], [3, 4]]), [-1, 0]).tolist()
     [[3, 4], [1, 2]]
+    >>> ops.gather(np.array([[1, 2], [3, 4]]), 0, np.array([[1, 0]])).tolist()
+    [[3, 2]]
     """
-    if isinstance(axis, Tensor):
-        raise kgen.ShapeError("`axis` takes an integer", advice="torch.gather is take_along_axis(x, indices, axis).")
     return take(x, indices, axis)
 
 
@@ -191,9 +221,21 @@ def one_hot(
     return out
 
 
+def _scatter_add_on_dim(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    x, picks = _with_an_axis(input, "input"), _with_an_axis(index, "index")
+    axis, updates = one_axis(dim, x.ndim, "dim"), _with_an_axis(src, "src")
+    if picks.ndim != x.ndim and picks.size == 0:
+        return input.astype(input.dtype)
+    out = scatter_add(x, picks, updates, axis)
+    return out if input.ndim else out.reshape(())
+
+
 @kgen.op
+@with_dim_first(_scatter_add_on_dim)
 def scatter_add(x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0) -> Tensor:
     """A copy of `x` with updates added, duplicates too: `out: inout; out[indices[k, j], j] += updates[k, j]`.
+
+    It also takes PyTorch's order, `scatter_add(input, dim, index, src)`.
 
     >>> ops.scatter_add(np.array([10, 20, 30]), [0, 2, 0], [1, 2, 3]).tolist()
     [14, 20, 32]

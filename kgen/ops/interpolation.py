@@ -12,8 +12,8 @@ import kgen
 from kgen import Tensor
 from kgen.ops import _taps
 from kgen.ops._arguments import Ints, choice, entries, flag, integers, is_float, number, shape_of
-from kgen.ops._keywords import first_also
 from kgen.ops._maps import blank, narrowed, put, widened
+from kgen.ops._signatures import first_also
 
 #: For each mode, the numbers of spatial axes that it takes.
 _MODES = {
@@ -45,7 +45,9 @@ def _check_mode(x: Tensor, mode: str, align_corners: bool | None, antialias: boo
         raise kgen.DTypeError(f"`mode` {mode!r} does not take {x.dtype.name}", advice=advice)
 
 
-def _targets(old: Sequence[int], size: Ints | None, scale_factor: Any, least: int) -> tuple[Sequence[int], Sequence[float | None]]:
+def _targets(
+    old: Sequence[int], size: Ints | None, scale_factor: Any, least: int
+) -> tuple[Sequence[int], Sequence[float | None]]:
     """The extents of the result, and the scale factors if they were given."""
     if (size is None) == (scale_factor is None):
         raise kgen.ShapeError("give exactly one of `size` and `scale_factor`")

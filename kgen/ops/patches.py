@@ -9,8 +9,8 @@ from typing import Any
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import Ints, Padding, integer, integers, quotient, shape_of
-from kgen.ops._keywords import first_also
 from kgen.ops._maps import arranged, every, image_shape, read_or
+from kgen.ops._signatures import first_also
 from kgen.ops._windows import Window, windows
 from kgen.ops.axes import matrix_transpose
 

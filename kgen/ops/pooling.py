@@ -8,8 +8,8 @@ from typing import Any
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import Ints, Padding, entries, flag, integer, spatial_axes
-from kgen.ops._keywords import first_also
 from kgen.ops._maps import blank, every, in_type, narrowed, put, work_type
+from kgen.ops._signatures import first_also
 from kgen.ops._windows import Window, windows
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import Ints, element, element_type, float_type, is_wide_integer, one_axis, shape_of, some_axes
-from kgen.ops._keywords import first_also
-from kgen.ops._maps import log1p, difference, in_type, narrowed, put, widened, work_type
+from kgen.ops._maps import difference, in_type, log1p, narrowed, put, widened, work_type
+from kgen.ops._signatures import first_also
 from kgen.ops.axes import reshape
 
 

@@ -34,6 +34,11 @@ def rounded(values, like):
     return np.asarray(values).astype(like.dtype if is_float(like.dtype) else "float32")
 
 
+def averaged(values, like):
+    """As `rounded`, but integers that float32 cannot hold give float64."""
+    return np.asarray(values, "float64") if like.dtype.kind in "iu" and like.itemsize >= 4 else rounded(values, like)
+
+
 def nhwc(x):
     return np.moveaxis(x, -3, -1)
 

@@ -107,10 +107,14 @@ BAD = [
     ("max_pool", [X, ()], {}, "kernel_size"),
     ("avg_pool", [X, 2], {"padding": 2}, "padding"),
     ("take", [X, ROW], {}, "indices"),
-    ("gather", [X, 0, IDS], {}, "axis"),
+    ("gather", [X, 0, IDS], {}, "input"),
+    ("gather", [ROW, 1, IDS], {}, "dim"),
+    ("interpolate", [X, 3], {"mode": "linear"}, "mode"),
+    ("prelu", [X, ROW], {}, "weight"),
+    ("avg_pool2d", [X, 2], {"divisor_override": 0}, "divisor_override"),
     ("take_along_axis", [X, IDS], {}, "indices"),
     ("embedding", [IDS, ROW], {}, "weight"),
-    ("one_hot", [IDS, -1], {}, "num_classes"),
+    ("one_hot", [IDS, -2], {}, "num_classes"),
     ("scatter_add", [ROW, IDS, ROW[:2]], {}, "updates"),
 ]
 

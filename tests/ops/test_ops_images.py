@@ -6,7 +6,21 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from ops_kit import FLOATS, NUMBERS, Case, data, each, is_float, nchw, nhwc, over, proved_reference, rounded, same
+from ops_kit import (
+    FLOATS,
+    NUMBERS,
+    Case,
+    averaged,
+    data,
+    each,
+    is_float,
+    nchw,
+    nhwc,
+    over,
+    proved_reference,
+    rounded,
+    same,
+)
 
 from kgen import ops
 
@@ -98,7 +112,7 @@ def max_pooled(x, kernel_size, stride=None, **window):
 def avg_pooled(x, kernel_size, stride=None, count_include_pad=True, **window):
     fill = 0 if count_include_pad else np.nan
     found = views(x.astype("float64"), kernel_size, stride or kernel_size, fill=fill, **window)
-    return rounded(np.nanmean(found, (-1, -2)), x)
+    return averaged(np.nanmean(found, (-1, -2)), x)
 
 
 def sources(old, new, coordinates):

@@ -37,7 +37,7 @@ def scale_of(x):
 
 
 def symmetric(x, scale):
-    return np.clip(np.rint(x / scale[..., None]).astype("float64"), -127, 127).astype("int8")
+    return np.clip(np.rint(x.astype("float64") / scale[..., None].astype("float64")), -127, 127).astype("int8")
 
 
 def rescaled(acc, row_scale, column_scale=1, dtype="float32"):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from ops_kit import FLOATS, NUMBERS, Case, data, each, is_float, over, proved_reference, rounded, same
+from ops_kit import FLOATS, NUMBERS, Case, averaged, data, each, is_float, over, proved_reference, rounded, same
 
 import kgen
 from kgen import ops
@@ -21,7 +21,7 @@ def accumulated(function):
 
 
 def average(x, **params):
-    return rounded(x.astype("float64").sum(**params) / np.ones(x.shape).sum(**params), x)
+    return averaged(x.astype("float64").sum(**params) / np.ones(x.shape).sum(**params), x)
 
 
 def log_softmax(x, axis):

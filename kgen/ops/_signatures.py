@@ -1,0 +1,56 @@
+"""Decorators by which an operator takes PyTorch's form of a call, beside the form that it has throughout `kgen.ops`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from kgen import Tensor
+
+_Function: TypeAlias = Callable[..., Any]
+#: Given the arguments of a call, the function that takes them, and the arguments for it.
+_Dispatch: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], tuple[_Function, tuple[Any, ...], dict[str, Any]]]
+
+
+def _dispatching(function: _Function, dispatch: _Dispatch) -> _Function:
+    """A function that looks like `function`, and whose signature binds whatever `dispatch` finds a function for."""
+
+    class Signature(inspect.Signature):
+        def bind(self, /, *args: Any, **kwargs: Any) -> inspect.BoundArguments:
+            chosen, args, kwargs = dispatch(args, kwargs)
+            return inspect.signature(chosen).bind(*args, **kwargs)
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        chosen, args, kwargs = dispatch(args, kwargs)
+        return chosen(*args, **kwargs)
+
+    vars(wrapper)["__signature__"] = Signature.from_callable(function)
+    return wrapper
+
+
+def first_also(keyword: str) -> Callable[[_Function], _Function]:
+    """Lets a function take its first argument under one more keyword."""
+
+    def decorate(function: _Function) -> _Function:
+        def dispatch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            return function, (kwargs.pop(keyword),) if keyword in kwargs and not args else args, kwargs
+
+        return _dispatching(function, dispatch)
+
+    return decorate
+
+
+def with_dim_first(other: _Function) -> Callable[[_Function], _Function]:
+    """Hands calls of the form `(input, dim, index, ...)` to `other`. The function itself takes its axis last."""
+
+    def decorate(function: _Function) -> _Function:
+        def dispatch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            by_position = len(args) > 2 and not isinstance(args[1], Tensor) and isinstance(args[2], Tensor)
+            return other if by_position or "index" in kwargs else function, args, kwargs
+
+        return _dispatching(function, dispatch)
+
+    return decorate

@@ -12,7 +12,7 @@ from kgen import dtypes
 from kgen.dtypes import BOOL, FLOAT16, FLOAT32, INT64, UINT64, DType
 from kgen.errors import DTypeError
 from kgen.ir import comparisons, numerics
-from kgen.ir.expr import COMPARISONS, LOGIC, Apply, Const, Expr, scalars_in
+from kgen.ir.expr import COMPARISONS, LOGIC, Apply, Const, Expr, Scalar, walk
 from kgen.ir.nodes import always, cast, const, on_device, operation
 from kgen.ir.nodes import convert_number as convert_number
 from kgen.ir.nodes import number_type as number_type
@@ -105,12 +105,14 @@ def _integer_operand(op: str, operand: DType, weak: bool) -> DType:
 
 
 def _may_overflow_float16(number: Expr) -> bool:
-    """Whether a constant, a size or a run-time integer can be too large for a float16."""
-    if not (number.weak and number.uniform) or number.dtype == BOOL:
+    """Whether a number made of constants, sizes or run-time integers can be too large for a float16."""
+    if not number.weak or number.dtype == BOOL:
         return False
     if isinstance(number, Const):
         return math.isfinite(number.value) and bool(np.isinf(convert_number(number.value, FLOAT16)))
-    return not any(dtypes.is_float(scalar.dtype) for scalar in scalars_in(number))
+    if isinstance(number, Apply) and number.op == "where":
+        return any(map(_may_overflow_float16, number.args[1:]))
+    return not all(isinstance(node, Apply | Scalar) and dtypes.is_float(node.dtype) for node in walk(number))
 
 
 def _kept_finite(number: Expr) -> Expr:

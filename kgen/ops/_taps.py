@@ -40,10 +40,10 @@ class Axis:
 def nearest(axis: Axis, exact: bool, is_small_image: bool) -> np.ndarray:
     """The source of each element. PyTorch has another kernel for small images, which rounds in other places."""
     places = np.arange(axis.new)
-    if not is_small_image:
-        sources = (
-            np.maximum(axis.sources(), 0).astype("float64") + 0.5 if exact else axis.step * places.astype(axis.real)
-        )
+    if not is_small_image and exact:
+        sources = np.maximum(axis.sources(), 0).astype("float64") + 0.5
+    elif not is_small_image:
+        sources = axis.step * places.astype(axis.real)
     elif not exact and axis.new in (axis.old, 2 * axis.old):
         sources = places // (axis.new // axis.old)
     else:

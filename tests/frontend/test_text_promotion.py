@@ -86,6 +86,8 @@ def test_numbers_made_from_sizes_and_run_time_integers_stay_finite(tmp_path):
     equal(halved.reference(x), want)
     equal(kgen.load(halved.export(tmp_path, "N:float16", name="halved")[2])(x), want)
     gives(want, "out[i] = x[i] / count", x, count=70_000)
+    gives(want, "x: [N]; out[i] = x[i] / (N * share)", x, share=0.5)
+    gives(want, "x: [N]; out[i] = x[i] / (N // 2 if x[i] > 0 else 1)", x)
 
 
 # Wider targets

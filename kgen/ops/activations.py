@@ -204,10 +204,9 @@ def hardsigmoid(x: Tensor, alpha: float = _SIXTH, beta: float = 0.5, inplace: bo
     >>> ops.hardsigmoid(np.float32([-4, 0, 4])).tolist()
     [0.0, 0.5, 1.0]
     """
-    if isinstance(alpha, bool):
-        alpha, inplace = _SIXTH, alpha
+    slope, inplace = (_SIXTH, alpha) if isinstance(alpha, bool) else (alpha, inplace)
     v = widened(x)
-    line = kgen.cast(number(alpha, "alpha"), v.dtype) * v + kgen.cast(number(beta, "beta"), v.dtype)
+    line = kgen.cast(number(slope, "alpha"), v.dtype) * v + kgen.cast(number(beta, "beta"), v.dtype)
     return _result(kgen.clip(line, 0, 1), x, inplace)
 
 

@@ -90,6 +90,11 @@ def _counting(rng, depth):
     return rng.choice(forms + [f"({a} + i)", f"({a} - i // {k + 1})"] * (rng.random() < 0.3))
 
 
+def _falls_from_zero(read, taps, count):
+    """Whether a subscript is like `-i`, which is refused: it starts at 0, and ends the range by going below that."""
+    return _at(read, [{"i": 0, "k": 0}])[0] == 0 and min(_at(read, _points({"k": taps}, {"i": count}))) < 0
+
+
 def check_inference(rng, session):
     """An index counts as far as its reads stay inside; an extent is the last place written, or stride x count."""
     length, taps = rng.randint(1, 30), rng.randint(1, 3)
@@ -104,8 +109,9 @@ def check_inference(rng, session):
             return  # The reads do not bound it.
     try:
         found = int(kgen.op(text).reference(np.zeros(length, int))) // taps
-    except kgen.BoundsError:
-        found = 0
+    except kgen.BoundsError as error:
+        is_flip = "counts down" in str(error) and any(_falls_from_zero(read, taps, count) for read in reads)
+        found = count if is_flip else 0
     if found != count:
         raise Mismatch(f"the index got {found} values, not {count}")
 

@@ -36,6 +36,7 @@ from kgen.generic.recipe import (
 )
 from kgen.generic.schedule import schedule
 from kgen.generic.sections import joined
+from kgen.generic.slots import Slot, Slots
 from kgen.generic.space import Space, refusal
 from kgen.generic.staging import TILE_BYTES, TILE_PRICES
 from kgen.generic.writing import Writer
@@ -98,7 +99,7 @@ def interface(draft: Draft, name: str, abi: Abi, shapes: Sequence[tuple[str, Seq
 class _Version:
     """The program for one DATA_TYPE."""
 
-    def __init__(self, draft: Draft, name: str, abi: Abi, is_export: bool) -> None:
+    def __init__(self, draft: Draft, name: str, abi: Abi, is_export: bool, slots: Sequence[Slot]) -> None:
         self.draft, graph = draft, draft.graph
         if any(tensor.dtype.kind == "c" for tensor in graph.tensors()):
             raise refusal("it has complex elements", "View them as pairs of floats.")
@@ -120,12 +121,13 @@ class _Version:
             carries = not any(self.constants) and not moved_scalars and not draft.constants
         self.schedules = [schedule(nest, space) for nest in nests]
         recipe = interface(draft, name, abi, [(array.buffer.name, array.shape) for array in space.arrays])
-        values = [formulas.of_scalars(expr, parameter.dtype) for expr, parameter in space.parameters]
+        self.slots = Slots(space, slots)
+        values = [slot.formula for slot in self.slots.all]
         sizes = _sizes(draft, space, [term for nest in nests for term in nest.terms])
         if clash := {size.name for size in sizes} & {scalar.name for scalar in recipe.scalars}:
             raise NotationError(f"`{min(clash)}` names both a size and a scalar")
-        self.writer = Writer(space, [size.name for size in sizes], abi, self.constants)
-        arguments = _arguments(space, abi, len(sizes))
+        self.writer = Writer(space, [size.name for size in sizes], abi, self.constants, self.slots)
+        arguments = _arguments(space, abi, len(sizes), len(values))
         kernels = [
             KernelEntry(
                 f"{name}_kernel" + f"_{number}" * (len(nests) > 1),
@@ -141,12 +143,17 @@ class _Version:
         self.variant = Variant(
             type_name(draft.data_type),
             [dtype.name for dtype in self.types],
-            [parameter.dtype.name for _, parameter in space.parameters],
+            [dtype.name for dtype in self.slots.types],
         )
 
     def fits(self, first: _Version) -> bool:
-        """Whether one header and one signature serve both."""
-        return replace(self.recipe, statements=[]) == replace(first.recipe, statements=[])
+        """Whether one header and one signature serve both, given the same slots."""
+
+        def outline(recipe: Recipe) -> Recipe:
+            kernels = [replace(kernel, arguments=[]) for kernel in recipe.kernels]
+            return replace(recipe, statements=[], values=[], kernels=kernels)
+
+        return outline(self.recipe) == outline(first.recipe)
 
     def definitions(self) -> str:
         """What the kernels' text leaves to the type."""
@@ -159,12 +166,14 @@ class _Version:
             moved = self.constants is not None and dtype == self.element
             held = dtypes.unsigned(8) if dtype == dtypes.FLOAT64 and not self.doubles else dtype
             lines.append(f"typedef {'ELEMENT' if moved else ctype(held)} {tensor.name}_type;")
-        for name, (_, parameter) in zip(self.writer.values, self.space.parameters):
-            lines.append(f"typedef {ctype(parameter.dtype)} {name}_t;")
+        for name, dtype in zip(self.writer.values, self.slots.types):
+            lines.append(f"typedef {ctype(dtype)} {name}_t;")
         return "\n".join(lines)
 
 
-def assemble(drafts: Sequence[Draft], name: str, abi: Abi, vec_sizes: Sequence[int], is_export: bool) -> Assembly:
+def assemble(
+    drafts: Sequence[Draft], name: str, abi: Abi, vec_sizes: Sequence[int], is_export: bool, slots: Sequence[Slot] = ()
+) -> Assembly:
     """The first draft has to work. A later one is left out if it cannot share the first one's interface.
 
     Unless it `is_export`, nothing is proved: the caller proves each shape that it runs.
@@ -177,11 +186,11 @@ def assemble(drafts: Sequence[Draft], name: str, abi: Abi, vec_sizes: Sequence[i
     for draft in drafts:
         try:
             with draft.assumptions.active():
-                version = _Version(draft, name, abi, is_export)
+                version = _Version(draft, name, abi, is_export, versions[-1].slots.all if versions else slots)
                 if versions and not version.fits(versions[0]):
                     continue
                 nests, relied = [plan.nest for plan in version.schedules], draft.assumptions.conditions
-                code = tuple(nest.stores for nest in nests), *version.space.extents.items()
+                code = tuple(nest.stores for nest in nests), *version.space.extents.items(), *version.slots.places
                 key = code, tuple(relied), tuple(map(bool, version.constants or ()))
                 if key not in written:  # A program that only moves elements is the same for most types.
                     written[key] = [version.writer.body(plan, vec_sizes) for plan in version.schedules], dict(relied)
@@ -199,6 +208,8 @@ def assemble(drafts: Sequence[Draft], name: str, abi: Abi, vec_sizes: Sequence[i
             continue
         versions, bodies, needs = [*versions, version], [*bodies, body], [*needs, need]
     first = versions[0]
+    if len(versions[-1].slots.all) > len(first.slots.all):  # A later type needs more arguments, so all take them.
+        return assemble([v.draft for v in versions], name, abi, vec_sizes, is_export, versions[-1].slots.all)
     shared = []
     for condition in {repr(condition): condition for need in needs for condition in need}.values():
         users = [number for number, need in enumerate(needs) if condition in need]
@@ -245,8 +256,8 @@ def _sizes(draft: Draft, space: Space, terms: Sequence[arith.Term]) -> list[Size
     return [*found.values(), *map(SizeEntry, others)]
 
 
-def _arguments(space: Space, abi: Abi, sizes: int) -> list[ArgumentEntry]:
-    arguments = arguments_for([len(array.shape) for array in space.arrays], abi, sizes, len(space.parameters))
+def _arguments(space: Space, abi: Abi, sizes: int, values: int) -> list[ArgumentEntry]:
+    arguments = arguments_for([len(array.shape) for array in space.arrays], abi, sizes, values)
     narrow = ("size",) if abi == "native" else ("size", "stride", "step", "offset")
     if sum(4 if argument.kind in narrow else 8 for argument in arguments) > _ARGUMENT_BYTES:
         raise refusal(f"its arguments would take more than {_ARGUMENT_BYTES} bytes", "Export it as several ops.")

@@ -22,6 +22,7 @@ from kgen.generic.interior import Interior, interior
 from kgen.generic.recipe import Abi
 from kgen.generic.schedule import UNROLLED, Schedule
 from kgen.generic.sections import joined
+from kgen.generic.slots import Slots
 from kgen.generic.space import Space
 from kgen.generic.staged_code import StagedCode
 from kgen.generic.staging import staging
@@ -47,7 +48,9 @@ class TensorNames:
 class Writer:
     """`constants` is set for a program that only moves elements."""
 
-    def __init__(self, space: Space, sizes: Sequence[str], abi: Abi, constants: Sequence[int] | None) -> None:
+    def __init__(
+        self, space: Space, sizes: Sequence[str], abi: Abi, constants: Sequence[int] | None, slots: Slots
+    ) -> None:
         self.space, self.abi, self.is_move = space, abi, constants is not None
         unique = Code(1, {}).unique
         self.tensors = []
@@ -63,9 +66,10 @@ class Writer:
             variables |= {s: f"{name}_{unit}_{axis}" for s, axis in zip(array.dense, self.tensors[-1].axes)}
         self.sizes = [f"{name}_size" for name in sizes]
         variables |= {size_variable(name): text for name, text in zip(sizes, self.sizes)}
-        self.values = [unique(f"{identifier(parameter.name)}_value") for _, parameter in space.parameters]
-        variables |= {var: self.values[parameter.number] for var, parameter in space.positions.items()}
-        scalars = {n: f"BITS({name})" if self.is_move else name for n, name in enumerate(self.values)}
+        self.values = [unique(f"{identifier(slot.name)}_value") for slot in slots.all]
+        own = [self.values[place] for place in slots.places]
+        variables |= {var: own[parameter.number] for var, parameter in space.positions.items()}
+        scalars = {n: f"BITS({name})" if self.is_move else name for n, name in enumerate(own)}
         scalars |= {
             ~n: f"(ELEMENT){f'CONSTANT_{n}' if bits else 'ZERO_POINT'}" for n, bits in enumerate(constants or ())
         }

@@ -62,7 +62,8 @@ def replicated(x):
 
 def quantized(x, scale):
     with np.errstate(all="ignore"):
-        return np.nan_to_num(np.clip(np.rint(x / scale[..., None]), -127, 127)).astype("int8")
+        steps = x.astype(np.promote_types(x.dtype, "float32")) / scale[..., None]
+        return np.nan_to_num(np.clip(np.rint(steps), -127, 127)).astype("int8")
 
 
 def fixed(x):

@@ -90,6 +90,14 @@ def test_numbers_made_from_sizes_and_run_time_integers_stay_finite(tmp_path):
     gives(want, "x: [N]; out[i] = x[i] / (N // 2 if x[i] > 0 else 1)", x)
 
 
+def test_an_export_for_every_type_has_those_that_need_more_scalars(tmp_path):
+    op = kgen.op("x: [N]; mean[i] = x[i] / N; above[i] = x[i] > s")
+    exported = kgen.load(op.with_options(vec_size=1).export(tmp_path, name="each")[2])
+    for dtype in ("float16", "float32", "uint8", "int64"):
+        x = (np.arange(70_000) % 200).astype(dtype)
+        equal(exported(x, s=99.5), op.reference(x, s=99.5))
+
+
 # Wider targets
 
 

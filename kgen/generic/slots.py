@@ -1,0 +1,35 @@
+"""The scalar arguments of a kernel that serves several element types, each of which may need other values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kgen.dtypes import FLOAT32, DType
+from kgen.generic import formulas
+from kgen.generic.space import Space
+
+
+@dataclass(frozen=True)
+class Slot:
+    name: str
+    formula: formulas.Formula
+
+
+class Slots:
+    """The `shared` arguments, followed by any others that the program for one type needs."""
+
+    def __init__(self, space: Space, shared: Sequence[Slot]) -> None:
+        self.all = list(shared)
+        #: The slot of each of the program's parameters.
+        self.places: list[int] = []
+        types = {}
+        for expr, parameter in space.parameters:
+            formula = formulas.of_scalars(expr, parameter.dtype)
+            free = (n for n, slot in enumerate(self.all) if slot.formula == formula and n not in types)
+            if (place := next(free, len(self.all))) == len(self.all):
+                self.all.append(Slot(parameter.name, formula))
+            self.places.append(place)
+            types[place] = parameter.dtype
+        #: An argument that this program leaves unread is a float32, to which every value converts.
+        self.types: list[DType] = [types.get(place, FLOAT32) for place in range(len(self.all))]

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from kgen import blocks, ir, reference, runtime
-from kgen.calling import quantized
-from kgen.calling.arguments import Arguments, Slot
-from kgen.calling.quantized import Parameters, Quantized
+from kgen.calling.arguments import Arguments
+from kgen.calling.quantized import Quantized
+from kgen.calling.tracing import Traced
 from kgen.compiler import compile_graph
 from kgen.errors import BoundsError, DTypeError, NotationError
 from kgen.exclusive import compiling
-from kgen.frontend import ACTIVE, Operand, Tensor, Trace, Value, as_tensor
-from kgen.ir import Graph, build
+from kgen.frontend import Tensor
+from kgen.ir import Graph
 from kgen.options import Options
 from kgen.program import Layout, Program, Spec
 from kgen.proof import Proof
@@ -28,49 +28,6 @@ from kgen.tuning import store
 Share: TypeAlias = Callable[[Graph, Target, Sequence[Layout]], Program | None]
 # A shape earns a build once its calls have moved this much, each call counting for at least the second amount.
 _HOT_BYTES, _CALL_BYTES = 512 << 20, 4 << 20
-
-
-@dataclass(frozen=True)
-class Traced:
-    graph: Graph
-    #: Arrays that the op brought in itself: the graph's last inputs.
-    constants: tuple[Any, ...]
-    #: Whether the op returns one array (Tensor), a tuple of them, or nothing.
-    form: type
-    quantization: tuple[Parameters | None, ...] = ()
-
-
-def trace_call(arguments: Arguments, trace: Trace) -> Traced:
-    """Applies the op's definition to traced stand-ins for the arguments."""
-
-    def stand_in(slot: Slot) -> Operand:
-        if slot.number is None:
-            return Value(ir.Scalar(*build.number_type(arguments.scalars[slot.name]), slot.name))
-        array = arguments.arrays[slot.number]
-        try:
-            return Tensor(trace.add_input(slot.name, array.shape, array.dtype))
-        except DTypeError as error:
-            raise DTypeError(f"`{slot.name}`: {error.headline}", advice=error.advice) from None
-
-    name = arguments.definition.name
-    token = ACTIVE.set(trace)
-    try:
-        args, kwargs = arguments.replaced(stand_in)
-        result = arguments.definition(*args, **kwargs)
-        many = isinstance(result, tuple | list)
-        results = () if result is None else result if many else (result,)
-        outputs = tuple(as_tensor(tensor).variable.state() for tensor in results)
-    finally:
-        ACTIVE.reset(token)
-    if result is None and not trace.updates:
-        raise NotationError(f"`{name}` returns nothing and updates nothing", advice="Return the tensors it writes.")
-    graph = Graph(name, tuple(trace.inputs), outputs, tuple(trace.updates))
-    parameters: Sequence[Parameters | None] = ()
-    if arguments.quantized:
-        graph, parameters = quantized.carry(graph, arguments.quantized)
-    return Traced(
-        graph, tuple(trace.constants), tuple if many else Tensor if results else type(None), tuple(parameters)
-    )
 
 
 def _spec(tensor: ir.Tensor) -> Spec:

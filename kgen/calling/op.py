@@ -17,10 +17,11 @@ from kgen import limits, runtime, viewing
 from kgen import target as targets
 from kgen.calling import foreign, measuring, pickling
 from kgen.calling.arguments import Arguments, Definition, Slot
-from kgen.calling.bound import Bound, trace_call
+from kgen.calling.bound import Bound
 from kgen.calling.exporting import export_files
 from kgen.calling.quantized import Quantized
 from kgen.calling.sharing import Sharing
+from kgen.calling.tracing import trace_call
 from kgen.errors import NotationError
 from kgen.exclusive import compiling
 from kgen.frontend import ACTIVE, NeedsValue, PythonFunction, Tensor, TextMap, Trace

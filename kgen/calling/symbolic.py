@@ -10,7 +10,7 @@ from kgen import arith, solver
 from kgen.arith import Term, Var
 from kgen.bind.size import USUAL, Assumptions, is_size, plain_name, sized, term_of
 from kgen.calling.arguments import Arguments
-from kgen.calling.bound import Traced, trace_call
+from kgen.calling.tracing import Traced, trace_call
 from kgen.dtypes import DType
 from kgen.errors import BoundsError, Error, ShapeError
 from kgen.frontend import NeedsValue, Trace

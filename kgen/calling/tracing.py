@@ -1,0 +1,58 @@
+"""Traces one call of an op into a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kgen import ir
+from kgen.calling import quantized
+from kgen.calling.arguments import Arguments, Slot
+from kgen.calling.quantized import Parameters
+from kgen.errors import DTypeError, NotationError
+from kgen.frontend import ACTIVE, Operand, Tensor, Trace, Value, as_tensor
+from kgen.ir import Graph, build
+
+
+@dataclass(frozen=True)
+class Traced:
+    graph: Graph
+    #: Arrays that the op brought in itself: the graph's last inputs.
+    constants: tuple[Any, ...]
+    #: Whether the op returns one array (Tensor), a tuple of them, or nothing.
+    form: type
+    quantization: tuple[Parameters | None, ...] = ()
+
+
+def trace_call(arguments: Arguments, trace: Trace) -> Traced:
+    """Applies the op's definition to traced stand-ins for the arguments."""
+
+    def stand_in(slot: Slot) -> Operand:
+        if slot.number is None:
+            return Value(ir.Scalar(*build.number_type(arguments.scalars[slot.name]), slot.name))
+        array = arguments.arrays[slot.number]
+        try:
+            return Tensor(trace.add_input(slot.name, array.shape, array.dtype))
+        except DTypeError as error:
+            raise DTypeError(f"`{slot.name}`: {error.headline}", advice=error.advice) from None
+
+    name = arguments.definition.name
+    token = ACTIVE.set(trace)
+    try:
+        args, kwargs = arguments.replaced(stand_in)
+        result = arguments.definition(*args, **kwargs)
+        many = isinstance(result, tuple | list)
+        results = () if result is None else result if many else (result,)
+        outputs = tuple(as_tensor(tensor).variable.state() for tensor in results)
+    finally:
+        ACTIVE.reset(token)
+    if result is None and not trace.updates:
+        raise NotationError(f"`{name}` returns nothing and updates nothing", advice="Return the tensors it writes.")
+    graph = Graph(name, tuple(trace.inputs), outputs, tuple(trace.updates))
+    parameters: Sequence[Parameters | None] = ()
+    if arguments.quantized:
+        graph, parameters = quantized.carry(graph, arguments.quantized)
+    return Traced(
+        graph, tuple(trace.constants), tuple if many else Tensor if results else type(None), tuple(parameters)
+    )

@@ -6,6 +6,7 @@ is recorded as a condition, so whatever was traced is right for all sizes that m
 
 from __future__ import annotations
 
+import numbers
 import operator
 import re
 from collections import Counter
@@ -17,6 +18,7 @@ from typing import Any, NoReturn
 
 from kgen import arith
 from kgen.arith import TRUE, Term, Var
+from kgen.callers import is_asked_by_user
 from kgen.errors import NotationError, ShapeError
 from kgen.ir import Symbolic
 
@@ -51,6 +53,8 @@ class Assumptions:
         self.conditions: dict[Term, str] = {}
         #: The sizes whose very values were asked for.
         self.needed: set[Var] = set()
+        #: The sizes that the op turned into text. Their values are needed too, unless the text is an error's message.
+        self.printed: set[Var] = set()
 
     def example(self, term: Term) -> Term:
         """A term at the example sizes, with every other variable 0."""
@@ -132,7 +136,7 @@ def _method(function: Callable[[Term, Term], Any], reflected: bool = False) -> C
     def method(self: Size, other: Any) -> Any:
         if isinstance(other, int):
             return function(*(self.term, term_of(other))[:: -1 if reflected else 1])
-        return self.refuse() if isinstance(other, float | complex) or hasattr(other, "itemsize") else NotImplemented
+        return self.refuse() if isinstance(other, numbers.Number) or hasattr(other, "itemsize") else NotImplemented
 
     return method
 
@@ -176,6 +180,9 @@ class Size(Symbolic):
     def __neg__(self) -> Any:
         return sized(-self.term)
 
+    def __pos__(self) -> Any:
+        return self
+
     def __abs__(self) -> Any:
         return self.largest(self, -self)
 
@@ -187,11 +194,26 @@ class Size(Symbolic):
         assumptions().needed.update(arith.variables(self.term))
         raise ShapeError(f"the op needs the value of {self}", advice="Give a number for that extent.")
 
-    __index__ = __int__ = __float__ = __hash__ = __round__ = refuse
+    __index__ = __int__ = __float__ = __hash__ = __round__ = __trunc__ = refuse
     __array_interface__ = property(refuse)
     __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __lshift__ = __rlshift__ = __rshift__ = __and__ = refuse
+    __rrshift__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __invert__ = __rdivmod__ = refuse
+
+    def __getattr__(self, name: str) -> Any:
+        """An int's own attributes, such as `bit_length`."""
+        if not name.startswith("_") and hasattr(int, name):
+            self.refuse()
+        raise AttributeError(f"a kgen.Size has no attribute `{name}`")
 
     def __repr__(self) -> str:
+        return self._text(is_asked_by_user())
+
+    def __format__(self, spec: str) -> str:
+        return self.refuse() if spec else self._text(is_asked_by_user())
+
+    def _text(self, is_for_user: bool) -> str:
+        if is_for_user and (given := _ACTIVE.get()) is not None:
+            given.printed.update(arith.variables(self.term))
         return arith.written(self.term, plain_name)
 
     @staticmethod

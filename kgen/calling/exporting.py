@@ -17,7 +17,7 @@ from kgen.calling.symbolic import NeedsScalars, NeedsSizes, Shaped, trace_symbol
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, Error, NotationError, ShapeError
 from kgen.exclusive import compiling
-from kgen.frontend import TextMap
+from kgen.frontend import TextMap, containers
 from kgen.generic import Assembly, Draft, assemble
 from kgen.options import VEC_SIZES, Options
 from kgen.program import Spec
@@ -45,12 +45,11 @@ class _Request:
                     self._open[name] = 0 if dtype is not None and dtype.kind in "biu" else 0.0
 
     def _stand_in(self, value: Any) -> Any:
-        if type(value) in (list, tuple):
-            return type(value)(map(self._stand_in, value))
-        if not isinstance(value, Pattern):
-            return value
+        return containers.replaced(value, lambda member: isinstance(member, Pattern), self._spec_for)
+
+    def _spec_for(self, pattern: Pattern) -> Spec:
         self._specs.append(Spec((), dtypes.FLOAT32))
-        self._patterns[id(self._specs[-1])] = value
+        self._patterns[id(self._specs[-1])] = pattern
         return self._specs[-1]
 
     def _declared(self, name: str) -> DType | None:

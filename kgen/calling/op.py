@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -17,22 +17,19 @@ from kgen import limits, runtime, viewing
 from kgen import target as targets
 from kgen.calling import foreign, measuring, pickling
 from kgen.calling.arguments import Arguments, Definition, Slot
+from kgen.calling.bindings import Bindings
 from kgen.calling.bound import Bound
 from kgen.calling.exporting import export_files
+from kgen.calling.method import OpMethod
 from kgen.calling.quantized import Quantized
-from kgen.calling.sharing import Sharing
-from kgen.calling.tracing import trace_call
 from kgen.errors import NotationError
 from kgen.exclusive import compiling
-from kgen.frontend import ACTIVE, NeedsValue, PythonFunction, Tensor, TextMap, Trace
+from kgen.frontend import ACTIVE, PythonFunction, Tensor, TextMap, Trace, containers
 from kgen.ir import Graph
 from kgen.options import Options
 from kgen.program import Program, Spec
 from kgen.tuning import Benchmark, Tuning
 
-# Each binding holds its built kernels, so an op that keeps meeting new shapes forgets the oldest.
-_MOST_BINDINGS = 256
-_Value = TypeVar("_Value")
 _NO_SCALARS: Mapping[str, Any] = {}
 
 
@@ -43,10 +40,7 @@ class Op:
         self.definition = definition
         self.options = Options()
         self._out_is_argument = definition.takes("out")
-        #: For calls with a given key, the run-time scalars whose values the trace turned out to need.
-        self._fixed: dict[Hashable, frozenset[str]] = {}
-        self._bindings: dict[Hashable, Bound] = {}
-        self._sharing = Sharing()
+        self._bindings = Bindings()
 
     @property
     def name(self) -> str:
@@ -62,8 +56,13 @@ class Op:
     def __copy__(self) -> Op:
         """A copy leaves the built kernels behind."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _bindings={}, _sharing=Sharing())
+        vars(twin).update(vars(self), _bindings=Bindings())
         return twin
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        """An op that is written as a method takes the instance as its first argument."""
+        is_method = isinstance(self.definition, PythonFunction) and self.definition.is_method
+        return OpMethod(self, instance) if is_method and instance is not None else self
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the op. NumPy arrays give NumPy arrays, and device arrays give device arrays without waiting."""
@@ -78,8 +77,10 @@ class Op:
                     break
                 key += (array.shape, array.dtype)
             else:
-                if (bound := self._bindings.get(tuple(key))) is not None:
-                    return bound.run(args, _NO_SCALARS, out)
+                if (binding := self._bindings.by_call.get(tuple(key))) is not None:
+                    bound, snapshot = binding
+                    if snapshot is None or snapshot.holds():
+                        return bound.run(args, _NO_SCALARS, out)
         bound, arguments = self.bind(*args, **kwargs)
         _require_data(arguments, takes_lazy=True)
         if is_foreign or arguments.foreign:
@@ -95,39 +96,24 @@ class Op:
             raise NotationError(f"inside an op, `{self.name}` cannot be called with out= or under kgen.when()")
         args, kwargs = self.definition.adopt(args, kwargs)
         limits.check(f"levels of ops that call ops, at `{self.name}`", trace.depth + 1, limits.NESTING)
+        given = {id(t): t.variable.state() for t in containers.found([args, kwargs], _is_tensor)}
         trace.depth += 1
         try:
             result = self.definition(*args, **kwargs)
         finally:
             trace.depth -= 1
-        for tensor in result if isinstance(result, tuple | list) else (result,):
-            if isinstance(tensor, Tensor):
-                tensor.variable.settle()
-        return result
+
+        def returned(tensor: Tensor) -> Tensor:
+            """As from a call on arrays, a result is a tensor of its own unless it is an updated argument."""
+            tensor.variable.settle()
+            is_unchanged = given.get(id(tensor)) is tensor.variable.state()
+            return tensor.copy() if is_unchanged or (tensor.is_view and id(tensor) not in given) else tensor
+
+        return containers.replaced(result, _is_tensor, returned)
 
     def bind(self, /, *args: Any, **kwargs: Any) -> tuple[Bound, Arguments]:
         """The op bound to these shapes, types and parameters, and the arguments sorted by role."""
-        arguments = Arguments(self.definition, args, kwargs, ())
-        general = tuple(arguments.key)
-        while True:
-            # A fill value has to be known to be quantized.
-            fixed = frozenset(arguments.scalars) if arguments.quantized else self._fixed.get(general)
-            if fixed:
-                arguments = Arguments(self.definition, args, kwargs, fixed)
-            key = tuple(arguments.key) if fixed else general
-            if (bound := self._bindings.get(key)) is not None:
-                return bound, arguments
-            with compiling():
-                trace = Trace()
-                try:
-                    traced = trace_call(arguments, trace)
-                except (Exception, NeedsValue):  # Libraries turn NeedsValue into errors of their own.
-                    if not trace.needed:
-                        raise
-                if not trace.needed:
-                    bound = Bound(traced, self.options, self._sharing.offer(arguments, self.options))
-                    return _remember(self._bindings, key, bound), arguments
-                _remember(self._fixed, general, frozenset(trace.needed).union(fixed or ()))
+        return self._bindings.bind(self.definition, self.options, args, kwargs)
 
     def reference(self, /, *args: Any, **kwargs: Any) -> Any:
         """The op's result from a NumPy interpreter of the map as written. No input is changed."""
@@ -164,7 +150,7 @@ class Op:
         _require_data(arguments)
         bound.specialise()
         result = measuring.tune(bound, arguments, budget, progress)
-        self._bindings.pop(tuple(arguments.key), None)
+        self._bindings.forget(arguments)
         self.bind(*args, **kwargs)[0].specialise()
         return result
 
@@ -178,7 +164,7 @@ class Op:
 
     def latest_graph(self) -> Graph | None:
         """The map as it was last traced, if it has been."""
-        return next((bound.graph for bound in reversed(self._bindings.values())), None)
+        return next((binding.bound.graph for binding in reversed(self._bindings.by_call.values())), None)
 
     def _repr_latex_(self) -> str | None:
         return viewing.rich("latex", "typeset", self)
@@ -216,11 +202,8 @@ class Op:
         return changed
 
 
-def _remember(cache: dict[Hashable, _Value], key: Hashable, value: _Value) -> _Value:
-    cache[key] = value
-    if len(cache) > _MOST_BINDINGS:
-        del cache[next(iter(cache))]
-    return value
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, Tensor)
 
 
 def _require_data(arguments: Arguments, takes_lazy: bool = False) -> None:

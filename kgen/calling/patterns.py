@@ -15,7 +15,7 @@ from kgen.calling.arguments import Definition, is_array
 from kgen.codegen.ctext import identifier
 from kgen.dtypes import DType
 from kgen.errors import ShapeError
-from kgen.frontend import TextMap
+from kgen.frontend import TextMap, containers
 from kgen.frontend.syntax import name_of, subtrees
 
 _EXTENT = re.compile(r"[0-9]{1,10}|[A-Z][A-Za-z0-9_]{0,63}|\?")
@@ -58,7 +58,7 @@ def as_patterns(value: Any, is_input: bool) -> Any:
         return type(value)(as_patterns(item, is_input) for item in value)
     if isinstance(value, str) and (is_input or ":" in value):
         return parse_pattern(value)
-    return Pattern(tuple(value.shape), dtypes.resolve(value.dtype)) if is_array(value) else value
+    return containers.replaced(value, is_array, lambda array: Pattern(tuple(array.shape), dtypes.resolve(array.dtype)))
 
 
 def guesses(definition: Definition, args: int, kwargs: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

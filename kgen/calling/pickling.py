@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 
 from kgen import runtime
-from kgen.calling.sharing import Sharing
+from kgen.calling.bindings import Bindings
 from kgen.frontend import PythonFunction
 from kgen.options import Options
 
@@ -41,11 +41,7 @@ def reduced(op: Any) -> tuple[Any, ...]:
                 return pickle.loads, (cloudpickle.dumps(op),)
             finally:
                 _BY_VALUE.reset(token)
-    return (
-        object.__new__,
-        (type(op),),
-        vars(op) | {"options": options, "_bindings": {}, "_fixed": {}, "_sharing": Sharing()},
-    )
+    return object.__new__, (type(op),), vars(op) | {"options": options, "_bindings": Bindings()}
 
 
 def _look_up(place: Any, name: str) -> Any:

@@ -14,6 +14,7 @@ from kgen.bind import Size
 from kgen.bind.size import size_variable
 from kgen.calling.arguments import Arguments
 from kgen.calling.bound import Share
+from kgen.calling.state import Snapshot
 from kgen.calling.symbolic import NeedsSizes, Shaped, trace_symbolic, with_inputs
 from kgen.codegen.ctext import identifier
 from kgen.errors import Error
@@ -41,6 +42,8 @@ class _Family:
     varied: set[_Place] = field(default_factory=set)
     assemblies: list[Assembly] = field(default_factory=list)
     attempts: int = 0
+    #: The Python state in which the assemblies were traced.
+    snapshot: Snapshot = field(default_factory=lambda: Snapshot(is_volatile=True))
 
 
 class Sharing:
@@ -49,19 +52,26 @@ class Sharing:
     def __init__(self) -> None:
         self._families: dict[Hashable, _Family] = {}
 
-    def offer(self, arguments: Arguments, options: Options) -> Share | None:
+    def offer(self, arguments: Arguments, options: Options, snapshot: Snapshot) -> Share | None:
         """What a binding can ask for a shared program. A forced choice is one among a shape's own kernels."""
         if replace(options, device=None) != Options():
             return None
-        return partial(self._program, with_inputs(arguments, [Shaped(a.shape, a.dtype) for a in arguments.arrays]))
+        shaped = with_inputs(arguments, [Shaped(a.shape, a.dtype) for a in arguments.arrays])
+        return partial(self._program, shaped, snapshot)
 
-    def _program(self, arguments: Arguments, graph: Graph, target: Target, layouts: Sequence[Layout]) -> Program | None:
+    def _program(
+        self, arguments: Arguments, snapshot: Snapshot, graph: Graph, target: Target, layouts: Sequence[Layout]
+    ) -> Program | None:
         """A size-generic program for a proved graph; None if it should have kernels of its own."""
+        if not snapshot.holds():
+            return None
         specs = [Spec(tensor.shape, tensor.dtype) for tensor in graph.inputs]
         key = target, *(len(part) if _is_shape(part) else part for part in arguments.key)
         if key not in self._families and len(self._families) >= _MOST_FAMILIES:
             del self._families[next(iter(self._families))]
         family = self._families.setdefault(key, _Family(specs))
+        if not family.snapshot.holds():
+            family = self._families[key] = _Family(specs, snapshot=snapshot)
         for slot, (old, new) in enumerate(zip(family.first, specs)):
             family.varied.update((slot, axis) for axis, (a, b) in enumerate(zip(old.shape, new.shape)) if a != b)
         if len(family.seen) < OWN_SHAPES:

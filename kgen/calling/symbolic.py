@@ -10,6 +10,7 @@ from kgen import arith, solver
 from kgen.arith import Term, Var
 from kgen.bind.size import USUAL, Assumptions, is_size, plain_name, sized, term_of
 from kgen.calling.arguments import Arguments
+from kgen.calling.state import take_snapshot
 from kgen.calling.tracing import Traced, trace_call
 from kgen.dtypes import DType
 from kgen.errors import BoundsError, Error, ShapeError
@@ -67,13 +68,18 @@ def trace_symbolic(arguments: Arguments, examples: Mapping[Var, int], is_export:
 
 
 def _trace(arguments: Arguments, given: Assumptions) -> Traced:
-    trace = Trace()
+    trace, snapshot = Trace(), take_snapshot(arguments.definition, arguments.objects)
+    if snapshot.inspects_types and _input_sizes(arguments):
+        advice = "Test with isinstance(), or give a number for each extent."
+        raise ShapeError("the op calls type(), which would tell an open size from an int", advice=advice)
     try:
         with given.active():
-            traced = trace_call(arguments, trace)
-    except (Exception, NeedsValue):  # What the op or a library made of the refusal does not matter.
-        if not (given.needed or trace.needed):
+            traced = trace_call(arguments, trace, snapshot)
+    except (Exception, NeedsValue) as error:  # What the op or a library made of the refusal does not matter.
+        is_in_message = isinstance(error, Error) or not given.printed
+        if is_in_message and not (given.needed or trace.needed):
             raise
+    given.needed |= given.printed
     if trace.needed and trace.needed <= arguments.scalars.keys():
         scalars = NeedsScalars(f"the op needs the value of {', '.join(sorted(trace.needed))}")
         scalars.names = frozenset(trace.needed)

@@ -10,8 +10,9 @@ from kgen import ir
 from kgen.calling import quantized
 from kgen.calling.arguments import Arguments, Slot
 from kgen.calling.quantized import Parameters
+from kgen.calling.state import Snapshot
 from kgen.errors import DTypeError, NotationError
-from kgen.frontend import ACTIVE, Operand, Tensor, Trace, Value, as_tensor
+from kgen.frontend import ACTIVE, NeedsValue, Operand, Tensor, Trace, Value, as_tensor
 from kgen.ir import Graph, build
 
 
@@ -25,8 +26,12 @@ class Traced:
     quantization: tuple[Parameters | None, ...] = ()
 
 
-def trace_call(arguments: Arguments, trace: Trace) -> Traced:
-    """Applies the op's definition to traced stand-ins for the arguments."""
+def trace_call(arguments: Arguments, trace: Trace, snapshot: Snapshot) -> Traced:
+    """Applies the op's definition to traced stand-ins for the arguments. `snapshot` is the state that it starts in."""
+    trace.live_arrays = snapshot.live_arrays
+    if snapshot.inspects_types and arguments.scalars:
+        trace.needed.update(arguments.scalars)
+        raise NeedsValue
 
     def stand_in(slot: Slot) -> Operand:
         if slot.number is None:
@@ -42,6 +47,7 @@ def trace_call(arguments: Arguments, trace: Trace) -> Traced:
     try:
         args, kwargs = arguments.replaced(stand_in)
         result = arguments.definition(*args, **kwargs)
+        trace.flush()
         many = isinstance(result, tuple | list)
         results = () if result is None else result if many else (result,)
         outputs = tuple(as_tensor(tensor).variable.state() for tensor in results)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kgen.errors import NotationError
+from kgen.frontend import containers
 from kgen.frontend.traced import Operand, Tensor, as_tensor
 from kgen.frontend.vocabulary import constant
 
@@ -22,6 +23,7 @@ class PythonFunction:
         self._positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         self._rest = next((p.name for p in parameters if p.kind == p.VAR_POSITIONAL), "argument")
         self._roles = {p.name: _role(p.annotation) for p in parameters}
+        self.is_method = _is_method(function, self._positional)
 
     def parameter(self, label: int | str) -> str:
         """The name of the argument at a position or under a keyword."""
@@ -49,6 +51,14 @@ class PythonFunction:
         return self.function(*args, **kwargs)
 
 
+def _is_method(function: Callable[..., Any], positional: Sequence[str]) -> bool:
+    """Whether a function is written to take an instance. Any other op is left unbound where a class refers to it."""
+    if not inspect.isfunction(function) or not positional:
+        return False
+    *scopes, name = function.__qualname__.split(".")
+    return positional[0] in ("self", "cls") or (bool(scopes) and scopes[-1] != "<locals>" and name != "<lambda>")
+
+
 def _role(annotation: Any) -> str:
     text = str(annotation)
     if "Tensor" not in text:
@@ -62,13 +72,16 @@ def adopted(
     """Arguments as an inner op would see them if it ran alone: arrays are tensors, and tensors are complete."""
 
     def adopt(value: Any, as_array: bool) -> Any:
-        if type(value) in (list, tuple):
-            if any(isinstance(item, Operand | np.ndarray) for item in value):
-                return type(value)(adopt(item, False) for item in value)
-            return constant(value) if as_array else value
-        if isinstance(value, Tensor):
-            value.variable.settle()
-        return as_tensor(value) if isinstance(value, np.ndarray) else value
+        if as_array and type(value) in (list, tuple):
+            if not any(isinstance(item, Operand | np.ndarray) for item in value):
+                return constant(value)
+        return containers.replaced(value, lambda member: isinstance(member, Tensor | np.ndarray), _complete)
 
     positional = [adopt(value, wants_array(place)) for place, value in enumerate(args)]
     return positional, {name: adopt(value, wants_array(name)) for name, value in kwargs.items()}
+
+
+def _complete(value: Tensor | np.ndarray) -> Tensor:
+    tensor = as_tensor(value)
+    tensor.variable.settle()
+    return tensor

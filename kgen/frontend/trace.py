@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from kgen import dtypes, ir, limits
 from kgen.bind import Variable
@@ -26,12 +29,40 @@ class Trace:
     needed: set[str] = field(default_factory=set)
     #: How many calls of ops are in progress inside this one.
     depth: int = 0
+    #: NumPy arrays that the function cannot change while it runs, and that kernels therefore read where they are.
+    live_arrays: Sequence[np.ndarray] = ()
+    #: The result of `view += v`, and how to carry it out. That waits, as it may be the middle of `t[key] += v`.
+    pending: tuple[Any, Callable[[], None]] | None = None
+
+    def flush(self) -> None:
+        """Carries out the pending update of a view."""
+        if self.pending is not None:
+            (_, update), self.pending = self.pending, None
+            update()
+
+    def add_constant(self, array: Any) -> Variable:
+        """A further input, with the values that an array has at this moment."""
+        variable = self.add_input("constant", array.shape, array.dtype)
+        if isinstance(array, np.ndarray) and not any(np.may_share_memory(array, live) for live in self.live_arrays):
+            array = _copied(array)
+        self.constants.append(array)
+        return variable
 
     def add_input(self, name: str, shape: tuple[int, ...], dtype: Any) -> Variable:
         limits.check("axes", len(shape), limits.RANK)
         limits.check("tensors in an op", len(self.inputs) + 1, limits.TENSORS)
         self.inputs.append(ir.Tensor(name, tuple(shape), dtypes.resolve(dtype)))
         return Variable(name, base=self.inputs[-1], updates=self.updates)
+
+
+def _copied(array: np.ndarray) -> np.ndarray:
+    """A copy that takes no memory for repeats along a broadcast axis, or for a file that is mapped read-only."""
+    if isinstance(array, np.memmap) and array.mode == "r":
+        return array
+    if 0 not in array.strides:
+        return array.copy(order="K")
+    distinct = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+    return np.broadcast_to(distinct.copy(), array.shape)
 
 
 ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)

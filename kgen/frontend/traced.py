@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import copy
 import math
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial, reduce
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,27 +14,34 @@ from kgen import dtypes
 from kgen.bind import Variable, as_extent
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, NotationError, ShapeError
-from kgen.frontend import views
-from kgen.frontend.trace import NeedsValue, current
-from kgen.ir import Const, Expr, Index, Scalar, build, indices_in, numerics, walk
+from kgen.frontend import aliasing, views
+from kgen.frontend.numpy_functions import STRUCTURAL, UFUNCS, untraceable
+from kgen.frontend.scalars import NumberProtocol
+from kgen.frontend.trace import ACTIVE, current
+from kgen.ir import Expr, Index, build, indices_in
 
 _Method = Callable[[Any, Any], Any]
-_UFUNCS = {function: op for op, function in numerics.FUNCTIONS.items()} | {np.power: "pow"}
 
 
 def _operators(op: str) -> tuple[_Method, _Method, _Method]:
     """The plain, reflected and in-place forms of an operator."""
     function = partial(build.apply, op)
-    return (
-        lambda a, b: combine(function, a, b),
-        lambda a, b: combine(function, b, a),
-        lambda a, b: a._in_place(op, b),
-    )
+
+    def method(self: Operand, other: Any, reflected: bool) -> Any:
+        if self._is_number and not isinstance(other, Operand | int | float | complex | np.generic | np.ndarray):
+            if op in ("eq", "ne") and isinstance(other, str | None):
+                return NotImplemented
+            self._number()  # Only the plain number knows what to make of a list or a Fraction.
+        return combine(function, other, self) if reflected else combine(function, self, other)
+
+    return lambda a, b: method(a, b, False), lambda a, b: method(a, b, True), lambda a, b: a._in_place(op, b)
 
 
 class Operand:
     """The arithmetic that values and tensors share."""
 
+    _is_number = False
+    _number: Callable[[], Any]
     #: For `t[key]`, the tensor and the key, so that `t[key] += v` can be told from a read.
     _place: tuple[Tensor, Any] | None = None
     #: For the result of `t[key] += v`, the reduction and v.
@@ -59,16 +65,25 @@ class Operand:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         """NumPy's own functions, and its operators on an array and a traced operand."""
-        if ufunc not in _UFUNCS or method != "__call__" or options:
-            advice = "Use kgen's functions and kgen.ops, and write `a = a + t` rather than `a += t` for an array a."
-            raise NotationError(f"this use of np.{ufunc.__name__} cannot be traced", advice=advice)
-        return combine(partial(build.apply, _UFUNCS[ufunc]), *operands)
+        if ufunc in UFUNCS and method == "__call__" and not options:
+            return combine(partial(build.apply, UFUNCS[ufunc]), *operands)
+        if all(operand._is_number for operand in operands if isinstance(operand, Operand)) and self._is_number:
+            return getattr(ufunc, method)(*map(_plain, operands), **options)
+        raise untraceable(f"this use of np.{ufunc.__name__}")
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """NumPy's other functions, which would otherwise walk a tensor element by element."""
+        if function in STRUCTURAL or (
+            all(kind is Value for kind in types if kind is not np.ndarray) and self._is_number
+        ):
+            return function._implementation(*args, **kwargs)
+        raise untraceable(f"{function.__module__.replace('numpy', 'np')}.{function.__name__}")
 
     def __neg__(self) -> Any:
         return combine(partial(build.apply, "neg"), self)
 
     def __pos__(self) -> Any:
-        return self
+        return self.copy() if isinstance(self, Tensor) else self
 
     def __abs__(self) -> Any:
         return combine(partial(build.apply, "abs"), self)
@@ -79,6 +94,9 @@ class Operand:
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
     def astype(self, dtype: Any) -> Any:
         """Converts to another element type."""
         return combine(lambda value: build.cast(value, dtypes.resolve(dtype)), self)
@@ -87,18 +105,8 @@ class Operand:
         advice = "Choose with kgen.where(), guard with kgen.when(), and join conditions with & and |, not `a < i < b`."
         raise NotationError("an index or an element has no truth value while the op is traced", advice=advice)
 
-    def _in_place(self, op: str, other: Any) -> Any:
-        def compute() -> Any:
-            return combine(partial(build.apply, op), self, other)
 
-        if self._place is None or op not in ("add", "mul"):
-            return compute()
-        result: Operand = Value(lambda: as_expr(compute())) if isinstance(self, Value) else Tensor.lazy(compute)
-        result._place, result._update = self._place, (op, other)
-        return result
-
-
-class Value(Operand):
+class Value(NumberProtocol, Operand):
     """An index, a run-time scalar, an element of a tensor, or arithmetic on those."""
 
     shape: tuple[int, ...] = ()
@@ -115,35 +123,17 @@ class Value(Operand):
     def dtype(self) -> DType:
         return self.expr.dtype
 
-    def _number(self) -> Any:
-        if isinstance(self.expr, Const):
-            return self.expr.value
-        if not self.expr.uniform:
-            advice = "Use kgen's functions, such as kgen.exp(), and bring an array in with kgen.constant()."
-            raise NotationError("an index or an element is not a Python number while the op is traced", advice=advice)
-        current().needed.update(node.name for node in walk(self.expr) if isinstance(node, Scalar))
-        raise NeedsValue
-
     def __bool__(self) -> bool:
-        return bool(self._number()) if self.expr.uniform else super().__bool__()
+        return bool(self._number()) if self._is_number else super().__bool__()
 
-    def __index__(self) -> int:
-        return operator.index(self._number())
-
-    def __int__(self) -> int:
-        return int(self._number())
-
-    def __float__(self) -> float:
-        return float(self._number())
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(self._number(), digits)
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.asarray(self._number(), dtype)
-
-    def __repr__(self) -> str:
-        return f"<kgen.Value {self.dtype.name}>"
+    def _in_place(self, op: str, other: Any) -> Any:
+        if self._place is None or op not in ("add", "mul"):
+            return combine(partial(build.apply, op), self, other)
+        other = _captured(other)
+        result = Value(lambda: as_expr(combine(partial(build.apply, op), self, other)))
+        if self._update is None:
+            result._place, result._update = self._place, (op, other)
+        return result
 
 
 class LoneIndex(Value):
@@ -156,21 +146,49 @@ class LoneIndex(Value):
 class Tensor(Operand):
     """A tensor inside a traced function."""
 
-    #: A slice, reshape, transpose or constant. Writing to it could not reach what it came from, so that is refused.
+    #: A slice, reshape, transpose or NumPy array. It takes no statements.
     is_view = False
     #: It came from a key with `...`, so its axes are batch axes and it can stand beside elements.
     is_batch = False
+    #: For a slice, reshape or transpose, how it was taken.
+    _alias: aliasing.Alias | None = None
+    #: How many updates through views this tensor has had or, for a view, has seen.
+    _version = 0
+    #: It is a copy that still shares its state with the original.
+    _is_shared = False
 
     def __init__(self, variable: Variable | Callable[[], Variable]) -> None:
         self._source = variable
 
-    @staticmethod
-    def lazy(make: Callable[[], Any]) -> Tensor:
-        return Tensor(lambda: as_tensor(make()).variable)
-
-    @cached_property
+    @property
     def variable(self) -> Variable:
-        return self._source if isinstance(self._source, Variable) else self._source()
+        if (trace := ACTIVE.get()) is not None:
+            trace.flush()
+        if self._alias is not None and self._version != self._root._version:
+            self._source, self._version = self._alias.take(self._alias.parent).variable, self._root._version
+        if not isinstance(self._source, Variable):
+            self._source = self._source()
+        return self._source
+
+    @property
+    def _root(self) -> Tensor:
+        tensor = self
+        while tensor._alias is not None:
+            tensor = tensor._alias.parent
+        return tensor
+
+    def _as_view(self, alias: aliasing.Alias) -> Tensor:
+        self.is_view, self._alias, self._version = True, alias, alias.parent._root._version
+        return self
+
+    def copy(self) -> Tensor:
+        """A tensor with the same values, which no update of either carries over to the other."""
+        twin = Tensor(Variable(self.variable.name, base=self.variable.state()))
+        twin.is_batch, twin._is_shared = self.is_batch, True
+        return twin
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise untraceable("making a NumPy array of a tensor, as np.asarray and np.array do,")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -199,10 +217,13 @@ class Tensor(Operand):
     def __repr__(self) -> str:
         return f"<kgen.Tensor {self.variable.name}>"
 
-    def reshape(self, *shape: Any) -> Tensor:
+    def reshape(self, *shape: Any, order: str = "C") -> Tensor:
+        if order != "C":
+            raise untraceable(f"reshape with order={order!r}")
         new = views.resolved_shape(self.shape, _integers(shape, "shape"))
         axes = views.axes_of(new)
-        return _view(axes, self.variable.read(views.reshaped(self.shape, axes, new)), "reshaped")
+        reshaped = define(axes, self.variable.read(views.reshaped(self.shape, axes, new)), "reshaped")
+        return reshaped._as_view(aliasing.of_reshape(self, new))
 
     def transpose(self, *axes: Any) -> Tensor:
         rank = self.ndim
@@ -211,7 +232,8 @@ class Tensor(Operand):
         if sorted(order) != list(range(rank)):
             raise ShapeError(f"axes {tuple(given)} are not an order of the {rank} axes of shape {self.shape}")
         indices = views.axes_of(self.shape)
-        return _view([indices[axis] for axis in order], self.variable.read(indices), "transposed")
+        transposed = define([indices[axis] for axis in order], self.variable.read(indices), "transposed")
+        return transposed._as_view(aliasing.of_transpose(self, order))
 
     @property
     def T(self) -> Tensor:
@@ -244,22 +266,35 @@ class Tensor(Operand):
             subscripts = _element_key(parts, variable)
             result = Value(lambda: source().read(subscripts))
         else:
-            result = Tensor(piece)
-            result.is_view, result.is_batch = True, any(part is ... for part in parts)
+            result = Tensor(piece)._as_view(aliasing.of_slice(self, key))
+            result.is_batch = any(part is ... for part in parts)
         result._place = self, key
         return result
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        trace = current()
         place = value._place if isinstance(value, Operand) and value._update else None
-        if place and place[0] is self and place[1] is key:
-            self._write(key, value._update[1], value._update[0])
-        else:
+        is_pending = trace.pending is not None and trace.pending[0] is value
+        if not (place and place[0] is self and place[1] is key and (is_pending or isinstance(value, Value))):
             self._write(key, value, None)
+            return
+        if is_pending:
+            trace.pending = None
+        op, other = value._update
+        if op in ("add", "mul"):
+            self._write(key, other, op)
+        else:
+            self._write(key, combine(partial(build.apply, op), self[key], other), None)
+        if is_pending:
+            value._source = self[key]._source
 
     def require_writeable(self) -> None:
         if self.is_view:
             advice = "Assign to the tensor itself, as in `x[1:] = v`."
-            raise NotationError("a slice, reshape, transpose or constant cannot be written to", advice=advice)
+            raise NotationError("a slice, reshape, transpose or NumPy array cannot be written to", advice=advice)
+        if self._is_shared:
+            variable, axes = self.variable, views.axes_of(self.shape)
+            variable.base, self._is_shared = define(axes, variable.read(axes), variable.name).variable.base, False
 
     def _write(self, key: Any, value: Any, reduction: str | None) -> None:
         self.require_writeable()
@@ -280,14 +315,46 @@ class Tensor(Operand):
         variable.write(subscripts, expr, guard=guard, reduction=reduction, loops=axes)
 
     def _in_place(self, op: str, other: Any) -> Any:
-        if self.is_view or self.variable.base is None:
-            return super()._in_place(op, other)
+        if self._alias is not None:
+            return self._update_later(op, _captured(other))
         result = combine(partial(build.apply, op), self, other)
+        if not self._is_shared and self.variable.base is not None:
+            self[...] = self._fitting(result)
+        elif isinstance(result, Tensor):  # It holds no elements yet, so it can become the result, of whatever type.
+            self._source, self._is_shared = result.variable, False
+        else:
+            return result
+        return self
+
+    def _fitting(self, result: Any) -> Any:
         if dtypes.is_float(result.dtype) and not dtypes.is_float(self.dtype):
             advice = "Write `x = x / y` for a new tensor; `x /= y` updates x in place, as in NumPy."
             raise DTypeError(f"a {result.dtype.name} result cannot update a tensor of {self.dtype.name}", advice=advice)
-        self[...] = result
-        return self
+        return result
+
+    def _update_later(self, op: str, other: Any) -> Any:
+        """`view += other`. It updates the view's tensor, unless `t[key] = ...` follows at once and does that itself."""
+        trace, alias = current(), self._alias
+        trace.flush()
+        assert alias is not None
+        if _varies(other):  # An element for each index is a new value, which only `t[key] += v` stores.
+            element = Value(lambda: as_expr(self))
+            element._place = self._place
+            return element._in_place(op, other)
+        result = Tensor(self._source)._as_view(alias)
+        result.is_batch, result._place, result._update = self.is_batch, self._place, (op, other)
+
+        def update() -> None:
+            if self._place is not None and not self.is_batch and self.ndim == 0:  # In NumPy this is a number.
+                result._source, result._alias = combine(partial(build.apply, op), self, other).variable, None
+                result.is_view, result._is_shared = False, True
+                return
+            new = combine(partial(build.apply, op), aliasing.retaken(self), other)
+            aliasing.write_through(self, self._fitting(new))
+            self._root._version += 1
+
+        trace.pending = result, update
+        return result
 
 
 class _Reducer:
@@ -300,6 +367,17 @@ class _Reducer:
     def __call__(self, *_: Any, **__: Any) -> None:
         name = self.reduction
         raise NotationError(f"use kgen.ops.{name}(x, axis) to reduce a tensor; `out.{name}[i] = v` is a statement")
+
+
+def _captured(operand: Any) -> Any:
+    """An operand for later use, with the values that it has now."""
+    if isinstance(operand, np.ndarray):
+        return as_tensor(operand) if operand.ndim else operand[()]
+    return operand
+
+
+def _plain(operand: Any) -> Any:
+    return operand._number() if isinstance(operand, Operand) else operand
 
 
 def _integers(values: Sequence[Any], name: str) -> tuple[int, ...]:
@@ -357,10 +435,8 @@ def as_tensor(value: Any) -> Tensor:
         return define([], as_expr(value))
     if not (hasattr(value, "shape") and hasattr(value, "dtype")):
         raise DTypeError(f"expected a tensor, not {type(value).__name__}")
-    trace = current()
-    tensor = Tensor(trace.add_input("constant", value.shape, value.dtype))
+    tensor = Tensor(current().add_constant(value))
     tensor.is_view = True
-    trace.constants.append(value)
     return tensor
 
 
@@ -370,12 +446,6 @@ def define(axes: Sequence[Index], value: Expr, name: str = "t") -> Tensor:
     variable.write(axes, value)
     variable.settle()
     return Tensor(variable)
-
-
-def _view(axes: Sequence[Index], value: Expr, name: str) -> Tensor:
-    tensor = define(axes, value, name)
-    tensor.is_view = True
-    return tensor
 
 
 def combine(function: Callable[..., Expr], *operands: Any) -> Any:

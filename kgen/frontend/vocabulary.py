@@ -59,16 +59,19 @@ def constant(values: Any, dtype: Any = None) -> Tensor:
         array = np.asarray(values, None if dtype is None else dtypes.resolve(dtype))
     except (TypeError, ValueError, OverflowError) as error:
         raise DTypeError(f"these values do not make a tensor: {error}") from None
-    return as_tensor(array)
+    return as_tensor(array).copy()
 
 
 @contextmanager
 def when(condition: Any) -> Iterator[None]:
     """Statements inside `with kgen.when(c):` write only where c holds."""
-    guards = current().guards
+    trace = current()
+    trace.flush()
+    guards = trace.guards
     guards.append(build.truth(as_expr(condition, "a condition")))
     try:
         yield
+        trace.flush()
     finally:
         guards.pop()
 

@@ -1,0 +1,92 @@
+"""An op's cache: the traces that it has made, and the kernels bound to each."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from kgen.calling.arguments import Arguments, Definition
+from kgen.calling.bound import Bound
+from kgen.calling.fingerprint import fingerprint
+from kgen.calling.sharing import Sharing
+from kgen.calling.state import Snapshot, take_snapshot
+from kgen.calling.tracing import Traced, trace_call
+from kgen.exclusive import compiling
+from kgen.frontend import NeedsValue, Trace
+from kgen.options import Options
+
+# Each binding holds its built kernels, so an op that keeps meeting new shapes forgets the oldest.
+_MOST_BINDINGS = 256
+_Value = TypeVar("_Value")
+
+
+class Binding(NamedTuple):
+    bound: Bound
+    #: None if the trace depends on nothing but the key of the call.
+    snapshot: Snapshot | None
+
+
+class Bindings:
+    def __init__(self) -> None:
+        #: By `Arguments.key`.
+        self.by_call: dict[Hashable, Binding] = {}
+        #: By fingerprint, so that a change of Python state which leaves the map as it was compiles nothing.
+        self._by_graph: dict[Hashable, Bound] = {}
+        #: For calls with a given key, the run-time scalars whose values the trace turned out to need.
+        self._fixed: dict[Hashable, frozenset[str]] = {}
+        self._sharing = Sharing()
+
+    def bind(
+        self, definition: Definition, options: Options, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Bound, Arguments]:
+        """The bound op for a call, traced unless an earlier trace still holds."""
+        arguments = Arguments(definition, args, kwargs, ())
+        general = tuple(arguments.key)
+        while True:
+            # A fill value has to be known to be quantized.
+            fixed = frozenset(arguments.scalars) if arguments.quantized else self._fixed.get(general)
+            if fixed:
+                arguments = Arguments(definition, args, kwargs, fixed)
+            key = tuple(arguments.key) if fixed else general
+            if (binding := self.by_call.get(key)) is not None:
+                bound, snapshot = binding
+                if snapshot is None or snapshot.holds():
+                    return bound, arguments
+            with compiling():
+                trace, snapshot = Trace(), take_snapshot(definition, arguments.objects)
+                try:
+                    traced = trace_call(arguments, trace, snapshot)
+                except (Exception, NeedsValue):  # Libraries turn NeedsValue into errors of their own.
+                    if not trace.needed:
+                        raise
+                if not trace.needed:
+                    bound = self._bound(traced, arguments, options, snapshot)
+                    _remember(self.by_call, key, Binding(bound, None if snapshot.is_empty else snapshot))
+                    return bound, arguments
+                _remember(self._fixed, general, frozenset(trace.needed).union(fixed or ()))
+
+    def _bound(self, traced: Traced, arguments: Arguments, options: Options, snapshot: Snapshot) -> Bound:
+        share = self._sharing.offer(arguments, options, snapshot)
+        if snapshot.is_empty:
+            return Bound(traced, options, share)
+        key = fingerprint(traced.graph), traced.form, traced.quantization, len(traced.constants)
+        bound = self._by_graph.get(key) or Bound(traced, options, share)
+        if bound.constants is not traced.constants:
+            bound = copy.copy(bound)
+            bound.constants = traced.constants
+        return _remember(self._by_graph, key, bound)
+
+    def forget(self, arguments: Arguments) -> None:
+        """Makes the next such call plan its kernels again."""
+        with compiling():
+            self.by_call.pop(tuple(arguments.key), None)
+            self._by_graph.clear()
+
+
+def _remember(cache: dict[Hashable, _Value], key: Hashable, value: _Value) -> _Value:
+    cache.pop(key, None)
+    cache[key] = value
+    if len(cache) > _MOST_BINDINGS:
+        del cache[next(iter(cache))]
+    return value

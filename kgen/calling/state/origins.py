@@ -1,0 +1,86 @@
+"""Sorts code and values by whether their behaviour can change between two calls."""
+
+from __future__ import annotations
+
+import decimal
+import fractions
+import logging
+import operator
+import re
+import sys
+import sysconfig
+import types
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+#: Packages whose functions depend on their arguments alone, apart from those in the next two lists.
+_PURE_PACKAGES = frozenset({
+    "_abc", "_bisect", "_collections", "_collections_abc", "_functools", "_heapq", "_operator", "_struct", "abc",
+    "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "enum", "fractions",
+    "functools", "heapq", "itertools", "kgen", "logging", "math", "ml_dtypes", "numbers", "numpy", "operator", "re",
+    "reprlib", "statistics", "string", "struct", "types", "typing", "warnings", "_warnings",
+})  # fmt: skip
+_IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio_impl", "numpy.lib.npyio", "numpy.lib.format", "numpy.lib._format")
+_IMPURE_NAMES = frozenset({"__import__", "eval", "exec", "fromfile", "globals", "input", "locals", "memmap", "open"})
+_NUMBERS_AND_TEXT = (bool, int, float, complex, str, bytes)
+_IMMUTABLE = (
+    *_NUMBERS_AND_TEXT, types.NoneType, types.EllipsisType, types.NotImplementedType, range, np.number, np.bool_,
+    np.dtype, decimal.Decimal, fractions.Fraction, re.Pattern, operator.itemgetter, operator.attrgetter,
+    types.GenericAlias, types.UnionType, types.GetSetDescriptorType, types.MemberDescriptorType,
+    types.MethodDescriptorType, types.WrapperDescriptorType, logging.Logger,
+)  # fmt: skip
+_IMMUTABLE_BY_NAME = ("torch.dtype", "ml_dtypes.bfloat16", "_abc._abc_data", "collections._tuplegetter",
+                      "_collections._tuplegetter", "builtins.object")  # fmt: skip
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+
+
+def package_of(module: str | None) -> str:
+    return (module or "").partition(".")[0]
+
+
+def is_pure(module: str | None, name: str = "") -> bool:
+    """Whether a library's function or class gives the same result whenever it is given the same arguments."""
+    if module is None or package_of(module) not in _PURE_PACKAGES:
+        return False
+    return not module.startswith(_IMPURE_MODULES) and name not in _IMPURE_NAMES
+
+
+def is_installed(namespace: Mapping[str, Any]) -> bool:
+    """Whether a module's namespace is that of the standard library or of an installed package."""
+    file = namespace.get("__file__")
+    if not isinstance(file, str):
+        return namespace.get("__name__") in sys.builtin_module_names
+    return file.startswith(_STANDARD_LIBRARY) or not {"site-packages", "dist-packages"}.isdisjoint(PurePath(file).parts)
+
+
+def namespace_of(kind: type) -> Mapping[str, Any]:
+    """The globals of the module that defines a class."""
+    return getattr(sys.modules.get(kind.__module__), "__dict__", {"__name__": kind.__module__})
+
+
+def is_native(kind: type) -> bool:
+    """Whether a class is written in C, so that its instances may hold more than their attributes show."""
+    return not kind.__flags__ & _HEAP_TYPE or bool(kind.__flags__ & _IMMUTABLE_TYPE)
+
+
+def is_library_class(kind: type) -> bool:
+    """Whether a class has no methods or attributes that a user would change."""
+    return is_native(kind) or is_pure(kind.__module__)
+
+
+def is_immutable(value: Any) -> bool:
+    """Whether nothing that a trace can learn from a value will ever change."""
+    kind = type(value)
+    if kind in _NUMBERS_AND_TEXT or value is None:
+        return True
+    if kind is type:
+        return is_pure(value.__module__, value.__name__)
+    if kind is np.ufunc:
+        return "(vectorized)" not in value.__name__  # np.frompyfunc hides a Python function.
+    if issubclass(kind, _IMMUTABLE):
+        return is_library_class(kind)
+    return f"{kind.__module__}.{kind.__name__}" in _IMMUTABLE_BY_NAME

@@ -1,0 +1,79 @@
+"""Carries an update of a named view, as in `row = a[0]; row *= 2`, back to the tensor that it was taken from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from kgen.errors import NotationError
+
+
+@dataclass(frozen=True)
+class Alias:
+    """How a view relates to the tensor that it was taken from."""
+
+    parent: Any
+    #: Takes the same view of a tensor.
+    take: Callable[[Any], Any]
+    #: Writes new values of the view into a tensor like the parent.
+    put: Callable[[Any, Any], None]
+    #: Whether the view's elements are adjacent and in order, if the parent's are.
+    keeps_order: bool
+    is_reshape: bool = False
+
+
+def of_slice(parent: Any, key: Any) -> Alias:
+    parts = [part for part in (key if isinstance(key, tuple) else (key,)) if part is not None]
+    while parts and (parts[-1] is ... or _is_whole(parts[-1])):
+        parts.pop()
+    if parts and isinstance(parts[-1], slice) and parts[-1].step is None:
+        parts.pop()
+    keeps_order = not any(part is ... or isinstance(part, slice) for part in parts)
+    return Alias(parent, lambda tensor: tensor[key], lambda tensor, new: tensor.__setitem__(key, new), keeps_order)
+
+
+def of_transpose(parent: Any, order: list[int]) -> Alias:
+    inverse = [order.index(axis) for axis in range(len(order))]
+    return Alias(
+        parent,
+        lambda tensor: tensor.transpose(order),
+        lambda tensor, new: tensor.__setitem__(..., new.transpose(inverse)),
+        keeps_order=order == sorted(order),
+    )
+
+
+def of_reshape(parent: Any, shape: tuple[int, ...]) -> Alias:
+    return Alias(
+        parent,
+        lambda tensor: tensor.reshape(shape),
+        lambda tensor, new: tensor.__setitem__(..., new.reshape(tensor.shape)),
+        keeps_order=True,
+        is_reshape=True,
+    )
+
+
+def _is_whole(part: Any) -> bool:
+    return isinstance(part, slice) and part.start is None and part.stop is None and part.step is None
+
+
+def retaken(view: Any) -> Any:
+    """A view with the values that its tensor has now."""
+    return view if view._alias is None else view._alias.take(retaken(view._alias.parent))
+
+
+def write_through(view: Any, new: Any) -> None:
+    """Gives a view new values, by way of each tensor between it and the one that holds the elements."""
+    is_reshaped = False
+    while (alias := view._alias) is not None:
+        if is_reshaped and not alias.keeps_order:
+            raise NotationError(
+                "this update is of a reshaped slice or transpose, which in NumPy may be a view or a copy",
+                advice="Write `y = y * 2` for a new tensor, or assign to the tensor itself, as in `x[1:] = v`.",
+            )
+        is_reshaped |= alias.is_reshape
+        view = alias.parent
+        target = view if view._alias is None else retaken(view).copy()
+        target.variable.settle()
+        alias.put(target, new)
+        new = target

@@ -14,7 +14,7 @@ from kgen import runtime
 from kgen.bind import Size
 from kgen.calling.method import OpMethod
 from kgen.calling.quantized import Parameters, Quantized, described
-from kgen.calling.state import is_immutable, is_library_class
+from kgen.calling.state import Snapshot, is_immutable, is_library_class, take_snapshot
 from kgen.frontend import PythonFunction, TextMap, containers
 from kgen.program import Spec
 
@@ -145,6 +145,12 @@ class Arguments:
         if kind is MethodType or kind is OpMethod:  # Each mention of a method makes a new object.
             return _Identity(value.__func__), _Identity(value.__self__)
         return _Identity(value)
+
+    def snapshot(self) -> Snapshot:
+        """The Python state that a trace of this call, made now, may depend on."""
+        given = (*self.args, *self.kwargs.values())
+        tensors = [value.name for value in given if type(value) is Slot and value.number is not None]
+        return take_snapshot(self.definition, self.objects, tensors)
 
     def replaced(self, replace: Callable[[Slot], Any]) -> tuple[list[Any], dict[str, Any]]:
         """The arguments, with something in place of each array and run-time scalar."""

@@ -10,7 +10,7 @@ from kgen.calling.arguments import Arguments, Definition
 from kgen.calling.bound import Bound
 from kgen.calling.fingerprint import fingerprint
 from kgen.calling.sharing import Sharing
-from kgen.calling.state import Snapshot, take_snapshot
+from kgen.calling.state import Snapshot
 from kgen.calling.tracing import Traced, trace_call
 from kgen.exclusive import compiling
 from kgen.frontend import NeedsValue, Trace
@@ -18,6 +18,7 @@ from kgen.options import Options
 
 # Each binding holds its built kernels, so an op that keeps meeting new shapes forgets the oldest.
 _MOST_BINDINGS = 256
+_MOST_COPIED_BYTES = 256 << 20
 _Value = TypeVar("_Value")
 
 
@@ -36,6 +37,7 @@ class Bindings:
         #: For calls with a given key, the run-time scalars whose values the trace turned out to need.
         self._fixed: dict[Hashable, frozenset[str]] = {}
         self._sharing = Sharing()
+        self._copied_bytes = 0
 
     def bind(
         self, definition: Definition, options: Options, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -54,13 +56,16 @@ class Bindings:
                 if snapshot is None or snapshot.holds():
                     return bound, arguments
             with compiling():
-                trace, snapshot = Trace(), take_snapshot(definition, arguments.objects)
+                trace, snapshot = Trace(), arguments.snapshot()
                 try:
                     traced = trace_call(arguments, trace, snapshot)
                 except (Exception, NeedsValue):  # Libraries turn NeedsValue into errors of their own.
                     if not trace.needed:
                         raise
                 if not trace.needed:
+                    # A function that changes what it reads has to run again, even if the caller undoes the change.
+                    snapshot.is_volatile = not snapshot.holds()
+                    self._make_room(trace.copied_bytes)
                     bound = self._bound(traced, arguments, options, snapshot)
                     _remember(self.by_call, key, Binding(bound, None if snapshot.is_empty else snapshot))
                     return bound, arguments
@@ -76,6 +81,14 @@ class Bindings:
             bound = copy.copy(bound)
             bound.constants = traced.constants
         return _remember(self._by_graph, key, bound)
+
+    def _make_room(self, copied_bytes: int) -> None:
+        """Forgets all traces once the copies of arrays that they may hold add up to too much."""
+        self._copied_bytes += copied_bytes
+        if self._copied_bytes > _MOST_COPIED_BYTES:
+            self.by_call.clear()
+            self._by_graph.clear()
+            self._copied_bytes = copied_bytes
 
     def forget(self, arguments: Arguments) -> None:
         """Makes the next such call plan its kernels again."""

@@ -10,7 +10,6 @@ from kgen import arith, solver
 from kgen.arith import Term, Var
 from kgen.bind.size import USUAL, Assumptions, is_size, plain_name, sized, term_of
 from kgen.calling.arguments import Arguments
-from kgen.calling.state import take_snapshot
 from kgen.calling.tracing import Traced, trace_call
 from kgen.dtypes import DType
 from kgen.errors import BoundsError, Error, ShapeError
@@ -68,7 +67,7 @@ def trace_symbolic(arguments: Arguments, examples: Mapping[Var, int], is_export:
 
 
 def _trace(arguments: Arguments, given: Assumptions) -> Traced:
-    trace, snapshot = Trace(), take_snapshot(arguments.definition, arguments.objects)
+    trace, snapshot = Trace(), arguments.snapshot()
     if snapshot.inspects_types and _input_sizes(arguments):
         advice = "Test with isinstance(), or give a number for each extent."
         raise ShapeError("the op calls type(), which would tell an open size from an int", advice=advice)

@@ -72,9 +72,9 @@ def adopted(
     """Arguments as an inner op would see them if it ran alone: arrays are tensors, and tensors are complete."""
 
     def adopt(value: Any, as_array: bool) -> Any:
-        if as_array and type(value) in (list, tuple):
-            if not any(isinstance(item, Operand | np.ndarray) for item in value):
-                return constant(value)
+        is_table = as_array and type(value) in (list, tuple)
+        if is_table and not any(isinstance(item, Operand | np.ndarray) for item in value):
+            return constant(value)
         return containers.replaced(value, lambda member: isinstance(member, Tensor | np.ndarray), _complete)
 
     positional = [adopt(value, wants_array(place)) for place, value in enumerate(args)]

@@ -21,6 +21,17 @@ def _of_number(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args: function(self._number(), *args)
 
 
+def array_attribute(get: Callable[[Any], Any]) -> Any:
+    """A property that a stand-in for a Python number hides from the op, as the number itself has none such."""
+
+    def getter(self: Any) -> Any:
+        if self._is_number and self._source.weak and is_asked_by_user():
+            raise AttributeError
+        return get(self)
+
+    return property(getter)
+
+
 class NumberProtocol:
     """Python's protocols for numbers. A run-time scalar whose value is asked for is traced again as a constant."""
 
@@ -76,6 +87,6 @@ class NumberProtocol:
 
     def __getattr__(self, name: str) -> Any:
         """The plain number's own attributes, such as `is_integer` and `item`."""
-        if not name.startswith("_") and self._is_number and hasattr(self._plain_type, name) and is_asked_by_user():
-            return getattr(self._number(), name)
+        if not name.startswith("_") and self._is_number and is_asked_by_user():
+            return getattr(self._number() if hasattr(self._plain_type, name) else self._plain_type(), name)
         raise AttributeError(f"a kgen.Value has no attribute `{name}`")

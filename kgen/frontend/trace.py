@@ -31,6 +31,8 @@ class Trace:
     depth: int = 0
     #: NumPy arrays that the function cannot change while it runs, and that kernels therefore read where they are.
     live_arrays: Sequence[np.ndarray] = ()
+    #: The size of the other NumPy arrays among the constants, which are copies.
+    copied_bytes: int = 0
     #: The result of `view += v`, and how to carry it out. That waits, as it may be the middle of `t[key] += v`.
     pending: tuple[Any, Callable[[], None]] | None = None
 
@@ -45,6 +47,7 @@ class Trace:
         variable = self.add_input("constant", array.shape, array.dtype)
         if isinstance(array, np.ndarray) and not any(np.may_share_memory(array, live) for live in self.live_arrays):
             array = _copied(array)
+            self.copied_bytes += array.nbytes
         self.constants.append(array)
         return variable
 

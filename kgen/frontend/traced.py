@@ -15,8 +15,8 @@ from kgen.bind import Variable, as_extent
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, NotationError, ShapeError
 from kgen.frontend import aliasing, views
-from kgen.frontend.numpy_functions import STRUCTURAL, UFUNCS, untraceable
-from kgen.frontend.scalars import NumberProtocol
+from kgen.frontend.numpy_functions import UFUNCS, call_function, call_on_numbers, untraceable
+from kgen.frontend.scalars import NumberProtocol, array_attribute
 from kgen.frontend.trace import ACTIVE, current
 from kgen.ir import Expr, Index, build, indices_in
 
@@ -67,17 +67,11 @@ class Operand:
         """NumPy's own functions, and its operators on an array and a traced operand."""
         if ufunc in UFUNCS and method == "__call__" and not options:
             return combine(partial(build.apply, UFUNCS[ufunc]), *operands)
-        if all(operand._is_number for operand in operands if isinstance(operand, Operand)) and self._is_number:
-            return getattr(ufunc, method)(*map(_plain, operands), **options)
-        raise untraceable(f"this use of np.{ufunc.__name__}")
+        return call_on_numbers(getattr(ufunc, method), f"this use of np.{ufunc.__name__}", operands, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         """NumPy's other functions, which would otherwise walk a tensor element by element."""
-        if function in STRUCTURAL or (
-            all(kind is Value for kind in types if kind is not np.ndarray) and self._is_number
-        ):
-            return function._implementation(*args, **kwargs)
-        raise untraceable(f"{function.__module__.replace('numpy', 'np')}.{function.__name__}")
+        return call_function(function, args, kwargs)
 
     def __neg__(self) -> Any:
         return combine(partial(build.apply, "neg"), self)
@@ -109,8 +103,9 @@ class Operand:
 class Value(NumberProtocol, Operand):
     """An index, a run-time scalar, an element of a tensor, or arithmetic on those."""
 
-    shape: tuple[int, ...] = ()
-    ndim = 0
+    shape = array_attribute(lambda value: ())
+    ndim = array_attribute(lambda value: 0)
+    dtype = array_attribute(lambda value: value.expr.dtype)
 
     def __init__(self, expr: Expr | Callable[[], Expr]) -> None:
         self._source = expr
@@ -118,10 +113,6 @@ class Value(NumberProtocol, Operand):
     @cached_property
     def expr(self) -> Expr:
         return self._source if isinstance(self._source, Expr) else self._source()
-
-    @property
-    def dtype(self) -> DType:
-        return self.expr.dtype
 
     def __bool__(self) -> bool:
         return bool(self._number()) if self._is_number else super().__bool__()
@@ -374,10 +365,6 @@ def _captured(operand: Any) -> Any:
     if isinstance(operand, np.ndarray):
         return as_tensor(operand) if operand.ndim else operand[()]
     return operand
-
-
-def _plain(operand: Any) -> Any:
-    return operand._number() if isinstance(operand, Operand) else operand
 
 
 def _integers(values: Sequence[Any], name: str) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ import random
 import threading
 import traceback
 
-from . import chains, generic, layouts, maps, programs, proofs, running, simulator, texts, values
+from . import chains, generic, layouts, maps, programs, proofs, running, simulator, states, texts, values
 
 _PATIENCE_SECONDS = 300
 
@@ -16,7 +16,7 @@ def _differential(generate):
     return lambda rng, session: running.run(rng, generate(rng, session), session)
 
 
-#: Each kind's check, and its share of a mixed run. Those with no share run no kernel, and are asked for by name.
+#: Each kind's check, and its share of a mixed run. Those with no share are asked for by name.
 KINDS = {
     "map": (_differential(maps.generate), 4),
     "chain": (chains.check, 2),
@@ -27,6 +27,7 @@ KINDS = {
     "proof": (proofs.check_prover, 0),
     "inference": (proofs.check_inference, 0),
     "simplifier": (proofs.check_simplifier, 0),
+    "state": (states.check, 0),
     "text": (texts.check, 0),
 }
 _MIX = [name for name, (_, share) in KINDS.items() for _ in range(share)]

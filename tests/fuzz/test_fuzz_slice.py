@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from kgen import compiler
+from kgen.calling.state import Snapshot
 
 from . import kinds
 from .case import Mismatch
@@ -36,6 +37,21 @@ def test_the_front_agrees_with_brute_force(kind, count, outcomes):
     for seed in range(count):
         kinds.check(kind, seed, session)
     assert all(session.reached[outcome] >= 10 for outcome in outcomes)
+
+
+def test_ops_follow_changing_python_state():
+    session = Session()
+    for seed in range(12):
+        kinds.check("state", seed, session)
+    assert session.reached["state: a change altered the result"] >= 20
+
+
+@pytest.mark.once
+def test_a_stale_trace_is_noticed(monkeypatch):
+    monkeypatch.setattr(Snapshot, "holds", lambda self: True)
+    with pytest.raises(Mismatch, match="differ"):
+        for seed in range(12):
+            kinds.check("state", seed, Session(lower_only=True))
 
 
 @pytest.mark.once

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import dis
 import functools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import inspect
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from types import CodeType
 from typing import Any, Literal, NamedTuple
 
@@ -46,6 +47,10 @@ class Use:
     argument_count: int = 0
     #: The load is part of a `raise` statement.
     is_raising: bool = False
+    #: The value is called on `self` or `cls` alone.
+    is_on_instance: bool = False
+    #: For an operand of arithmetic, the `_sources` of the result.
+    partners: frozenset[str] = frozenset()
 
 
 class Summary(NamedTuple):
@@ -53,6 +58,10 @@ class Summary(NamedTuple):
 
     uses: tuple[Use, ...]
     imports: tuple[str, ...]
+    #: The names of all attributes and globals that they mention.
+    names: frozenset[str]
+    #: Each assignment to one of the function's own local variables, with the `_sources` of the value.
+    assignments: tuple[tuple[str, frozenset[str]], ...]
 
 
 class _Instruction(NamedTuple):
@@ -68,14 +77,33 @@ def summary(code: CodeType) -> Summary:
     runs = list(_runs(code))
     uses = [use for run in runs for use in _uses(run)]
     imports = [instruction.argument for run in runs for instruction in run if instruction.name == "IMPORT_NAME"]
+    names = set(code.co_names)
+    assignments = [
+        (instruction.argument, _sources(run, place - 1))
+        for run in runs
+        for place, instruction in enumerate(run)
+        if instruction.name == "STORE_FAST"
+    ]
     if "__class__" in code.co_freevars and code.co_argcount:  # super() takes the first argument without a load.
         uses.append(Use(Path(False, code.co_varnames[0], ())))
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             nested = summary(inner)
             imports += nested.imports
+            names |= nested.names
             uses += (_seen_from_outside(use, inner) for use in nested.uses if _is_outside(use.path, inner))
-    return Summary(tuple(dict.fromkeys(uses)), tuple(imports))
+    return Summary(tuple(dict.fromkeys(uses)), tuple(imports), frozenset(names), tuple(assignments))
+
+
+def traced_locals(code: CodeType, tensors: Collection[str]) -> frozenset[str]:
+    """The local variables that only ever hold traced operands, given the parameters that start as tensors."""
+    assignments = summary(code).assignments
+    parameters = inspect.getargs(code)
+    others = {*parameters.args, parameters.varargs, parameters.varkw}.difference(tensors)
+    traced = {*tensors, *(name for name, _ in assignments if name not in others)}
+    while doubtful := {name for name, sources in assignments if name in traced and traced.isdisjoint(sources)}:
+        traced -= doubtful
+    return frozenset(traced)
 
 
 def _is_outside(path: Path, code: CodeType) -> bool:
@@ -83,7 +111,9 @@ def _is_outside(path: Path, code: CodeType) -> bool:
 
 
 def _seen_from_outside(use: Use, code: CodeType) -> Use:
-    return use if use.callee is None or _is_outside(use.callee, code) else Use(use.path)
+    if use.callee is None or _is_outside(use.callee, code):
+        return replace(use, partners=frozenset())
+    return Use(use.path)
 
 
 def _runs(code: CodeType) -> Iterator[list[_Instruction]]:
@@ -116,14 +146,19 @@ def _uses(run: Sequence[_Instruction]) -> Iterator[Use]:
             continue
         path, end = _path(run, start)
         consumer = _consumer(run, end)
-        if consumer is None or run[consumer].name not in _CALLS:
-            yield Use(path, "read" if consumer is None else _action(run, path, end, consumer), is_raising=is_raising)
+        if consumer is None:
+            yield Use(path)
+            continue
+        if run[consumer].name not in _CALLS:
+            partners = _sources(run, consumer) if _is_arithmetic(run[consumer]) else frozenset()
+            yield Use(path, _action(run, path, end, consumer), is_raising=is_raising, partners=partners)
             continue
         count = run[consumer].argument
         position = count - 1 - (run[consumer - 1].height - run[end].height)
         if position < 0:
             callees[consumer] = path
-            yield Use(path, is_raising=is_raising)
+            is_on_instance = count == 1 and run[consumer - 1].argument in ("self", "cls")
+            yield Use(path, is_raising=is_raising, is_on_instance=is_on_instance)
         else:
             has_keywords = run[consumer - 1].name == "KW_NAMES"
             yield Use(path, "read", callees.get(consumer), None if has_keywords else position, count, is_raising)
@@ -134,16 +169,43 @@ def _path(run: Sequence[_Instruction], start: int) -> tuple[Path, int]:
     steps, end = [], start
     while following := run[end + 1 : end + 3]:
         first, last = following[0], following[-1]
-        is_subscript = last.name == "BINARY_SUBSCR" or (last.name, last.text) == ("BINARY_OP", "[]")
         if first.name in ("LOAD_ATTR", "LOAD_METHOD"):
             steps.append(Step(True, first.argument))
             end += 1
-        elif first.name in ("LOAD_CONST", "LOAD_SMALL_INT") and is_subscript and type(first.argument) in (int, str):
+        elif (
+            first.name in ("LOAD_CONST", "LOAD_SMALL_INT")
+            and _is_subscript(last)
+            and type(first.argument) in (int, str)
+        ):
             steps.append(Step(False, first.argument))
             end += 2
         else:
             break
     return Path(run[start].name in _GLOBAL_LOADS, run[start].argument, tuple(steps)), end
+
+
+def _is_subscript(instruction: _Instruction) -> bool:
+    return instruction.name == "BINARY_SUBSCR" or (instruction.name, instruction.text) == ("BINARY_OP", "[]")
+
+
+def _is_arithmetic(instruction: _Instruction) -> bool:
+    return instruction.name in ("BINARY_OP", "COMPARE_OP") and not _is_subscript(instruction)
+
+
+def _sources(run: Sequence[_Instruction], end: int) -> frozenset[str]:
+    """Local variables such that, if any holds a traced operand, the instruction at `end` leaves one too."""
+    found, ends = set(), [end]
+    while ends:
+        if (end := ends.pop()) < 0:
+            continue
+        instruction = run[end]
+        if instruction.name in ("LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_FAST_CHECK"):
+            found.add(instruction.argument)
+        elif _is_arithmetic(instruction) or _is_subscript(instruction):
+            ends.append(next((place for place in reversed(range(end)) if run[place].height <= instruction.height), -1))
+            if _is_arithmetic(instruction):
+                ends.append(end - 1)
+    return frozenset(found)
 
 
 def _consumer(run: Sequence[_Instruction], end: int) -> int | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import decimal
 import fractions
-import logging
 import operator
 import re
 import sys
@@ -20,20 +19,33 @@ import numpy as np
 _PURE_PACKAGES = frozenset({
     "_abc", "_bisect", "_collections", "_collections_abc", "_functools", "_heapq", "_operator", "_struct", "abc",
     "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "enum", "fractions",
-    "functools", "heapq", "itertools", "kgen", "logging", "math", "ml_dtypes", "numbers", "numpy", "operator", "re",
-    "reprlib", "statistics", "string", "struct", "types", "typing", "warnings", "_warnings",
+    "functools", "heapq", "itertools", "json", "kgen", "logging", "math", "ml_dtypes", "numbers", "numpy", "operator",
+    "pprint", "re", "reprlib", "statistics", "string", "struct", "textwrap", "types", "typing", "warnings", "_warnings",
 })  # fmt: skip
 _IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio_impl", "numpy.lib.npyio", "numpy.lib.format", "numpy.lib._format")
-_IMPURE_NAMES = frozenset({"__import__", "eval", "exec", "fromfile", "globals", "input", "locals", "memmap", "open"})
+_IMPURE_NAMES = frozenset({
+    "__import__", "eval", "exec", "fromfile", "globals", "input", "locals", "memmap", "open",
+})  # fmt: skip
+#: The attributes of NumPy, and of PyTorch's tensors, that lead to files or to random numbers.
+IMPURE_ATTRIBUTES = {
+    "numpy": {"fromfile", "fromregex", "genfromtxt", "lib", "load", "loadtxt", "memmap", "random"},
+    "torch": {"bernoulli", "bernoulli_", "cauchy_", "exponential_", "geometric_", "log_normal_", "multinomial",
+              "normal_", "random_", "uniform_"},
+}  # fmt: skip
+#: Parts of other packages that are pure too.
+_PURE_MODULES = ("scipy.fft", "scipy.linalg", "scipy.signal", "scipy.special")
+_PURE_CLASSES = ("argparse.Namespace", "torch.Size", "torch.finfo", "torch.iinfo")
 _NUMBERS_AND_TEXT = (bool, int, float, complex, str, bytes)
 _IMMUTABLE = (
     *_NUMBERS_AND_TEXT, types.NoneType, types.EllipsisType, types.NotImplementedType, range, np.number, np.bool_,
     np.dtype, decimal.Decimal, fractions.Fraction, re.Pattern, operator.itemgetter, operator.attrgetter,
     types.GenericAlias, types.UnionType, types.GetSetDescriptorType, types.MemberDescriptorType,
-    types.MethodDescriptorType, types.WrapperDescriptorType, logging.Logger,
+    types.MethodDescriptorType, types.WrapperDescriptorType,
 )  # fmt: skip
-_IMMUTABLE_BY_NAME = ("torch.dtype", "ml_dtypes.bfloat16", "_abc._abc_data", "collections._tuplegetter",
-                      "_collections._tuplegetter", "builtins.object")  # fmt: skip
+_IMMUTABLE_BY_NAME = (
+    "_abc._abc_data", "_collections._tuplegetter", "_thread.RLock", "_thread.lock", "builtins.object",
+    "collections._tuplegetter", "ml_dtypes.bfloat16", "torch.Size", "torch.device", "torch.dtype",
+)  # fmt: skip
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
@@ -44,8 +56,10 @@ def package_of(module: str | None) -> str:
 
 def is_pure(module: str | None, name: str = "") -> bool:
     """Whether a library's function or class gives the same result whenever it is given the same arguments."""
-    if module is None or package_of(module) not in _PURE_PACKAGES:
+    if module is None:
         return False
+    if package_of(module) not in _PURE_PACKAGES:
+        return module.startswith(_PURE_MODULES) or f"{module}.{name}" in _PURE_CLASSES
     return not module.startswith(_IMPURE_MODULES) and name not in _IMPURE_NAMES
 
 
@@ -75,7 +89,7 @@ def is_library_class(kind: type) -> bool:
 def is_immutable(value: Any) -> bool:
     """Whether nothing that a trace can learn from a value will ever change."""
     kind = type(value)
-    if kind in _NUMBERS_AND_TEXT or value is None:
+    if kind in _NUMBERS_AND_TEXT or value is None or value is sys.stdout or value is sys.stderr:
         return True
     if kind is type:
         return is_pure(value.__module__, value.__name__)

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import functools
 import inspect
+import logging
 import operator
-from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Hashable, Mapping
+import os
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import partial
 from types import (
     BuiltinMethodType,
-    CellType,
     FunctionType,
     MappingProxyType,
     MemberDescriptorType,
@@ -31,18 +31,32 @@ from kgen import runtime
 from kgen.calling.method import OpMethod
 from kgen.calling.quantized import Quantized
 from kgen.calling.state import origins
-from kgen.calling.state.bytecode import Path, Step, Use, summary
+from kgen.calling.state.access import (
+    APPENDERS,
+    COLLECTIONS,
+    MAPPINGS,
+    MISSING,
+    cached_results,
+    contents,
+    definition_of,
+    entries,
+    function_of,
+    is_array,
+    is_built_in_op,
+    is_plain_attribute,
+    is_plain_store,
+    torch_bytes,
+    variable,
+)
+from kgen.calling.state.bytecode import Path, Step, Use, summary, traced_locals
 from kgen.calling.state.snapshot import Guard, Snapshot, same_items, same_value
 from kgen.frontend import PythonFunction, TextMap
 from kgen.frontend.vocabulary import constant
 
 # Beyond these, comparing costs about as much as tracing again.
 _MOST_VALUES, _MOST_BYTES = 10_000, 1 << 20
-_MISSING = object()
-_MAPPINGS = (dict, OrderedDict, defaultdict, MappingProxyType)
-_COLLECTIONS = (list, set, deque, tuple, frozenset)
 #: Classes written in C whose instances show all that they hold.
-_TRANSPARENT = (*_MAPPINGS, *_COLLECTIONS, object, SimpleNamespace, int, float, str)
+_TRANSPARENT = (*MAPPINGS, *COLLECTIONS, object, SimpleNamespace, int, float, str)
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     partial: ("func", "args", "keywords"),
     property: ("fget", "fset"),
@@ -52,16 +66,21 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
     functools.cached_property: ("func",),
     Quantized: ("data",),
 }
-_APPENDERS = ("append", "appendleft", "extend", "add")
+_LRU_CACHE = type(functools.cache(len))
 _ARRAY_LAYOUT = ("shape", "dtype", "ndim", "size")
 
 
-def take_snapshot(definition: TextMap | PythonFunction, objects: Mapping[int | str, Any]) -> Snapshot:
-    """`objects` are the arguments, by position or keyword, whose state the key of the call does not cover."""
+def take_snapshot(
+    definition: TextMap | PythonFunction, objects: Mapping[int | str, Any], tensors: Collection[str]
+) -> Snapshot:
+    """`objects` are the arguments, by position or keyword, whose state the key of the call does not cover.
+
+    `tensors` names the parameters that are given an array.
+    """
     walk = _Walk()
-    function = walk.enter(definition)
+    function = walk.enter(definition, tensors)
     for label, value in objects.items():
-        walk.pass_to(function, label, value)
+        walk.pass_to(function, label, value, tensors)
     return walk.finish()
 
 
@@ -76,11 +95,14 @@ class _Walk:
         self._values = self._bytes = 0
         self._read_arrays: list[np.ndarray] = []
         self._passed_arrays: list[np.ndarray] = []
+        #: The modules that are used other than by a path, and the names that the followed code mentions.
+        self._loose_modules: set[str] = set()
+        self._names: set[str] = set()
 
     def finish(self) -> Snapshot:
         while self._tasks and self._values <= _MOST_VALUES:
             self._tasks.pop()()
-        if self._tasks:
+        if self._tasks or any(self._names & origins.IMPURE_ATTRIBUTES.get(name, set()) for name in self._loose_modules):
             self.snapshot.is_volatile = True
         else:
             for array in self._passed_arrays:
@@ -92,12 +114,15 @@ class _Walk:
             self.snapshot.guards.clear()
         return self.snapshot
 
-    def enter(self, definition: TextMap | PythonFunction) -> Any:
+    def enter(self, definition: TextMap | PythonFunction, tensors: Collection[str] = ()) -> Any:
         """Follows an op's function, and returns it."""
         if isinstance(definition, TextMap):
             return None
         self._packages.add(origins.package_of(getattr(definition.function, "__module__", None)))
-        self.read(definition.function)
+        if tensors and type(definition.function) is FunctionType:
+            self._read_function(definition.function, tensors)
+        else:
+            self.read(definition.function)
         return definition.function
 
     def read(self, value: Any) -> None:
@@ -105,18 +130,18 @@ class _Walk:
         if not origins.is_immutable(value) and self._is_new("value", value):
             self._tasks.append(partial(self._read, value))
 
-    def pass_to(self, function: Any, label: int | str, value: Any) -> None:
+    def pass_to(self, function: Any, label: int | str, value: Any, tensors: Collection[str] = ()) -> None:
         """Guards what a function can learn from one of its arguments."""
         if type(function) in (MethodType, OpMethod):
-            function, label = _function_of(function.__func__), label + 1 if isinstance(label, int) else label
+            function, label = function_of(function.__func__), label + 1 if isinstance(label, int) else label
         if type(function) is FunctionType and self._is_followed(function.__globals__):
             code = function.__code__
             positional = dict(enumerate(code.co_varnames[: code.co_argcount]))
             keywords = code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
             name = positional.get(label) if isinstance(label, int) else label if label in keywords else None
             if name is not None:
-                if self._is_new(("argument", name), function, value):
-                    self._tasks.append(partial(self._follow, function, {name: value}))
+                if self._is_new(("argument", name, *tensors), function, value):
+                    self._tasks.append(partial(self._follow, function, {name: value}, tensors))
                 return
         self.read(value)
 
@@ -149,11 +174,13 @@ class _Walk:
 
     def _read(self, value: Any) -> None:
         kind = type(value)
-        if kind is FunctionType:
+        if value is os.environ or value is os.getenv:
+            self._read_items(os.environ, partial(entries, vars(os.environ)["_data"]))  # Decoding them all is slow.
+        elif kind is FunctionType:
             self._read_function(value)
         elif kind is MethodType or kind is OpMethod:
             self.read(value.__func__)
-            self.pass_to(_function_of(value.__func__), 0, value.__self__)
+            self.pass_to(function_of(value.__func__), 0, value.__self__)
         elif kind is BuiltinMethodType:
             self._read_builtin(value)
         elif kind in _WRAPPERS:
@@ -161,22 +188,32 @@ class _Walk:
                 self.read(getattr(value, name))
         elif issubclass(kind, np.ndarray):
             self._read_array(value)
+        elif origins.package_of(kind.__module__) == "torch" and is_array(value):
+            self._read_torch(value)
         elif issubclass(kind, type):
             self._read_class(value)
         elif issubclass(kind, ModuleType):
             if self._is_followed(vars(value)):
                 self._read_namespace(value)
             else:
-                self._require_pure(value.__name__)
+                self._read_library(value.__name__)
+        elif issubclass(kind, logging.Logger):
+            self._guard(value, "level", value.getEffectiveLevel)
+        elif kind is _LRU_CACHE:
+            self._read_items(value, partial(cached_results, value), "results")
         elif origins.package_of(kind.__module__) == "kgen":
-            if (definition := _definition_of(value)) is not None:
+            if (definition := definition_of(value)) is not None:
                 self.enter(definition)
         elif origins.is_native(kind) and callable(value) and hasattr(value, "__wrapped__"):
             self.read(value.__wrapped__)
         else:
             self._read_instance(value)
 
-    def _read_function(self, function: FunctionType) -> None:
+    def _read_library(self, module: str) -> None:
+        self._require_pure(module)
+        self._loose_modules.add(origins.package_of(module))
+
+    def _read_function(self, function: FunctionType, tensors: Collection[str] = ()) -> None:
         if self._is_followed(function.__globals__):
             self._guard(function, "code", partial(getattr, function, "__code__"))
             for name in ("__defaults__", "__kwdefaults__"):
@@ -185,18 +222,19 @@ class _Walk:
             if vars(function):
                 self._read_namespace(function)
             for module in summary(function.__code__).imports:
-                self._require_pure(module)
-            self._follow(function, None)
+                self._read_library(module)
+            self._names |= summary(function.__code__).names
+            self._follow(function, None, tensors)
         else:
             self._require_pure(function.__globals__.get("__name__"), function.__name__)
             for cell in function.__closure__ or ():  # A library's decorator may hold a function of the user's.
-                self.read(_contents(cell))
+                self.read(contents(cell))
 
     def _read_builtin(self, function: Any) -> None:
         owner = function.__self__
         if owner is None or isinstance(owner, ModuleType):
             self._require_pure(function.__module__ or getattr(owner, "__name__", None), function.__name__)
-        elif not (type(owner) in _COLLECTIONS and function.__name__ in _APPENDERS):
+        elif not (type(owner) in COLLECTIONS and function.__name__ in APPENDERS):
             self.read(owner)
 
     def _read_array(self, array: np.ndarray) -> None:
@@ -207,6 +245,19 @@ class _Walk:
         else:
             self._guard_layout(array)
             self._guard(array, "data", array.tobytes, operator.eq)
+
+    def _read_torch(self, tensor: Any) -> None:
+        is_plain = tensor.is_cpu and str(tensor.layout) == "torch.strided" and not (tensor.is_quantized or vars(tensor))
+        self._bytes += tensor.nbytes if is_plain else 0
+        if self._bytes > _MOST_BYTES or not is_plain:
+            self.snapshot.is_volatile = True
+            return
+        self._loose_modules.add("torch")
+        self._guard_layout(tensor)
+        self._guard(tensor, "data", partial(torch_bytes, tensor), operator.eq)
+        self._guard(tensor, "requires_grad", partial(getattr, tensor, "requires_grad"))
+        if tensor.is_leaf:
+            self.read(self._guard(tensor, "grad", partial(getattr, tensor, "grad")))
 
     def _guard_layout(self, array: Any) -> None:
         self._guard(array, "layout", partial(operator.attrgetter("shape", "dtype"), array), operator.eq)
@@ -221,7 +272,7 @@ class _Walk:
 
     def _read_namespace(self, owner: Any) -> None:
         """The attributes of a module, a class or a function. Of Python's own entries, only methods matter."""
-        self._guard(owner, "namespace", lambda: _entries(vars(owner)), same_items)
+        self._guard(owner, "namespace", lambda: entries(vars(owner)), same_items)
         self._values += len(vars(owner))
         for name, value in list(vars(owner).items()):
             if not name.startswith("__") or callable(value) or type(value) in _WRAPPERS:
@@ -234,18 +285,18 @@ class _Walk:
             return
         if kind is not MappingProxyType:
             self.read(kind)
-        if issubclass(kind, _MAPPINGS):
-            self._read_items(value, partial(_entries, value))
-        elif issubclass(kind, _COLLECTIONS):
+        if issubclass(kind, MAPPINGS):
+            self._read_items(value, partial(entries, value))
+        elif issubclass(kind, COLLECTIONS):
             self._read_items(value, partial(tuple, value))
         if kind.__dictoffset__:
-            self._read_items(value, lambda: _entries(vars(value)), "attributes")
+            self._read_items(value, lambda: entries(vars(value)), "attributes")
         for base in kind.__mro__:
             for name, member in vars(base).items():
                 if type(member) is MemberDescriptorType and name != "__dict__":
-                    self.read(self._guard(value, Step(True, name), partial(getattr, value, name, _MISSING)))
+                    self.read(self._guard(value, Step(True, name), partial(getattr, value, name, MISSING)))
 
-    def _read_items(self, owner: Any, read: Callable[[], tuple[Any, ...]], key: str = "items") -> None:
+    def _read_items(self, owner: Any, read: Callable[[], Sequence[Any]], key: str = "items") -> None:
         if key == "items" and len(owner) > _MOST_VALUES and type(owner) is not tuple:
             self.snapshot.is_volatile = True
             return
@@ -254,139 +305,77 @@ class _Walk:
 
     # Paths
 
-    def _follow(self, function: FunctionType, arguments: Mapping[str, Any] | None) -> None:
+    def _follow(self, function: FunctionType, arguments: Mapping[str, Any] | None, tensors: Collection[str]) -> None:
         """Guards a function's uses of these arguments or, with None, of its globals and closure variables."""
         code = function.__code__
+        traced = traced_locals(code, tensors) if tensors else frozenset()
         for use in summary(code).uses:
             path = use.path
             is_outer = path.is_global or path.name in code.co_freevars
             if is_outer if arguments is None else not is_outer and path.name in arguments:
-                self._use(function, arguments or {}, use)
+                self._use(function, arguments or {}, use, meets_tensor=not traced.isdisjoint(use.partners))
 
-    def _use(self, function: FunctionType, arguments: Mapping[str, Any], use: Use) -> None:
-        if use.action == "accumulate" and origins.is_immutable(_variable(function, use.path)[2]()):
+    def _use(self, function: FunctionType, arguments: Mapping[str, Any], use: Use, meets_tensor: bool) -> None:
+        if use.action == "accumulate" and origins.is_immutable(variable(function, use.path)[2]()):
             return
         value = self._resolve(function, arguments, use.path)
-        if value is type and not use.is_raising and use.callee is None:
+        if value is type and not use.is_raising and use.callee is None and not use.is_on_instance:
             self.snapshot.inspects_types = True
-        if use.action == "store" and _is_plain_store(value):
+        if use.action == "store" and is_plain_store(value):
             return
         if origins.is_immutable(value):
             return
-        callee = _MISSING if use.callee is None else self._resolve(function, arguments, use.callee)
-        is_op = _definition_of(callee) is not None
-        if isinstance(value, np.ndarray) or runtime.is_device_array(value):
-            if is_op or callee is len or (callee is constant and use.argument_count == 1):
-                self._guard_layout(value)
-                if isinstance(value, np.ndarray):
-                    self._passed_arrays.append(value)
-                return
-        if use.position is None or (is_op and isinstance(value, list | tuple | dict)):
+        callee = MISSING if use.callee is None else self._resolve(function, arguments, use.callee)
+        is_op = definition_of(callee) is not None
+        becomes_tensor = meets_tensor or is_op or (callee is constant and use.argument_count == 1)
+        if isinstance(value, np.ndarray) and becomes_tensor and value.ndim:
+            self._guard_layout(value)
+            self._passed_arrays.append(value)
+        elif is_array(value) and (callee is len or (is_built_in_op(callee) and runtime.is_device_array(value))):
+            self._guard_layout(value)
+        elif use.position is None or (is_op and isinstance(value, list | tuple | dict)):
             self.read(value)
         else:
-            self.pass_to(_function_of(callee), use.position, value)
+            self.pass_to(function_of(callee), use.position, value)
 
     def _resolve(self, function: FunctionType, arguments: Mapping[str, Any], path: Path) -> Any:
         """The value at the end of a path. Where a step cannot be followed, all before it is read, and none is left."""
         if path.is_global or path.name in function.__code__.co_freevars:
-            value = self._guard(*_variable(function, path))
-            if value is _MISSING and path.is_global:
-                value = function.__builtins__.get(path.name, _MISSING)  # type: ignore[attr-defined]
+            value = self._guard(*variable(function, path))
+            if value is MISSING and path.is_global:
+                value = function.__builtins__.get(path.name, MISSING)  # type: ignore[attr-defined]
         else:
-            value = arguments.get(path.name, _MISSING)
+            value = arguments.get(path.name, MISSING)
         for step in path.steps:
-            if value is _MISSING:
+            if value is MISSING:
                 break
             value = self._attribute(value, step) if step.is_attribute else self._item(value, step)
         return value
 
     def _item(self, owner: Any, step: Step) -> Any:
         if type(owner) is dict:
-            return self._guard(owner, step, partial(owner.get, step.key, _MISSING))
+            return self._guard(owner, step, partial(owner.get, step.key, MISSING))
         if type(owner) in (list, tuple) and isinstance(step.key, int) and -len(owner) <= step.key < len(owner):
             return self._guard(owner, step, partial(operator.getitem, owner, step.key))
         self.read(owner)
-        return _MISSING
+        return MISSING
 
     def _attribute(self, owner: Any, step: Step) -> Any:
         kind, name = type(owner), step.key
         if origins.is_immutable(owner) and kind is not type:
-            return _MISSING
+            return MISSING
         if kind is ModuleType and origins.is_pure(owner.__name__):
-            return getattr(owner, name, _MISSING)
-        if name in _ARRAY_LAYOUT and (isinstance(owner, np.ndarray) or runtime.is_device_array(owner)):
+            return getattr(owner, name, MISSING)
+        if name in _ARRAY_LAYOUT and is_array(owner):
             self._guard_layout(owner)
-            return _MISSING
-        found = inspect.getattr_static(owner, name, _MISSING)
+            return MISSING
+        found = inspect.getattr_static(owner, name, MISSING)
         if type(found) is property and not isinstance(owner, type):
-            self._guard(kind, step, partial(getattr, kind, name, _MISSING))
+            self._guard(kind, step, partial(getattr, kind, name, MISSING))
             self.read(found.fget)
             self.pass_to(found.fget, 0, owner)
-        elif _is_plain_attribute(owner, name, found):
-            return self._guard(owner, step, partial(getattr, owner, name, _MISSING))
+        elif is_plain_attribute(owner, name, found):
+            return self._guard(owner, step, partial(getattr, owner, name, MISSING))
         else:
             self.read(owner)
-        return _MISSING
-
-
-def _variable(function: FunctionType, path: Path) -> tuple[Any, Hashable, Callable[[], Any]]:
-    """What holds a global or a closure variable, its key there, and how to read it."""
-    if path.is_global:
-        return function.__globals__, Step(False, path.name), partial(function.__globals__.get, path.name, _MISSING)
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
-    cell = cells.get(path.name, CellType())
-    return cell, "contents", partial(_contents, cell)
-
-
-def _contents(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _MISSING
-
-
-def _entries(mapping: Mapping[Any, Any]) -> tuple[Any, ...]:
-    return (*mapping, *mapping.values())
-
-
-def _definition_of(value: Any) -> TextMap | PythonFunction | None:
-    """The definition of a value that is an op."""
-    if origins.package_of(type(value).__module__) != "kgen":
-        return None
-    definition = getattr(value, "definition", None)
-    return definition if isinstance(definition, TextMap | PythonFunction) else None
-
-
-def _function_of(callee: Any) -> Any:
-    """The function that calling a value runs."""
-    definition = _definition_of(callee)
-    return definition.function if isinstance(definition, PythonFunction) else callee
-
-
-def _is_plain_attribute(owner: Any, name: str, found: Any) -> bool:
-    """Whether getting an attribute runs none of the user's code, and computes nothing from the owner."""
-    kind = type(owner)
-    if isinstance(kind.__getattribute__, FunctionType):
-        return False
-    if found is _MISSING:
-        return not hasattr(owner if kind is ModuleType else kind, "__getattr__")
-    if type(owner) in _COLLECTIONS:
-        return name in _APPENDERS
-    binds = type(found) in (FunctionType, staticmethod, classmethod, MemberDescriptorType)
-    is_own = kind.__dictoffset__ != 0 and not isinstance(owner, type) and vars(owner).get(name) is found
-    return binds or is_own or _definition_of(found) is not None or not hasattr(type(found), "__get__")
-
-
-def _is_plain_store(owner: Any) -> bool:
-    """Whether assigning to an item or an attribute of a value runs none of the user's code, and writes no array."""
-    kind = type(owner)
-    if kind in (*_MAPPINGS, list, Counter, SimpleNamespace, ModuleType, FunctionType, type):
-        return True
-    if hasattr(kind, "__setitem__") or isinstance(kind.__setattr__, FunctionType):
-        return False
-    for base in kind.__mro__:
-        for member in vars(base).values():
-            setter = member.fset if isinstance(member, property) else getattr(type(member), "__set__", None)
-            if isinstance(setter, FunctionType):
-                return False
-    return True
+        return MISSING

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import MethodType
 from typing import Any, TypeAlias
 
@@ -79,7 +79,7 @@ class Arguments:
 
     def _take(self, value: Any, name: str, role: str, enclosing: tuple[int, ...]) -> Any:
         kind = type(value)
-        if role == "size":
+        if role == "size" or (role == "value" and (kind is int or kind is str or kind is bool or value is None)):
             return self._parameter(value)
         if isinstance(value, Quantized):
             self.quantized[len(self.arrays)] = value.parameters
@@ -96,8 +96,6 @@ class Arguments:
             self.scalars[name] = value
             self.key.append(kind)
             return Slot(name)
-        if kind is int or kind is str or value is None:
-            return self._parameter(value)
         is_sequence = kind is list or kind is tuple
         if is_sequence and role == "array" and not any(map(is_array, value)):
             return self._array(value, name)
@@ -110,6 +108,8 @@ class Arguments:
         self._has_state |= not is_library_class(type(value))
         is_sequence = type(value) in (list, tuple)
         self.key.append((type(value), len(members) if is_sequence else self._frozen(tuple(members), ())))
+        if isinstance(value, dict | tuple) and not is_sequence:
+            self.key.append(self._frozen(containers.extras(value), inside))
         taken = {}
         for place, (label, member) in enumerate(members.items()):
             is_named = isinstance(label, str) and label.isidentifier()
@@ -128,7 +128,7 @@ class Arguments:
         self.key.append(self._frozen(value, ()))
         return value
 
-    def _frozen(self, value: Any, enclosing: tuple[int, ...]) -> Hashable:
+    def _frozen(self, value: Any, enclosing: tuple[int, ...]) -> Any:
         """A key that tells apart whatever a trace could: 1 from True from 1.0, and 0.0 from -0.0."""
         kind = type(value)
         if kind in (int, str, bool, Size) or value is None:
@@ -162,7 +162,12 @@ class Arguments:
 def is_array(value: Any) -> bool:
     if isinstance(value, np.ndarray | Spec | Quantized) or runtime.is_device_array(value):
         return True
-    return (hasattr(value, "__array__") or hasattr(value, "__dlpack__")) and not isinstance(value, np.generic | type)
+    if isinstance(value, dict | np.generic | type):
+        return False
+    try:
+        return callable(getattr(value, "__array__", None) or getattr(value, "__dlpack__", None))
+    except KeyError:  # A configuration object may look any name up in a dict.
+        return False
 
 
 def _has_array(value: Any) -> bool:

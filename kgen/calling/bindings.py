@@ -58,13 +58,11 @@ class Bindings:
             with compiling():
                 trace, snapshot = Trace(), arguments.snapshot()
                 try:
-                    traced = trace_call(arguments, trace, snapshot)
+                    traced = trace_call(arguments, trace, snapshot, (*args, *kwargs.values()))
                 except (Exception, NeedsValue):  # Libraries turn NeedsValue into errors of their own.
                     if not trace.needed:
                         raise
                 if not trace.needed:
-                    # A function that changes what it reads has to run again, even if the caller undoes the change.
-                    snapshot.is_volatile = not snapshot.holds()
                     self._make_room(trace.copied_bytes)
                     bound = self._bound(traced, arguments, options, snapshot)
                     _remember(self.by_call, key, Binding(bound, None if snapshot.is_empty else snapshot))

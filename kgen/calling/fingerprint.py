@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,16 @@ import numpy as np
 from kgen import ir
 
 
-def fingerprint(graph: ir.Graph) -> Hashable:
+def fingerprint(graph: ir.Graph) -> tuple[Any, ...]:
     """The graph's nodes in order, each with its fields, and with numbers in place of the nodes that it refers to."""
-    numbers: dict[Any, int] = {}
-    nodes: list[Hashable] = []
+    numbers: dict[Any, int] = {graph: 0}
+    nodes: list[Any] = [graph]
 
-    def describe(value: Any) -> Hashable:
-        if isinstance(value, ir.Graph | ir.Tensor | ir.Statement | ir.Expr):
+    def describe(value: Any) -> Any:
+        if isinstance(value, ir.Tensor | ir.Statement | ir.Expr):
             if value not in numbers:
-                nodes.append((type(value), *(describe(getattr(value, f.name)) for f in dataclasses.fields(value))))
                 numbers[value] = len(nodes)
+                nodes.append(value)
             return numbers[value]
         if isinstance(value, Mapping):
             return tuple(map(describe, value.items()))
@@ -30,7 +30,5 @@ def fingerprint(graph: ir.Graph) -> Hashable:
             return type(value), np.asarray(value).tobytes()
         return type(value), value
 
-    for tensor in graph.tensors():  # Sources come first, which keeps the recursion shallow.
-        describe(tensor)
-    describe(graph)
-    return tuple(nodes)
+    # Describing a node adds those that it refers to at the end of the list.
+    return tuple((type(node), *(describe(getattr(node, f.name)) for f in dataclasses.fields(node))) for node in nodes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from kgen.calling.arguments import Arguments, Slot
 from kgen.calling.quantized import Parameters
 from kgen.calling.state import Snapshot
 from kgen.errors import DTypeError, NotationError
-from kgen.frontend import ACTIVE, NeedsValue, Operand, Tensor, Trace, Value, as_tensor
+from kgen.frontend import ACTIVE, NeedsValue, Operand, Tensor, Trace, Value, as_tensor, containers
 from kgen.ir import Graph, build
 
 
@@ -26,8 +26,11 @@ class Traced:
     quantization: tuple[Parameters | None, ...] = ()
 
 
-def trace_call(arguments: Arguments, trace: Trace, snapshot: Snapshot) -> Traced:
-    """Applies the op's definition to traced stand-ins for the arguments. `snapshot` is the state that it starts in."""
+def trace_call(arguments: Arguments, trace: Trace, snapshot: Snapshot, given: Sequence[Any] = ()) -> Traced:
+    """Applies the op's definition to traced stand-ins for the arguments.
+
+    `snapshot` is the state that it starts in, and `given` are the caller's own arguments.
+    """
     trace.live_arrays = snapshot.live_arrays
     if snapshot.inspects_types and arguments.scalars:
         trace.needed.update(arguments.scalars)
@@ -46,8 +49,11 @@ def trace_call(arguments: Arguments, trace: Trace, snapshot: Snapshot) -> Traced
     token = ACTIVE.set(trace)
     try:
         args, kwargs = arguments.replaced(stand_in)
+        copies = list(containers.copies(tuple(given), (*args, *kwargs.values())))
         result = arguments.definition(*args, **kwargs)
         trace.flush()
+        for copy in copies:
+            _require_plain(copy.assigned())
         many = isinstance(result, tuple | list)
         results = () if result is None else result if many else (result,)
         outputs = tuple(as_tensor(tensor).variable.state() for tensor in results)
@@ -55,10 +61,23 @@ def trace_call(arguments: Arguments, trace: Trace, snapshot: Snapshot) -> Traced
         ACTIVE.reset(token)
     if result is None and not trace.updates:
         raise NotationError(f"`{name}` returns nothing and updates nothing", advice="Return the tensors it writes.")
-    graph = Graph(name, tuple(trace.inputs), outputs, tuple(trace.updates))
+    changed = [copy for copy in copies if not trace.needed and copy.write_back()]
+    # A function that changes what it reads has to run again, even if the caller undoes the change.
+    snapshot.is_volatile = bool(changed) or not snapshot.holds()
+    graph = trace.graph(name, outputs)
     parameters: Sequence[Parameters | None] = ()
     if arguments.quantized:
         graph, parameters = quantized.carry(graph, arguments.quantized)
     return Traced(
         graph, tuple(trace.constants), tuple if many else Tensor if results else type(None), tuple(parameters)
     )
+
+
+def _require_plain(assigned: Mapping[Any, Any]) -> None:
+    """Raises unless these new members of an argument can be handed to the caller."""
+    for label, member in assigned.items():
+        for operand in containers.found(member, lambda value: isinstance(value, Operand)):
+            if operand._is_number:
+                operand._number()
+            advice = "Update an array in place, as in `a[...] = v`, or return the new one."
+            raise NotationError(f"the op puts a traced value in an argument, under {label!r}", advice=advice)

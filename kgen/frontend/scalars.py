@@ -11,13 +11,13 @@ import numpy as np
 
 from kgen.callers import is_asked_by_user
 from kgen.errors import NotationError
-from kgen.frontend.trace import ACTIVE, NeedsValue, current
+from kgen.frontend.trace import ACTIVE, NeedsValue, Trace, current, outlived
 from kgen.ir import Const, Expr, Scalar, walk
 
 _PYTHON_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
 
 
-def _of_number(function: Callable[..., Any]) -> Callable[..., Any]:
+def _of_number(function: Any) -> Callable[..., Any]:
     return lambda self, *args: function(self._number(), *args)
 
 
@@ -36,6 +36,7 @@ class NumberProtocol:
     """Python's protocols for numbers. A run-time scalar whose value is asked for is traced again as a constant."""
 
     _source: Expr | Callable[[], Expr]
+    _trace: Trace | None
 
     @property
     def _is_number(self) -> bool:
@@ -48,6 +49,10 @@ class NumberProtocol:
         dtype = self._source.dtype
         return _PYTHON_TYPES[dtype.kind] if self._source.weak else dtype.type
 
+    def _require_current(self) -> None:
+        if self._trace is not ACTIVE.get() and self._is_number and not isinstance(self._source, Const):
+            raise outlived("a run-time scalar")
+
     def _number(self) -> Any:
         expr = self._source
         if isinstance(expr, Const):
@@ -55,6 +60,7 @@ class NumberProtocol:
         if not (isinstance(expr, Expr) and expr.uniform):
             advice = "Use kgen's functions, such as kgen.exp(), and bring an array in with kgen.constant()."
             raise NotationError("an index or an element is not a Python number while the op is traced", advice=advice)
+        self._require_current()
         current().needed.update(node.name for node in walk(expr) if isinstance(node, Scalar))
         raise NeedsValue
 
@@ -69,7 +75,7 @@ class NumberProtocol:
 
     @property
     def _prints_as_number(self) -> bool:
-        return self._is_number and ACTIVE.get() is not None
+        return self._is_number and ACTIVE.get() is self._trace
 
     def __repr__(self) -> str:
         return repr(self._number()) if self._prints_as_number else f"<kgen.Value {self.dtype.name}>"

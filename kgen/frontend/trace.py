@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
@@ -49,13 +50,36 @@ class Trace:
             array = _copied(array)
             self.copied_bytes += array.nbytes
         self.constants.append(array)
+        _CONSTANTS[self.inputs[-1]] = array
         return variable
+
+    def graph(self, name: str, outputs: tuple[ir.Tensor, ...]) -> ir.Graph:
+        """The finished map. Constants that the function has kept from an earlier trace become inputs of this one."""
+        graph = ir.Graph(name, tuple(self.inputs), outputs, tuple(self.updates))
+        for tensor in graph.tensors()[len(self.inputs) :]:
+            if tensor in _CONSTANTS:
+                self.inputs.append(tensor)
+                self.constants.append(_CONSTANTS[tensor])
+            elif tensor in _INPUTS:
+                raise outlived(f"the tensor `{tensor.name}`")
+        return replace(graph, inputs=tuple(self.inputs))
 
     def add_input(self, name: str, shape: tuple[int, ...], dtype: Any) -> Variable:
         limits.check("axes", len(shape), limits.RANK)
         limits.check("tensors in an op", len(self.inputs) + 1, limits.TENSORS)
         self.inputs.append(ir.Tensor(name, tuple(shape), dtypes.resolve(dtype)))
+        _INPUTS.add(self.inputs[-1])
         return Variable(name, base=self.inputs[-1], updates=self.updates)
+
+
+#: The inputs of all traces, and the arrays of those that are constants.
+_INPUTS: WeakSet[ir.Tensor] = WeakSet()
+_CONSTANTS: WeakKeyDictionary[ir.Tensor, Any] = WeakKeyDictionary()
+
+
+def outlived(what: str) -> NotationError:
+    advice = "Return it, or update an array that is an argument."
+    return NotationError(f"{what} was kept from an earlier call of an op, and has no value in this one", advice=advice)
 
 
 def _copied(array: np.ndarray) -> np.ndarray:

@@ -100,7 +100,7 @@ class Operand:
         raise NotationError("an index or an element has no truth value while the op is traced", advice=advice)
 
 
-class Value(NumberProtocol, Operand):
+class Value(NumberProtocol, Operand):  # type: ignore[override]
     """An index, a run-time scalar, an element of a tensor, or arithmetic on those."""
 
     shape = array_attribute(lambda value: ())
@@ -108,7 +108,7 @@ class Value(NumberProtocol, Operand):
     dtype = array_attribute(lambda value: value.expr.dtype)
 
     def __init__(self, expr: Expr | Callable[[], Expr]) -> None:
-        self._source = expr
+        self._source, self._trace = expr, ACTIVE.get()
 
     @cached_property
     def expr(self) -> Expr:
@@ -399,6 +399,7 @@ def _element(value: Any, axes: Sequence[Index]) -> Expr:
 def as_expr(value: Any, what: str = "a value") -> Expr:
     """An operand of a statement."""
     if isinstance(value, Value):
+        value._require_current()
         return value.expr
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]

@@ -17,7 +17,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from language_kit import equal, floats, meaning
+from language_kit import equal, floats, meaning, refusal
 
 import kgen
 from kgen import compiler
@@ -217,6 +217,38 @@ def test_arrays_in_containers_are_inputs(pack, unpack, traces):
         equal(step(X, pack(w)), want * 2)
         equal(w, want)
     assert traces.call_count == 1
+
+
+def test_an_assignment_to_a_container_of_arrays_reaches_it_or_is_refused():
+    @kgen.op
+    def count(x, p):
+        p.bias += 1
+        return x * p.w * p.bias
+
+    weights = Weights(X)
+    assert [count.reference(X, weights)[0] for _ in range(2)] == [2, 3] and weights.bias == 3
+
+    @kgen.op
+    def rebind(x, p):
+        p["w"] = p["w"] + x
+        return x
+
+    assert "under 'w'" in str(refusal(kgen.NotationError, rebind, X, {"w": X}))
+
+
+def test_a_cached_constant_serves_later_traces():
+    table = functools.cache(lambda: kgen.constant(X) * 2)
+    op = kgen.op(lambda x: x * table())
+    for x in (X, X, X[:1]):
+        equal(op(x), x * X * 2)
+
+
+@pytest.mark.parametrize(("keep", "use"), [(0, lambda x, old: x + old), (1, lambda x, old: x * old), (1, np.round)])
+def test_a_stand_in_from_an_earlier_call_is_refused(keep, use):
+    kept = []
+    kgen.op(lambda x, k: kept.extend([x, k]) or x * k).bind(X, 2.0)
+    error = refusal(kgen.NotationError, lambda x, k: use(k, kept[keep]), X, 3.0)
+    assert "earlier call" in str(error)
 
 
 def test_a_numpy_operand_is_read_when_it_is_used():

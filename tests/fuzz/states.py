@@ -23,6 +23,10 @@ class Lookup:
     def __init__(self, item): self.table = {"item": item}
     def __getattr__(self, name): return self.table[name]
     def __getitem__(self, name): return self.table[name]
+class Keys(dict):
+    def __init__(self, **items): self.update(items); self.__dict__ = self
+class Tagged(dict):
+    def __init__(self, item=None): self["array"], self.item = np.zeros(1), item
 @dataclasses.dataclass
 class Record: item: object
 Pair = collections.namedtuple("Pair", "item other")
@@ -43,9 +47,11 @@ _HOLDERS = [
     ("Child({})", ["{}.get()", "getattr({}, 'shown')"], "{}.item"),
     ("Slotted({})", ["{}.item", "same({}).item"], "{}.item"),
     ("Lookup({})", ["{}.item", "{}['item']"], "{}.table['item']"),
+    ("Keys(item={})", ["{}.item", "{}['item']"], "{}.item"),
+    ("Tagged({})", ["{}.item"], "{}.item"),
     ("Record({})", ["{}.item", "item_of({})"], "{}.item"),
     ("Pair({}, 1)", ["{}.item", "{}[0]"], None),
-    ("type('Settings', (), dict(item=staticmethod({})))", ["{}.item", "{}().item"], None),
+    ("type('Settings', (), dict(item=[{}]))", ["{}.item[0]", "{}().item[0]"], "{}.item[0]"),
     ("enclosing({})", ["{}()"], "{}.__closure__[0].cell_contents"),
     ("cached({})", ["{}()"], None),
     ("functools.partial(same, value={})", ["{}()"], "{}.keywords['value']"),

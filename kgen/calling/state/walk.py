@@ -7,6 +7,7 @@ into, such as a random generator or a file, makes the snapshot volatile.
 
 from __future__ import annotations
 
+import builtins
 import functools
 import inspect
 import logging
@@ -50,7 +51,7 @@ from kgen.calling.state.access import (
 )
 from kgen.calling.state.bytecode import Path, Step, Use, summary, traced_locals
 from kgen.calling.state.snapshot import Guard, Snapshot, same_items, same_value
-from kgen.frontend import PythonFunction, TextMap
+from kgen.frontend import PythonFunction, Tensor, TextMap
 from kgen.frontend.vocabulary import constant
 
 # Beyond these, comparing costs about as much as tracing again.
@@ -201,6 +202,8 @@ class _Walk:
             self._guard(value, "level", value.getEffectiveLevel)
         elif kind is _LRU_CACHE:
             self._read_items(value, partial(cached_results, value), "results")
+        elif kind is Tensor:  # It was kept from an earlier trace.
+            self._guard(value, "state", lambda: (value.variable.base, *value.variable.statements), same_items)
         elif origins.package_of(kind.__module__) == "kgen":
             if (definition := definition_of(value)) is not None:
                 self.enter(definition)
@@ -343,7 +346,7 @@ class _Walk:
         if path.is_global or path.name in function.__code__.co_freevars:
             value = self._guard(*variable(function, path))
             if value is MISSING and path.is_global:
-                value = function.__builtins__.get(path.name, MISSING)  # type: ignore[attr-defined]
+                value = vars(builtins).get(path.name, MISSING)
         else:
             value = arguments.get(path.name, MISSING)
         for step in path.steps:

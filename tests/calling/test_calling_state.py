@@ -123,6 +123,13 @@ def test_a_function_that_gives_something_new_each_time_does_so_as_an_op(setup, b
         equal(op.reference(X), want)
 
 
+def test_a_patched_library_function_is_seen(monkeypatch):
+    op = kgen.op(lambda x: x * math.gamma(3))
+    equal(op.reference(X), 2 * X)
+    monkeypatch.setattr(math, "gamma", lambda n: 5.0)
+    equal(op.reference(X), 5 * X)
+
+
 def test_a_change_that_the_caller_undoes_is_made_again():
     names, op = program("on = False", "global on; on = not on; return x * on")
     op.reference(X)
@@ -308,12 +315,13 @@ def test_a_torch_module_is_followed(traces):
     class Scale(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.inner, self.weight, self.calls = torch.nn.Linear(2, 1), torch.nn.Parameter(torch.ones(3)), 0
+            self.inner = torch.nn.ModuleList([torch.nn.Linear(2, 1)])
+            self.weight, self.calls = torch.nn.Parameter(torch.ones(3)), 0
 
         @kgen.op
         def forward(self, x):
             self.calls += 1
-            x = x * self.weight.detach().numpy() * self.inner.in_features
+            x = x * self.weight.detach().numpy() * sum(layer.in_features for layer in self.inner)
             return x if self.training else -x
 
     module, x = Scale(), torch.from_numpy(X)

@@ -33,7 +33,11 @@ IMPURE_ATTRIBUTES = {
               "normal_", "random_", "uniform_"},
 }  # fmt: skip
 #: Parts of other packages that are pure too.
-_PURE_MODULES = ("scipy.fft", "scipy.linalg", "scipy.signal", "scipy.special")
+_TORCH_LAYERS = ("batchnorm", "container", "conv", "linear", "module", "normalization", "padding", "pooling")
+_PURE_MODULES = (
+    *(f"scipy.{name}" for name in ("fft", "linalg", "signal", "special")),
+    *(f"torch.nn.modules.{name}" for name in _TORCH_LAYERS),
+)
 _PURE_CLASSES = ("argparse.Namespace", "torch.Size", "torch.finfo", "torch.iinfo")
 _NUMBERS_AND_TEXT = (bool, int, float, complex, str, bytes)
 _IMMUTABLE = (

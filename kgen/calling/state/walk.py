@@ -368,7 +368,7 @@ class _Walk:
         if origins.is_immutable(owner) and kind is not type:
             return MISSING
         if kind is ModuleType and origins.is_pure(owner.__name__):
-            return getattr(owner, name, MISSING)
+            return self._guard(owner, step, partial(getattr, owner, name, MISSING))
         if name in _ARRAY_LAYOUT and is_array(owner):
             self._guard_layout(owner)
             return MISSING

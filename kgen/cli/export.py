@@ -9,12 +9,13 @@ from typing import Any
 import click
 
 import kgen
-from kgen.calling.exporting import export_files
+from kgen.calling.exporting import assembled
 from kgen.calling.patterns import parse_pattern
 from kgen.cli.maps import load_ops
 from kgen.cli.options import Call, fill_option, set_option, target_option, vec_size_option
 from kgen.cli.values import split_name
 from kgen.codegen.ctext import identifier
+from kgen.export import export_name, files_of, stale, write
 
 
 def _with_sizes(value: Any, names: tuple[str, ...]) -> Any:
@@ -72,14 +73,14 @@ def export(
         raise click.UsageError(f"--name is for one op, and {given} has {', '.join(ops)}. Pick one with {given}:NAME.")
     patterns = [(label, parse_pattern(text)) for label, text in map(split_name, inputs)]
     settings = {key: _with_sizes(value, sizes) for key, value in settings.items()}
-    stale: list[Path] = []
+    exports = []
     for label, op in ops.items():
         op = op.with_options(**{option: value for option, value in forced.items() if value is not None})
         args, kwargs = Call(op, settings).arguments(patterns, required=False)
-        own = name if name is not None else identifier(label)
-        paths = export_files(op.definition, op.options, folder, args, kwargs, own, abi, check)
-        stale += paths * check
-        for path in () if check else paths:
-            click.echo(path)
-    if stale:
-        raise click.ClickException(f"out of date: {', '.join(map(str, stale))}. Run it again without --check.")
+        own = export_name(name if name is not None else identifier(label), op.name)
+        exports.append(files_of(assembled(op.definition, op.options, args, kwargs, own, abi), folder))
+    if not check:
+        write(*exports)
+        click.echo("\n".join(str(path) for files in exports for path in files))
+    elif outdated := [str(path) for files in exports for path in stale(files)]:
+        raise click.ClickException(f"out of date: {', '.join(outdated)}. Run it again without --check.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,18 +14,20 @@ from rich.progress import Progress
 from kgen import Spec, blocks
 from kgen.calling.arguments import Arguments
 from kgen.calling.bound import Bound
-from kgen.cli.arrayfiles import MOST_IN_MEMORY, save, writing
+from kgen.cli.arrayfiles import MOST_IN_MEMORY, save, write_errors
+from kgen.files import transaction
 
 
 def run_to_files(bound: Bound, arguments: Arguments, paths: Sequence[Path]) -> None:
     """No file is replaced until all are written."""
     graph, arrays = bound.graph, list(bound.all_arrays(arguments.arrays))
-    with ExitStack() as stack:
+    with write_errors(*paths), transaction() as new:
         files, slots = [], {}
         for path, spec, slot in zip(paths, bound.outputs, graph.output_slots):
-            files.append(stack.enter_context(writing(path)))
-            if path.suffix.lower() == ".npy" and spec.nbytes > MOST_IN_MEMORY and slot not in slots:
-                slots[slot] = _npy_array(files[-1], spec)
+            with write_errors(path):
+                files.append(new.open(path))
+                if path.suffix.lower() == ".npy" and spec.nbytes > MOST_IN_MEMORY and slot not in slots:
+                    slots[slot] = _npy_array(files[-1], spec)
         for slot, tensor in enumerate(graph.inputs):
             if graph.final(tensor) is not tensor:  # An input's own file is never written.
                 spec = Spec(tensor.shape, tensor.dtype)
@@ -37,7 +39,8 @@ def run_to_files(bound: Bound, arguments: Arguments, paths: Sequence[Path]) -> N
             results = bound.results(arrays, arguments.scalars, outs)
         for path, file, result in zip(paths, files, results):
             if not file.tell():
-                save(path, file, result)
+                with write_errors(path):
+                    save(path, file, result)
 
 
 def _npy_array(file: BinaryIO, spec: Spec) -> np.ndarray:

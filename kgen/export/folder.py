@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 
 from kgen.codegen.ctext import identifier
 from kgen.errors import Error, NotationError
 from kgen.export.header import header
 from kgen.export.manifest import manifest
-from kgen.files import replacing
+from kgen.files import transaction
 from kgen.generic import Assembly
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
@@ -47,19 +46,19 @@ def stale(files: Mapping[Path, bytes]) -> list[Path]:
     return [path for path, data in files.items() if _contents(path) != data]
 
 
-def write(files: Mapping[Path, bytes]) -> None:
-    """No file is replaced until all are written."""
-    present = {path: data for path in files if (data := _contents(path))}
-    if present and not any(map(_SIGNATURE.search, present.values())):
-        raise Error(
-            f"{next(iter(present))} exists, and kgen did not write it", advice="Choose another name, or move it."
-        )
+def write(*exports: Mapping[Path, bytes]) -> None:
+    """Writes exports to their one folder. No file is replaced until all are written."""
+    for files in exports:
+        present = {path: data for path in files if (data := _contents(path))}
+        if present and not any(map(_SIGNATURE.search, present.values())):
+            advice = "Choose another name, or move it."
+            raise Error(f"{next(iter(present))} exists, and kgen did not write it", advice=advice)
+    folder = next(iter(exports[0])).parent
     try:
-        with ExitStack() as stack:
-            for path, data in files.items():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                file = stack.enter_context(replacing(path))
-                file.write(data)
-                file.flush()
+        with transaction() as new:
+            new.make_folder(folder)
+            for files in exports:
+                for path, data in files.items():
+                    new.write(path, data)
     except OSError as error:
-        raise Error(f"cannot write to {next(iter(files)).parent}: {error.strerror}") from None
+        raise Error(f"cannot write to {folder}: {error.strerror}") from None

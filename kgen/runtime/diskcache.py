@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from typing import NamedTuple
 import platformdirs
 
 from kgen.errors import DeviceError
+from kgen.files import replacing
 
 _DEFAULT_LIMIT = 256 << 20
 _ENTRY, _UNFINISHED = ".bin", ".part"
@@ -81,14 +81,10 @@ def store(key: str, fetch: Callable[[], bytes]) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         if not _is_private(folder):
             return
-        handle, unfinished = tempfile.mkstemp(_UNFINISHED, dir=folder)
-        try:
-            with os.fdopen(handle, "wb") as file:
-                payload = fetch()
-                file.write(_checksum(key, payload) + payload)
-            os.replace(unfinished, folder / f"{key}{_ENTRY}")
-        finally:
-            Path(unfinished).unlink(missing_ok=True)
+        with replacing(folder / f"{key}{_ENTRY}") as file:
+            os.chmod(file.name, 0o600)
+            payload = fetch()
+            file.write(_checksum(key, payload) + payload)
         written = _written_since_trim.get(folder, limit) + _CHECKSUM_BYTES + len(payload)
         _written_since_trim[folder] = written
         if written > limit // _TRIM_SHARE:

@@ -12,7 +12,7 @@ from pathlib import Path
 import platformdirs
 
 from kgen.errors import DeviceError
-from kgen.files import replacing
+from kgen.files import transaction
 from kgen.plan import Plan, named
 
 FORMAT = 1
@@ -31,9 +31,9 @@ def _device_folder(device: str) -> Path:
 def remember(device: str, kernel: str, plan: str) -> None:
     path = _device_folder(device) / f"{kernel}.json"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.write(json.dumps({"format": FORMAT, "device": device, "plan": plan}).encode())
+        with transaction() as new:
+            new.make_folder(path.parent)
+            new.write(path, json.dumps({"format": FORMAT, "device": device, "plan": plan}).encode())
     except OSError as error:
         advice = "Set KGEN_TUNING_DIR to a folder that you can write to."
         raise DeviceError(f"cannot store tuning results in {folder()}: {error.strerror}", advice=advice) from error

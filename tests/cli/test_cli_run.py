@@ -52,7 +52,7 @@ def test_png_in_and_out(command):
 
 @pytest.mark.parametrize("pixels", [RGB[..., 0], RGB[..., :2], ramp(4, 6, 4, dtype="u1"), ramp(4, 6, dtype="u2") * 999])
 def test_every_kind_of_png_comes_back(pixels, tmp_path):
-    with arrayfiles.writing(tmp_path / "a.png") as file:
+    with (tmp_path / "a.png").open("wb") as file:
         arrayfiles.save(tmp_path / "a.png", file, pixels)
     equal(arrayfiles.read(tmp_path / "a.png"), pixels)
 

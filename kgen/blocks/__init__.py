@@ -5,4 +5,5 @@
 """
 
 from kgen.blocks.scratch import mapped, scratch
+from kgen.blocks.strays import find_stray
 from kgen.blocks.streaming import block_bytes, may_stream, plan_stream, reporting

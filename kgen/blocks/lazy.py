@@ -16,11 +16,13 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
+from kgen import runtime
 from kgen.blocks import boxes, tasks
 from kgen.blocks.boxes import Box
 from kgen.blocks.chunking import Following
 from kgen.blocks.footprint import Footprint
 from kgen.blocks.sizing import Sizer, TooLarge, Weigh
+from kgen.blocks.sources import MappedArray
 from kgen.blocks.stages import Stage, schedule
 from kgen.blocks.streaming import block_bytes
 from kgen.errors import LimitError
@@ -37,7 +39,7 @@ def lazy_results(graph: Graph, arrays: Sequence[Any], scalars: Mapping[str, Any]
     """One Dask array for each output of a proved graph that updates nothing. Nothing is computed."""
     given = dict(zip(graph.inputs, arrays))
     typical = {t: tuple(map(_typical, array.chunks)) for t, array in given.items() if isinstance(array, da.Array)}
-    stored = {t: array if t in typical else da.from_array(array, name=False) for t, array in given.items()}
+    stored = {t: array if t in typical else _as_dask(array) for t, array in given.items()}
     options = replace(options, block_bytes=block_bytes(options))
     limit = options.block_bytes or _TASK_BYTES
     try:
@@ -47,6 +49,13 @@ def lazy_results(graph: Graph, arrays: Sequence[Any], scalars: Mapping[str, Any]
     except TooLarge as error:
         raise LimitError(error.headline, error.span, error.advice) from None
     return [stored[plan.results[slot]] for slot in graph.output_slots]
+
+
+def _as_dask(array: np.ndarray) -> da.Array:
+    """Dask takes a copy of an ordinary array. A memory map is left in its file."""
+    if isinstance(array, np.memmap) or runtime.file_map(array):
+        return da.from_array(MappedArray(array), name=False, meta=np.empty((0,) * array.ndim, array.dtype))
+    return da.from_array(array, name=False)
 
 
 def _typical(sizes: Sequence[int]) -> int:

@@ -15,7 +15,8 @@ from kgen import runtime
 from kgen.blocks import boxes
 from kgen.blocks.boxes import Box
 from kgen.blocks.local import local_graph
-from kgen.blocks.running import run_block, spec_of
+from kgen.blocks.runners import spec_of
+from kgen.blocks.running import run_block
 from kgen.blocks.scratch import scratch
 from kgen.blocks.sizing import RunBytes, Sizer, TooLarge
 from kgen.blocks.stages import Schedule, Stage, schedule
@@ -170,6 +171,7 @@ class Stream:
                 if last_use[source] is stage:
                     del memory[source]
         for target, source_array, key in copies:
+            runtime.note_written(target)
             target[key] = source_array[key]
         return tuple(slots[slot] for slot in graph.output_slots)
 
@@ -184,19 +186,5 @@ class Stream:
         return True
 
 
-def _may_share(a: np.ndarray, b: np.ndarray) -> bool:
-    """Two maps of one file have different addresses."""
-    files = [_file_of(array) for array in (a, b)]
-    if files[0] is not None and files[1] is not None:
-        try:
-            if os.path.samefile(files[0], files[1]):
-                return True
-        except OSError:
-            return files[0] == files[1] or np.may_share_memory(a, b)
-    return bool(np.may_share_memory(a, b))
-
-
-def _file_of(array: Any) -> Any:
-    while isinstance(array, np.ndarray) and not getattr(array, "filename", None):
-        array = array.base
-    return getattr(array, "filename", None)
+def _may_share(written: np.ndarray, other: np.ndarray) -> bool:
+    return bool(np.may_share_memory(written, other)) or runtime.written_through(written, other)

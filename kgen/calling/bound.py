@@ -14,7 +14,7 @@ from kgen.calling import quantized
 from kgen.calling.arguments import Arguments, Slot
 from kgen.calling.quantized import Parameters, Quantized
 from kgen.compiler import compile_graph
-from kgen.errors import BoundsError, DTypeError, NotationError
+from kgen.errors import DTypeError, NotationError
 from kgen.exclusive import compiling
 from kgen.frontend import ACTIVE, Operand, Tensor, Trace, Value, as_tensor
 from kgen.ir import Graph, build
@@ -101,9 +101,13 @@ class Bound:
         return blocks.may_stream(self.graph, self.options)
 
     @cached_property
+    def _updated(self) -> list[int]:
+        return [slot for slot, tensor in enumerate(self.graph.inputs) if self.graph.final(tensor) is not tensor]
+
+    @cached_property
     def _hidden(self) -> list[int]:
-        graph, slots = self.graph, self.graph.output_slots
-        return [slot for slot, t in enumerate(graph.inputs) if graph.final(t) is not t and slot not in slots]
+        slots = self.graph.output_slots
+        return [slot for slot in self._updated if slot not in slots]
 
     @cached_property
     def runner(self) -> runtime.Runner:
@@ -161,6 +165,9 @@ class Bound:
     def results(self, arrays: Sequence[Any], scalars: Mapping[str, Any], outs: Sequence[Any] | None) -> Sequence[Any]:
         """Runs on `all_arrays` and `outs`, in blocks if they are too large."""
         self.check(scalars)
+        if self.graph.updates:
+            for slot in self._updated:
+                runtime.refuse_copy(arrays[slot], self.graph.inputs[slot].name, slot not in self._hidden)
         if self._may_stream and (stream := blocks.plan_stream(self.graph, arrays, outs, scalars, self.options)):
             self.runner.layouts(arrays, outs, CPU)  # This refuses arrays that cannot be written.
             return stream.run(arrays, outs)
@@ -171,7 +178,7 @@ class Bound:
         try:
             return self.runner(arrays, outs, scalars)
         except runtime.PositionFault:
-            raise self._fault(arrays, scalars) from None
+            raise blocks.find_stray(self.graph, arrays, scalars, self.options) from None
 
     def outs(self, out: Any) -> tuple[Any, ...] | None:
         if out is None:
@@ -183,14 +190,6 @@ class Bound:
             if isinstance(given, Quantized) and given.parameters != wanted:
                 raise DTypeError(f"out= has the scale and zero point {given.parameters}, but the result has {wanted}")
         return (*(given.data if isinstance(given, Quantized) else given for given in outs), *[None] * len(self._hidden))
-
-    def _fault(self, arrays: Sequence[Any], scalars: Mapping[str, Any]) -> BoundsError:
-        """The device only says that some position misses; the reference finds which."""
-        try:
-            self.evaluate(arrays, scalars)
-        except BoundsError as error:
-            return error
-        return BoundsError("a position taken from data is too large for 64-bit index arithmetic")
 
     def evaluate(self, arrays: Sequence[Any], scalars: Mapping[str, Any]) -> dict[ir.Tensor, np.ndarray]:
         host = [runtime.to_host(array) if runtime.is_device_array(array) else array for array in arrays]

@@ -33,14 +33,10 @@ def run(bound: Bound, arguments: Arguments, out: Any) -> Any:
     tensors = {id(arrays[number]): tensor for number, tensor in arguments.foreign.items()}
     if outs is not None:
         known = {id(tensor): arrays[number] for number, tensor in arguments.foreign.items()}
-        views = [known.get(id(o), foreign.from_torch(o, "out")) if foreign.is_torch(o) else o for o in outs]
+        views = [foreign.view_for_out(given, known) for given in outs]
         tensors |= {id(view): given for view, given in zip(views, outs) if view is not given}
         outs = tuple(views)
     results = bound.results(arrays, arguments.scalars, outs)
-    graph = bound.graph
-    for array in (*(arrays[n] for n, t in enumerate(graph.inputs) if graph.final(t) is not t), *(outs or ())):
-        if id(array) in tensors:
-            foreign.note_written(tensors[id(array)])
     given = {id(array) for array in (*arrays, *(outs or ()))}
     return bound.packed([_returned(result, tensors, id(result) in given) for result in results])
 

@@ -20,7 +20,8 @@ from kgen.generic import Assembly, Call
 from kgen.generic.calls import usual_vec_size
 from kgen.generic.recipe import Recipe, Variant, arguments_for
 from kgen.program import MAX_ALIGNMENT, Layout, Program, Spec
-from kgen.target import Target
+from kgen.runtime import foreign
+from kgen.target import CPU, Target
 
 _MOST_SHAPES = 64
 
@@ -43,7 +44,7 @@ class Loaded:
         if len(given) != len(self._inputs):
             raise NotationError(f"`{recipe.name}` takes the inputs {', '.join(self._inputs)}, but got {len(given)}")
         quantization = self._quantization(given)
-        data = (array.data if isinstance(array, Quantized) else array for array in given)
+        data = [array.data if isinstance(array, Quantized) else array for array in given]
         arrays = [runtime.as_array(array, name) for array, name in zip(data, self._inputs)]
         values = self._values(kwargs)
         if any(tensor.role == "constant" for tensor in recipe.tensors):
@@ -55,7 +56,12 @@ class Loaded:
         outs = [None] * len(recipe.results) if out is None else list(out) if isinstance(out, tuple) else [out]
         if len(outs) != len(recipe.results):
             raise NotationError(f"`{recipe.name}` has {len(recipe.results)} outputs, but out= has {len(outs)}")
-        outs = [array.data if isinstance(array, Quantized) else array for array in outs] + [None] * len(hidden)
+        homes = [array.data if isinstance(array, Quantized) else array for array in outs]
+        views = {id(value): array for value, array in zip(data, arrays)}
+        outs = [foreign.view_for_out(home, views) for home in homes] + [None] * len(hidden)
+        for slot, tensor in enumerate(recipe.tensors):
+            if tensor.role == "inout":
+                runtime.refuse_copy(arrays[slot], tensor.name, slot in recipe.results)
         resident: list[Any] = [array for array in (*arrays, *outs) if runtime.is_device_array(array)]
         if recipe.tuned and any(array.offset % MAX_ALIGNMENT for array in resident):
             raise ShapeError(f"`{recipe.name}` is tuned for offsets that are multiples of {MAX_ALIGNMENT} bytes")
@@ -63,7 +69,8 @@ class Loaded:
             results = _through_dense_copies(runner, arrays, outs, values, [*recipe.results, *hidden])
         else:
             results = list(runner(arrays, outs, values))
-        results = [Quantized(r, *quantization) if quantization else r for r in results[: len(recipe.results)]]
+        results = [result if home is None else home for result, home in zip(results, homes)]
+        results = [Quantized(result, *quantization) if quantization else result for result in results]
         return results[0] if len(results) == 1 else tuple(results) or None
 
     def _constants(self, call: Call) -> list[np.ndarray]:
@@ -130,12 +137,12 @@ def _through_dense_copies(
     runner: runtime.Runner, arrays: Sequence[Any], outs: Sequence[Any], values: Mapping[str, Any], slots: Sequence[int]
 ) -> list[Any]:
     """For kernels that cannot take every layout of a host array."""
+    runner.layouts(arrays, outs, CPU)  # This refuses arrays that cannot be written.
     copies = runner([runtime.to_device(np.array(array, order="C")) for array in arrays], None, values)
     results = []
     for copy, out, slot in zip(map(runtime.to_host, copies), outs, slots):
         home = arrays[slot] if slot < len(arrays) else copy if out is None else out
-        if not isinstance(home, np.ndarray) or _specs([home]) != _specs([copy]) or not home.flags.writeable:
-            raise ShapeError(f"a result needs a writeable array of shape {copy.shape} and type {copy.dtype.name}")
+        runtime.note_written(home)
         np.copyto(home, copy)
         results.append(home)
     return results

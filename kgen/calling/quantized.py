@@ -14,6 +14,7 @@ from kgen import dtypes, runtime
 from kgen.errors import DTypeError, ShapeError
 from kgen.ir import Apply, Const, Expr, Graph, Read, Tensor, build, walk
 from kgen.program import Spec
+from kgen.runtime.foreign import refuse_derivatives
 
 
 def described(value: Any, name: str) -> Any:
@@ -35,10 +36,12 @@ class Quantized:
 
     def __post_init__(self) -> None:
         data = described(self.data, "data")
+        data = data.copy() if isinstance(self.data, list | tuple) else data  # Its own, so updates are seen.
         dtype = dtypes.resolve(data.dtype)
         data = self.data if runtime.is_foreign(self.data) else data
         if not dtypes.is_integer(dtype):
             raise DTypeError(f"quantized data must be integers, not {dtype.name}")
+        refuse_derivatives(self.scale, "scale")
         try:
             scale, zero_point = float(self.scale), operator.index(self.zero_point)
         except (TypeError, ValueError):

@@ -27,7 +27,7 @@ def read(path: Path) -> np.ndarray:
     """(H, W) or (H, W, C), the way up and in the colours in which a viewer shows it."""
     with Image.open(path, formats=["PNG", "JPEG"]) as stored:
         if (frames := _frames(stored)) > 1:
-            raise ValueError(f"it has {frames} frames, and all but one would be lost. Save one, or stack them in a .npy")
+            raise ValueError(f"it has {frames} frames, and all but one would be lost. Save one, or all as .npy")
         packing = str(stored.tile[0][3]) if stored.tile else ""
         if stored.mode in ("RGB", "RGBA") and ";16" in packing:  # Pillow would drop the low bytes.
             raise ValueError("only grey PNGs can have 16 bits. Save it with 8, or as .npy")

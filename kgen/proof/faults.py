@@ -3,22 +3,56 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 from kgen import arith, dtypes
 from kgen.bind import Positions, scalar_variable
-from kgen.ir import Expr, Graph, Read, Statement, Tensor, branches, build, indices_in
+from kgen.ir import Expr, Graph, Index, Read, Statement, Tensor, branches, build, indices_in
 from kgen.proof.scope import Scope
+
+
+class Access(NamedTuple):
+    """A read, or a statement's write, at a position from data that is not proved to be inside its tensor."""
+
+    owner: Read | Statement
+    tensor: Tensor
+    #: It happens only where each of these has the given truth.
+    conditions: tuple[tuple[Expr, bool], ...]
+
+
+@dataclass(frozen=True)
+class Check:
+    """The test of one statement."""
+
+    statement: Statement
+    target: Tensor
+    #: True at the points where some access misses.
+    fault: Expr
+
+    @property
+    def extents(self) -> dict[Index, int]:
+        """Of the indices that the fault depends on."""
+        return {i: self.statement.extents[i] for i in indices_in(self.fault)}
+
+    def accesses(self) -> list[Access]:
+        """Each comes after those that its position and its conditions depend on."""
+        return list(_Faults(self.statement).accesses(self.target))
+
+
+def position_checks(graph: Graph) -> Iterator[Check]:
+    """One for each statement that needs it, in the order of the program."""
+    for tensor in graph.tensors():
+        for statement in tensor.statements:
+            if not statement.is_empty and (fault := _Faults(statement).of_statement(tensor)) is not None:
+                yield Check(statement, tensor, fault)
 
 
 def fault_tensor(graph: Graph) -> Tensor | None:
     """An int32 that is 1 if some position from data misses its tensor; None if all are proved."""
-    checks = []
-    for tensor in graph.tensors():
-        for statement in tensor.statements:
-            if not statement.is_empty and (fault := _Faults(statement).of_statement(tensor)) is not None:
-                extents = {i: statement.extents[i] for i in indices_in(fault)}
-                checks.append(Statement("fault", (), fault, None, "max", extents))
+    checks = [Statement("fault", (), check.fault, None, "max", check.extents) for check in position_checks(graph)]
     if not checks:
         return None
     flag = Tensor("fault", (), dtypes.BOOL, tuple(checks))
@@ -48,6 +82,28 @@ class _Faults:
         if statement.guard is None:
             return _either(body)
         return _either([self.of(statement.guard), _under((statement.guard, True), _either(body))])
+
+    def accesses(self, target: Tensor) -> Iterator[Access]:
+        seen = set()
+
+        def visit(expr: Expr, conditions: tuple[tuple[Expr, bool], ...]) -> Iterator[Access]:
+            if self.of(expr) is None or (expr, conditions) in seen:
+                return
+            seen.add((expr, conditions))
+            for child, test in branches(expr):
+                yield from visit(child, (*conditions, test) if test else conditions)
+            if isinstance(expr, Read) and self.of_access(expr.subscripts, expr.tensor):
+                yield Access(expr, expr.tensor, conditions)
+
+        statement = self.statement
+        guarded = () if statement.guard is None else ((statement.guard, True),)
+        for guard, _ in guarded:
+            yield from visit(guard, ())
+        for subscript in statement.subscripts:
+            yield from visit(subscript, guarded)
+        if self.of_access(statement.subscripts, target):
+            yield Access(statement, target, guarded)
+        yield from visit(statement.value, guarded)
 
     def of(self, expr: Expr) -> Expr | None:
         if expr.positional:

@@ -6,9 +6,12 @@ from kgen.runtime.call import PositionFault
 from kgen.runtime.copying import driver_copy
 from kgen.runtime.discovery import DeviceReport, describe_devices, devices, installation_advice
 from kgen.runtime.diskcache import CacheSummary, cache_folder, cache_summary, clear_cache
-from kgen.runtime.foreign import is_dask, is_foreign
+from kgen.runtime.exiting import settle_at_exit
+from kgen.runtime.foreign import is_dask, is_foreign, note_written
 from kgen.runtime.hostmemory import empty as host_array
 from kgen.runtime.icd import register_intel_runtime
+from kgen.runtime.loans import refuse_copy
+from kgen.runtime.mappings import file_map, written_through
 from kgen.runtime.pool import release_pools
 from kgen.runtime.properties import target_of
 from kgen.runtime.queues import DeviceLike, default_queue, memory_limits, queue_of, resolve_device, set_device
@@ -30,6 +33,7 @@ __all__ = [
     "describe_devices",
     "devices",
     "driver_copy",
+    "file_map",
     "host_array",
     "installation_advice",
     "is_dask",
@@ -37,8 +41,10 @@ __all__ = [
     "is_foreign",
     "layout_of",
     "memory_limits",
+    "note_written",
     "program_runner",
     "queue_of",
+    "refuse_copy",
     "release_pools",
     "resolve_device",
     "run_program",
@@ -46,7 +52,9 @@ __all__ = [
     "target_of",
     "to_device",
     "to_host",
+    "written_through",
 ]
 
 # Now rather than at first use, as the user's own pyopencl code may be the first to ask for platforms.
 register_intel_runtime()
+settle_at_exit()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,30 @@ from kgen import dtypes
 from kgen.errors import DeviceError, DTypeError, ShapeError
 from kgen.program import Spec
 from kgen.runtime import foreign, hostmemory
+from kgen.runtime.forking import enter_opencl
+from kgen.runtime.internals import unchecked_array
+from kgen.runtime.loans import borrow
 from kgen.runtime.pool import note_use
 from kgen.runtime.queues import DeviceLike, Lane, device_errors, lane_for, lane_of
 from kgen.runtime.views import device_view
 
+#: Keeps pyopencl from allocating.
+_NO_BUFFER = object()
+
 
 class DeviceArray(Array):
-    """A `pyopencl.array.Array` on pooled memory. It only adds telling the pool when another queue gets to use it."""
+    """A `pyopencl.array.Array` on pooled memory.
+
+    It tells the pool when another queue gets to use it, and waits for the device only where kgen's calls may.
+    """
+
+    def get(self, *args: Any, **kwargs: Any) -> Any:
+        enter_opencl()
+        return super().get(*args, **kwargs)
+
+    def finish(self) -> None:
+        enter_opencl()
+        super().finish()
 
     def with_queue(self, queue: cl.CommandQueue | None) -> Any:
         if queue is not None:
@@ -68,12 +86,14 @@ def refuse_masked(value: Any, name: str) -> None:
 
 
 def _check_nested(items: list[Any] | tuple[Any, ...], name: str, depth: int = 0) -> None:
-    """Refuse what NumPy would convert wrongly: it drops masks, and walks device arrays element by element."""
+    """Refuse what NumPy would convert wrongly: it drops masks and tangents, and walks device arrays by element."""
     if depth > 64:
         raise ShapeError(f"`{name}` is nested more deeply than an array can be")
-    if any(issubclass(kind, list | tuple | np.ma.MaskedArray | Array) for kind in set(map(type, items))):
+    suspects = (list, tuple, np.ma.MaskedArray, Array, foreign.torch_type())
+    if any(issubclass(kind, suspects) for kind in set(map(type, items))):
         for item in items:
             refuse_masked(item, name)
+            foreign.refuse_derivatives(item, name)
             if isinstance(item, Array):
                 raise DTypeError(f"`{name}` is a list of device arrays, where one array is needed")
             if isinstance(item, list | tuple):
@@ -84,7 +104,9 @@ def _converted(value: Any, name: str) -> np.ndarray:
     if foreign.is_torch(value):
         return foreign.from_torch(value, name)
     try:
-        return foreign.from_dlpack(value, name) if hasattr(value, "__dlpack_device__") else np.asarray(value)
+        return borrow(
+            value, partial(foreign.from_dlpack, name=name) if hasattr(value, "__dlpack_device__") else np.asarray
+        )
     except DeviceError:
         raise
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
@@ -99,20 +121,11 @@ def dense_strides(spec: Spec) -> tuple[int, ...]:
     return tuple(spec.dtype.itemsize * math.prod(extents[axis + 1 :]) for axis in range(len(extents)))
 
 
-def device_array(lane: Lane, spec: Spec, buffer: Any, events: list[cl.Event]) -> DeviceArray:
-    """A dense array on `buffer`, which is None if it has no elements."""
-    return DeviceArray(
-        None,
-        spec.shape,
-        spec.dtype,
-        data=buffer,
-        strides=dense_strides(spec),
-        events=events,
-        _fast=True,
-        _size=math.prod(spec.shape),
-        _context=lane.session.context,
-        _queue=lane.queue,
-    )
+def device_array(lane: Lane, spec: Spec, buffer: Any = None) -> DeviceArray:
+    """A dense array on `buffer`. Without one, it is empty or only a model for others."""
+    array = unchecked_array(DeviceArray, lane.queue, lane.session.context, spec, dense_strides(spec), _NO_BUFFER)
+    array.base_data = buffer
+    return array
 
 
 def to_device(array: Any, device: DeviceLike = None) -> Array:
@@ -127,12 +140,12 @@ def to_device(array: Any, device: DeviceLike = None) -> Array:
             return array if array.queue == lane.queue else array.with_queue(lane.queue)
         array = to_host(array)
     if not spec.nbytes:
-        return device_array(lane, spec, None, [])
+        return device_array(lane, spec)
     with device_errors(lane):
         buffer = lane.pool.allocate(spec.nbytes)
         after = [] if lane.in_order else [cl.enqueue_marker(lane.queue)]
         lane.session.staging.write(lane.queue, buffer, np.asarray(array), after)
-    return device_array(lane, spec, buffer, [])
+    return device_array(lane, spec, buffer)
 
 
 def to_host(array: Any) -> np.ndarray:

@@ -1,24 +1,25 @@
-"""Runs one call in full generality: host or device arrays, stand-ins, checks and several queues."""
+"""The launch path. A `Call` is worked out once for arrays of given kinds and layouts, and then run many times."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from kgen.program import PADDING, Spec
 from kgen.runtime import hostmemory
-from kgen.runtime.arrays import device_array, is_device_array
-from kgen.runtime.executable import Executable, Step
+from kgen.runtime.arrays import device_array
+from kgen.runtime.executable import Executable
+from kgen.runtime.foreign import note_written
+from kgen.runtime.internals import array_maker
+from kgen.runtime.mappings import written_through
 from kgen.runtime.operands import Operand
-from kgen.runtime.ordering import Chain, enqueue_lock
-from kgen.runtime.queues import Lane
-from kgen.runtime.restride import copy_view
-from kgen.runtime.staging import DIRECT_BYTES
-from kgen.runtime.views import packed
-from kgen.runtime.wrapping import publish, widened, wrap
+from kgen.runtime.ordering import enqueue_lock, hold_back, mark, supersede
+from kgen.runtime.pool import note_use
+from kgen.runtime.queues import Lane, failure
+from kgen.runtime.transfers import Transfers
+from kgen.runtime.wrapping import Wrapping
 
 _ZERO = np.int32(0)
 
@@ -28,170 +29,132 @@ class PositionFault(Exception):
 
 
 class Call:
-    """With `wraps`, the kernels work on host memory; without, on device memory, and host arrays are transferred."""
+    """With `wraps`, the kernels work on host memory; without, on device memory, and host arrays are transferred.
 
-    def __init__(self, lane: Lane, operands: list[Operand], wraps: bool) -> None:
-        self._lane = lane
-        self._operands = operands
-        self._wraps = wraps
-        self._resident = [operand.array for operand in operands if is_device_array(operand.array)]
-        self._chain = Chain(lane, self._resident)
-        self._filled = [operand for operand in operands if not operand.view.is_empty]
-        #: Host memory that kernels use, kept alive until they end.
-        self._stand_ins: dict[int, np.ndarray] = {}
-        self._written_wraps: list[cl.Buffer] = []
-        #: Kept from the pool until the chain is closed, as only that orders them on an out-of-order queue.
-        self._temporaries: list[Any] = []
-        self.offsets: tuple[int, ...] = ()
+    It keeps none of the arrays that it was made for, and threads may share it.
+    """
 
-    def run(self, executable: Executable, scalars: Sequence[bytes]) -> None:
-        """Afterwards each operand's `array` is its result."""
-        queue, chain = self._lane.queue, self._chain
+    def __init__(self, lane: Lane, executable: Executable, operands: Sequence[Operand], wraps: bool) -> None:
+        self._lane, self._executable = lane, executable
+        self._resident = [operand.slot for operand in operands if operand.is_resident]
+        # pyopencl records neither its own kernels' reads nor raw launches in `Array.events`, and `Array.set` ignores
+        # them. So the call is also fenced against every queue whose order does not already cover it.
+        queues = [lane.queue, *(operands[slot].array.queue for slot in self._resident)]
+        self._queues = [queue for queue in dict.fromkeys(queues) if queue is not None]
+        self._fenced = self._queues[1:] if lane.in_order else self._queues
+
+        operands = [operand.without_array() for operand in operands]
+        filled = [operand for operand in operands if not operand.view.is_empty]
+        fresh = [operand for operand in operands if operand.route == "fresh"]
+        given = [operand for operand in filled if operand.route != "fresh"]
+        written = [operand for operand in given if operand.is_written]
+        self._written_on_host = [operand.slot for operand in written if not operand.is_resident]
+        self._writes_only_new_arrays = not written
+        pairs = [(w, o) for w in written for o in given if o is not w and o.is_resident == w.is_resident]
+        self._device_pairs = [(w.slot, o.slot) for w, o in pairs if w.is_resident]
+        self._host_pairs = [(w.slot, w.given.reach, o.slot, o.given.reach) for w, o in pairs if not w.is_resident]
+        self.may_alias = bool(pairs)
+
+        #: The operands that are not in device memory that kernels can use, and what takes them there and back.
+        self._carried = [o for o in filled if not (o.is_resident if o.route == "direct" else self._is_made_there(o))]
+        self._carrier: type[Wrapping | Transfers] = Wrapping if wraps else Transfers
+        #: The slots that get pooled memory, or no buffer as they have no bytes.
+        self._allocated = [
+            *((o.slot, o.spec.nbytes) for o in operands if o.view.is_empty or self._is_made_there(o)),
+            *enumerate(executable.temporary_bytes, len(operands)),
+        ]
+        self._temporaries = [None] * len(executable.temporary_bytes)
+        self._offsets = [o.view.start // o.spec.dtype.itemsize for o in operands] + [0] * len(self._temporaries)
+        self._new_on_device = [(o.slot, array_maker(device_array(lane, o.spec))) for o in fresh if self._resident]
+        self._new_and_empty = [(o.slot, o.spec) for o in fresh if not self._resident and o.view.is_empty]
+
+    def _is_made_there(self, operand: Operand) -> bool:
+        return operand.route == "fresh" and bool(self._resident)
+
+    def has_aliases(self, arrays: Sequence[Any], places: Sequence[Any]) -> bool:
+        """Whether a written array may share memory with another. Such a call takes a closer look each time."""
+        for written, other in self._device_pairs:
+            if places[written].int_ptr == places[other].int_ptr:
+                return True
+        for written, (low, high), other, (other_low, other_high) in self._host_pairs:
+            shift = places[other] - places[written]
+            spans_meet = low < other_high + shift and other_low + shift < high
+            if spans_meet or written_through(arrays[written], arrays[other]):
+                return True
+        return False
+
+    def run(self, arrays: list[Any], places: list[Any], given: Mapping[str, Any]) -> None:
+        """Both lists are by slot. `places` has each array's buffer or address; new results are put into `arrays`."""
+        lane, executable = self._lane, self._executable
+        queue, scalars = lane.queue, executable.scalars(given)
+        buffers, offsets = places + self._temporaries, self._offsets
+        awaited: list[cl.Event] = []
+        for slot in self._resident:
+            awaited += arrays[slot].events
+            if lane.has_siblings:
+                note_use(places[slot], self._queues)
         try:
-            if self._wraps:
-                self._wrap_all()
-            else:
-                for operand in self._filled:
-                    self._place(operand)
-            self._launch(executable, scalars)
-            if self._wraps:
-                self._unwrap_all()
-            else:
-                for operand in self._filled:
-                    if operand.is_written:
-                        self._deliver(operand)
-        except BaseException:
-            if self._wraps:
-                queue.finish()  # Ctrl-C must not free host memory under a running kernel.
-            raise
-        finally:
-            chain.close()
-        for operand in self._operands:
-            if operand.array is None and self._resident:
-                operand.array = device_array(self._lane, operand.spec, operand.view.buffer, chain.after.copy())
-            elif operand.array is None:
-                operand.array = hostmemory.empty(operand.spec)
+            if self._fenced:
+                awaited += map(mark, self._fenced)
+            after, carrier = awaited.copy(), None
+            try:
+                if self._carried:
+                    carrier = self._carrier(lane, self._carried, arrays, buffers, after)
+                    offsets = carrier.bring(offsets)
+                # These stay out of the pool until the call is fenced, as only that orders an out-of-order queue.
+                for slot, nbytes in self._allocated:
+                    buffers[slot] = lane.pool.allocate(nbytes) if nbytes else None
+                checked = self._enqueue_checks(buffers, offsets, scalars, after) if executable.checks else None
+                # Kernels clamp their positions, so those that write only new arrays need not wait for the verdict.
+                if checked and not self._writes_only_new_arrays:
+                    self._await_verdict(queue, buffers, checked)
+                for slot in self._written_on_host:
+                    note_written(arrays[slot])
+                with enqueue_lock:
+                    for step in executable.launches:
+                        after[:] = (step.enqueue(queue, buffers, offsets, scalars, after),)
+                if checked and self._writes_only_new_arrays:
+                    self._await_verdict(lane.session.memory.queue, buffers, checked)
+                if carrier:
+                    carrier.deliver()
+            finally:
+                if carrier:
+                    carrier.close()
+                if (self._resident or self._fenced) and after and (not awaited or after[-1] is not awaited[-1]):
+                    with enqueue_lock:
+                        for slot in self._resident:
+                            events = arrays[slot].events
+                            if len(events) == 1 and type(events[0]) is cl.Event and events[0] in awaited:
+                                events[0] = after[0]  # The usual case of `supersede`.
+                            else:
+                                supersede(events, awaited, after[0])
+                    queue.flush()
+                    for other in self._fenced:
+                        hold_back(other, after)
+        except cl.Error as error:
+            raise failure(lane, error) from error
+        for slot, make in self._new_on_device:
+            arrays[slot] = make(buffers[slot], after.copy())
+        for slot, spec in self._new_and_empty:
+            arrays[slot] = hostmemory.empty(spec)
 
-    def _launch(self, executable: Executable, scalars: Sequence[bytes]) -> None:
-        chain = self._chain
-        self._temporaries = [self._lane.pool.allocate(size) if size else None for size in executable.temporary_bytes]
-        buffers = [*(operand.view.buffer for operand in self._operands), *self._temporaries]
-        offsets = [operand.view.start // operand.spec.dtype.itemsize for operand in self._operands]
-        self.offsets = (*offsets, *[0] * len(self._temporaries))
+    def _enqueue_checks(
+        self, buffers: Sequence[Any], offsets: list[int], scalars: Sequence[bytes], after: list[cl.Event]
+    ) -> cl.Event:
+        queue = self._lane.queue
+        after[:] = (cl.enqueue_fill_buffer(queue, self._flag(buffers), _ZERO, 0, _ZERO.nbytes, wait_for=after),)
+        with enqueue_lock:
+            for step in self._executable.checks:
+                after[:] = (step.enqueue(queue, buffers, offsets, scalars, after),)
+        return after[0]
 
-        def enqueue(steps: list[Step]) -> None:
-            with enqueue_lock:
-                for step in steps:
-                    chain.add(step.enqueue(chain.queue, buffers, self.offsets, scalars, chain.after))
+    def _await_verdict(self, reader: cl.CommandQueue, buffers: Sequence[Any], checked: cl.Event) -> None:
+        self._lane.queue.flush()
+        fault = np.empty(1, np.int32)
+        cl.enqueue_copy(reader, fault, self._flag(buffers), wait_for=[checked])
+        if fault[0]:
+            raise PositionFault
 
-        launches = executable.launches
-        if executable.checks:
-            assert executable.program.fault_slot is not None
-            flag, fault = buffers[executable.program.fault_slot], np.empty(1, np.int32)
-            chain.add(cl.enqueue_fill_buffer(chain.queue, flag, _ZERO, 0, _ZERO.nbytes, wait_for=chain.after))
-            enqueue(executable.checks)
-            queue, checked = chain.queue, chain.after.copy()
-            # Kernels clamp their positions, so those that write only new arrays need not wait for the verdict.
-            if all(operand.route == "fresh" for operand in self._operands if operand.is_written):
-                enqueue(launches)
-                queue.flush()
-                queue, launches = self._lane.session.memory.queue, []
-            cl.enqueue_copy(queue, fault, flag, wait_for=checked)
-            if fault[0]:
-                raise PositionFault
-        enqueue(launches)
-
-    def _place(self, operand: Operand) -> None:
-        """Give the operand device memory that holds its input, if it has any."""
-        if operand.route == "direct":
-            return
-        lane, chain, given = self._lane, self._chain, operand.given
-        if operand.route == "packed":
-            operand.view = operand.view._replace(buffer=self._upload(operand))
-            return
-        low, high = operand.view.span
-        operand.view = operand.view._replace(buffer=lane.pool.allocate(high))
-        if operand.route == "span":
-            region = {"byte_count": high - low, "src_offset": given.span[0], "dst_offset": low}
-            chain.add(cl.enqueue_copy(chain.queue, operand.view.buffer, given.buffer, wait_for=chain.after, **region))
-        elif operand.is_input:
-            copy_view(lane.session, chain, given, operand.view)
-
-    def _upload(self, operand: Operand) -> Any:
-        session, elements = self._lane.session, packed(np.asarray(operand.array))[0]
-        if not self._resident:
-            buffer = self._lane.pool.allocate(elements.nbytes)
-            session.staging.write(self._chain.queue, buffer, elements, self._chain.after, staged=True)
-            return buffer
-        # This call must not wait for its queue, as it would have to before writing to a pooled block.
-        if elements.nbytes > DIRECT_BYTES:
-            buffer = session.memory.allocate(elements.nbytes)
-            session.staging.write(session.memory.queue, buffer, elements, ())
-            return buffer
-        raw = np.zeros(elements.nbytes + -elements.nbytes % PADDING, np.uint8)
-        np.copyto(np.ndarray(elements.shape, operand.spec.dtype, raw), elements)
-        return cl.Buffer(session.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=raw)
-
-    def _deliver(self, operand: Operand) -> None:
-        """Bring a result from device memory to where the user expects it."""
-        session, chain = self._lane.session, self._chain
-        if operand.route == "direct" or (operand.route == "fresh" and self._resident):
-            return
-        if is_device_array(operand.array):
-            copy_view(session, chain, operand.view, operand.given)
-            return
-        if operand.route == "fresh":
-            operand.array = hostmemory.empty(operand.spec)
-        session.staging.read(chain.queue, operand.view.buffer, _elements(operand), chain.after)
-
-    def _wrap_all(self) -> None:
-        """Put buffers over host memory. OpenCL forbids buffers that overlap, so neighbours share one."""
-        session = self._lane.session
-        spans = []
-        for number, operand in enumerate(self._filled):
-            if operand.route != "direct":
-                session.memory.check_size(operand.view.span[1])
-                memory = self._host_memory(number, operand, session.wrap_alignment)
-                operand.view = operand.view._replace(start=operand.view.start + hostmemory.address_of(memory))
-            spans.append((*widened(session, *operand.view.span), number))
-        groups: list[tuple[int, int, list[Operand]]] = []
-        for low, high, number in sorted(spans):
-            members = [self._filled[number]]
-            if groups and low < groups[-1][1]:
-                low, reached, earlier = groups.pop()
-                high, members = max(high, reached), earlier + members
-            groups.append((low, high, members))
-        for low, high, members in groups:
-            written = any(member.is_written for member in members)
-            buffer = wrap(session, low, high, written)
-            if written:
-                self._written_wraps.append(buffer)
-            for member in members:
-                member.view = member.view._replace(buffer=buffer, start=member.view.start - low)
-
-    def _host_memory(self, number: int, operand: Operand, alignment: int) -> np.ndarray:
-        if operand.route == "fresh":
-            operand.array = memory = hostmemory.empty(operand.spec, alignment)
-            return memory
-        elements = _elements(operand)
-        self._stand_ins[number] = memory = hostmemory.empty(Spec(elements.shape, operand.spec.dtype), alignment)
-        if operand.is_input:
-            np.copyto(memory, elements)
-        return memory
-
-    def _unwrap_all(self) -> None:
-        """Wait for the kernels. Then copy stand-ins back."""
-        chain = self._chain
-        for buffer in self._written_wraps:
-            chain.add(publish(chain.queue, buffer, chain.after))
-        if chain.last is not None:
-            chain.last.wait()
-        for number, memory in self._stand_ins.items():
-            if self._filled[number].is_written:
-                np.copyto(_elements(self._filled[number]), memory)
-
-
-def _elements(operand: Operand) -> np.ndarray:
-    """The operand's host array, in the order in which its stand-in holds it."""
-    array = np.asarray(operand.array)
-    return packed(array)[0] if operand.route == "packed" else array
+    def _flag(self, buffers: Sequence[Any]) -> Any:
+        assert self._executable.program.fault_slot is not None
+        return buffers[self._executable.program.fault_slot]

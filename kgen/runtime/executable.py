@@ -15,6 +15,7 @@ from kgen.errors import DeviceError
 from kgen.powers import floor_power
 from kgen.program import Launch, Layout, Program
 from kgen.runtime.building import build_kernel
+from kgen.runtime.internals import bytes_setter
 from kgen.runtime.queues import Session
 from kgen.target import Target
 
@@ -39,18 +40,18 @@ class Step:
             for kind in ("buffer", "offset", "scalar")
         )
         self._set_buffer = self._kernel.set_arg
-        self._set_bytes = self._kernel._set_arg_buf  # set_arg takes 10 us to rule out every other type.
-        self._current_offsets: tuple[int, ...] | None = None
+        self._set_bytes = bytes_setter(self._kernel)
+        self._current_offsets: list[int] | None = None
 
     def enqueue(
         self,
         queue: cl.CommandQueue,
         buffers: Sequence[Any],
-        offsets: tuple[int, ...],
+        offsets: list[int],
         scalars: Sequence[bytes],
         after: Sequence[cl.Event],
     ) -> cl.Event:
-        """`buffers` and `offsets` are by slot. The caller holds `enqueue_lock`."""
+        """`buffers` and `offsets` are by slot, and `offsets` is kept. The caller holds `enqueue_lock`."""
         for position, slot in self._buffers:
             self._set_buffer(position, buffers[slot])
         if offsets != self._current_offsets:

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from kgen import dtypes
 from kgen.errors import DeviceError, DTypeError
+from kgen.runtime.forking import stop_at_exit
+from kgen.runtime.hostmemory import lineage
 
 # DLPack's numbers for ordinary and for pinned host memory.
 _HOST_MEMORY = (1, 3, 11)
 
 
+def torch_type() -> Any:
+    """`torch.Tensor`, or an empty tuple of types."""
+    return getattr(sys.modules.get("torch"), "Tensor", ())
+
+
 def is_torch(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+    return isinstance(value, torch_type())
 
 
 def is_dask(value: Any) -> bool:
@@ -27,25 +35,41 @@ def is_foreign(value: Any) -> bool:
     return is_torch(value) or is_dask(value)
 
 
+def refuse_derivatives(value: Any, name: str) -> None:
+    """Raises for a tensor whose gradient or tangent a result would have to carry on."""
+    if not is_torch(value):
+        return
+    torch = sys.modules["torch"]
+    if value.requires_grad and torch.is_grad_enabled():
+        raise DTypeError(
+            f"`{name}` requires gradients, and kgen does not compute them",
+            advice=f"Pass {name}.detach(), call under torch.no_grad(), or wrap the op in a torch.autograd.Function.",
+        )
+    if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
+        raise DTypeError(
+            f"`{name}` has a tangent for forward-mode differentiation, and kgen does not compute them",
+            advice=f"Pass {name}.detach(), or wrap the op in a torch.autograd.Function that has a jvp().",
+        )
+
+
 def from_torch(tensor: Any, name: str) -> np.ndarray:
+    stop_at_exit()
     torch = sys.modules["torch"]
     if tensor.device.type != "cpu":
         raise DeviceError(
             f"`{name}` is a tensor on {tensor.device}, whose memory OpenCL cannot reach",
             advice=f"Pass {name}.cpu(). To keep data on a GPU between calls, use kgen.to_device({name}.cpu()).",
         )
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise DTypeError(
-            f"`{name}` requires gradients, and kgen does not compute them",
-            advice=f"Pass {name}.detach(), call under torch.no_grad(), or wrap the op in a torch.autograd.Function.",
-        )
+    refuse_derivatives(tensor, name)
     if tensor.layout != torch.strided or tensor.is_nested:
         raise DTypeError(f"`{name}` is not a dense tensor", advice=f"Pass {name}.to_dense(), or pad it.")
     plain = tensor.detach().resolve_conj().resolve_neg()
     try:
-        array = (
-            plain.view(torch.int16).numpy().view(dtypes.BFLOAT16) if plain.dtype == torch.bfloat16 else plain.numpy()
-        )
+        if plain.dtype == torch.bfloat16:
+            with torch.inference_mode(False):  # In that mode, the view would not share the tensor's version.
+                array = plain.view(torch.int16).numpy().view(dtypes.BFLOAT16)
+        else:
+            array = plain.numpy()
     except (TypeError, RuntimeError) as error:
         raise DTypeError(f"`{name}`, a tensor of {tensor.dtype}, cannot be made an array: {error}") from error
     if tensor.is_conj() or tensor.is_neg():  # This is a copy, so a write to it would be lost.
@@ -53,16 +77,25 @@ def from_torch(tensor: Any, name: str) -> np.ndarray:
     return array
 
 
+def view_for_out(out: Any, known: Mapping[int, Any]) -> Any:
+    """What stands for `out=` in a call. `known` has the views of the inputs, by the id of each tensor."""
+    if not is_torch(out):
+        return out
+    return known[id(out)] if id(out) in known else from_torch(out, "out")
+
+
 def to_torch(array: np.ndarray) -> Any:
+    stop_at_exit()
     torch = sys.modules["torch"]
     if array.dtype == dtypes.BFLOAT16:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 
 
-def note_written(tensor: Any) -> None:
-    """Lets autograd notice that a tensor which it has saved was changed."""
-    sys.modules["torch"].autograd.graph.increment_version(tensor)
+def note_written(array: np.ndarray) -> None:
+    """If the array is a view of a tensor, lets autograd notice that a value which it may have saved is changed."""
+    if array.base is not None and is_torch(owner := lineage(array)[-1]):
+        sys.modules["torch"].autograd.graph.increment_version(owner)
 
 
 def from_dlpack(value: Any, name: str) -> np.ndarray:

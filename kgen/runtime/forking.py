@@ -1,4 +1,7 @@
-"""Refuses OpenCL in a forked child: the driver's threads stay in the parent, so the child would wait for ever."""
+"""The state of the process: OpenCL is closed to a forked child, and to daemon threads once the process exits.
+
+In a child, the driver's threads have stayed in the parent, so a call would wait for ever.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +11,12 @@ import ctypes
 import gc
 import os
 import re
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 from kgen.errors import DeviceError
+from kgen.runtime.internals import is_opencl_object
 
 _DRIVERS = re.compile(rb"libintelocl|libpocl|libnvidia-opencl|libigdrcl|libamdocl|libRusticlOpenCL")
 
@@ -20,6 +25,8 @@ _DRIVERS = re.compile(rb"libintelocl|libpocl|libnvidia-opencl|libigdrcl|libamdoc
 class _Process:
     started: bool = False
     forked: bool = False
+    #: The thread that is shutting Python down, once one is.
+    exiting_thread: int | None = None
 
 
 process = _Process()
@@ -33,11 +40,19 @@ def enter_opencl() -> None:
             advice='Start workers with spawn: multiprocessing.get_context("spawn").',
         )
     process.started = True
+    if process.exiting_thread:
+        stop_at_exit()
+
+
+def stop_at_exit() -> None:
+    """Never returns to a daemon thread of a process that is exiting."""
+    if process.exiting_thread not in (None, threading.get_ident()):
+        threading.Event().wait()
 
 
 def _abandon_objects() -> None:
     """Keeps the parent's OpenCL objects alive for good, as releasing one in a child crashes some drivers."""
-    found = [value for value in gc.get_referents(*gc.get_objects()) if type(value).__module__ == "pyopencl._cl"]
+    found = [value for value in gc.get_referents(*gc.get_objects()) if is_opencl_object(value)]
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(found))
 
 

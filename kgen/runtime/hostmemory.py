@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -30,15 +31,33 @@ def address_of(array: np.ndarray) -> int:
     return array.ctypes.data
 
 
-class _Window:
-    def __init__(self, interface: dict[str, Any]) -> None:
-        self.__array_interface__ = interface
+def interface(
+    address: int, shape: tuple[int, ...], strides: tuple[int, ...] | None, itemsize: int, writeable: bool
+) -> dict[str, Any]:
+    """NumPy's `__array_interface__` for elements of raw bytes."""
+    data = (address, not writeable)
+    return {"version": 3, "data": data, "shape": shape, "strides": strides, "typestr": f"|V{itemsize}"}
 
 
-def window(address: int, shape: tuple[int, ...], strides: tuple[int, ...] | None = None, itemsize: int = 1) -> Any:
+def window(
+    address: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...] | None = None,
+    itemsize: int = 1,
+    writeable: bool = False,
+) -> Any:
     """An array over memory that it neither owns nor keeps alive."""
-    described = {"version": 3, "data": (address, False), "shape": shape, "strides": strides, "typestr": f"|V{itemsize}"}
-    return np.asarray(_Window(described))
+    return np.asarray(SimpleNamespace(__array_interface__=interface(address, shape, strides, itemsize, writeable)))
+
+
+def lineage(array: np.ndarray) -> list[Any]:
+    """The array, what it is a view of, and so on to the owner of the memory."""
+    found: list[Any] = [array]
+    while (base := found[-1].obj if type(found[-1]) is memoryview else getattr(found[-1], "base", None)) is not None:
+        found.append(base)
+        if not (isinstance(base, np.ndarray | memoryview) or "__array_interface__" in getattr(base, "__dict__", ())):
+            break
+    return found
 
 
 def empty(spec: Spec, alignment: int = MAX_ALIGNMENT) -> np.ndarray:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from pyopencl.array import Array
 from kgen.errors import BoundsError, DTypeError, NotationError, RaceError, ShapeError
 from kgen.program import MAX_ALIGNMENT, Layout, Spec
 from kgen.runtime.arrays import dense_strides, refuse_masked
+from kgen.runtime.mappings import written_through
 from kgen.runtime.views import View, layout_in, overlap, overlaps_itself, packed, view_of
 from kgen.target import Target
 
@@ -30,19 +32,33 @@ class Signature:
         self.names = tuple(names)
         #: Each slot in an allocation of kgen's own.
         self.dense = tuple(View(spec.shape, spec.dtype, dense_strides(spec)) for spec in self.specs)
+        self.no_outs = [None] * len(fresh)
+
+    def by_slot(self, arrays: Sequence[Any], outs: Sequence[Any] | None) -> list[Any]:
+        """The array in each slot, or None where a result is yet to be made."""
+        given = [*arrays, *self.no_outs]
+        for slot, out in zip(self.output_slots, outs or ()):
+            if slot >= self.input_count:
+                given[slot] = out
+            elif out is not None and out is not given[slot]:
+                raise NotationError(f"`{self.names[slot]}` is updated in place, so out= cannot send it elsewhere")
+        return given
 
 
-@dataclass(slots=True)
+@dataclass
 class Operand:
     """One slot of one call."""
 
+    slot: int
     spec: Spec
     is_input: bool
     is_written: bool
+    #: It is given as a device array.
+    is_resident: bool
     #: The user's array and where it lies; None for a result yet to be made.
     array: Any
     given: View
-    #: What the kernels see. Its buffer is filled in when the call runs.
+    #: What the kernels see.
     view: View
     #: "direct": the array itself. "fresh": a new result. Otherwise a stand-in, copied before or after as needed:
     #: "dense" is row-major, "span" has the array's strides, and "packed" is `views.packed`.
@@ -51,28 +67,41 @@ class Operand:
     def layout(self, target: Target) -> Layout:
         return layout_in(self.view, target, self.is_input)
 
+    def without_array(self) -> Operand:
+        """The operand with nothing that keeps the user's memory alive."""
+        return replace(self, array=None, given=self.given._replace(buffer=None), view=self.view._replace(buffer=None))
 
-def gather(signature: Signature, arrays: Sequence[Any], outs: Sequence[Any] | None) -> list[Operand]:
+    @cached_property
+    def view_reach(self) -> tuple[int, int]:
+        return self.view.reach
+
+    def elements(self, array: np.ndarray) -> np.ndarray:
+        """A host array for this operand, in the order in which its stand-in holds it."""
+        return packed(np.asarray(array))[0] if self.route == "packed" else np.asarray(array)
+
+    def overwrites(self, other: Operand) -> bool:
+        """Whether a write to this operand's array changes the other's."""
+        on_host = not self.is_resident and not other.is_resident
+        return overlap(self.given, other.given) or (on_host and written_through(self.array, other.array))
+
+
+def gather(signature: Signature, given: Sequence[Any]) -> list[Operand]:
     """One operand for each slot, all direct or fresh so far. Raises if an array cannot take its part."""
-    given = [*arrays, *[None] * (len(signature.specs) - len(arrays))]
-    for slot, out in zip(signature.output_slots, outs or ()):
-        if out is not None and slot >= signature.input_count:
-            _check_out(out, signature.specs[slot], signature.names[slot])
-            given[slot] = out
-        elif out is not None and out is not given[slot]:
-            raise NotationError(f"`{signature.names[slot]}` is updated in place, so out= cannot send it elsewhere")
     operands = []
     for slot, (spec, array) in enumerate(zip(signature.specs, given)):
-        view = signature.dense[slot] if array is None else view_of(array)
         is_input, is_written = slot < signature.input_count, slot in signature.output_slots
-        operands.append(Operand(spec, is_input, is_written, array, view, view, "fresh" if array is None else "direct"))
+        if array is not None and not is_input:
+            _check_out(array, spec, signature.names[slot])
+        view = signature.dense[slot] if array is None else view_of(array)
+        roles = is_input, is_written, isinstance(array, Array)
+        operands.append(Operand(slot, spec, *roles, array, view, view, "fresh" if array is None else "direct"))
         if view.buffer is not None and not 0 <= view.span[0] <= view.span[1] <= view.limit:
             raise BoundsError(f"the strides and offset of `{signature.names[slot]}` reach outside its buffer")
     written = [(o, name) for o, name in zip(operands, signature.names) if o.is_written and o.array is not None]
     for operand, name in written:
         _check_writeable(operand, name)
     for (first, name), (second, other) in itertools.combinations(written, 2):
-        if overlap(first.given, second.given):
+        if first.overwrites(second) or second.overwrites(first):
             raise RaceError(f"`{name}` and `{other}` are both written, but share memory", advice="Give each its own.")
     return operands
 
@@ -97,9 +126,9 @@ def route(
             or view.span[1] - view.span[0] > max_bytes
         ):
             _stand_in(operand, dense)
-    written = [operand.given for operand in operands if operand.is_written and operand.route == "direct"]
+    written = [operand for operand in operands if operand.is_written and operand.route == "direct"]
     for operand, dense in zip(operands, signature.dense) if written else ():
-        if operand.route == "direct" and not operand.is_written and any(overlap(operand.given, w) for w in written):
+        if operand.route == "direct" and not operand.is_written and any(w.overwrites(operand) for w in written):
             _stand_in(operand, dense)
 
 

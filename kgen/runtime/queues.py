@@ -96,6 +96,11 @@ def queue_of(arrays: Iterable[Any], device: DeviceLike = None) -> cl.CommandQueu
     return lane_of(arrays, device).queue
 
 
+def all_queues() -> list[cl.CommandQueue]:
+    """The queues on which calls may have left work."""
+    return [lane.queue for lane in list(_lanes.values())]
+
+
 def lane_for(device: DeviceLike) -> Lane:
     enter_opencl()
     if device is None:

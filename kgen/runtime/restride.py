@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import struct
+from collections.abc import Sequence
 
 import pyopencl as cl
 
 from kgen.runtime.building import build_kernel
-from kgen.runtime.ordering import Chain
-from kgen.runtime.queues import Session
+from kgen.runtime.internals import bytes_setter
+from kgen.runtime.queues import Lane
 from kgen.runtime.views import View
 
 #: The grid is rounded up to this, so that the driver can choose a sound group size.
@@ -29,7 +30,7 @@ _STEP = """
     rest /= extent{0};"""
 
 
-def copy_view(session: Session, chain: Chain, source: View, destination: View) -> None:
+def copy_view(lane: Lane, source: View, destination: View, after: Sequence[cl.Event]) -> cl.Event:
     """Enqueue a copy between non-empty views of one shape and type, in either byte order."""
     axes = [axis for axis in zip(source.shape, source.strides, destination.strides) if axis[0] > 1][::-1]
     size = source.dtype.itemsize
@@ -39,12 +40,13 @@ def copy_view(session: Session, chain: Chain, source: View, destination: View) -
         parameters="".join(map(_PARAMETERS.format, range(len(axes)))),
         steps="".join(map(_STEP.format, range(len(axes)))),
     )
+    session = lane.session
     kernel = build_kernel(session.context, session.device, "restride", text, (f"-DSIZE={size}", f"-DSWAP={swap}"))
     count = math.prod(source.shape)
     arguments = [source.buffer, source.start, destination.buffer, destination.start, count]
     for position, argument in enumerate([*arguments, *(number for axis in axes for number in axis)]):
         if isinstance(argument, int):
-            kernel._set_arg_buf(position, struct.pack("q", argument))
+            bytes_setter(kernel)(position, struct.pack("q", argument))
         else:
             kernel.set_arg(position, argument)
-    chain.add(cl.enqueue_nd_range_kernel(chain.queue, kernel, (count + -count % _GROUP,), None, None, chain.after))
+    return cl.enqueue_nd_range_kernel(lane.queue, kernel, (count + -count % _GROUP,), None, None, after)

@@ -7,19 +7,25 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from kgen.program import Layout, Program, Spec
-from kgen.runtime import hostmemory, hostshortcut, shortcut
-from kgen.runtime.arrays import is_device_array
+import numpy as np
+import pyopencl as cl
+from pyopencl.array import Array
+from pyopencl.tools import PooledBuffer
+
+from kgen.program import MAX_ALIGNMENT, Layout, Program, Spec
+from kgen.runtime import hostmemory
 from kgen.runtime.building import counters
 from kgen.runtime.call import Call
 from kgen.runtime.executable import Executable, Lower, prepare
-from kgen.runtime.forking import process
+from kgen.runtime.forking import enter_opencl, process
 from kgen.runtime.operands import Operand, Signature, gather, route
-from kgen.runtime.queues import DeviceLike, Lane, Session, device_errors, lane_of
+from kgen.runtime.queues import DeviceLike, Session, device_errors, lane_for, lane_of
+from kgen.runtime.views import locate
 from kgen.target import Target
 
 _MAX_EXECUTABLES = 32
-_MAX_SHORTCUTS = 64
+_MAX_CALLS = 64
+_SIZE = cl.mem_info.SIZE
 
 
 class Runner:
@@ -40,46 +46,76 @@ class Runner:
         target: Target | None = None,
     ) -> None:
         self._lower = lower
-        self._signature = signature = Signature(inputs, outputs, output_slots, names)
+        self._signature = Signature(inputs, outputs, output_slots, names)
         self._device = device
         self._target = target
         self._lock = threading.RLock()
         self._executables: dict[tuple[Session, tuple[Layout, ...]], Executable] = {}
-        self._shortcuts: dict[Any, shortcut.Shortcut | hostshortcut.HostShortcut] = {}
-        self._outs_follow_inputs = signature.output_slots == tuple(range(len(inputs), len(signature.specs)))
+        self._calls: dict[tuple[Any, ...], Call] = {}
 
     def __call__(
         self, arrays: Sequence[Any], outs: Sequence[Any] | None, scalars: Mapping[str, Any]
     ) -> tuple[Any, ...]:
         """One result for each output. `outs` is None, or has None or an array for each."""
-        given = arrays if outs is None else (*arrays, *outs)
-        key = None if process.forked else shortcut.key_of(given)
-        if not key and outs is None:
-            key = hostshortcut.key_of(arrays, self._device)
-        known = self._shortcuts.get(key)
-        if known is not None and (results := known.run(given, scalars)) is not None:
-            return results
+        if process.forked or process.exiting_thread:
+            enter_opencl()
+        signature = self._signature
+        given = [*arrays, *signature.no_outs] if outs is None else signature.by_slot(arrays, outs)
+        key, places = self._describe(given)
+        call = self._calls.get(key)
+        if call is None or (call.may_alias and call.has_aliases(given, places)):
+            call = self._work_out(given, key, places)
+        else:
+            counters.memory_hits += 1
+        call.run(given, places, scalars)
+        results: tuple[Any, ...] = ()
+        for slot in signature.output_slots:
+            results += (given[slot],)
+        return results
 
-        operands = gather(self._signature, arrays, outs)
-        lane = lane_of([operand.array for operand in operands], self._device)
+    def _describe(self, given: Sequence[Any]) -> tuple[tuple[Any, ...], list[Any]]:
+        """A key, and each array's buffer or address.
+
+        The key is all that a `Call` depends on, but for which arrays share memory. It is empty where that is not known.
+        """
+        key: tuple[Any, ...] = ()
+        places: list[Any] = []
+        is_known, is_resident = True, False
+        for array in given:
+            if array is None:
+                place = None
+                key += (None,)
+            elif isinstance(array, Array):
+                place, is_resident = array.base_data, True
+                size = place.get_info(_SIZE) if type(place) is PooledBuffer else _whole_size(place)
+                is_known = is_known and size > 0 and array.queue is not None
+                key += (array.queue, array.shape, array.dtype, array.strides, array.offset, size)
+            elif isinstance(array, np.ndarray):
+                place = array.ctypes.data
+                # Plans for a CPU do not depend on the alignment of inputs, so calls need not vary with malloc.
+                alignment = array.itemsize if len(places) < self._signature.input_count else MAX_ALIGNMENT
+                key += (type(array), array.shape, array.dtype, array.strides, place % alignment, array.flags.writeable)
+            else:
+                place, is_known = None, False
+            places.append(place)
+        if not is_known:
+            return (), places
+        return key if is_resident else (*key, lane_for(self._device)), places
+
+    def _work_out(self, given: Sequence[Any], key: tuple[Any, ...], places: Sequence[Any]) -> Call:
+        operands = gather(self._signature, given)
+        lane = lane_of(given, self._device)
         session = lane.session
         target = self._target or session.target
         wrap = _wrapping(operands, target, session.shares_host_memory and target.kind == session.target.kind)
         route(self._signature, operands, wrap, session.memory.max_bytes - 2 * hostmemory.PAGE)
         with device_errors(lane):
             executable = self._executable(session, target, tuple(operand.layout(target) for operand in operands))
-            values = executable.scalars(scalars)
-            call = Call(lane, operands, wraps=wrap != "none")
-            call.run(executable, values)
-        if key and known is None and lane.in_order and executable.launches and not executable.checks:
-            made: shortcut.Shortcut | hostshortcut.HostShortcut
-            if wrap == "all" and all(map(_is_read_or_made_in_place, operands)):
-                made = hostshortcut.HostShortcut(lane, self._signature, executable, operands)
-                self._remember(self._shortcuts, key, made, _MAX_SHORTCUTS)
-            elif given and (outs is None or self._outs_follow_inputs) and all(_is_on(lane, o) for o in operands):
-                made = shortcut.Shortcut(lane, self._signature, executable, call.offsets, len(given))
-                self._remember(self._shortcuts, key, made, _MAX_SHORTCUTS)
-        return tuple(operands[slot].array for slot in self._signature.output_slots)
+            call = Call(lane, executable, operands, wraps=wrap != "none")
+        # A GPU that reads host memory in place is planned for the alignment of its inputs.
+        if key and wrap != "inputs" and not call.has_aliases(given, places):
+            self._remember(self._calls, key, call, _MAX_CALLS)
+        return call
 
     def layouts(self, arrays: Sequence[Any], outs: Sequence[Any] | None, target: Target) -> tuple[Layout, ...]:
         """The layouts that a call would lower with. A `Spec` in `arrays` stands for a dense array of kgen's own.
@@ -107,26 +143,26 @@ class Runner:
 
 def _wrapping(operands: list[Operand], target: Target, shares_memory: bool) -> Literal["all", "inputs", "none"]:
     """Which host arrays the kernels use where they are."""
-    if not shares_memory or any(is_device_array(operand.array) for operand in operands):
+    if not shares_memory or any(operand.is_resident for operand in operands):
         return "none"
     # A GPU's driver may write back all of a wrapped range, and with it bytes around the user's array.
     return "all" if target.kind == "cpu" else "inputs"
 
 
-def _is_read_or_made_in_place(operand: Operand) -> bool:
-    plain = operand.route == "fresh" or (operand.route == "direct" and not operand.is_written)
-    return plain and not operand.view.is_empty
-
-
-def _is_on(lane: Lane, operand: Operand) -> bool:
-    resident = operand.route == "direct" and is_device_array(operand.array) and operand.array.queue == lane.queue
-    return resident or operand.route == "fresh"
+def _whole_size(buffer: Any) -> int:
+    """The size of a buffer that is a device allocation by itself, else 0. The answer is kept on the buffer."""
+    size = getattr(buffer, "_kgen_size", None)
+    if size is None:
+        if type(buffer) is not cl.Buffer:
+            return 0
+        size = buffer._kgen_size = buffer.size if locate(buffer) == (buffer.int_ptr, 0) else 0
+    return size
 
 
 def _layouts(
     signature: Signature, arrays: Sequence[Any], outs: Sequence[Any] | None, target: Target
 ) -> tuple[Layout, ...]:
-    operands = gather(signature, [None if isinstance(array, Spec) else array for array in arrays], outs)
+    operands = gather(signature, signature.by_slot([None if isinstance(a, Spec) else a for a in arrays], outs))
     route(signature, operands, _wrapping(operands, target, target.kind == "cpu"), sys.maxsize)
     return tuple(operand.layout(target) for operand in operands)
 

@@ -42,8 +42,14 @@ class View(NamedTuple):
     @property
     def span(self) -> tuple[int, int]:
         """The position of the first byte, and of the one past the last."""
+        low, high = self.reach
+        return self.start + low, self.start + high
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """The span, counted from element [0, ..., 0]."""
         low, high = _reach(self.shape, self.strides)
-        return self.start + low, self.start + high + self.dtype.itemsize
+        return low, high + self.dtype.itemsize
 
     @property
     def is_addressable(self) -> bool:

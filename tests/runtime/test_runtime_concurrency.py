@@ -10,7 +10,7 @@ import pytest
 from runtime_kit import call, copier, elementwise, numbers, run_python, same
 
 from kgen import errors, runtime
-from kgen.runtime import call as call_module
+from kgen.runtime.wrapping import Wrapping
 
 N = 64
 OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
@@ -146,7 +146,7 @@ def test_an_interrupted_call_outlasts_its_kernel(monkeypatch):
         raise KeyboardInterrupt
 
     runner, out = elementwise("uint x = s0; while (x % 9999991) x++; s1 = x / 9999991;", (N,)), numbers(N)
-    monkeypatch.setattr(call_module.Call, "_unwrap_all", interrupt)
+    monkeypatch.setattr(Wrapping, "deliver", interrupt)
     with pytest.raises(KeyboardInterrupt) if runtime.resolve_device().host_unified_memory else contextlib.nullcontext():
         call(runner, np.full(N, 9_900_000, "u4"), out=out)
     assert out.tolist() == [1] * N

@@ -7,6 +7,8 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cachetools import LRUCache
+
 from kgen import runtime
 from kgen.compiler import compile_graph
 from kgen.exclusive import compiling
@@ -16,8 +18,7 @@ from kgen.program import Layout, Program, Spec
 from kgen.target import Target
 from kgen.tuning import store
 
-_MOST_RUNNERS = 256
-_runners: dict[tuple[bytes, Options, bool], runtime.Runner] = {}
+_runners: LRUCache[tuple[bytes, Options, bool], runtime.Runner] = LRUCache(256)
 _lock = threading.Lock()
 
 
@@ -37,12 +38,9 @@ def runner_for(graph: Graph, options: Options, checked: bool = True) -> runtime.
     with compiling():
         key = pickle.dumps(graph), options, checked  # Nodes compare by identity, and their pickles by structure.
     with _lock:
-        runner = _runners.pop(key, None)
-        if runner is None:
+        if key not in _runners:
             inputs, outputs = ([spec_of(tensor) for tensor in group] for group in (graph.inputs, graph.outputs))
             names = [tensor.name for tensor in (*graph.inputs, *graph.outputs)]
-            runner = runtime.Runner(lower, inputs, outputs, graph.output_slots, names, options.device, options.target)
-        _runners[key] = runner
-        if len(_runners) > _MOST_RUNNERS:
-            del _runners[next(iter(_runners))]
-    return runner
+            slots = graph.output_slots
+            _runners[key] = runtime.Runner(lower, inputs, outputs, slots, names, options.device, options.target)
+        return _runners[key]

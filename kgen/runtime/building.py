@@ -1,7 +1,4 @@
-"""Builds OpenCL source, through a memory cache and the disk cache.
-
-It uses pyopencl's bare program type. The public one adds a cache that locks and can fail, and turns logs into warnings.
-"""
+"""Builds OpenCL source, through a memory cache and the disk cache."""
 
 from __future__ import annotations
 
@@ -17,7 +14,7 @@ import pyopencl as cl
 
 from kgen.errors import DeviceError
 from kgen.runtime import diskcache
-from kgen.runtime.invoker import keep_wrappers_in_memory
+from kgen.runtime.internals import bare_program, build_bare, keep_wrappers_in_memory
 from kgen.runtime.properties import identity, is_amd_cpu, is_simulator, label, target_of
 
 _MAX_PROGRAMS = 256
@@ -100,9 +97,9 @@ def _flags(device: cl.Device, options: Sequence[str]) -> str:
 
 
 def _build(device: cl.Device, flags: str, *origin: Any) -> Any:
-    program = cl._cl._Program(*origin)
+    program = bare_program(*origin)
     try:
-        program._build(flags.encode(), [device])
+        build_bare(program, flags, device)
     except cl.Error as error:
         with contextlib.suppress(cl.Error):
             error.add_note(program.get_build_info(device, cl.program_build_info.LOG))

@@ -111,8 +111,8 @@ class Call:
                 for slot in self._written_on_host:
                     note_written(arrays[slot])
                 with enqueue_lock:
-                    for step in executable.launches:
-                        after[:] = (step.enqueue(queue, buffers, offsets, scalars, after),)
+                    for kernel, launch in executable.launches:
+                        after[:] = (kernel.enqueue(queue, launch, buffers, offsets, scalars, after),)
                 if checked and self._writes_only_new_arrays:
                     self._await_verdict(lane.session.memory.queue, buffers, checked)
                 if carrier:
@@ -144,8 +144,8 @@ class Call:
         queue = self._lane.queue
         after[:] = (cl.enqueue_fill_buffer(queue, self._flag(buffers), _ZERO, 0, _ZERO.nbytes, wait_for=after),)
         with enqueue_lock:
-            for step in self._executable.checks:
-                after[:] = (step.enqueue(queue, buffers, offsets, scalars, after),)
+            for kernel, launch in self._executable.checks:
+                after[:] = (kernel.enqueue(queue, launch, buffers, offsets, scalars, after),)
         return after[0]
 
     def _await_verdict(self, reader: cl.CommandQueue, buffers: Sequence[Any], checked: cl.Event) -> None:

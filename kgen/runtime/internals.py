@@ -5,16 +5,19 @@ from __future__ import annotations
 import importlib
 import math
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import pyopencl as cl
+from cachetools import FIFOCache
 from pyopencl.array import Array
 
 from kgen.program import Spec
 
 _INVOKER = "pyopencl.invoker"
 _MAX_WRAPPERS = 256
+_wrappers_lock = threading.RLock()
 _Array = TypeVar("_Array", bound=Array)
 
 
@@ -61,11 +64,10 @@ def build_bare(program: Any, flags: str, device: cl.Device) -> None:
     program._build(flags.encode(), [device])
 
 
-class _Wrappers(dict[Any, Any]):
+class _Wrappers(FIFOCache[Any, Any]):
     def store_if_not_present(self, key: Any, value: Any) -> None:
-        if len(self) >= _MAX_WRAPPERS:
-            self.clear()
-        self.setdefault(key, value)
+        with _wrappers_lock:
+            self.setdefault(key, value)
 
 
 def keep_wrappers_in_memory() -> None:
@@ -77,6 +79,6 @@ def keep_wrappers_in_memory() -> None:
     if _INVOKER not in sys.modules and not getattr(cl, "_PYOPENCL_NO_CACHE", True):
         cl._PYOPENCL_NO_CACHE = True
         try:
-            vars(importlib.import_module(_INVOKER))["invoker_cache"] = _Wrappers()
+            vars(importlib.import_module(_INVOKER))["invoker_cache"] = _Wrappers(_MAX_WRAPPERS)
         finally:
             cl._PYOPENCL_NO_CACHE = False

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pyopencl as cl
+from cachetools import FIFOCache, LRUCache
 from pyopencl.array import Array
 from pyopencl.tools import PooledBuffer
 
@@ -50,8 +51,9 @@ class Runner:
         self._device = device
         self._target = target
         self._lock = threading.RLock()
-        self._executables: dict[tuple[Session, tuple[Layout, ...]], Executable] = {}
-        self._calls: dict[tuple[Any, ...], Call] = {}
+        self._executables: LRUCache[tuple[Session, tuple[Layout, ...]], Executable] = LRUCache(_MAX_EXECUTABLES)
+        #: Reading this kind of cache changes nothing, and so needs no lock.
+        self._calls: FIFOCache[tuple[Any, ...], Call] = FIFOCache(_MAX_CALLS)
 
     def __call__(
         self, arrays: Sequence[Any], outs: Sequence[Any] | None, scalars: Mapping[str, Any]
@@ -62,7 +64,10 @@ class Runner:
         signature = self._signature
         given = [*arrays, *signature.no_outs] if outs is None else signature.by_slot(arrays, outs)
         key, places = self._describe(given)
-        call = self._calls.get(key)
+        try:
+            call = self._calls[key]
+        except KeyError:
+            call = None
         if call is None or (call.may_alias and call.has_aliases(given, places)):
             call = self._work_out(given, key, places)
         else:
@@ -114,7 +119,8 @@ class Runner:
             call = Call(lane, executable, operands, wraps=wrap != "none")
         # A GPU that reads host memory in place is planned for the alignment of its inputs.
         if key and wrap != "inputs" and not call.has_aliases(given, places):
-            self._remember(self._calls, key, call, _MAX_CALLS)
+            with self._lock:
+                self._calls[key] = call
         return call
 
     def layouts(self, arrays: Sequence[Any], outs: Sequence[Any] | None, target: Target) -> tuple[Layout, ...]:
@@ -126,19 +132,12 @@ class Runner:
 
     def _executable(self, session: Session, target: Target, layouts: tuple[Layout, ...]) -> Executable:
         with self._lock:
-            executable = self._executables.pop((session, layouts), None)
+            executable = self._executables.get((session, layouts))
             if executable is None:
-                executable = prepare(session, self._lower, target, layouts)
+                executable = self._executables[session, layouts] = prepare(session, self._lower, target, layouts)
             else:
                 counters.memory_hits += 1
-            self._remember(self._executables, (session, layouts), executable, _MAX_EXECUTABLES)
             return executable
-
-    def _remember(self, cache: dict[Any, Any], key: Any, value: Any, limit: int) -> None:
-        with self._lock:
-            cache[key] = value
-            if len(cache) > limit:
-                del cache[next(iter(cache))]
 
 
 def _wrapping(operands: list[Operand], target: Target, shares_memory: bool) -> Literal["all", "inputs", "none"]:

@@ -15,12 +15,13 @@ from kgen.runtime.foreign import note_written
 from kgen.runtime.internals import array_maker
 from kgen.runtime.mappings import written_through
 from kgen.runtime.operands import Operand
-from kgen.runtime.ordering import enqueue_lock, hold_back, mark, supersede
+from kgen.runtime.ordering import events_lock, hold_back, mark, supersede
 from kgen.runtime.pool import note_use
 from kgen.runtime.queues import Lane, failure
 from kgen.runtime.transfers import Transfers
 from kgen.runtime.wrapping import Wrapping
 
+_Event = cl.Event
 _ZERO = np.int32(0)
 
 
@@ -36,6 +37,7 @@ class Call:
 
     def __init__(self, lane: Lane, executable: Executable, operands: Sequence[Operand], wraps: bool) -> None:
         self._lane, self._executable = lane, executable
+        self._has_scalars = bool(executable.program.scalar_types)
         self._resident = [operand.slot for operand in operands if operand.is_resident]
         # pyopencl records neither its own kernels' reads nor raw launches in `Array.events`, and `Array.set` ignores
         # them. So the call is also fenced against every queue whose order does not already cover it.
@@ -86,7 +88,7 @@ class Call:
     def run(self, arrays: list[Any], places: list[Any], given: Mapping[str, Any]) -> None:
         """Both lists are by slot. `places` has each array's buffer or address; new results are put into `arrays`."""
         lane, executable = self._lane, self._executable
-        queue, scalars = lane.queue, executable.scalars(given)
+        queue, scalars = lane.queue, executable.scalars(given) if self._has_scalars else ()
         buffers, offsets = places + self._temporaries, self._offsets
         awaited: list[cl.Event] = []
         for slot in self._resident:
@@ -110,9 +112,8 @@ class Call:
                     self._await_verdict(queue, buffers, checked)
                 for slot in self._written_on_host:
                     note_written(arrays[slot])
-                with enqueue_lock:
-                    for kernel, launch in executable.launches:
-                        after[:] = (kernel.enqueue(queue, launch, buffers, offsets, scalars, after),)
+                for kernel, launch in executable.launches:
+                    after[:] = (kernel.enqueue(queue, launch, buffers, offsets, scalars, after),)
                 if checked and self._writes_only_new_arrays:
                     self._await_verdict(lane.session.memory.queue, buffers, checked)
                 if carrier:
@@ -121,10 +122,10 @@ class Call:
                 if carrier:
                     carrier.close()
                 if (self._resident or self._fenced) and after and (not awaited or after[-1] is not awaited[-1]):
-                    with enqueue_lock:
+                    with events_lock:
                         for slot in self._resident:
                             events = arrays[slot].events
-                            if len(events) == 1 and type(events[0]) is cl.Event and events[0] in awaited:
+                            if len(events) == 1 and type(old := events[0]) is _Event and old in awaited:
                                 events[0] = after[0]  # The usual case of `supersede`.
                             else:
                                 supersede(events, awaited, after[0])
@@ -143,9 +144,8 @@ class Call:
     ) -> cl.Event:
         queue = self._lane.queue
         after[:] = (cl.enqueue_fill_buffer(queue, self._flag(buffers), _ZERO, 0, _ZERO.nbytes, wait_for=after),)
-        with enqueue_lock:
-            for kernel, launch in self._executable.checks:
-                after[:] = (kernel.enqueue(queue, launch, buffers, offsets, scalars, after),)
+        for kernel, launch in self._executable.checks:
+            after[:] = (kernel.enqueue(queue, launch, buffers, offsets, scalars, after),)
         return after[0]
 
     def _await_verdict(self, reader: cl.CommandQueue, buffers: Sequence[Any], checked: cl.Event) -> None:

@@ -33,8 +33,6 @@ class Executable:
 
     def scalars(self, given: Mapping[str, Any]) -> Sequence[bytes]:
         values = self.program.scalar_values(given)
-        if not values:
-            return ()
         return [np.array(value, dtype).tobytes() for value, dtype in zip(values, self.program.scalar_types)]
 
 

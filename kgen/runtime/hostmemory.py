@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 import weakref
@@ -32,22 +33,16 @@ def address_of(array: np.ndarray) -> int:
 
 
 def interface(
-    address: int, shape: tuple[int, ...], strides: tuple[int, ...] | None, itemsize: int, writeable: bool
+    address: int, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int, writeable: bool
 ) -> dict[str, Any]:
     """NumPy's `__array_interface__` for elements of raw bytes."""
     data = (address, not writeable)
     return {"version": 3, "data": data, "shape": shape, "strides": strides, "typestr": f"|V{itemsize}"}
 
 
-def window(
-    address: int,
-    shape: tuple[int, ...],
-    strides: tuple[int, ...] | None = None,
-    itemsize: int = 1,
-    writeable: bool = False,
-) -> Any:
+def window(address: int, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> Any:
     """An array over memory that it neither owns nor keeps alive."""
-    return np.asarray(SimpleNamespace(__array_interface__=interface(address, shape, strides, itemsize, writeable)))
+    return np.asarray(SimpleNamespace(__array_interface__=interface(address, shape, strides, itemsize, False)))
 
 
 def lineage(array: np.ndarray) -> list[Any]:
@@ -81,7 +76,7 @@ def release_blocks() -> None:
 
 def _aligned(nbytes: int, alignment: int) -> np.ndarray:
     raw = np.empty(nbytes + alignment, np.uint8)  # NumPy asks for huge pages from 4 MiB up.
-    start = -address_of(raw) % alignment
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % alignment  # This is quicker than `address_of`.
     return raw[start : start + nbytes]
 
 

@@ -36,7 +36,9 @@ class Kernel:
         self._context, self._device = context, device
         self._set_buffer, self._set_bytes = self._kernel.set_arg, bytes_setter(self._kernel)
         self._current_offsets: list[int] | None = None
-        self._is_busy = False
+        self._twin: Kernel | None = None
+        #: Holds one item while no call is setting the arguments. To take it is atomic, and quicker than a lock.
+        self._vacancy = [True]
 
     def enqueue(
         self,
@@ -47,11 +49,13 @@ class Kernel:
         scalars: Sequence[bytes],
         after: Sequence[cl.Event],
     ) -> cl.Event:
-        """`buffers` and `offsets` are by slot, and `offsets` is kept. The caller holds `enqueue_lock`."""
-        if self._is_busy:  # A signal handler or a finalizer calls an op while this one's arguments are half set.
-            return Kernel(self._context, self._device, launch).enqueue(queue, launch, buffers, offsets, scalars, after)
+        """`buffers` and `offsets` are by slot, and `offsets` is kept."""
         try:
-            self._is_busy = True
+            self._vacancy.pop()
+        except IndexError:  # Another thread has it, or the call that this signal handler or finalizer interrupts.
+            self._twin = self._twin or Kernel(self._context, self._device, launch)
+            return self._twin.enqueue(queue, launch, buffers, offsets, scalars, after)
+        try:
             for position, slot in self._buffers:
                 self._set_buffer(position, buffers[slot])
             if offsets != self._current_offsets:
@@ -63,7 +67,7 @@ class Kernel:
                 self._set_bytes(position, scalars[number])
             return _enqueue(queue, self._kernel, launch.global_size, launch.local_size, None, after)
         finally:
-            self._is_busy = False
+            self._vacancy.append(True)
 
 
 def kernel_for(session: Session, launch: Launch) -> Kernel:

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import pyopencl as cl
 
-#: Guards kernel arguments and changes to `Array.events`. It is never held while waiting for the device.
-enqueue_lock = threading.RLock()
+#: Guards changes to `Array.events`. It is never held while waiting for the device.
+events_lock = threading.RLock()
 
 
 def supersede(events: list[cl.Event], awaited: Sequence[cl.Event], event: cl.Event) -> None:

@@ -6,6 +6,8 @@ call waits for those of other threads that have wrapped any of its memory.
 
 from __future__ import annotations
 
+import ctypes
+import sys
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +16,7 @@ import numpy as np
 import pyopencl as cl
 
 from kgen.program import MAX_ALIGNMENT, Spec
-from kgen.runtime.hostmemory import address_of, empty, window
+from kgen.runtime.hostmemory import address_of, empty
 from kgen.runtime.operands import Operand
 from kgen.runtime.queues import Lane
 
@@ -22,6 +24,8 @@ from kgen.runtime.queues import Lane
 _READ = cl.mem_flags.USE_HOST_PTR | cl.mem_flags.READ_ONLY | cl.mem_flags.HOST_READ_ONLY
 _WRITE = cl.mem_flags.USE_HOST_PTR | cl.mem_flags.READ_WRITE
 _BYTE = np.dtype(np.uint8)
+#: All memory from an address on, as pyopencl takes an address only from an object with bytes.
+_memory_from = (ctypes.c_ubyte * sys.maxsize).from_address
 
 #: The runs that have memory wrapped.
 _active: set[Wrapping] = set()
@@ -71,8 +75,8 @@ class Wrapping:
         self._take_turn()
         for low, high, is_written in ranges:
             session.memory.check_size(high - low)
-            memory = window(low, (high - low,), writeable=is_written)
-            self._wraps.append(cl.Buffer(session.context, _WRITE if is_written else _READ, 0, memory))
+            flags = _WRITE if is_written else _READ
+            self._wraps.append(cl.Buffer(session.context, flags, high - low, _memory_from(low)))
         for slot, number in numbers:
             buffers[slot] = self._wraps[number]
         return offsets
@@ -94,7 +98,7 @@ class Wrapping:
     def _take_turn(self) -> None:
         while True:
             with _lock:
-                rival = next(filter(self._collides_with, list(_active)), None)
+                rival = next(filter(self._collides_with, list(_active)), None) if _active else None
                 if rival is None:
                     _active.add(self)
                     return

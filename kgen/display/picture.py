@@ -10,6 +10,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from kgen.errors import NotationError
+from kgen.files import replacing
 
 _HOVER = Markup(
     "<style>.kgen-hover a>rect{fill:none;pointer-events:all}.kgen-hover a>path{display:none;pointer-events:none;"
@@ -51,7 +52,10 @@ class Picture:
         page = (
             f'<!DOCTYPE html>\n<meta charset="utf-8">\n<meta name="color-scheme" content="light dark">\n{self.html}\n'
         )
-        path.write_text(self.svg if path.suffix.lower() == ".svg" else page, encoding="utf-8")
+        if path.exists():
+            path.open("ab").close()  # This refuses a read-only file.
+        with replacing(path) as file:
+            file.write((self.svg if path.suffix.lower() == ".svg" else page).encode())
 
     def _repr_html_(self) -> str:
         return self.html

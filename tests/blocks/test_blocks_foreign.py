@@ -80,6 +80,65 @@ def test_a_conjugated_view_is_read_with_its_values_and_never_written(torch):
         FLIP(torch.ones(2, 1, dtype=torch.complex64), out=x)
 
 
+@pytest.fixture
+def loaded(tmp_path):
+    return lambda op, pattern, **how: kgen.load(op.export(tmp_path, pattern, name="exported", **how)[2])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("options", [{}, {"target": "gpu"}, {"block_bytes": 4000}])
+def test_every_write_raises_the_version(torch, dtype, options):
+    double, flip = DOUBLE.with_options(**options), FLIP.with_options(**options)
+    x, source = (torch.ones(48, 48, dtype=getattr(torch, dtype)) for _ in range(2))
+    for write in (double, lambda x: flip(source, out=x), lambda x: flip(x, out=x)) * 2:
+        version = x._version
+        write(x)
+        assert x._version > version
+    with torch.inference_mode():
+        version = x._version
+        double(x)
+        assert x._version > version and double(torch.ones(48, 48, dtype=x.dtype))[0, 0] == 2
+    assert source._version == 0
+
+
+@pytest.mark.parametrize(("pattern", "options"), [("HxW:float32", {}), ("4x4:float32", {"target": "cpu"})])
+def test_a_loaded_op_raises_the_version(torch, loaded, pattern, options):
+    x, out = torch.ones(4, 4), torch.zeros(4, 4)
+    loaded(DOUBLE.with_options(**options), pattern)(x)
+    assert loaded(FLIP.with_options(**options), pattern)(x, out=out) is out
+    assert out[0, 0] == 2 and x._version > 0 and out._version > 0
+
+
+def test_autograd_notices_that_a_saved_tensor_has_changed(torch):
+    weight, x = torch.ones(2, 2, requires_grad=True), torch.ones(2, 2)
+    loss = (weight * x).sum()
+    DOUBLE(x)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_tangent_is_refused_wherever_it_comes_in(torch, loaded):
+    forward, plain = torch.autograd.forward_ad, torch.ones(2, 2)
+    with forward.dual_level(), torch.no_grad():
+        dual = forward.make_dual(torch.ones(2, 2), torch.ones(2, 2))
+        for call in (
+            lambda: FLIP(dual),
+            lambda: FLIP(plain, out=dual),
+            lambda: FLIP([dual[0], dual[1]]),
+            lambda: ops.concat([plain, dual]),
+            lambda: kgen.op("out[y, x] = in[y, x] * k")(plain, k=dual[0, 0]),
+            lambda: kgen.op(lambda x: x * dual)(plain),
+            lambda: kgen.Quantized(np.ones(2, "int8"), dual[0, 0]),
+            lambda: loaded(FLIP, "HxW:float32")(dual),
+        ):
+            with pytest.raises(kgen.Error):
+                call()
+        assert torch.equal(FLIP(dual.detach()), plain)
+    with pytest.raises(kgen.DTypeError, match="tangent"):
+        torch.func.jvp(FLIP, (plain,), (plain,))
+
+
 class Exported:
     def __init__(self, array, device=(1, 0)):
         self.array, self.device = array, device
@@ -108,6 +167,58 @@ def test_dlpack_arrays_are_used_where_they_lie():
 def test_what_dlpack_cannot_carry_comes_through_array():
     x = np.arange(6).reshape(2, 3).astype(ml_dtypes.bfloat16)
     assert np.array_equal(FLIP(Converted(x)), x.T)
+
+
+class Stored:
+    """Hands out copies, and does not say so."""
+
+    def __init__(self):
+        self.values = np.ones((4, 4), "float32")
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values.copy()
+
+
+class Dataset(Stored):
+    """Says so, as h5py's does."""
+
+    def __array__(self, dtype=None, copy=None):
+        if copy is False:
+            raise ValueError("only a copy can be had")
+        return self.values.copy()
+
+
+class Lent(Stored):
+    def __array__(self, dtype=None, copy=None):
+        return self.values[...]
+
+
+@pytest.mark.parametrize("kind", [Stored, Dataset])
+def test_an_object_that_hands_out_copies_is_read_but_never_updated(kind, loaded):
+    def clear(a):
+        a[0] = 0
+
+    assert FLIP(kind()).tolist() == [[1] * 4] * 4
+    for update in (DOUBLE, DOUBLE.with_options(block_bytes=100), kgen.op(clear), loaded(DOUBLE, "HxW:float32")):
+        with pytest.raises(kgen.DTypeError, match=f"a {kind.__name__} only hands out copies"):
+            update(kind())
+    with pytest.raises(kgen.DTypeError, match="out="):
+        FLIP(kind(), out=kind())
+
+
+def test_an_object_that_hands_out_its_memory_is_updated():
+    lender = Lent()
+    DOUBLE(lender)
+    assert lender.values.tolist() == [[2] * 4] * 4
+
+
+def test_a_list_may_be_updated_only_if_the_result_comes_back():
+    def clear(a: kgen.Tensor):
+        a[0] = 0
+
+    assert DOUBLE([[1, 2]]).tolist() == [[2, 4]]
+    with pytest.raises(kgen.DTypeError, match="a list only hands out copies"):
+        kgen.op(clear)([[1, 2]])
 
 
 @pytest.mark.once

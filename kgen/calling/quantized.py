@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from kgen import dtypes, runtime
+from kgen.derivatives import refuse_derivatives
 from kgen.errors import DTypeError, ShapeError
 from kgen.ir import Apply, Const, Expr, Graph, Read, Tensor, build, walk
 from kgen.program import Spec
-from kgen.runtime.foreign import refuse_derivatives
 
 
 def described(value: Any, name: str) -> Any:

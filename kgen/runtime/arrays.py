@@ -11,6 +11,7 @@ import pyopencl as cl
 from pyopencl.array import Array
 
 from kgen import dtypes
+from kgen.derivatives import refuse_derivatives, torch_type
 from kgen.errors import DeviceError, DTypeError, ShapeError
 from kgen.program import Spec
 from kgen.runtime import foreign, hostmemory
@@ -89,15 +90,16 @@ def _check_nested(items: list[Any] | tuple[Any, ...], name: str, depth: int = 0)
     """Refuse what NumPy would convert wrongly: it drops masks and tangents, and walks device arrays by element."""
     if depth > 64:
         raise ShapeError(f"`{name}` is nested more deeply than an array can be")
-    suspects = (list, tuple, np.ma.MaskedArray, Array, foreign.torch_type())
+    suspects = (list, tuple, np.ma.MaskedArray, Array, torch_type())
     if any(issubclass(kind, suspects) for kind in set(map(type, items))):
         for item in items:
             refuse_masked(item, name)
-            foreign.refuse_derivatives(item, name)
             if isinstance(item, Array):
                 raise DTypeError(f"`{name}` is a list of device arrays, where one array is needed")
             if isinstance(item, list | tuple):
                 _check_nested(item, name, depth + 1)
+            else:
+                refuse_derivatives(item, name)
 
 
 def _converted(value: Any, name: str) -> np.ndarray:

@@ -9,21 +9,13 @@ from typing import Any
 import numpy as np
 
 from kgen import dtypes
+from kgen.derivatives import is_torch, refuse_derivatives
 from kgen.errors import DeviceError, DTypeError
 from kgen.runtime.forking import stop_at_exit
 from kgen.runtime.hostmemory import lineage
 
 # DLPack's numbers for ordinary and for pinned host memory.
 _HOST_MEMORY = (1, 3, 11)
-
-
-def torch_type() -> Any:
-    """`torch.Tensor`, or an empty tuple of types."""
-    return getattr(sys.modules.get("torch"), "Tensor", ())
-
-
-def is_torch(value: Any) -> bool:
-    return isinstance(value, torch_type())
 
 
 def is_dask(value: Any) -> bool:
@@ -33,23 +25,6 @@ def is_dask(value: Any) -> bool:
 def is_foreign(value: Any) -> bool:
     """Whether a call with this array returns arrays of its library."""
     return is_torch(value) or is_dask(value)
-
-
-def refuse_derivatives(value: Any, name: str) -> None:
-    """Raises for a tensor whose gradient or tangent a result would have to carry on."""
-    if not is_torch(value):
-        return
-    torch = sys.modules["torch"]
-    if value.requires_grad and torch.is_grad_enabled():
-        raise DTypeError(
-            f"`{name}` requires gradients, and kgen does not compute them",
-            advice=f"Pass {name}.detach(), call under torch.no_grad(), or wrap the op in a torch.autograd.Function.",
-        )
-    if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
-        raise DTypeError(
-            f"`{name}` has a tangent for forward-mode differentiation, and kgen does not compute them",
-            advice=f"Pass {name}.detach(), or wrap the op in a torch.autograd.Function that has a jvp().",
-        )
 
 
 def from_torch(tensor: Any, name: str) -> np.ndarray:

@@ -76,7 +76,7 @@ def release_blocks() -> None:
 
 def _aligned(nbytes: int, alignment: int) -> np.ndarray:
     raw = np.empty(nbytes + alignment, np.uint8)  # NumPy asks for huge pages from 4 MiB up.
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % alignment  # This is quicker than `address_of`.
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % alignment  # Quicker than `address_of`.
     return raw[start : start + nbytes]
 
 

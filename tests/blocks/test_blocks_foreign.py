@@ -129,6 +129,8 @@ def test_a_tangent_is_refused_wherever_it_comes_in(torch, loaded):
             lambda: ops.concat([plain, dual]),
             lambda: kgen.op("out[y, x] = in[y, x] * k")(plain, k=dual[0, 0]),
             lambda: kgen.op(lambda x: x * dual)(plain),
+            lambda: kgen.op(lambda x: x * kgen.constant(dual))(plain),
+            lambda: kgen.op(lambda x: x * kgen.constant([dual[0], dual[1]]))(plain),
             lambda: kgen.Quantized(np.ones(2, "int8"), dual[0, 0]),
             lambda: loaded(FLIP, "HxW:float32")(dual),
         ):

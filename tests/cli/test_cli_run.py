@@ -58,7 +58,9 @@ def test_every_kind_of_png_comes_back(pixels, tmp_path):
 
 
 def test_images_are_read_as_a_viewer_shows_them(command):
-    Image.fromarray(RGB).quantize(24).save("palette.png")
+    indexed = Image.fromarray(np.arange(24, dtype="uint8").reshape(4, 6))
+    indexed.putpalette(RGB.tobytes())
+    indexed.save("palette.png")
     equal(arrayfiles.read(Path("palette.png")), RGB)
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6

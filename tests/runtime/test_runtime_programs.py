@@ -8,7 +8,7 @@ from runtime_kit import call, launch, numbers, same
 
 from kgen import errors, runtime
 from kgen.program import Layout, Program, Spec
-from kgen.runtime import executable
+from kgen.runtime import kernels
 
 SPEC = Spec(4, "u4")
 DENSE = [Layout.dense((4,))] * 3
@@ -55,7 +55,7 @@ def test_a_failed_check_writes_nothing_and_is_forgotten(place):
 
 
 def test_a_kernel_that_allows_small_groups_is_lowered_again(monkeypatch):
-    build, sizes = executable.build_kernel, []
+    build, sizes = kernels.build_kernel, []
 
     def build_hungry(*arguments):
         kernel = build(*arguments)
@@ -66,7 +66,8 @@ def test_a_kernel_that_allows_small_groups_is_lowered_again(monkeypatch):
         sizes.append(min(target.max_group_size, 4))
         return program(launch("s1 = s0;", (4,), layouts, (0, 1), local=sizes[-1]))
 
-    monkeypatch.setattr(executable, "build_kernel", build_hungry)
+    monkeypatch.setattr(kernels, "_kernels", {})
+    monkeypatch.setattr(kernels, "build_kernel", build_hungry)
     same(call(runtime.Runner(lower, (SPEC,), (SPEC,), (1,), ("a", "b")), numbers(4)), numbers(4))
     assert sizes == [4, 2]
     with pytest.raises(errors.DeviceError, match="larger work-groups"):

@@ -162,14 +162,14 @@ def test_a_forked_child_is_told_to_spawn_and_exits():
         results = [call(runner, array) for array in (host, resident, resident)]
         large = runtime.to_device(numbers(1 << 24))
         in_flight = [call(copier((1 << 24,)), large) for _ in range(4)]
-        if os.fork() == 0:
+        if (child := os.fork()) == 0:
             for attempt in (lambda: call(runner, host), lambda: call(runner, resident), runtime.devices):
                 try:
                     attempt()
                 except DeviceError as error:
                     print("spawn" in str(error))
             sys.exit(3)
-        print(os.waitstatus_to_exitcode(os.wait()[1]), call(runner, resident).get())
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), call(runner, resident).get())
     """
     assert run_python(code).split("\n") == ["True", "True", "True", "3 [0 1 2 3]"]
 

@@ -10,7 +10,7 @@ import pytest
 from runtime_kit import call, copier, elementwise, numbers, run_python, same
 
 from kgen import errors, runtime
-from kgen.runtime import call as call_module
+from kgen.runtime.wrapping import Wrapping
 
 N = 64
 OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
@@ -146,7 +146,7 @@ def test_an_interrupted_call_outlasts_its_kernel(monkeypatch):
         raise KeyboardInterrupt
 
     runner, out = elementwise("uint x = s0; while (x % 9999991) x++; s1 = x / 9999991;", (N,)), numbers(N)
-    monkeypatch.setattr(call_module.Call, "_unwrap_all", interrupt)
+    monkeypatch.setattr(Wrapping, "deliver", interrupt)
     with pytest.raises(KeyboardInterrupt) if runtime.resolve_device().host_unified_memory else contextlib.nullcontext():
         call(runner, np.full(N, 9_900_000, "u4"), out=out)
     assert out.tolist() == [1] * N
@@ -162,14 +162,14 @@ def test_a_forked_child_is_told_to_spawn_and_exits():
         results = [call(runner, array) for array in (host, resident, resident)]
         large = runtime.to_device(numbers(1 << 24))
         in_flight = [call(copier((1 << 24,)), large) for _ in range(4)]
-        if os.fork() == 0:
+        if (child := os.fork()) == 0:
             for attempt in (lambda: call(runner, host), lambda: call(runner, resident), runtime.devices):
                 try:
                     attempt()
                 except DeviceError as error:
                     print("spawn" in str(error))
             sys.exit(3)
-        print(os.waitstatus_to_exitcode(os.wait()[1]), call(runner, resident).get())
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), call(runner, resident).get())
     """
     assert run_python(code).split("\n") == ["True", "True", "True", "3 [0 1 2 3]"]
 

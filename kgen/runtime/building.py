@@ -15,13 +15,14 @@ from typing import Any
 
 import pyopencl as cl
 
-from kgen.errors import DeviceError
+from kgen.errors import DeviceError, DTypeError, Error
 from kgen.runtime import diskcache
 from kgen.runtime.invoker import keep_wrappers_in_memory
-from kgen.runtime.properties import identity, is_amd_cpu, is_simulator, label, target_of
+from kgen.runtime.properties import identity, is_amd_cpu, is_simulator, label, runs_cpu_plans, target_of
+from kgen.runtime.signals import keeping_signal_handlers
+from kgen.target import CPU_SOURCE_MARK
 
 _MAX_PROGRAMS = 256
-_PROBE = "kernel void probe(global int* out) { out[get_global_id(0)] = 1; }"
 
 
 @dataclasses.dataclass(slots=True)
@@ -49,6 +50,11 @@ def build_kernel(
     context: cl.Context, device: cl.Device, name: str, source: str, options: Sequence[str] = ()
 ) -> cl.Kernel:
     """A new object, with arguments of its own, for the kernel `name` in `source`."""
+    if CPU_SOURCE_MARK in source and not runs_cpu_plans(device):
+        raise DeviceError(
+            f"`{name}` is made for a CPU target, and {label(device)} is not known to run such kernels",
+            advice='Leave the target out or make it "gpu", or choose Intel\'s CPU runtime or PoCL.',
+        )
     flags = _flags(device, options)
     key = _key(device, flags, source)
     with _lock:
@@ -64,24 +70,34 @@ def build_kernel(
             keep_wrappers_in_memory()
             return cl.Kernel(program, name)
         except cl.Error as error:
-            raise DeviceError(
-                f"{label(device)} could not build the kernel `{name}`",
-                advice="This is a bug in kgen, not in your map. Please report it, with the map and the input shapes.",
-            ) from error
+            raise _failure(device, name, error) from error
 
 
-def can_build(device: cl.Device) -> bool:
-    """Whether the device's compiler works. Success is noted on disk, so that later processes need not ask it."""
-    flags = _flags(device, ())
-    key = _key(device, flags, "probe")
-    if diskcache.load(key) is None:
-        try:
-            context = cl.Context([device])
-            _build(device, flags, context, _PROBE)
-        except cl.Error:
-            return False
-        diskcache.store(key, bytes)
-    return True
+def build_program(context: cl.Context, device: cl.Device, source: str) -> Any:
+    """A program that passes through no cache. It raises pyopencl's errors."""
+    return _build(device, _flags(device, ()), context, source)
+
+
+def cache_key(device: cl.Device, source: str) -> str:
+    """The name in the disk cache of what `build_program` makes."""
+    return _key(device, _flags(device, ()), source)
+
+
+def open_context(device: cl.Device) -> cl.Context:
+    """A new context. Intel's runtime starts its compiler with the first."""
+    with keeping_signal_handlers():
+        return cl.Context([device])
+
+
+def _failure(device: cl.Device, name: str, error: Exception) -> Error:
+    log = "".join(getattr(error, "__notes__", ()))
+    if not target_of(device).float64 and "cl_khr_fp64" in log:
+        advice = "Convert the inputs to float32, or choose another device."
+        return DTypeError(f"`{name}` computes in float64, which {label(device)} does not have", advice=advice)
+    return DeviceError(
+        f"{label(device)} could not build the kernel `{name}`",
+        advice="This is a bug in kgen, not in your map. Please report it, with the map and the input shapes.",
+    )
 
 
 def _key(device: cl.Device, flags: str, source: str) -> str:
@@ -100,13 +116,14 @@ def _flags(device: cl.Device, options: Sequence[str]) -> str:
 
 
 def _build(device: cl.Device, flags: str, *origin: Any) -> Any:
-    program = cl._cl._Program(*origin)
-    try:
-        program._build(flags.encode(), [device])
-    except cl.Error as error:
-        with contextlib.suppress(cl.Error):
-            error.add_note(program.get_build_info(device, cl.program_build_info.LOG))
-        raise
+    with keeping_signal_handlers():
+        program = cl._cl._Program(*origin)
+        try:
+            program._build(flags.encode(), [device])
+        except cl.Error as error:
+            with contextlib.suppress(cl.Error):
+                error.add_note(program.get_build_info(device, cl.program_build_info.LOG))
+            raise
     return program
 
 

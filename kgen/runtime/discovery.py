@@ -12,10 +12,11 @@ from typing import NamedTuple
 import pyopencl as cl
 
 from kgen.errors import DeviceError
-from kgen.runtime.building import can_build
 from kgen.runtime.forking import enter_opencl
 from kgen.runtime.icd import intel_library
-from kgen.runtime.properties import identity, is_cpu, is_simulator, label, shares_host_memory
+from kgen.runtime.probe import probe
+from kgen.runtime.properties import identity, is_cpu, is_known_cpu, is_simulator, label, shares_host_memory
+from kgen.runtime.signals import keeping_signal_handlers
 
 
 class DeviceReport(NamedTuple):
@@ -83,7 +84,7 @@ def choose(wanted: str, origin: str) -> cl.Device:
 def installation_advice() -> str:
     """The command that gives this machine a device."""
     system = "Install your GPU's OpenCL driver, or PoCL (Debian and Ubuntu: `sudo apt install pocl-opencl-icd`)."
-    if sys.platform not in ("linux", "win32") or platform.machine().lower() not in ("x86_64", "amd64"):
+    if sys.platform != "linux" or platform.machine().lower() not in ("x86_64", "amd64"):
         return system
     command = "`python -m pip install intel-opencl-rt intel-cmplr-lib-rt`"
     if intel_library() is None:
@@ -103,13 +104,14 @@ def _rank(device: cl.Device) -> tuple[int, ...]:
     if is_simulator(device):
         return (3,)
     if is_cpu(device):
-        return (1, "intel" not in device.platform.name.lower())
+        return (1, not is_known_cpu(device), "intel" not in device.platform.name.lower())
     if not device.type & cl.device_type.GPU:
         return (2,)  # Accelerators, which include FPGA emulators.
     return (0, shares_host_memory(device), -device.max_compute_units * device.max_clock_frequency)
 
 
 @functools.cache
+@keeping_signal_handlers()
 def _found() -> list[cl.Device]:
     try:
         platforms = cl.get_platforms()
@@ -134,4 +136,6 @@ def _problem(device: cl.Device) -> str | None:
         return "is older than OpenCL 1.2"
     if not device.endian_little:
         return "is big-endian"
-    return None if can_build(device) else "cannot build a trivial kernel"
+    if device.profile == "EMBEDDED_PROFILE" and "cles_khr_int64" not in device.extensions.split():
+        return "has no 64-bit integers"
+    return probe(device)

@@ -7,7 +7,7 @@ import platform
 
 import pyopencl as cl
 
-from kgen.target import Target
+from kgen.target import CPU_PLATFORMS, TOLERANT_PLATFORMS, Target
 
 
 def is_simulator(device: cl.Device) -> bool:
@@ -17,6 +17,15 @@ def is_simulator(device: cl.Device) -> bool:
 def is_cpu(device: cl.Device) -> bool:
     """Oclgrind claims every device type, and counts as a GPU."""
     return bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
+
+
+def is_known_cpu(device: cl.Device) -> bool:
+    """Whether it gets a CPU's plans by default."""
+    return is_cpu(device) and device.platform.name.strip() in CPU_PLATFORMS
+
+
+def runs_cpu_plans(device: cl.Device) -> bool:
+    return is_known_cpu(device) or device.platform.name.strip() in TOLERANT_PLATFORMS
 
 
 def is_amd_cpu(device: cl.Device) -> bool:
@@ -29,6 +38,12 @@ def shares_host_memory(device: cl.Device) -> bool:
         return bool(device.host_unified_memory)
     except cl.Error:  # The query is deprecated since OpenCL 2.0.
         return is_cpu(device)
+
+
+def _has_fast_local(device: cl.Device) -> bool:
+    if device.platform.name == "rusticl":  # It calls the local memory of every device global.
+        return not is_cpu(device) and "Mali" not in device.name
+    return bool(device.local_mem_type == cl.device_local_mem_type.LOCAL)
 
 
 def label(device: cl.Device) -> str:
@@ -46,7 +61,7 @@ def identity(device: cl.Device) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=64)
 def target_of(device: cl.Device) -> Target:
     """What the planner knows about `device`."""
-    cpu = is_cpu(device)
+    cpu = is_known_cpu(device)
     return Target(
         name=label(device),
         kind="cpu" if cpu else "gpu",
@@ -54,7 +69,7 @@ def target_of(device: cl.Device) -> Target:
         max_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
         local_bytes=device.local_mem_size,
         vector_bytes=min(max(4 * device.native_vector_width_float, 16), 64) if cpu else 16,
-        fast_local=device.local_mem_type == cl.device_local_mem_type.LOCAL,
+        fast_local=_has_fast_local(device),
         max_argument_bytes=device.max_parameter_size,
         float64="cl_khr_fp64" in device.extensions.split(),
         exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),

@@ -1,8 +1,27 @@
+{% macro is_on_any(platforms) %}
+{% for platform in platforms %}kgen_is_on_(device, {{ platform | string_literal }}){{ "" if loop.last else " || " }}{% endfor %}
+{% endmacro %}
+static inline int kgen_is_on_(cl_device_id device, const char *platform_name)
+{
+    cl_platform_id platform = NULL;
+    char name[128] = "";
+    return !clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL) &&
+           !clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof name, name, NULL) && !strcmp(name, platform_name);
+}
+
+/* Whether it is a CPU whose runtime is known to run a CPU's kernels. Every other device gets a GPU's. */
 static inline int kgen_is_cpu_(cl_device_id device)
 {
     cl_device_type type = 0;
     return device && !clGetDeviceInfo(device, CL_DEVICE_TYPE, sizeof type, &type, NULL) && type & CL_DEVICE_TYPE_CPU &&
-           !(type & CL_DEVICE_TYPE_GPU);
+           !(type & CL_DEVICE_TYPE_GPU) && ({{ is_on_any(cpu_platforms) }});
+}
+
+/* A source that is tuned for a CPU would end the process on some runtimes, or give wrong data. */
+static inline int kgen_suits_(const char *source, cl_device_id device)
+{
+    return !source || !strstr(source, {{ cpu_source_mark | string_literal }}) || kgen_is_cpu_(device) ||
+           {{ is_on_any(tolerant_platforms) }};
 }
 
 /* The caller's choice; else the widest on a CPU, and 16 bytes of the widest type on a GPU. */
@@ -52,6 +71,10 @@ static inline kgen_status kgen_build_(const kgen_job_ *job, const kgen_request_ 
     cl_program program = NULL;
     cl_int error = CL_SUCCESS;
     int made = 0;
+    if (!kgen_suits_(source, request->device)) {
+        memset(kernels, 0, (size_t)job->launch_count * sizeof *kernels);
+        return kgen_say_(KGEN_BAD_OPTION, "", "the op is tuned for a CPU target, which this device is not known to run");
+    }
     for (; made < job->launch_count && !error; ++made) {
         kernels[made].kernel = NULL;
         kgen_options_(job, made, request->device, kernels[made].options);

@@ -3,14 +3,16 @@
 import importlib
 from collections import Counter
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from unittest import mock
 
 import numpy as np
 
 import kgen
+from kgen import runtime
 from kgen.plan import gpu, irregular
-from kgen.target import Target
+from kgen.runtime.properties import runs_cpu_plans
+from kgen.target import Target, named
 
 from .case import Mismatch, as_tuple, compare
 from .views import Placed, fetch
@@ -46,7 +48,18 @@ class Session:
     story: list = field(default_factory=list)
 
 
-def _target(rng):
+def _target(rng, session):
+    """A random one of those that the device takes."""
+    target = _any_target(rng)
+    if session.lower_only or target is None:
+        return target
+    device = runtime.resolve_device()
+    if named(target).kind == "cpu" and not runs_cpu_plans(device):
+        return None
+    return replace(target, float64=runtime.target_of(device).float64) if isinstance(target, Target) else target
+
+
+def _any_target(rng):
     draw = rng.random()
     if draw < 0.5:
         return None if draw < 0.2 else "cpu" if draw < 0.3 else "gpu"
@@ -110,7 +123,7 @@ def run(rng, case, session):
         session.reached["not quasi-affine, and refused"] += 1
         return
 
-    options = {"target": _target(rng), "vec_size": rng.choice([None] * 14 + [1, 2, 3, 4, 8, 16])}
+    options = {"target": _target(rng, session), "vec_size": rng.choice([None] * 14 + [1, 2, 3, 4, 8, 16])}
     if session.lower_only:
         options["target"] = options["target"] or "cpu"
     session.story.append(f"options: {options}")
@@ -162,7 +175,13 @@ def run_once(rng, case, op, wanted, session, plain=False):
     if session.lower_only:
         op.lower(**arguments).explain()
         return
-    results = as_tuple(op(**arguments))
+    try:
+        results = as_tuple(op(**arguments))
+    except kgen.DTypeError as error:
+        if "computes in float64" not in error.headline or runtime.target_of(runtime.resolve_device()).float64:
+            raise
+        session.reached["needs float64, and refused"] += 1
+        return
     for number, (got, expected) in enumerate(zip(results, wanted, strict=True)):
         compare(case, fetch(got), expected, f"output {number}")
     for number, placed in enumerate(outs):

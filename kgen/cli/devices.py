@@ -1,5 +1,8 @@
 """`kgen devices`."""
 
+from collections import Counter
+from contextlib import closing
+
 import click
 from rich.console import Console
 from rich.filesize import decimal
@@ -7,15 +10,62 @@ from rich.table import Table
 from rich.text import Text
 
 from kgen import runtime
+from kgen.cli import checks
+from kgen.cli.options import device_option
+from kgen.cli.worker import Worker, WorkerFailure
 
 
 @click.command()
-def devices() -> None:
+@click.option("--check", is_flag=True, help="Run every kind of kernel on the device in use, and compare the results.")
+@device_option
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 86400, min_open=True),
+    default=120,
+    show_default=True,
+    metavar="SECONDS",
+    help="After this long, a check counts as hung.",
+)
+def devices(check: bool, device: str | None, timeout: float) -> None:
     """List the OpenCL devices, best first.
 
     A star marks the one in use. Choose another with --device, or KGEN_DEVICE, set to its number or to part of its name.
     """
-    chosen = runtime.default_queue().device  # If there is none, the error lists what was found and what to install.
+    if check:
+        _check(device, timeout)
+    else:
+        _list(device)
+
+
+def _check(device: str | None, timeout: float) -> None:
+    """This process never starts OpenCL. A worker does, and each failure gets the remaining checks a new one."""
+    pending, width = list(checks.CHECKS), max(len(check.name) for check in checks.CHECKS)
+    verdicts: Counter[str] = Counter()
+    while pending:
+        with closing(Worker(timeout)) as worker:
+            try:
+                description = worker.call(checks.use_device, device)
+            except WorkerFailure as failure:
+                raise click.ClickException(f"the device could not be started: {failure}") from None
+            if not verdicts:
+                click.echo(description)
+            verdict = "ok"
+            while pending and verdict != "failed":
+                check = pending.pop(0)
+                try:
+                    verdict, details = worker.call(checks.run_check, check)
+                except WorkerFailure as failure:
+                    verdict, details = "failed", str(failure).splitlines()[0]
+                click.echo(f"{verdict:8} {check.name:{width}}  {details}")
+                verdicts[verdict] += 1
+    click.echo(", ".join(f"{verdicts[verdict]} {verdict}" for verdict in ("ok", "skipped", "failed")))
+    if verdicts["failed"]:
+        raise click.ClickException("kgen's kernels are not safe on this driver. Please report the lines above.")
+
+
+def _list(device: str | None) -> None:
+    # If there is none, the error lists what was found and what to install.
+    chosen = runtime.default_queue(device).device
     table = Table("", "device", "platform", "kind", "units", "memory", "driver", box=None, pad_edge=False)
     for report in runtime.describe_devices():
         number = "-" if report.problem else f"{report.number}{'*' * (report.device == chosen)}"

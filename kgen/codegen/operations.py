@@ -14,14 +14,16 @@ import numpy as np
 from kgen import dtypes
 from kgen.codegen import integers
 from kgen.codegen.ctext import ctype
-from kgen.codegen.primitives import binary_template, c, compare, convert, hidden, select
+from kgen.codegen.primitives import binary_template, c, compare, convert, hidden, opaque, select
 from kgen.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, HALVES, INT32, DType
-from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Reduce, branch, literal
+from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Parameter, Reduce, branch, literal
 
 _SIGNS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _FUNCTIONS = {"abs": "fabs", **{name: name for name in "floor ceil trunc rint sqrt exp log tanh erf".split()}}  # noqa: SIM905
 # These give a 16-bit float exactly, so a result that is used again needs no rounding in between.
 _EXACT = frozenset({"abs", "neg", "min", "max", "floor", "ceil", "trunc", "rint", "round_away"})
+# Mesa takes `x * 0` and `0 / x` for 0, `x + 0` for `x` and `0 - x` for `-x`, whatever x is.
+_FOLDED_ON_ZERO = frozenset({"add", "sub", "mul", "div", "floordiv", "mod"})
 _SIGN_BIT = {"abs": "{0} & (ushort)0x7fff", "neg": "{0} ^ (ushort)0x8000"}
 # Adding 1.5 * 2**23 rounds a small float32 to even, and leaves the integer in the low bits.
 _ROUNDER = 12582912.0
@@ -51,6 +53,8 @@ class Operations:
             return c("min({0}, {1})", BOOL, node, literal(1, BOOL))
         if isinstance(node, Reduce) and node.dtype == BOOL:  # NVIDIA may invert some of the flags that it joins.
             return node.rebuilt(lambda body: hidden(self.value(body)), lambda term: term)
+        if isinstance(node, Reduce) and node.op == "mul" and dtypes.is_float(node.dtype):
+            return node.rebuilt(lambda body: self._operand(body, self.value(body)), lambda term: term)
         if not isinstance(node, Operation):
             return node.rebuilt(self.value, lambda term: term)
         op, args, dtype = node.op, node.args, node.dtype
@@ -108,6 +112,8 @@ class Operations:
     @_memoised
     def _float(self, node: Operation) -> Node:
         op, args = node.op, [self.real(arg) for arg in node.args]
+        if op in _FOLDED_ON_ZERO:
+            args = list(map(self._operand, node.args, args))
         x, dtype = args[0], args[0].dtype
         if op in ("sin", "cos"):
             return _periodic(op, x)
@@ -124,6 +130,10 @@ class Operations:
             return _routine("pow", *args)
         templates = {"neg": "-{0}", "sub": "{0} - {1}", "div": "{0} / {1}"}
         return c(templates.get(op) or binary_template(op, dtype, self.is_simd), dtype, *args)
+
+    def _operand(self, node: Node, value: Node) -> Node:
+        """The node's `value`, for float arithmetic."""
+        return opaque(value) if _may_fold_to_zero(node) else value
 
     def _cast(self, source: Node, dtype: DType) -> Node:
         if dtypes.is_float(source.dtype) and dtypes.is_integer(dtype):
@@ -168,6 +178,17 @@ class Operations:
         x = _clamped_number(self._float(node), low, high)
         scaled = c("{0} * {1}", FLOAT32, x, literal((1 << 24 - digits) + 1, FLOAT32))
         return c("{0} - ({0} - {1})", FLOAT32, scaled, x)
+
+
+def _may_fold_to_zero(node: Node) -> bool:
+    """Whether a compiler may find a float to be 0 or -0, when the operands of its arithmetic are not seen to be."""
+    if isinstance(node, Literal):
+        return bool(node.value == 0)
+    if isinstance(node, Operation) and node.op in _FOLDED_ON_ZERO:
+        return all(isinstance(arg, Literal) for arg in node.args)
+    if isinstance(node, Operation) and node.op == "cast":
+        return not isinstance(node.args[0], Load | Parameter)
+    return not isinstance(node, Load | Parameter)
 
 
 def _test(sign: str, a: Node, b: Node) -> Node:

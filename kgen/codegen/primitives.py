@@ -24,12 +24,18 @@ def convert(x: Node, dtype: DType) -> Node:
 def select(mask: Node, a: Node, b: Node) -> Node:
     if isinstance(mask, Literal):
         return a if mask.bits else b
-    return c("{0} ? {1} : {2}", a.dtype, convert(mask, dtypes.signed(a.dtype.itemsize)), a, b)
+    return c("CHOOSE({0}, {1}, {2})", a.dtype, convert(mask, dtypes.signed(a.dtype.itemsize)), a, b)
 
 
 def hidden(x: Node) -> Node:
     """The same integer, of which NVIDIA's compiler knows nothing."""
     return c(f"{{0}} ^ ({ctype(x.dtype)})UNSEEN_ZERO", x.dtype, x)
+
+
+def opaque(x: Node) -> Node:
+    """The same float, of which Mesa's compiler knows nothing."""
+    bits = ctype(dtypes.unsigned(x.dtype.itemsize))
+    return c(f"as_<{ctype(x.dtype)}>(as_<{bits}>({{0}}) ^ ({bits})OPAQUE_ZERO)", x.dtype, x)
 
 
 def wrapping(expression: str, dtype: DType) -> str:

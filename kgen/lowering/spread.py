@@ -60,7 +60,8 @@ def spread(nest: Nest, storage: Storage, target: Target) -> list[Nest]:
         else:
             continue
         joined: Node = total
-        if target.float64 and (total.op, total.dtype) == ("add", FLOAT32) and points(kept) <= _FEW_OUTPUTS:
+        has_doubles = target.float64 and not target.portable
+        if has_doubles and (total.op, total.dtype) == ("add", FLOAT32) and points(kept) <= _FEW_OUTPUTS:
             # The last additions have the largest rounding errors, and are too few for doubles to cost anything.
             joined = cast(Reduce(FLOAT64, "add", total.axes, cast(total.body, FLOAT64), total.shared), FLOAT32)
         first = normalise(replace(first, statements=nest.statements), storage)

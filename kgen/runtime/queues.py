@@ -16,6 +16,7 @@ from pyopencl.array import Array
 
 from kgen.errors import DeviceError
 from kgen.program import MAX_ALIGNMENT
+from kgen.runtime.building import open_context
 from kgen.runtime.discovery import choose
 from kgen.runtime.forking import enter_opencl
 from kgen.runtime.hostmemory import PAGE
@@ -152,7 +153,7 @@ def lane_of(arrays: Iterable[Any], device: DeviceLike) -> Lane:
 def _own_lane(device: cl.Device) -> Lane:
     with _lock:
         if device not in _own:
-            _own[device] = _context_lane(cl.Context([device]), device)
+            _own[device] = _context_lane(open_context(device), device)
         return _own[device]
 
 

@@ -13,7 +13,7 @@ import kgen
 from kgen import runtime
 from kgen.calling import sharing
 from kgen.generic import Call
-from kgen.runtime.properties import is_cpu, is_simulator
+from kgen.runtime.properties import is_known_cpu, is_simulator
 from kgen.target import named
 
 from . import chains, layouts, maps, programs, running, values
@@ -28,7 +28,7 @@ _GENERATORS += [layouts.generate] * 3 + [programs.generate, values.generate]
 def varied(kind, all_large, session):
     """Generic kernels take a CPU's or a GPU's way on any device but a real GPU, and may count every tensor as large."""
     device, program = runtime.default_queue().device, Call.program
-    forced = named(kind) if is_cpu(device) or is_simulator(device) else None
+    forced = named(kind) if is_known_cpu(device) or is_simulator(device) else None
 
     def changed(call, source, target, *rest):
         session.reached["generic: may stage"] += "begin_tiles(&" in source and (forced or target).kind == "cpu"

@@ -6,6 +6,10 @@ import os
 import random
 import threading
 import traceback
+from contextlib import contextmanager
+
+import kgen
+from kgen import runtime
 
 from . import chains, generic, layouts, maps, programs, proofs, running, simulator, texts, values
 
@@ -36,11 +40,21 @@ def kind_of(seed):
     return _MIX[seed % len(_MIX)]
 
 
+@contextmanager
+def _allowing_for_no_doubles(session):
+    try:
+        yield
+    except kgen.DTypeError as error:
+        if "computes in float64" not in error.headline or runtime.target_of(runtime.resolve_device()).float64:
+            raise
+        session.reached["needs float64, and refused"] += 1
+
+
 def check(kind, seed, session):
     """Raises if the case finds a fault, with the story of the case as a note."""
     session.story.clear()
     try:
-        with simulator.watched():
+        with simulator.watched(), _allowing_for_no_doubles(session):
             KINDS[kind][0](random.Random(f"{kind} {seed}"), session)
     except Exception as error:
         error.add_note("\n".join(session.story))

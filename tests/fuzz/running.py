@@ -175,13 +175,7 @@ def run_once(rng, case, op, wanted, session, plain=False):
     if session.lower_only:
         op.lower(**arguments).explain()
         return
-    try:
-        results = as_tuple(op(**arguments))
-    except kgen.DTypeError as error:
-        if "computes in float64" not in error.headline or runtime.target_of(runtime.resolve_device()).float64:
-            raise
-        session.reached["needs float64, and refused"] += 1
-        return
+    results = as_tuple(op(**arguments))
     for number, (got, expected) in enumerate(zip(results, wanted, strict=True)):
         compare(case, fetch(got), expected, f"output {number}")
     for number, placed in enumerate(outs):

@@ -60,7 +60,8 @@ def _check(device: str | None, timeout: float) -> None:
                 verdicts[verdict] += 1
     click.echo(", ".join(f"{verdicts[verdict]} {verdict}" for verdict in ("ok", "skipped", "failed")))
     if verdicts["failed"]:
-        raise click.ClickException("kgen's kernels are not safe on this driver. Please report the lines above.")
+        advice = "kgen's kernels are not safe on this driver. Please report the lines above."
+        raise click.ClickException(f"{verdicts['failed']} of {verdicts.total()} checks failed: {advice}")
 
 
 def _list(device: str | None) -> None:

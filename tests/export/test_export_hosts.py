@@ -1,6 +1,7 @@
 """Exported ops in C and C++ programs, against NumPy, and their sources under clang and Oclgrind."""
 
 import itertools
+import subprocess
 
 import numpy as np
 import pytest
@@ -162,6 +163,24 @@ def test_the_header_refuses_bad_calls_and_writes_nothing(hosts):
 
 def clang(*options):
     return tool("clang"), "-cl-std=CL1.2", "-Wall", "-Werror", "-fsyntax-only", *options
+
+
+def test_the_header_keeps_a_cpus_kernels_from_other_runtimes(tmp_path):
+    total = kgen.op("out[] += in[i]")
+    for name, shape, target in (("tuned", "3000:int32", "cpu"), ("any_size", "N:int32", None)):
+        header = total.export(tmp_path, shape, name=name, target=target)[1]
+        header.write_text(header.read_text().replace("Portable Computing Language", "Another platform"))
+    host, rng = Host(tmp_path, {"tuned": (1, ""), "any_size": (1, "")}), np.random.default_rng(0)
+    x, wanted = np.ones(3000, "int32"), np.array(3000, "int64")
+    check(host, [one_call(rng, "any_size", x, wanted)])
+    (reply,) = host([one_call(rng, "tuned", x, wanted)[0]])
+    assert "tuned for a CPU target" in reply.message
+
+
+def test_a_source_for_a_cpu_does_not_build_on_mesa(folder):
+    (kernel, *_), source = kgen.load(folder / "tuned_sums.json").recipe.kernels, folder / "tuned_sums.cl"
+    done = subprocess.run(clang(*kernel.options.split(), "-D__SPIRV64__", source), capture_output=True, text=True)
+    assert done.returncode and "Mesa does not run" in done.stderr
 
 
 def test_sources_pass_clang(folder):

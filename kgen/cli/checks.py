@@ -73,10 +73,7 @@ def run_check(check: Check) -> tuple[str, str]:
     for kind, run in _variants(op, check):
         given = kgen.to_device(array)[1:, ::-1] if check.way == "device view" else array.copy()
         got = runtime.to_host(run(given))
-        if check.tolerance:
-            right = np.isclose(got, wanted, rtol=check.tolerance, atol=0)
-        else:
-            right = got == wanted
+        right = np.isclose(got, wanted, rtol=check.tolerance, atol=0) if check.tolerance else got == wanted
         if not right.all():
             return "failed", f"{kind}: {np.count_nonzero(~right)} of {right.size} values are wrong"
         kinds.append(kind)

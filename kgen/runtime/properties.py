@@ -71,7 +71,7 @@ def target_of(device: cl.Device) -> Target:
         vector_bytes=min(max(4 * device.native_vector_width_float, 16), 64) if cpu else 16,
         fast_local=_has_fast_local(device),
         max_argument_bytes=device.max_parameter_size,
-        float64="cl_khr_fp64" in device.extensions.split(),
+        float64="cl_khr_fp64" in device.extensions.split() and device.platform.name != "rusticl",
         exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         denormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
     )

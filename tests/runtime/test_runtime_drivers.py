@@ -50,6 +50,18 @@ def test_rusticl_is_not_believed_about_local_memory(name, kind, fast):
     assert runtime.target_of(device).fast_local == fast
 
 
+def test_the_doubles_of_rusticl_are_not_used():
+    assert not runtime.target_of(device_on("rusticl", extensions="cl_khr_fp64")).float64
+
+
+@pytest.mark.parametrize("vec_size", [1, 16])
+def test_an_int8_division_of_bools(vec_size):
+    """It ends the process on Mesa, if its choices are written with `?:`."""
+    a, b = np.resize([True, False, True], 67), np.resize([True, False], 67)
+    op = kgen.op("out[i] = int8(a[i]) // int8(b[i])").with_options(vec_size=vec_size)
+    assert np.array_equal(op(a, b), a & b)
+
+
 def test_a_kernel_for_a_cpu_is_refused_on_another_runtime():
     (launch,) = kgen.ops.transpose.lower(numbers(40, 50), target="cpu").launches
     with pytest.raises(kgen.DeviceError, match="not known to run"):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kgen.errors import DeviceError
+from kgen.quirks import Driver, Quirk, quirks_of
 
 
 @dataclass(frozen=True)
@@ -29,20 +30,19 @@ class Target:
     #: Float32 division and square root can be made correctly rounded.
     exact_division: bool = True
     denormals: bool = True
+    #: What builds the kernels, if that is settled and is one that kgen knows.
+    driver: Driver | None = None
+
+    @property
+    def quirks(self) -> frozenset[Quirk]:
+        """The faults to work around: those of its driver, or of every driver if that is unknown."""
+        return quirks_of(self.driver)
 
 
 #: A CPU with 256-bit vectors. Only OpenCL 1.2's guaranteed limits are assumed.
 CPU = Target("cpu", "cpu", compute_units=8, max_group_size=1, local_bytes=32 << 10, vector_bytes=32, portable=True)
 #: Limits that current desktop and phone GPUs all meet.
 GPU = Target("gpu", "gpu", compute_units=32, max_group_size=256, local_bytes=32 << 10, vector_bytes=16, portable=True)
-
-#: The platforms whose CPU devices are known to run a CPU's kernels. Those lean on Clang's prefetches and packed
-#: structs, which OpenCL does not promise. Every other device gets a GPU's kernels.
-CPU_PLATFORMS = ("Intel(R) OpenCL", "Portable Computing Language")
-#: These run a CPU's kernels for one shape too, if asked.
-TOLERANT_PLATFORMS = ("NVIDIA CUDA", "Oclgrind")
-#: Text that is in the source of every such kernel and of no other, including all exports of format 1.
-CPU_SOURCE_MARK = "#define VLOAD(space, type, pointer)"
 
 
 def named(target: str | Target) -> Target:

@@ -34,6 +34,7 @@ from kgen.lowering.nodes import (
     Store,
     Substitute,
 )
+from kgen.quirks import Quirk
 
 Point = tuple[int, ...]
 _SHORT = 48
@@ -253,8 +254,8 @@ class Block:
         offsets = [Lane(literal_text(nodes.literal(offset, node.dtype))) for _, offset in places]
         if all(base == 0 for base, _ in places):
             return offsets
-        # NVIDIA's assembler may get a sign wrong if it is late to find that a loop's position makes a value constant.
-        texts = [f"{self.code.index(base)} + UNSEEN_ZERO" for base, _ in places]
+        unseen = " + UNSEEN_ZERO" * (Quirk.SWAPPED_DIFFERENCE in self.code.quirks)
+        texts = [self.code.index(base) + unseen for base, _ in places]
         bases = [Lane(self.registers.declare(node.dtype, 1, text)) for text in texts]
         if not any(offset for _, offset in places):
             return bases

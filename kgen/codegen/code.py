@@ -13,6 +13,7 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.codegen.ctext import ctype, identifier
 from kgen.dtypes import DType
+from kgen.quirks import PORTABLE, Quirk
 
 # Short names, and a few of kgen's own, are kept as they are. No word of OpenCL C has this form, but for two.
 _SAFE_NAME = re.compile(r"(?!do$|if$)([a-z]{1,2}[0-9]*|row|col|member|next|part|band|place)(_[a-z]{0,2}[0-9]*)*")
@@ -21,8 +22,8 @@ _LARGEST_NARROW = 1 << 30
 
 
 class Code:
-    def __init__(self, vec_size: int, data_types: Mapping[DType, str]) -> None:
-        self.vec_size = vec_size
+    def __init__(self, vec_size: int, data_types: Mapping[DType, str], quirks: frozenset[Quirk] = PORTABLE) -> None:
+        self.vec_size, self.quirks = vec_size, quirks
         #: The width that is spelled with macros such as VEC.
         self.macro_width = vec_size
         #: The macro that names each of the tensors' types.

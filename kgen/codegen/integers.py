@@ -9,17 +9,18 @@ from kgen.codegen.ctext import ctype
 from kgen.codegen.primitives import binary_template, c, compare, convert, hidden, select, wrapping
 from kgen.dtypes import FLOAT32, FLOAT64, INT32, UINT64, DType
 from kgen.lowering.nodes import Literal, Node, literal
+from kgen.quirks import PORTABLE, Quirk
 
 _BITWISE = {"bitand": "{0} & {1}", "bitor": "{0} | {1}", "bitxor": "{0} ^ {1}", "invert": "~{0}"}
 
 
-def operation(op: str, dtype: DType, args: Sequence[Node]) -> Node:
+def operation(op: str, dtype: DType, args: Sequence[Node], quirks: frozenset[Quirk] = PORTABLE) -> Node:
     if op in _BITWISE:
         return c(_BITWISE[op], dtype, *args)
     if op in ("sub", "neg"):
         return c(wrapping("{0} - {1}" if op == "sub" else "-{0}", dtype), dtype, *args)
     if op == "abs":
-        return _magnitude(args[0])
+        return _magnitude(args[0], quirks)
     if op == "saturate":
         return _saturate(args[0], dtype)
     if op in ("floordiv", "mod"):
@@ -27,22 +28,22 @@ def operation(op: str, dtype: DType, args: Sequence[Node]) -> Node:
     if op in ("shl", "shr"):
         return _shift(op, args[0], args[1])
     if op == "pow":
-        return _power(args[0], args[1])
+        return _power(args[0], args[1], quirks)
     return c(binary_template(op, dtype), dtype, *args)
 
 
-def _magnitude(x: Node) -> Node:
-    """The least integer stays as it is. PoCL's `abs` leaves that case undefined."""
+def _magnitude(x: Node, quirks: frozenset[Quirk] = PORTABLE) -> Node:
+    """The least integer stays as it is, which `abs` does not promise: see Quirk.UNDEFINED_ABS."""
     if dtypes.limits(x.dtype)[0] == 0:
         return x
     sign = c(f"{{0}} >> {8 * x.dtype.itemsize - 1}", x.dtype, x)
-    if x.dtype.itemsize == 2:  # Once it sees a magnitude, NVIDIA's assembler takes that of -32768 for 32768.
+    if x.dtype.itemsize == 2 and Quirk.INT16_MAGNITUDE in quirks:
         sign = hidden(sign)
     return c(wrapping("{0} - {1}", x.dtype), x.dtype, c("{0} ^ {1}", x.dtype, x, sign), sign)
 
 
 def long_to_double(x: Node) -> Node:
-    """From its two words: NVIDIA's assembler confuses conversions of 64-bit integers that share their low one."""
+    """From its two words, for Quirk.LONG_CONVERSIONS."""
     word = INT32 if x.dtype != UINT64 else dtypes.unsigned(4)
     high, low = convert(c("{0} >> 32", x.dtype, x), word), convert(x, dtypes.unsigned(4))
     parts = convert(high, FLOAT64), literal(2.0**32, FLOAT64), convert(low, FLOAT64)
@@ -109,7 +110,7 @@ def _shift(op: str, a: Node, count: Node) -> Node:
     return shifted if op == "shr" and dtype.kind == "i" else select(mask, literal(0, dtype), shifted)
 
 
-def _power(base: Node, exponent: Node) -> Node:
+def _power(base: Node, exponent: Node, quirks: frozenset[Quirk]) -> Node:
     dtype = base.dtype
     wide = dtypes.unsigned(max(dtype.itemsize, 4))
     power = convert(
@@ -117,5 +118,5 @@ def _power(base: Node, exponent: Node) -> Node:
     )
     if dtype.kind == "u" or isinstance(exponent, Literal):
         return power
-    is_unit = compare("==", operation("abs", dtype, [base]), 1)
+    is_unit = compare("==", _magnitude(base, quirks), 1)
     return select(c("{0} & ~{1}", dtype, compare("<", exponent, 0), is_unit), literal(0, dtype), power)

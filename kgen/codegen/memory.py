@@ -16,6 +16,7 @@ from kgen.codegen.lanes import Lane, fitted, lanes_of
 from kgen.codegen.registers import MOST_BLENDED, Registers
 from kgen.lowering.nodes import Buffer
 from kgen.plan import LINE, SQUARE_BYTES
+from kgen.quirks import Quirk
 
 _WORD = 4
 
@@ -94,7 +95,7 @@ class Memory:
         groups = [lanes[start : start + each] for start in range(0, len(lanes), each)]
         parts = [f"as_uint({text})" for text in self.registers.vectors(groups, buffer.dtype, of_tensor=True)]
         for place, group in enumerate(groups):
-            if all(lane.width == 1 for lane in group):  # A vector of reinterpreted constants crashes Oclgrind.
+            if Quirk.CONSTANT_WORDS in self.code.quirks and all(lane.width == 1 for lane in group):
                 parts[place] = self.registers.declare(dtypes.unsigned(_WORD), 1, parts[place])
         return parts[0] if len(parts) == 1 else f"({words})({', '.join(parts)})"
 

@@ -17,12 +17,13 @@ from kgen.codegen.ctext import ctype
 from kgen.codegen.primitives import binary_template, c, compare, convert, hidden, opaque, select
 from kgen.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, HALVES, INT32, DType
 from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Parameter, Reduce, branch, literal
+from kgen.quirks import PORTABLE, Quirk
 
 _SIGNS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _FUNCTIONS = {"abs": "fabs", **{name: name for name in "floor ceil trunc rint sqrt exp log tanh erf".split()}}  # noqa: SIM905
 # These give a 16-bit float exactly, so a result that is used again needs no rounding in between.
 _EXACT = frozenset({"abs", "neg", "min", "max", "floor", "ceil", "trunc", "rint", "round_away"})
-# Mesa takes `x * 0` and `0 / x` for 0, `x + 0` for `x` and `0 - x` for `-x`, whatever x is.
+# The operations that Quirk.FOLDED_ZEROS bears on.
 _FOLDED_ON_ZERO = frozenset({"add", "sub", "mul", "div", "floordiv", "mod"})
 _SIGN_BIT = {"abs": "{0} & (ushort)0x7fff", "neg": "{0} ^ (ushort)0x8000"}
 # Adding 1.5 * 2**23 rounds a small float32 to even, and leaves the integer in the low bits.
@@ -40,26 +41,27 @@ def _memoised(method: Callable[..., Node]) -> Callable[..., Node]:
 
 
 class Operations:
-    def __init__(self, kind: str | None = None) -> None:
+    def __init__(self, kind: str | None = None, quirks: frozenset[Quirk] = PORTABLE) -> None:
         """`kind` is that of the target, if the code is for only one."""
         #: Converting to a 16-bit float and back takes longer than three operations.
         self.slow_halves = kind == "cpu"
         self.is_simd = kind != "gpu"
+        self.quirks = quirks
         self.done: dict[tuple[Any, ...], Node] = {}
 
     @_memoised
     def value(self, node: Node) -> Node:
         if isinstance(node, Load) and node.dtype == BOOL:  # Any byte but 0 is true; Pillow's masks hold 255.
             return c("min({0}, {1})", BOOL, node, literal(1, BOOL))
-        if isinstance(node, Reduce) and node.dtype == BOOL:  # NVIDIA may invert some of the flags that it joins.
-            return node.rebuilt(lambda body: hidden(self.value(body)), lambda term: term)
+        if isinstance(node, Reduce) and node.dtype == BOOL:
+            return node.rebuilt(lambda body: self._flag(self.value(body)), lambda term: term)
         if isinstance(node, Reduce) and node.op == "mul" and dtypes.is_float(node.dtype):
             return node.rebuilt(lambda body: self._operand(body, self.value(body)), lambda term: term)
         if not isinstance(node, Operation):
             return node.rebuilt(self.value, lambda term: term)
         op, args, dtype = node.op, node.args, node.dtype
         if dtype == BOOL:
-            return c("convert_<uchar>({0}) & {1}", BOOL, self.mask(node, 1), hidden(literal(1, BOOL)))
+            return c("convert_<uchar>({0}) & {1}", BOOL, self.mask(node, 1), self._flag(literal(1, BOOL)))
         if op == "where":
             return select(self.mask(args[0], dtype.itemsize), self.value(args[1]), self.value(args[2]))
         if op == "cast":
@@ -70,7 +72,7 @@ class Operations:
             return c(_SIGN_BIT[op], dtype, self.value(args[0]))
         if dtypes.is_float(dtype):
             return _narrowed(self._float(node), dtype)
-        return integers.operation(op, dtype, [self.value(arg) for arg in args])
+        return integers.operation(op, dtype, [self.value(arg) for arg in args], self.quirks)
 
     @_memoised
     def real(self, node: Node) -> Node:
@@ -94,15 +96,17 @@ class Operations:
         if isinstance(node, Branch):
             return branch(node.condition, self.mask(node.then, size), self.mask(node.otherwise, size))
         if not isinstance(node, Operation):
-            return convert(_test("!=", node if isinstance(node, Load) else self.value(node), literal(0, BOOL)), dtype)
+            return convert(
+                self._test("!=", node if isinstance(node, Load) else self.value(node), literal(0, BOOL)), dtype
+            )
         op, args = node.op, node.args
         if op in _SIGNS:
-            return convert(_test(_SIGNS[op], *map(self.real, args)), dtype)
+            return convert(self._test(_SIGNS[op], *map(self.real, args)), dtype)
         if op in ("isnan", "isinf", "cast") and args[0].dtype != BOOL:
             x = self.real(args[0])
             if op == "isinf":
                 return convert(compare("==", c("fabs({0})", x.dtype, x), np.inf), dtype)
-            return convert(_test("!=", x, x if op == "isnan" else literal(0, x.dtype)), dtype)
+            return convert(self._test("!=", x, x if op == "isnan" else literal(0, x.dtype)), dtype)
         masks = [self.mask(arg, size) for arg in args]
         if op == "where":
             return select(*masks)
@@ -116,30 +120,41 @@ class Operations:
             args = list(map(self._operand, node.args, args))
         x, dtype = args[0], args[0].dtype
         if op in ("sin", "cos"):
-            return _periodic(op, x)
+            return _periodic(op, x) if Quirk.HUGE_ANGLES in self.quirks else c(f"{op}({{0}})", dtype, x)
         if op in _FUNCTIONS:
             return c(f"{_FUNCTIONS[op]}({{0}})", dtype, x)
         if op == "round_away":  # The largest float below a half carries exactly the ties and what lies beyond them.
             below_half = literal(np.nextafter(dtype.type(0.5), dtype.type(0)), dtype)
             return c("trunc({0} + copysign({1}, {0}))", dtype, x, below_half)
         if op in ("floordiv", "mod"):
-            return _divmod(x, args[1])[op == "mod"]
+            return _divmod(x, args[1], self.quirks)[op == "mod"]
         if op in ("min", "max") and isinstance(args[1], Literal) and not np.isnan(args[1].value):
             return _bounded(x, op, args[1])
         if op == "pow":
-            return _routine("pow", *args)
+            return _routine("pow", x, args[1], self.quirks)
         templates = {"neg": "-{0}", "sub": "{0} - {1}", "div": "{0} / {1}"}
         return c(templates.get(op) or binary_template(op, dtype, self.is_simd), dtype, *args)
 
+    def _flag(self, x: Node) -> Node:
+        """A bool that a reduction may join."""
+        return hidden(x) if Quirk.INVERTED_FLAGS in self.quirks else x
+
+    def _test(self, sign: str, a: Node, b: Node) -> Node:
+        """A comparison in the map."""
+        if Quirk.DROPPED_CHOICE in self.quirks:
+            a, b = (hidden(x) if isinstance(x, Literal) and not dtypes.is_float(x.dtype) else x for x in (a, b))
+        return compare(sign, a, b)
+
     def _operand(self, node: Node, value: Node) -> Node:
         """The node's `value`, for float arithmetic."""
-        return opaque(value) if _may_fold_to_zero(node) else value
+        return opaque(value) if Quirk.FOLDED_ZEROS in self.quirks and _may_fold_to_zero(node) else value
 
     def _cast(self, source: Node, dtype: DType) -> Node:
         if dtypes.is_float(source.dtype) and dtypes.is_integer(dtype):
             return self._rounded_to_narrow(source, dtype) or _saturated(self.real(source), dtype)
         x = self.real(source)
-        if dtypes.is_integer(x.dtype) and x.dtype.itemsize == 8 and dtypes.is_float(dtype):
+        is_long = dtypes.is_integer(x.dtype) and x.dtype.itemsize == 8
+        if is_long and dtypes.is_float(dtype) and Quirk.LONG_CONVERSIONS in self.quirks:
             x = integers.long_to_double(x) if dtype == FLOAT64 else integers.long_to_float(x)
         if dtype in HALVES:
             return _narrowed(x if x.dtype == FLOAT64 and dtype == FLOAT16 else convert(x, FLOAT32), dtype)
@@ -191,12 +206,6 @@ def _may_fold_to_zero(node: Node) -> bool:
     return not isinstance(node, Load | Parameter)
 
 
-def _test(sign: str, a: Node, b: Node) -> Node:
-    """A comparison in the map. Its integer constants are hidden, or NVIDIA makes `x != 0 ? x.s10 : 0` into `x.s10`."""
-    a, b = (hidden(x) if isinstance(x, Literal) and not dtypes.is_float(x.dtype) else x for x in (a, b))
-    return compare(sign, a, b)
-
-
 def _narrowed(x: Node, dtype: DType) -> Node:
     if dtype == FLOAT16:
         return c(f"{ctype(x.dtype)}_to_half<#>({{0}})", dtype, x)
@@ -220,15 +229,16 @@ def _half_quotient(a: Node, b: Node) -> Node:
 
 
 def _periodic(name: str, x: Node) -> Node:
-    """Huge lanes go apart: PoCL reduces all of a vector as it does the largest, and ruins small ones."""
+    """`sin` or `cos`, with huge lanes apart from the others."""
     is_huge = compare(">", c("fabs({0})", x.dtype, x), 2.0**20)
     usual = c(f"{name}({{0}})", x.dtype, select(is_huge, literal(0, x.dtype), x))
     return c(f"any({{0}}) ? ({{0}} ? {name}({{1}}) : {{2}}) : {{2}}", x.dtype, is_huge, x, usual)
 
 
-def _routine(name: str, a: Node, b: Node) -> Node:
-    """Doubles go through a helper, as PoCL fails on wide vectors of them."""
-    return c(name + "_double<#>" * (a.dtype == FLOAT64) + "({0}, {1})", a.dtype, a, b)
+def _routine(name: str, a: Node, b: Node, quirks: frozenset[Quirk]) -> Node:
+    """A function of the driver's library, or the helper that stands for it."""
+    in_fours = a.dtype == FLOAT64 and Quirk.WIDE_DOUBLE_ROUTINES in quirks
+    return c(name + "_double<#>" * in_fours + "({0}, {1})", a.dtype, a, b)
 
 
 def _bounded(x: Node, op: str, bound: Node) -> Node:
@@ -253,13 +263,13 @@ def _saturated(x: Node, dtype: DType) -> Node:
     return select(compare(">=", x, float(high + 1)), literal(high, dtype), inside)
 
 
-def _divmod(a: Node, b: Node) -> tuple[Node, Node]:
+def _divmod(a: Node, b: Node, quirks: frozenset[Quirk]) -> tuple[Node, Node]:
     """Python's floor division and remainder of floats."""
     dtype = a.dtype
     zero, one = literal(0, dtype), literal(1, dtype)
-    rest = _routine("fmod", a, b)
-    # Of a multiple of a tiny divisor, Intel's runtime may leave one whole divisor.
-    rest = select(compare("==", c("fabs({0})", dtype, rest), c("fabs({0})", dtype, b)), zero, rest)
+    rest = _routine("fmod", a, b, quirks)
+    if Quirk.WHOLE_REMAINDER in quirks:
+        rest = select(compare("==", c("fabs({0})", dtype, rest), c("fabs({0})", dtype, b)), zero, rest)
     whole = c("({0} - {1}) / {2}", dtype, a, rest, b)
     exact = compare("==", rest, zero)
     other_side = c("~{0} & ({1} ^ {2})", exact.dtype, exact, compare("<", b, zero), compare("<", rest, zero))

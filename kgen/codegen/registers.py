@@ -22,7 +22,7 @@ _HELPER = re.compile(f"({HELPERS})<#>")
 _TYPE = re.compile(r"(convert_|as_)?<([a-z]+)>")
 #: A vector is blended from up to this many others, one at a time.
 MOST_BLENDED = 3
-# No register is larger. Intel's compiler may mix up the last lanes of a vector that it has to cut in two.
+# No register is larger. See also Quirk.HALVED_VECTORS.
 _LARGEST_VECTOR_BYTES = 64
 Item = TypeVar("Item")
 

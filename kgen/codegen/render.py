@@ -30,6 +30,7 @@ from kgen.dtypes import DType
 from kgen.lowering.nodes import Buffer, Let, Nest, Node, Parameter, Rewrite, walk
 from kgen.plan import MOST_LANES, Plan, Survey
 from kgen.program import Argument, Launch
+from kgen.quirks import PORTABLE, Driver, Quirk
 
 _MOST_STATEMENTS = 24
 
@@ -45,6 +46,7 @@ def environment() -> jinja2.Environment:
         auto_reload=False,
     )
     made.filters.update(comment=comment, string_literal=string_literal)
+    made.globals.update(Driver=Driver, Quirk=Quirk, quirks=PORTABLE)
     return made
 
 
@@ -69,7 +71,7 @@ def _indexes_with_longs(nest: Nest) -> bool:
 def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parameter]) -> Launch:
     """`positions` has the argument for each run-time integer that index arithmetic may use."""
     nest, target = survey.nest, survey.target
-    code = Code(plan.vec_size, _data_types(survey))
+    code = Code(plan.vec_size, _data_types(survey), target.quirks)
     if target.kind == "cpu" and not survey.forced and plan.vector_axis is not None and not plan.turn:
         # The short axes inside the vector axis share its vectors.
         code.vec_size = max(plan.vec_size, fitted(min(math.prod(plan.lanes[plan.vector_axis :]), MOST_LANES)))
@@ -99,11 +101,11 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
         touch_bytes=plan.touch_bytes,
         ahead=dict(plan.ahead),
     )
-    if is_gpu and (integers or _indexes_with_longs(nest)):
-        code.widen()  # NVIDIA's assembler miscomputes an address made of longs that were cut to ints.
+    if is_gpu and Quirk.CUT_ADDRESSES in target.quirks and (integers or _indexes_with_longs(nest)):
+        code.widen()
     memory = Memory(Registers(code, 0 if is_gpu else target.vector_bytes), style)
     reducer = Reducer(dict(plan.reduce_lanes))
-    operations, narrowing = Operations(target.kind), Rewrite(Narrowing(is_simd=not is_gpu))
+    operations, narrowing = Operations(target.kind, target.quirks), Rewrite(Narrowing(is_simd=not is_gpu))
     filled = survey.inside if plan.patched else survey
 
     def in_c(node: Node) -> Node:
@@ -134,6 +136,7 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
             index_type=code.index_type,
             doubles=any(node.dtype == dtypes.FLOAT64 for node in nest.nodes),
             is_gpu=is_gpu,
+            quirks=target.quirks,
             **body.parts,
         )
     )

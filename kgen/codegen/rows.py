@@ -51,7 +51,7 @@ def row(loops: Loops, reducer: Reducer, source: Access) -> Body:
             if plan.team == 1:
                 numbers = [loops.each(stack, place, 0, count) for place, count in zip(inner, counts)]
             else:
-                # NVIDIA's compiler may crash on a loop that starts at the member.
+                # It counts from 0: see Quirk.LOOP_FROM_MEMBER.
                 trip = stack.enter_context(code.loop(code.unique("trip"), 0, -(-math.prod(counts) // plan.team)))
                 step = code.named("step", trip * plan.team + team.member)
                 stack.enter_context(code.when(arith.less(step, math.prod(counts))))

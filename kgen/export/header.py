@@ -12,7 +12,7 @@ from kgen.codegen.render import environment
 from kgen.errors import LimitError
 from kgen.generic import Recipe, calls, formulas
 from kgen.generic.formulas import Formula
-from kgen.target import CPU_PLATFORMS, CPU_SOURCE_MARK, TOLERANT_PLATFORMS
+from kgen.quirks import CPU_DRIVERS, CPU_SOURCE_MARK, TOLERANT_DRIVERS
 
 # KGEN_MAX_RANK in the header.
 _MOST_AXES = 8
@@ -87,8 +87,8 @@ def header(recipe: Recipe) -> str:
             describe=describe,
             octets=lambda data: ", ".join(map(str, bytes.fromhex(data))),
             largest_product=formulas.LARGEST_PRODUCT,
-            cpu_platforms=CPU_PLATFORMS,
-            tolerant_platforms=TOLERANT_PLATFORMS,
+            cpu_platforms=[driver.value for driver in CPU_DRIVERS],
+            tolerant_platforms=[driver.value for driver in TOLERANT_DRIVERS],
             cpu_source_mark=CPU_SOURCE_MARK,
             cpu_item_points=calls.CPU_ITEM_POINTS,
             cpu_items=calls.CPU_ITEMS,

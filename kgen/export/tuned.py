@@ -28,7 +28,7 @@ def tuned(draft: Draft, name: str, target: Target, options: Options) -> Assembly
         raise LimitError("a tuned export cannot take run-time integers in subscripts", advice=advice)
     specs = [Spec(tensor.shape, tensor.dtype) for tensor in given]
     layouts = [replace(Layout.dense(spec.shape), padded=spec.nbytes % PADDING == 0) for spec in specs]
-    program = compile_graph(graph, layouts, target, options)
+    program = compile_graph(graph, layouts, replace(target, driver=None), options)  # Any driver may build it.
     if program.checks:
         raise LimitError("an exported op cannot check positions taken from data", advice="Hold them in with clip().")
     if not program.launches:

@@ -20,6 +20,7 @@ from kgen.plan.irregular import gather_of, unrolls
 from kgen.plan.plan import Plan, Shape, Tail
 from kgen.plan.scratch import Scratch, lay_out
 from kgen.powers import ceil_power, floor_power
+from kgen.quirks import Quirk
 from kgen.target import Target
 
 #: OpenCL's widest vector.
@@ -51,8 +52,9 @@ class Survey:
         #: About how many bytes the kernel moves.
         self.traffic = sum(heaviest.values()) + sum(store.bytes for store in stores)
         self.operations = sum(isinstance(node, Operation) for node in nest.nodes)
-        #: Whether bytes may be cut from shifted words. NVIDIA's compiler then loses the sign in int8 arithmetic.
-        self.may_shift = all(node.dtype.name != "int8" for node in nest.nodes)
+        has_int8 = any(node.dtype.name == "int8" for node in nest.nodes)
+        #: Whether bytes may be cut from shifted words.
+        self.may_shift = not (has_int8 and Quirk.SHIFTED_INT8 in target.quirks)
         self.may_repeat = not nest.in_place
         self.reduced = {axis: axis.extent for node in nest.reductions for axis in node.axes}
         self.unrolled = {axis: axis.extent for node in nest.reductions for axis in self._unrolled_axes(node)}

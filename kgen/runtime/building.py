@@ -16,11 +16,11 @@ from typing import Any
 import pyopencl as cl
 
 from kgen.errors import DeviceError, DTypeError, Error
+from kgen.quirks import CPU_SOURCE_MARK, Quirk
 from kgen.runtime import diskcache
 from kgen.runtime.invoker import keep_wrappers_in_memory
-from kgen.runtime.properties import identity, is_amd_cpu, is_simulator, label, runs_cpu_plans, target_of
+from kgen.runtime.properties import identity, is_amd_cpu, label, runs_cpu_plans, target_of
 from kgen.runtime.signals import keeping_signal_handlers
-from kgen.target import CPU_SOURCE_MARK
 
 _MAX_PROGRAMS = 256
 
@@ -107,9 +107,10 @@ def _key(device: cl.Device, flags: str, source: str) -> str:
 
 
 def _flags(device: cl.Device, options: Sequence[str]) -> str:
-    exact = ["-cl-fp32-correctly-rounded-divide-sqrt"] if target_of(device).exact_division else []
-    # Oclgrind cannot run a prefetch, and gets wrong values and false races from optimised vector code.
-    hints = ["-DNO_CACHE_HINTS", "-cl-opt-disable"] if is_simulator(device) else []
+    target = target_of(device)
+    exact = ["-cl-fp32-correctly-rounded-divide-sqrt"] if target.exact_division else []
+    hints = ["-DNO_CACHE_HINTS"] if Quirk.NO_PREFETCHES in target.quirks else []
+    hints += ["-cl-opt-disable"] if Quirk.OPTIMISED_VECTORS in target.quirks else []
     hints += ["-DFETCH_LOCALITY=3"] if is_amd_cpu(device) else []
     own = os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()
     return " ".join(["-cl-std=CL1.2", "-w", *exact, *hints, *options, *own])

@@ -7,11 +7,18 @@ import platform
 
 import pyopencl as cl
 
-from kgen.target import CPU_PLATFORMS, TOLERANT_PLATFORMS, Target
+from kgen.quirks import CPU_DRIVERS, TOLERANT_DRIVERS, Driver, Quirk, quirks_of
+from kgen.target import Target
+
+
+def driver_of(device: cl.Device) -> Driver | None:
+    """None if kgen does not know it. The runtimes for CPUs hand any other device's kernels to other compilers."""
+    driver = next((driver for driver in Driver if driver.value == device.platform.name.strip()), None)
+    return None if driver in CPU_DRIVERS and not is_cpu(device) else driver
 
 
 def is_simulator(device: cl.Device) -> bool:
-    return bool(device.platform.name == "Oclgrind")
+    return driver_of(device) is Driver.OCLGRIND
 
 
 def is_cpu(device: cl.Device) -> bool:
@@ -21,11 +28,11 @@ def is_cpu(device: cl.Device) -> bool:
 
 def is_known_cpu(device: cl.Device) -> bool:
     """Whether it gets a CPU's plans by default."""
-    return is_cpu(device) and device.platform.name.strip() in CPU_PLATFORMS
+    return driver_of(device) in CPU_DRIVERS
 
 
 def runs_cpu_plans(device: cl.Device) -> bool:
-    return is_known_cpu(device) or device.platform.name.strip() in TOLERANT_PLATFORMS
+    return driver_of(device) in CPU_DRIVERS + TOLERANT_DRIVERS
 
 
 def is_amd_cpu(device: cl.Device) -> bool:
@@ -41,7 +48,7 @@ def shares_host_memory(device: cl.Device) -> bool:
 
 
 def _has_fast_local(device: cl.Device) -> bool:
-    if device.platform.name == "rusticl":  # It calls the local memory of every device global.
+    if Quirk.GLOBAL_LOCAL_MEMORY in quirks_of(driver_of(device)):
         return not is_cpu(device) and "Mali" not in device.name
     return bool(device.local_mem_type == cl.device_local_mem_type.LOCAL)
 
@@ -61,7 +68,7 @@ def identity(device: cl.Device) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=64)
 def target_of(device: cl.Device) -> Target:
     """What the planner knows about `device`."""
-    cpu = is_known_cpu(device)
+    cpu, driver = is_known_cpu(device), driver_of(device)
     return Target(
         name=label(device),
         kind="cpu" if cpu else "gpu",
@@ -71,7 +78,8 @@ def target_of(device: cl.Device) -> Target:
         vector_bytes=min(max(4 * device.native_vector_width_float, 16), 64) if cpu else 16,
         fast_local=_has_fast_local(device),
         max_argument_bytes=device.max_parameter_size,
-        float64="cl_khr_fp64" in device.extensions.split() and device.platform.name != "rusticl",
+        float64="cl_khr_fp64" in device.extensions.split() and driver is not Quirk.INEXACT_DOUBLES.driver,
         exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         denormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
+        driver=driver,
     )

@@ -56,7 +56,10 @@ def _target(rng, session):
     device = runtime.resolve_device()
     if named(target).kind == "cpu" and not runs_cpu_plans(device):
         return None
-    return replace(target, float64=runtime.target_of(device).float64) if isinstance(target, Target) else target
+    if not isinstance(target, Target):
+        return target
+    own = runtime.target_of(device)
+    return replace(target, float64=own.float64, driver=own.driver)
 
 
 def _any_target(rng):

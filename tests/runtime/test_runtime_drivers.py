@@ -7,6 +7,7 @@ from runtime_kit import numbers
 
 import kgen
 from kgen import runtime
+from kgen.quirks import Driver
 from kgen.runtime import building, discovery, probe
 
 CPU, GPU = cl.device_type.CPU, cl.device_type.GPU
@@ -29,17 +30,19 @@ def device_on(platform, kind=CPU, **changes):
 
 
 @pytest.mark.parametrize(
-    ("platform", "kind", "plans"),
+    ("platform", "kind", "plans", "driver"),
     [
-        ("Intel(R) OpenCL", CPU, "cpu"),
-        ("Portable Computing Language", CPU, "cpu"),
-        ("Portable Computing Language", GPU, "gpu"),
-        ("rusticl", CPU, "gpu"),
-        ("Unheard of", CPU, "gpu"),
+        ("Intel(R) OpenCL", CPU, "cpu", Driver.INTEL),
+        ("Portable Computing Language", CPU, "cpu", Driver.POCL),
+        ("Portable Computing Language", GPU, "gpu", None),
+        ("NVIDIA CUDA", GPU, "gpu", Driver.NVIDIA),
+        ("rusticl", CPU, "gpu", Driver.MESA),
+        ("Unheard of", CPU, "gpu", None),
     ],
 )
-def test_only_known_runtimes_get_a_cpus_plans(platform, kind, plans):
-    assert runtime.target_of(device_on(platform, kind)).kind == plans
+def test_only_known_runtimes_get_a_cpus_plans(platform, kind, plans, driver):
+    target = runtime.target_of(device_on(platform, kind))
+    assert (target.kind, target.driver) == (plans, driver)
 
 
 @pytest.mark.parametrize(

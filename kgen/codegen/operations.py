@@ -96,9 +96,8 @@ class Operations:
         if isinstance(node, Branch):
             return branch(node.condition, self.mask(node.then, size), self.mask(node.otherwise, size))
         if not isinstance(node, Operation):
-            return convert(
-                self._test("!=", node if isinstance(node, Load) else self.value(node), literal(0, BOOL)), dtype
-            )
+            flag = node if isinstance(node, Load) else self.value(node)
+            return convert(self._test("!=", flag, literal(0, BOOL)), dtype)
         op, args = node.op, node.args
         if op in _SIGNS:
             return convert(self._test(_SIGNS[op], *map(self.real, args)), dtype)

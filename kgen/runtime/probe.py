@@ -15,7 +15,7 @@ from kgen.runtime.invoker import keep_wrappers_in_memory
 from kgen.runtime.signals import keeping_signal_handlers
 
 _DIVISOR = np.uint64((1 << 40) + 1)
-_VALUES = np.float16([3, 5])
+_VALUES = np.array([3, 5], np.float16)
 _FILL = np.uint8(9)
 
 

@@ -10,6 +10,8 @@ from kgen.target import CPU, GPU
 
 pytestmark = pytest.mark.once
 
+LARGE_GPU = replace(GPU, compute_units=132, max_group_size=1024, local_bytes=48 << 10)
+
 #: A map, its input's type, and text that only the workaround has.
 SIGNS = {
     Quirk.CUT_ADDRESSES: ("out[y, x] = a[y, x]", "int32", "#define ID(kind) min("),
@@ -29,7 +31,7 @@ SIGNS = {
 }
 
 
-def source_for(driver, text, dtype, target=GPU):
+def source_for(driver, text, dtype, target=LARGE_GPU):
     program = kgen.op(text).lower(kgen.Spec((400, 1028), dtype), target=replace(target, driver=driver))
     return "".join(launch.source for launch in program.launches)
 

@@ -141,9 +141,6 @@ class Quirk(Enum):
     GLOBAL_LOCAL_MEMORY = Driver.MESA
     """Local memory is reported as global on every device. It is taken for fast on every GPU but Mali."""
 
-    CONSTANT_WORDS = Driver.OCLGRIND
-    """A vector of reinterpreted constants ends the process. Each word gets a variable first."""
-
     NO_PREFETCHES = Driver.OCLGRIND
     """It cannot run `__builtin_prefetch`. Kernels are built with `NO_CACHE_HINTS`."""
 
@@ -154,6 +151,9 @@ class Quirk(Enum):
 
     LOOP_FROM_MEMBER = Driver.NVIDIA
     """The compiler may crash on a loop that starts at a member's place in its team. Such loops count trips from 0."""
+
+    CONSTANT_WORDS = Driver.MESA
+    """A vector of reinterpreted constants ends the process, as it does Oclgrind. Each word gets a variable first."""
 
     HALVED_VECTORS = Driver.INTEL
     """With AVX-512, a vector of sixteen 8-byte lanes may get its ninth in place of its tenth, if the rest are unused.

@@ -16,7 +16,6 @@ from kgen.codegen.lanes import Lane, fitted, lanes_of
 from kgen.codegen.registers import MOST_BLENDED, Registers
 from kgen.lowering.nodes import Buffer
 from kgen.plan import LINE, SQUARE_BYTES
-from kgen.quirks import Quirk
 
 _WORD = 4
 
@@ -95,7 +94,7 @@ class Memory:
         groups = [lanes[start : start + each] for start in range(0, len(lanes), each)]
         parts = [f"as_uint({text})" for text in self.registers.vectors(groups, buffer.dtype, of_tensor=True)]
         for place, group in enumerate(groups):
-            if Quirk.CONSTANT_WORDS in self.code.quirks and all(lane.width == 1 for lane in group):
+            if all(lane.width == 1 for lane in group):  # See Quirk.CONSTANT_WORDS.
                 parts[place] = self.registers.declare(dtypes.unsigned(_WORD), 1, parts[place])
         return parts[0] if len(parts) == 1 else f"({words})({', '.join(parts)})"
 

@@ -115,3 +115,11 @@ def test_arithmetic_on_a_constant_zero_keeps_infinities(statement):
     got, wanted = op(x), op.reference(x)
     np.testing.assert_array_equal(got, wanted)
     assert np.array_equal(np.signbit(got[got == 0]), np.signbit(wanted[got == 0]))
+
+
+def test_a_border_of_constant_bytes_is_stored_as_words():
+    """A vector of reinterpreted constants ends the process on Mesa."""
+    x = numbers(2, 4, 2, dtype="int8")
+    pad = kgen.ops.pad.with_options(target="gpu")
+    widths = ((1, 1), (1, 2), (3, 3))
+    assert np.array_equal(pad(x, widths, constant_values=1), np.pad(x, widths, constant_values=1))

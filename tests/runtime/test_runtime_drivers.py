@@ -122,4 +122,4 @@ def test_a_border_of_constant_bytes_is_stored_as_words():
     x = numbers(2, 4, 2, dtype="int8")
     pad = kgen.ops.pad.with_options(target="gpu")
     widths = ((1, 1), (1, 2), (3, 3))
-    assert np.array_equal(pad(x, widths, constant_values=1), np.pad(x, widths, constant_values=1))
+    assert np.array_equal(pad(x, widths, value=1), np.pad(x, widths, constant_values=1))

@@ -119,7 +119,6 @@ def test_arithmetic_on_a_constant_zero_keeps_infinities(statement):
 
 def test_a_border_of_constant_bytes_is_stored_as_words():
     """A vector of reinterpreted constants ends the process on Mesa."""
-    x = numbers(2, 4, 2, dtype="int8")
-    pad = kgen.ops.pad.with_options(target="gpu")
-    widths = ((1, 1), (1, 2), (3, 3))
+    x, widths = numbers(2, 4, 2, dtype="int8"), ((1, 1), (1, 2), (3, 3))
+    pad = kgen.ops.pad.with_options(choose=lambda _, plans: max(plans, key=lambda p: np.prod(p.lanes)))
     assert np.array_equal(pad(x, widths, value=1), np.pad(x, widths, constant_values=1))

@@ -94,7 +94,7 @@ class Memory:
         groups = [lanes[start : start + each] for start in range(0, len(lanes), each)]
         parts = [f"as_uint({text})" for text in self.registers.vectors(groups, buffer.dtype, of_tensor=True)]
         for place, group in enumerate(groups):
-            if all(lane.width == 1 for lane in group):  # A vector of reinterpreted constants crashes Oclgrind.
+            if all(lane.width == 1 for lane in group):  # See Quirk.CONSTANT_WORDS.
                 parts[place] = self.registers.declare(dtypes.unsigned(_WORD), 1, parts[place])
         return parts[0] if len(parts) == 1 else f"({words})({', '.join(parts)})"
 

@@ -12,13 +12,14 @@ from typing import Any
 
 import pyopencl as cl
 
-from kgen.errors import DeviceError
+from kgen.errors import DeviceError, DTypeError, Error
+from kgen.quirks import CPU_SOURCE_MARK, Quirk
 from kgen.runtime import diskcache
 from kgen.runtime.internals import bare_program, build_bare, keep_wrappers_in_memory
-from kgen.runtime.properties import identity, is_amd_cpu, is_simulator, label, target_of
+from kgen.runtime.properties import identity, is_amd_cpu, label, runs_cpu_plans, target_of
+from kgen.runtime.signals import keeping_signal_handlers
 
 _MAX_PROGRAMS = 256
-_PROBE = "kernel void probe(global int* out) { out[get_global_id(0)] = 1; }"
 
 
 @dataclasses.dataclass(slots=True)
@@ -46,6 +47,11 @@ def build_kernel(
     context: cl.Context, device: cl.Device, name: str, source: str, options: Sequence[str] = ()
 ) -> cl.Kernel:
     """A new object, with arguments of its own, for the kernel `name` in `source`."""
+    if CPU_SOURCE_MARK in source and not runs_cpu_plans(device):
+        raise DeviceError(
+            f"`{name}` is made for a CPU target, and {label(device)} is not known to run such kernels",
+            advice='Leave the target out or make it "gpu", or choose Intel\'s CPU runtime or PoCL.',
+        )
     flags = _flags(device, options)
     key = _key(device, flags, source)
     with _lock:
@@ -61,24 +67,34 @@ def build_kernel(
             keep_wrappers_in_memory()
             return cl.Kernel(program, name)
         except cl.Error as error:
-            raise DeviceError(
-                f"{label(device)} could not build the kernel `{name}`",
-                advice="This is a bug in kgen, not in your map. Please report it, with the map and the input shapes.",
-            ) from error
+            raise _failure(device, name, error) from error
 
 
-def can_build(device: cl.Device) -> bool:
-    """Whether the device's compiler works. Success is noted on disk, so that later processes need not ask it."""
-    flags = _flags(device, ())
-    key = _key(device, flags, "probe")
-    if diskcache.load(key) is None:
-        try:
-            context = cl.Context([device])
-            _build(device, flags, context, _PROBE)
-        except cl.Error:
-            return False
-        diskcache.store(key, bytes)
-    return True
+def build_program(context: cl.Context, device: cl.Device, source: str) -> Any:
+    """A program that passes through no cache. It raises pyopencl's errors."""
+    return _build(device, _flags(device, ()), context, source)
+
+
+def cache_key(device: cl.Device, source: str) -> str:
+    """The name in the disk cache of what `build_program` makes."""
+    return _key(device, _flags(device, ()), source)
+
+
+def open_context(device: cl.Device) -> cl.Context:
+    """A new context. Intel's runtime starts its compiler with the first."""
+    with keeping_signal_handlers():
+        return cl.Context([device])
+
+
+def _failure(device: cl.Device, name: str, error: Exception) -> Error:
+    log = "".join(getattr(error, "__notes__", ()))
+    if not target_of(device).float64 and "cl_khr_fp64" in log:
+        advice = "Convert the inputs to float32, or choose another device."
+        return DTypeError(f"`{name}` computes in float64, which {label(device)} does not have", advice=advice)
+    return DeviceError(
+        f"{label(device)} could not build the kernel `{name}`",
+        advice="This is a bug in kgen, not in your map. Please report it, with the map and the input shapes.",
+    )
 
 
 def _key(device: cl.Device, flags: str, source: str) -> str:
@@ -88,22 +104,24 @@ def _key(device: cl.Device, flags: str, source: str) -> str:
 
 
 def _flags(device: cl.Device, options: Sequence[str]) -> str:
-    exact = ["-cl-fp32-correctly-rounded-divide-sqrt"] if target_of(device).exact_division else []
-    # Oclgrind cannot run a prefetch, and gets wrong values and false races from optimised vector code.
-    hints = ["-DNO_CACHE_HINTS", "-cl-opt-disable"] if is_simulator(device) else []
+    target = target_of(device)
+    exact = ["-cl-fp32-correctly-rounded-divide-sqrt"] if target.exact_division else []
+    hints = ["-DNO_CACHE_HINTS"] if Quirk.NO_PREFETCHES in target.quirks else []
+    hints += ["-cl-opt-disable"] if Quirk.OPTIMISED_VECTORS in target.quirks else []
     hints += ["-DFETCH_LOCALITY=3"] if is_amd_cpu(device) else []
     own = os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()
     return " ".join(["-cl-std=CL1.2", "-w", *exact, *hints, *options, *own])
 
 
 def _build(device: cl.Device, flags: str, *origin: Any) -> Any:
-    program = bare_program(*origin)
-    try:
-        build_bare(program, flags, device)
-    except cl.Error as error:
-        with contextlib.suppress(cl.Error):
-            error.add_note(program.get_build_info(device, cl.program_build_info.LOG))
-        raise
+    with keeping_signal_handlers():
+        program = bare_program(*origin)
+        try:
+            build_bare(program, flags, device)
+        except cl.Error as error:
+            with contextlib.suppress(cl.Error):
+                error.add_note(program.get_build_info(device, cl.program_build_info.LOG))
+            raise
     return program
 
 

@@ -7,16 +7,32 @@ import platform
 
 import pyopencl as cl
 
+from kgen.quirks import CPU_DRIVERS, TOLERANT_DRIVERS, Driver, Quirk, quirks_of
 from kgen.target import Target
 
 
+def driver_of(device: cl.Device) -> Driver | None:
+    """None if kgen does not know it. The runtimes for CPUs hand any other device's kernels to other compilers."""
+    driver = next((driver for driver in Driver if driver.value == device.platform.name.strip()), None)
+    return None if driver in CPU_DRIVERS and not is_cpu(device) else driver
+
+
 def is_simulator(device: cl.Device) -> bool:
-    return bool(device.platform.name == "Oclgrind")
+    return driver_of(device) is Driver.OCLGRIND
 
 
 def is_cpu(device: cl.Device) -> bool:
     """Oclgrind claims every device type, and counts as a GPU."""
     return bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
+
+
+def is_known_cpu(device: cl.Device) -> bool:
+    """Whether it gets a CPU's plans by default."""
+    return driver_of(device) in CPU_DRIVERS
+
+
+def runs_cpu_plans(device: cl.Device) -> bool:
+    return driver_of(device) in CPU_DRIVERS + TOLERANT_DRIVERS
 
 
 def is_amd_cpu(device: cl.Device) -> bool:
@@ -29,6 +45,12 @@ def shares_host_memory(device: cl.Device) -> bool:
         return bool(device.host_unified_memory)
     except cl.Error:  # The query is deprecated since OpenCL 2.0.
         return is_cpu(device)
+
+
+def _has_fast_local(device: cl.Device) -> bool:
+    if Quirk.GLOBAL_LOCAL_MEMORY in quirks_of(driver_of(device)):
+        return not is_cpu(device) and "Mali" not in device.name
+    return bool(device.local_mem_type == cl.device_local_mem_type.LOCAL)
 
 
 def label(device: cl.Device) -> str:
@@ -46,7 +68,7 @@ def identity(device: cl.Device) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=64)
 def target_of(device: cl.Device) -> Target:
     """What the planner knows about `device`."""
-    cpu = is_cpu(device)
+    cpu, driver = is_known_cpu(device), driver_of(device)
     return Target(
         name=label(device),
         kind="cpu" if cpu else "gpu",
@@ -54,9 +76,10 @@ def target_of(device: cl.Device) -> Target:
         max_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
         local_bytes=device.local_mem_size,
         vector_bytes=min(max(4 * device.native_vector_width_float, 16), 64) if cpu else 16,
-        fast_local=device.local_mem_type == cl.device_local_mem_type.LOCAL,
+        fast_local=_has_fast_local(device),
         max_argument_bytes=device.max_parameter_size,
-        float64="cl_khr_fp64" in device.extensions.split(),
+        float64="cl_khr_fp64" in device.extensions.split() and driver is not Quirk.INEXACT_DOUBLES.driver,
         exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         denormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
+        driver=driver,
     )

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from kgen import dtypes
+from kgen.bind import is_symbolic
 from kgen.codegen.render import render
 from kgen.errors import DTypeError
 from kgen.ir import Graph, Tensor
 from kgen.lowering import Array, Storage, among_owners, fuse, normalise, privatise, spread, untyped, without_remainder
 from kgen.lowering.nodes import Nest
+from kgen.lowering.padding import padded
 from kgen.options import Options
 from kgen.plan import Listing, Survey, legal_plans
-from kgen.program import Launch, Layout, Program, Spec
+from kgen.program import Launch, Layout, Program, Shaped, Spec
 from kgen.proof import fault_tensor
 from kgen.target import Target
 from kgen.traffic import count_bytes
@@ -29,7 +32,7 @@ def _launches(
     nests = [part for nest in nests for part in among_owners(nest, storage, target) or privatise(nest, storage)]
     nests = [normalise(nest, storage) for nest in nests if nest.stores]
     nests = [part for nest in nests for part in without_remainder(nest, storage)]
-    nests = [untyped(part) for nest in nests if nest.stores for part in spread(nest, storage, target)]
+    nests = [untyped(padded(part, storage)) for nest in nests if nest.stores for part in spread(nest, storage, target)]
     names = [graph.name if len(nests) == 1 else f"{graph.name}_{number}" for number in range(1, len(nests) + 1)]
     return [_launch(name, nest, storage, target, options) for name, nest in zip(names, nests)], notes
 
@@ -41,6 +44,10 @@ def _launch(name: str, nest: Nest, storage: Storage, target: Target, options: Op
     survey = Survey(nest, target, options.vec_size)
     plan = next(legal_plans(survey)) if options.choose is None else options.choose(survey.fingerprint, Listing(survey))
     return render(name, survey, plan, storage.positions)
+
+
+def _spec(tensor: Tensor | Shaped) -> Any:
+    return (Shaped if is_symbolic(*tensor.shape) else Spec)(tensor.shape, tensor.dtype)
 
 
 def compile_graph(graph: Graph, layouts: Sequence[Layout], target: Target, options: Options) -> Program:
@@ -65,10 +72,10 @@ def compile_graph(graph: Graph, layouts: Sequence[Layout], target: Target, optio
     updated = {graph.inputs.index(update.origin) for update in graph.updates}
     return Program(
         name=graph.name,
-        inputs=tuple(Spec(tensor.shape, tensor.dtype) for tensor in graph.inputs),
-        outputs=tuple(Spec(tensor.shape, tensor.dtype) for tensor in graph.outputs),
+        inputs=tuple(map(_spec, graph.inputs)),
+        outputs=tuple(map(_spec, graph.outputs)),
         output_slots=slots,
-        temporaries=tuple(storage.temporaries),
+        temporaries=tuple(map(_spec, storage.temporaries)),
         launches=tuple(launches),
         checks=tuple(checks),
         fault_slot=None if flag is None else flag.buffer.slot,

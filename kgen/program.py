@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from kgen import dtypes, viewing
 from kgen.dtypes import DType
@@ -43,6 +43,13 @@ class Spec:
         return f"Spec({self.shape}, {self.dtype.name!r})"
 
 
+class Shaped(NamedTuple):
+    """Like a `Spec`, but its extents may be `Size`s."""
+
+    shape: tuple[Any, ...]
+    dtype: DType
+
+
 @dataclass(frozen=True)
 class Layout:
     """Where a tensor's elements lie, relative to element [0, ..., 0]."""
@@ -65,10 +72,11 @@ class Argument:
     """One kernel argument.
 
     A "buffer" is the memory object of a slot, and an "offset" the position in it of element [0, ..., 0], in
-    elements, as a ulong. For a "scalar", `number` selects from `Program.scalar_values`.
+    elements, as a ulong. For a "scalar", `number` selects from `Program.scalar_values`, and for a "size",
+    from `Launch.sizes`.
     """
 
-    kind: Literal["buffer", "offset", "scalar"]
+    kind: Literal["buffer", "offset", "scalar", "size"]
     number: int
 
 
@@ -90,6 +98,8 @@ class Launch:
     explanation: str = ""
     #: The `kgen.lowering.nodes.Nest` that the kernel computes.
     nest: Any = field(default=None, compare=False, repr=False)
+    #: Of a kernel with open sizes: the terms that the host computes for it, with their types. `global_size` is one too.
+    sizes: tuple[tuple[Any, DType], ...] = ()
 
     @property
     def options(self) -> tuple[str, ...]:

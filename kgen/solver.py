@@ -23,7 +23,9 @@ _EASY_BITS = 48
 
 class _Problem:
     def __init__(self, *terms: Term) -> None:
-        nodes = dict.fromkeys(node for term in terms for node in arith.subterms(term))
+        opened = [var for term in terms for var in sorted(arith.variables(term), key=str) if var.is_open]
+        ends = [arith.lift(end) for var in opened for end in (var.first, var.last)]
+        nodes = dict.fromkeys(node for term in (*terms, *ends) for node in arith.subterms(term))
         self.unknowns = [node for node in nodes if isinstance(node, Var) or _is_opaque(node)]
         self.context = isl.Context()
         self.context.set_max_operations(_steps(nodes))
@@ -37,6 +39,9 @@ class _Problem:
         for node in self.unknowns:
             low, high = map(self.number, arith.bounds(node))
             self.box = self.box & self.known[node].ge_set(low) & self.known[node].le_set(high)
+        for var in opened:
+            first, last = (self.convert(arith.lift(end)) for end in (var.first, var.last))
+            self.box = self.box & self.known[var].ge_set(first) & self.known[var].le_set(last)
 
     def value(self, number: int) -> Any:
         return isl.Val.read_from_str(self.context, str(number))
@@ -82,7 +87,7 @@ def _steps(nodes: Collection[Term]) -> int:
 
 def _is_opaque(node: Term) -> bool:
     quotient = isinstance(node, arith.FloorDiv | arith.Mod)
-    return isinstance(node, arith.Product) or (quotient and not arith.denominator(node))
+    return isinstance(node, arith.Product | arith.Log2 | arith.Exp2) or (quotient and not arith.denominator(node))
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 Terms take `+`, `-` and multiplication by an integer directly; everything else goes through the functions here.
 """
 
+from kgen.arith import evaluation, ranges
 from kgen.arith.conditions import (
     all_of,
     any_of,
@@ -15,6 +16,7 @@ from kgen.arith.conditions import (
     non_negative,
     within,
 )
+from kgen.arith.evaluation import compiled, evaluate, hint
 from kgen.arith.linear import (
     bounds,
     cached,
@@ -22,7 +24,9 @@ from kgen.arith.linear import (
     denominator,
     divisions,
     divisor,
+    has_sizes,
     is_linear_in,
+    is_uniform,
     join,
     magnitude,
     split,
@@ -35,31 +39,44 @@ from kgen.arith.nodes import (
     AllOf,
     AnyOf,
     Choice,
+    Exp2,
     FloorDiv,
+    Log2,
     Max,
     Min,
     Mod,
     Node,
     NonNegative,
     Product,
+    SizeVar,
     Term,
     Var,
     constant,
-    counter,
     lift,
+    plain,
 )
+from kgen.arith.ranges import counter, ends, ranging, reaches
 from kgen.arith.rewrite import Substitution, substitute, transformed
 from kgen.arith.rules import (
+    ceil_div,
     clamp,
     digits,
     divide_out,
+    dot,
+    exp2,
     factors,
     floor_divide,
+    grouped,
+    is_multiple,
+    log2,
     maximum,
     minimum,
     modulo,
     multiply,
+    product,
     recombine,
+    stride,
+    strides,
 )
 from kgen.arith.sizes import solve_sizes
 from kgen.arith.writing import written

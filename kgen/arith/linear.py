@@ -9,7 +9,8 @@ from operator import attrgetter
 
 import sympy
 
-from kgen.arith.nodes import Choice, FloorDiv, Max, Min, Mod, Product, Term, Var, constant
+from kgen import arith
+from kgen.arith.nodes import Choice, Exp2, FloorDiv, Log2, Max, Min, Mod, Product, SizeVar, Term, Var, constant
 from kgen.trees import distinct
 
 cached = lru_cache(maxsize=1 << 12)
@@ -48,6 +49,18 @@ def variables(term: Term) -> frozenset[Var]:
     return frozenset() if isinstance(term, int) else frozenset().union(*map(variables, term.args))
 
 
+@cached
+def has_sizes(term: Term) -> bool:
+    """Whether the term, or the range of a variable in it, depends on a size."""
+    return any(isinstance(var, SizeVar) or var.is_open for var in variables(term))
+
+
+@cached
+def is_uniform(term: Term) -> bool:
+    """Whether the term is made of sizes and constants alone, so that the host can compute it."""
+    return all(isinstance(var, SizeVar) for var in variables(term))
+
+
 def is_linear_in(term: Term, var: Var) -> bool:
     """Whether `var` appears in no atom but itself."""
     return all(atom == var or var not in variables(atom) for atom in split(term)[0])
@@ -60,7 +73,16 @@ def subterms(term: Term) -> Iterator[Term]:
 
 @cached
 def bounds(term: Term) -> tuple[int, int]:
-    """An interval that holds every value of the term. It is exact for a linear term."""
+    """Two numbers between which every value of the term lies. They are exact for a linear term with no sizes."""
+    low, high = sum_bounds(term)
+    if low < high and has_sizes(term):
+        least, most = arith.ranges.size_bounds(term)
+        return max(low, least), min(high, most)
+    return low, high
+
+
+def sum_bounds(term: Term) -> tuple[int, int]:
+    """The bounds of a sum, with each of its atoms taken alone."""
     coefficients, low = split(term)
     high = low
     for atom, factor in coefficients.items():
@@ -78,6 +100,9 @@ def _atom_bounds(atom: Term) -> tuple[int, int]:
         for factor in atom.args:
             corners = [a * b for a in (low, high) for b in bounds(factor)]
             low, high = min(corners), max(corners)
+        return low, high
+    if isinstance(atom, Log2 | Exp2):
+        low, high = map(arith.evaluation.FUNCTIONS[type(atom)], bounds(atom.args[0]))
         return low, high
     (a_low, a_high), (b_low, b_high) = bounds(atom.args[-2]), bounds(atom.args[-1])
     if isinstance(atom, Choice):
@@ -123,6 +148,10 @@ def divisor(term: Term) -> int:
 def _atom_divisor(atom: Term) -> int:
     if isinstance(atom, Min | Max | Choice):
         return math.gcd(*map(divisor, atom.args[-2:]))
+    if isinstance(atom, Product):
+        return math.prod(map(_atom_divisor, atom.args))
+    if isinstance(atom, Mod) and constant(atom.args[1]) is None:
+        return math.gcd(*map(divisor, atom.args))
     return 1
 
 

@@ -16,32 +16,60 @@ Term: TypeAlias = Any
 
 
 class Var(sympy.AtomicExpr):
-    """An integer from `low` to `high`, both included. The range is part of its identity."""
+    """An integer from `first` to `last`, both included. The range is part of its identity.
 
-    __slots__ = ("high", "low", "name")
+    The ends of an *open* variable are terms in sizes. `low` and `high` are always numbers, which hold for all sizes.
+    """
+
+    __slots__ = ("first", "high", "hint", "last", "low", "name")
     is_commutative = True
     is_number = False
     name: str
     low: int
     high: int
+    first: Term
+    last: Term
+    #: How many values it takes at the sizes that the kernel is planned for. A hint decides speed, never correctness.
+    hint: int
 
-    def __new__(cls, name: str, low: int, high: int) -> Var:
+    def __new__(
+        cls, name: str, low: int, high: int, ends: tuple[Term, Term] | None = None, hint: int | None = None
+    ) -> Var:
         self = super().__new__(cls)
         self.name, self.low, self.high = name, low, high
+        self.first, self.last = ends or (low, high)
+        self.hint = high - low + 1 if hint is None else hint
         return self
 
-    def __getnewargs__(self) -> tuple[str, int, int]:
-        return self.name, self.low, self.high
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.name, self.low, self.high, (self.first, self.last), self.hint
 
-    def _hashable_content(self) -> tuple[str, int, int]:
-        return self.name, self.low, self.high
+    def _hashable_content(self) -> tuple[Any, ...]:
+        return self.name, self.low, self.high, lift(self.first), lift(self.last), self.hint
 
     def _sympystr(self, _: Any) -> str:
         return self.name
 
     @property
+    def is_open(self) -> bool:
+        return not (isinstance(self.first, int) and isinstance(self.last, int))
+
+    @property
+    def length(self) -> Term:
+        """How many values it takes: a Python integer, unless it is open."""
+        return self.last - self.first + 1
+
+    @property
     def extent(self) -> int:
+        """The length of a variable that is not open."""
+        assert not self.is_open, f"the extent of {self.name} is known only at run time"
         return self.high - self.low + 1
+
+
+class SizeVar(Var):
+    """An extent, a stride or an integer parameter that the host knows at each launch. Its `hint` is a value of it."""
+
+    __slots__ = ()
 
 
 class Node(sympy.Expr):
@@ -68,6 +96,14 @@ class Max(Node):
 
 class Product(Node):
     """A product of factors, none of them constant."""
+
+
+class Log2(Node):
+    """The place of the highest bit, and 0 for anything below 1. Only the host computes it."""
+
+
+class Exp2(Node):
+    """Two to the power of a `Log2`. Only the host computes it."""
 
 
 class Choice(Node):
@@ -100,6 +136,6 @@ def constant(term: Term) -> int | None:
     return term if isinstance(term, int) else term.p if term.is_Integer else None
 
 
-def counter(name: str, extent: int) -> Var:
-    """A variable that counts from 0."""
-    return Var(name, 0, extent - 1)
+def plain(term: Term) -> Term:
+    """A Python integer if the term is constant, and else the term."""
+    return term if (value := constant(term)) is None else value

@@ -7,7 +7,22 @@ from functools import reduce
 
 from kgen.arith import conditions, rules
 from kgen.arith.linear import join, split, variables
-from kgen.arith.nodes import AllOf, AnyOf, Choice, FloorDiv, Max, Min, Mod, NonNegative, Product, Term, Var, lift
+from kgen.arith.nodes import (
+    AllOf,
+    AnyOf,
+    Choice,
+    Exp2,
+    FloorDiv,
+    Log2,
+    Max,
+    Min,
+    Mod,
+    NonNegative,
+    Product,
+    Term,
+    Var,
+    lift,
+)
 
 _BUILD: dict[type, Callable[..., Term]] = {
     FloorDiv: rules.floor_divide,
@@ -15,6 +30,8 @@ _BUILD: dict[type, Callable[..., Term]] = {
     Min: rules.minimum,
     Max: rules.maximum,
     Product: lambda *factors: reduce(rules.multiply, factors),
+    Log2: rules.log2,
+    Exp2: rules.exp2,
     Choice: conditions.choose,
     NonNegative: conditions.non_negative,
     AllOf: conditions.all_of,

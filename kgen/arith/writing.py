@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from kgen.arith.linear import bounds, join, split
-from kgen.arith.nodes import AllOf, AnyOf, Choice, FloorDiv, Max, Min, Mod, NonNegative, Product, Term, Var
+from kgen.arith.nodes import AllOf, AnyOf, Choice, Exp2, FloorDiv, Log2, Max, Min, Mod, NonNegative, Product, Term, Var
 
 
 def written(term: Term, name: Callable[[Var], str]) -> str:
     def text(node: Term, enclosed: bool = False) -> str:
         if isinstance(node, Var):
             return name(node)
-        if isinstance(node, Min | Max):
-            return f"{type(node).__name__.lower()}({text(node.args[0])}, {text(node.args[1])})"
+        if isinstance(node, Min | Max | Log2 | Exp2):
+            return f"{type(node).__name__.lower()}({', '.join(map(text, node.args))})"
         if isinstance(node, Product):
             return "*".join(text(factor, True) for factor in node.args)
         found = compound(node)

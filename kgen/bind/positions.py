@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from kgen import arith, dtypes, limits
 from kgen.arith import TRUE, Term, Var
-from kgen.bind.size import is_size
+from kgen.bind import guards
+from kgen.bind.size import assumptions
 from kgen.errors import LimitError
 from kgen.ir import COMPARISONS, LOGIC, POSITION_OPS, Apply, Const, Expr, Index, Measure, Scalar
 
@@ -104,7 +105,7 @@ class Positions:
         for limit in _DATA_LIMITS:
             data: dict[tuple[Expr, Term], Datum] = {}
             term = self._with_data(expr, TRUE, limit, data, {})
-            if not data or arith.magnitude(term) < limits.POSITION:
+            if not data or _fits(term):
                 break
         require_fit(term)
         return term, list(data.values())
@@ -128,33 +129,46 @@ class Positions:
             condition = self.exact(test) if test.positional else arith.less(0, inner(test))
             return arith.choose(condition, inner(a, self.possible(test, True)), inner(b, self.possible(test, False)))
         assert known is not None
-        low, high = max(known[0], -limit), min(known[1], limit)
-        var = Var(self._fresh(), min(low, limit), max(high, -limit))
-        data[expr, guard] = Datum(
-            expr, guard, var, tuple(end for end, was in zip((var.low, var.high), known) if end != was)
-        )
+        first, last = (arith.plain(arith.clamp(end, -limit, limit)) for end in known)
+        var = arith.ranging(self._fresh(), first, last)
+        data[expr, guard] = Datum(expr, guard, var, tuple(end for end, was in zip((first, last), known) if end != was))
         return var
 
 
-def _data_range(expr: Expr) -> tuple[int, int] | None:
+def _data_range(expr: Expr) -> tuple[Term, Term] | None:
     """The interval of an expression that is evaluated as a value; None if it is index arithmetic on such values.
 
     A remainder, minimum or maximum with a constant is exact in the data's own type, so even 64-bit data is safe.
     """
     if not (isinstance(expr, Apply) and expr.op in POSITION_OPS and dtypes.is_integer(expr.dtype)):
         return dtypes.limits(expr.dtype)
-    args = expr.args[::-1] if expr.op in ("min", "max") and isinstance(expr.args[0], Const) else expr.args
-    if expr.op in ("mod", "min", "max") and isinstance(args[1], Const) and not args[0].positional:
-        bound, known = int(args[1].value), _data_range(args[0])
+    args = expr.args[::-1] if expr.op in ("min", "max") and _bound(expr.args[0]) is not None else expr.args
+    if expr.op in ("mod", "min", "max") and (bound := _bound(args[1])) is not None and not args[0].positional:
+        known = _data_range(args[0])
         if known and expr.op != "mod":
-            extreme = min if expr.op == "min" else max
-            return extreme(known[0], bound), extreme(known[1], bound)
-        if known and bound > 0:
+            extreme = arith.minimum if expr.op == "min" else arith.maximum
+            return arith.plain(extreme(known[0], bound)), arith.plain(extreme(known[1], bound))
+        if known and guards.decide(arith.less(0, bound)):
             return 0, bound - 1
     return None
 
 
+def _bound(expr: Expr) -> Term | None:
+    if isinstance(expr, Measure) and assumptions().may_specialise:
+        return expr.value.term
+    return int(expr.value) if isinstance(expr, Const) else None
+
+
+def _fits(term: Term) -> bool:
+    """Whether a term stays within 64 bits. It has to be the same answer for all sizes in a kernel's class."""
+    if arith.magnitude(term) < limits.POSITION:
+        return True
+    if not (arith.has_sizes(term) and assumptions().may_specialise):
+        return False
+    return guards.decide(arith.all_of(*(arith.less(reach, limits.POSITION) for reach in arith.reaches(term))))
+
+
 def require_fit(term: Term) -> None:
-    """Terms with symbolic sizes are checked when those are known."""
-    if arith.magnitude(term) >= limits.POSITION and not any(map(is_size, arith.variables(term))):
+    """An export checks terms with sizes when it is called."""
+    if not _fits(term) and (not arith.has_sizes(term) or assumptions().may_specialise):
         raise LimitError("index arithmetic in this map would exceed 64 bits", advice="Use smaller constants or ranges.")

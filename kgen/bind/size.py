@@ -10,7 +10,7 @@ import numbers
 import operator
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import reduce
@@ -30,12 +30,12 @@ _PREFIX = "$$"
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 
 
-def size_variable(name: str) -> Var:
-    return Var(_PREFIX + name, 0, LARGEST)
+def size_variable(name: str, low: int = 0, high: int = LARGEST, hint: int = USUAL) -> Var:
+    return arith.SizeVar(_PREFIX + name, low, high, hint=hint)
 
 
 def is_size(var: Var) -> bool:
-    return var.name.startswith(_PREFIX)
+    return isinstance(var, arith.SizeVar)
 
 
 def plain_name(var: Var) -> str:
@@ -49,6 +49,10 @@ class Assumptions:
         self.examples = dict(examples)
         #: A size that no shape settles may become an argument of the kernel.
         self.may_add_sizes = may_add_sizes
+        #: A guard may be added for the sake of speed alone, as there can be other kernels for other sizes.
+        self.may_specialise = False
+        #: Reductions must run in the order that a kernel for the example's very sizes would have.
+        self.keeps_order = False
         #: Each with what it ensures, if that is known.
         self.conditions: dict[Term, str] = {}
         #: The sizes whose very values were asked for.
@@ -58,11 +62,13 @@ class Assumptions:
 
     def example(self, term: Term) -> Term:
         """A term at the example sizes, with every other variable 0."""
-        values = {var: self.examples.get(var, USUAL if is_size(var) else 0) for var in arith.variables(term)}
-        return arith.substitute(term, values)
+        return arith.lift(arith.evaluate(term, self._value))
+
+    def _value(self, var: Var) -> int:
+        return self.examples.get(var, USUAL if is_size(var) else 0)
 
     def holds(self, condition: Term) -> bool:
-        return bool(self.example(condition) == TRUE)
+        return bool(arith.evaluate(condition, self._value))
 
     def require(self, condition: Term, reason: str = "") -> None:
         if condition != TRUE:
@@ -218,18 +224,44 @@ class Size(Symbolic):
 
     @staticmethod
     def largest(*extents: Any) -> Any:
-        """`max`, with no condition on which of them it is."""
-        return sized(reduce(arith.maximum, map(term_of, extents))) if is_symbolic(*extents) else max(extents)
+        """`max`, which in an export puts no condition on which of them it is."""
+        return _extreme(arith.maximum, extents) if is_symbolic(*extents) else max(extents)
 
     @staticmethod
     def least(*extents: Any) -> Any:
-        """`min`, with no condition on which of them it is."""
-        return sized(reduce(arith.minimum, map(term_of, extents))) if is_symbolic(*extents) else min(extents)
+        """`min`, which in an export puts no condition on which of them it is."""
+        return _extreme(arith.minimum, extents) if is_symbolic(*extents) else min(extents)
 
     @staticmethod
     def same(a: Any, b: Any) -> bool:
         """Whether two extents are equal whatever the sizes. It records no condition, so it suits short cuts."""
         return bool(term_of(a) == term_of(b) if is_symbolic(a, b) else a == b)
+
+
+def _extreme(build: Callable[[Term, Term], Term], extents: Sequence[Any]) -> Any:
+    """Where other sizes can have another trace, a guard picks the side, so that a slice in range has a plain length."""
+    given = _ACTIVE.get()
+
+    def pick(a: Term, b: Term) -> Term:
+        node = build(a, b)
+        if given is None or not given.may_specialise or node in (a, b):
+            return node
+        first, second = (b, a) if arith.constant(a) is not None else (a, b)
+        wins = arith.at_most(second, first) if build is arith.maximum else arith.at_most(first, second)
+        if not given.holds(wins):
+            first, wins = (
+                second,
+                arith.at_most(first, second) if build is arith.maximum else arith.at_most(second, first),
+            )
+        given.require(wins)
+        return first
+
+    return sized(reduce(pick, map(term_of, extents)))
+
+
+def number_of(extent: Any) -> Term:
+    """A Python integer as it is, and the term of a `Size`."""
+    return extent.term if type(extent) is Size else extent
 
 
 def is_symbolic(*extents: Any) -> bool:

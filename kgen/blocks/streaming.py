@@ -62,9 +62,8 @@ def _fresh(graph: Graph) -> list[Tensor]:
     return [tensor for tensor, slot in zip(graph.outputs, graph.output_slots) if slot >= len(graph.inputs)]
 
 
-def may_stream(graph: Graph, options: Options) -> bool:
-    """False if no call with these shapes streams, on any device."""
-    nbytes = sum(spec_of(tensor).nbytes for tensor in (*graph.inputs, *_fresh(graph)))
+def may_stream(nbytes: int, options: Options) -> bool:
+    """False if no call whose inputs and outputs have so many bytes streams, on any device."""
     return nbytes > min(block_bytes(options) or _ALWAYS_FITS, _ALWAYS_FITS)
 
 

@@ -7,14 +7,15 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from kgen.calling.arguments import Arguments, Definition
-from kgen.calling.bound import Bound
-from kgen.calling.fingerprint import fingerprint
+from kgen.calling.bound import Bound, may_share
 from kgen.calling.sharing import Sharing
 from kgen.calling.state import Snapshot
+from kgen.calling.symbolic import without_data
 from kgen.calling.tracing import Traced, trace_call
 from kgen.exclusive import compiling
 from kgen.frontend import NeedsValue, Trace
 from kgen.options import Options
+from kgen.variants import fingerprint
 
 # Each binding holds its built kernels, so an op that keeps meeting new shapes forgets the oldest.
 _MOST_BINDINGS = 256
@@ -56,6 +57,10 @@ class Bindings:
                 if snapshot is None or snapshot.holds():
                     return bound, arguments
             with compiling():
+                if may_share(options) and (found := self._sharing.trace_for(arguments)):
+                    bound, snapshot = Bound.of_open_trace(*found, arguments, options, self._sharing), found[0].snapshot
+                    _remember(self.by_call, key, Binding(bound, None if snapshot.is_empty else snapshot))
+                    return bound, arguments
                 trace, snapshot = Trace(), arguments.snapshot()
                 try:
                     traced = trace_call(arguments, trace, snapshot, (*args, *kwargs.values()))
@@ -70,7 +75,7 @@ class Bindings:
                 _remember(self._fixed, general, frozenset(trace.needed).union(fixed or ()))
 
     def _bound(self, traced: Traced, arguments: Arguments, options: Options, snapshot: Snapshot) -> Bound:
-        share = self._sharing.offer(arguments, options, snapshot)
+        share = (self._sharing, without_data(arguments)) if may_share(options) else None
         if snapshot.is_empty:
             return Bound(traced, options, share)
         key = fingerprint(traced.graph), traced.form, traced.quantization, len(traced.constants)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -11,23 +12,35 @@ import numpy as np
 
 from kgen import blocks, ir, reference, runtime
 from kgen.calling.arguments import Arguments
+from kgen.calling.open_trace import OpenTrace
 from kgen.calling.quantized import Quantized
-from kgen.calling.tracing import Traced
+from kgen.calling.sharing import Member, Sharing
+from kgen.calling.symbolic import without_data
+from kgen.calling.tracing import Traced, trace_call
 from kgen.compiler import compile_graph
 from kgen.errors import DTypeError, NotationError
 from kgen.exclusive import compiling
-from kgen.frontend import Tensor
+from kgen.frontend import Tensor, Trace
 from kgen.ir import Graph
 from kgen.options import Options
 from kgen.program import Layout, Program, Spec
 from kgen.proof import Proof
 from kgen.target import CPU, Target
 from kgen.tuning import store
+from kgen.variants import has_float_reductions
 
-#: Gives a size-generic program for a graph, if there should be one.
-Share: TypeAlias = Callable[[Graph, Target, Sequence[Layout]], Program | None]
-# A shape earns a build once its calls have moved this much, each call counting for at least the second amount.
-_HOT_BYTES, _CALL_BYTES = 512 << 20, 4 << 20
+#: What an op has seen vary, and the arguments of one of its calls.
+Share: TypeAlias = tuple[Sharing, Arguments]
+# A shape earns a build once its calls have moved this much, each call counting for at least the second amount. By
+# then it has run for about as long as a build takes.
+_HOT_BYTES, _CALL_BYTES = 4 << 30, 4 << 20
+# So many layouts of one shape may be hot together.
+_HOT_LAYOUTS = 4
+
+
+def may_share(options: Options) -> bool:
+    """A forced vector size or plan is a choice among a shape's own kernels."""
+    return options.vec_size is None and options.choose is None
 
 
 def _spec(tensor: ir.Tensor) -> Spec:
@@ -37,16 +50,40 @@ def _spec(tensor: ir.Tensor) -> Spec:
 class Bound:
     """It is proved when first run or lowered; the reference and the pictures need no proof."""
 
-    def __init__(self, traced: Traced, options: Options, share: Share | None = None) -> None:
-        self.graph, self.constants, self.options = traced.graph, traced.constants, options
+    def __init__(
+        self, traced: Traced, options: Options, share: Share | None = None, specs: Sequence[Spec] | None = None
+    ) -> None:
+        """A graph with open sizes comes with the `specs` of this call's inputs and outputs, and has been proved."""
+        self._outline, self._is_open = traced.graph, specs is not None
+        self.constants, self.options = traced.constants, options
         self.form, self.quantization = traced.form, traced.quantization
-        self.outputs = tuple(map(_spec, self.graph.outputs))
+        specs = specs or list(map(_spec, (*traced.graph.inputs, *traced.graph.outputs)))
+        self.inputs, self.outputs = tuple(specs[: len(traced.graph.inputs)]), tuple(specs[len(traced.graph.inputs) :])
         self._is_single = self.form is Tensor and not any(self.quantization)
-        self._share = share
-        #: While it may run shared kernels: how many calls are left until kernels of its own are worth building.
-        moved = sum(_spec(tensor).nbytes for tensor in (*self.graph.inputs, *self.graph.outputs))
-        self._shared_calls = _HOT_BYTES // (moved + _CALL_BYTES) if share else 0
-        self._is_sharing = False
+        self._share, self._may_share = share, share is not None
+        self._member: Member | None = None
+        self._moved = sum(spec.nbytes for spec in specs)
+        #: The latest layouts that got open kernels, and how many calls are left until their own are worth building.
+        self._warm: deque[Sequence[Layout]] = deque(maxlen=_HOT_LAYOUTS)
+        self._shared_calls = 0
+        self._hot: list[Sequence[Layout]] = []
+
+    @classmethod
+    def of_open_trace(
+        cls, trace: OpenTrace, sizes: tuple[int, ...], arguments: Arguments, options: Options, sharing: Sharing
+    ) -> Bound:
+        bound = cls(trace.traced, options, (sharing, without_data(arguments)), trace.specs(sizes))
+        bound._member = Member(trace.family, sizes)
+        return bound
+
+    @cached_property
+    def graph(self) -> Graph:
+        """With this call's numbers. Where an open trace serves the call, it is made only if it is needed."""
+        if not self._is_open:
+            return self._outline
+        assert self._share is not None
+        with compiling():
+            return trace_call(self._share[1], Trace(), self._share[1].snapshot()).graph
 
     @cached_property
     def proof(self) -> Proof:
@@ -55,42 +92,58 @@ class Bound:
 
     @cached_property
     def _may_stream(self) -> bool:
-        return blocks.may_stream(self.graph, self.options)
+        return blocks.may_stream(self._moved, self.options)
 
     @cached_property
     def _updated(self) -> list[int]:
-        return [slot for slot, tensor in enumerate(self.graph.inputs) if self.graph.final(tensor) is not tensor]
+        return [slot for slot, tensor in enumerate(self._outline.inputs) if self._outline.final(tensor) is not tensor]
 
     @cached_property
     def _hidden(self) -> list[int]:
-        slots = self.graph.output_slots
+        slots = self._outline.output_slots
         return [slot for slot in self._updated if slot not in slots]
 
     @cached_property
     def runner(self) -> runtime.Runner:
-        graph, slots = self.graph, self.graph.output_slots
+        graph, slots = self._outline, self._outline.output_slots
         fresh = [tensor for tensor, slot in zip(graph.outputs, slots) if slot >= len(graph.inputs)]
         names = [tensor.name for tensor in (*graph.inputs, *fresh)]
         # The runner learns which inputs are written from the outputs, so those that are not returned are added.
         hidden = self._hidden
-        outputs = (*self.outputs, *(_spec(graph.inputs[slot]) for slot in hidden))
-        inputs = tuple(map(_spec, graph.inputs))
+        inputs, outputs = self.inputs, (*self.outputs, *(self.inputs[slot] for slot in hidden))
         device, target = self.options.device, self.options.target
         return runtime.Runner(self._program, inputs, outputs, (*slots, *hidden), names, device, target)
 
     def _program(self, target: Target, layouts: Sequence[Layout]) -> Program:
-        if self._share is not None and self._shared_calls > 0:
-            with compiling():
-                if (program := self._share(self.graph, target, layouts)) is not None:
-                    self._is_sharing = True
-                    return program
+        if self._may_share and layouts not in self._hot and (program := self._shared(target, layouts)) is not None:
+            self._warm.append(layouts)
+            self._shared_calls = _HOT_BYTES // (self._moved + _CALL_BYTES) + 1
+            return program
         return self.compile(target, layouts)
+
+    def _shared(self, target: Target, layouts: Sequence[Layout]) -> Program | None:
+        assert self._share is not None
+        with compiling():
+            self._member = self._member or self._share[0].join(self._share[1], self.graph)
+            if self._member is None or self._has_tuned_order(target, layouts):
+                return None
+            return self._member.program(target, layouts)
+
+    def _has_tuned_order(self, target: Target, layouts: Sequence[Layout]) -> bool:
+        """Whether a stored plan may reduce in another order than the default does, so that it has to run from the start."""
+        if store.chooser(target.name) is None or not has_float_reductions(self._outline):
+            return False
+        return any(launch.plan.reason.startswith(store.REASON) for launch in self.compile(target, layouts).launches)
 
     def specialise(self) -> None:
         """From now on it runs kernels made for its own shapes."""
-        self._share = None
-        if self._is_sharing:
-            self._is_sharing = False
+        self._may_share = False
+        self._heat()
+
+    def _heat(self) -> None:
+        if self._warm:
+            self._hot = [*self._hot[-_HOT_LAYOUTS:], *self._warm]
+            self._warm.clear()
             vars(self).pop("runner", None)
 
     def compile(self, target: Target, layouts: Sequence[Layout]) -> Program:
@@ -103,12 +156,20 @@ class Bound:
 
     def check(self, scalars: Mapping[str, Any]) -> None:
         """Raises unless the op is safe with these run-time values."""
-        if self.proof.deferred:
+        if not self._is_open and self.proof.deferred:
             self.proof.check(scalars)
 
     def lower(self, arguments: Arguments, target: Target, out: Any = None) -> Program:
         self.check(arguments.scalars)
-        return self.compile(target, self.runner.layouts(self.all_arrays(arguments.arrays), self.outs(out), target))
+        layouts = self.runner.layouts(self.all_arrays(arguments.arrays), self.outs(out), target)
+        program = self.compile(target, layouts)
+        if self._share is None or not self._may_share or layouts in self._hot:
+            return program
+        with compiling():
+            member = self._member or self._share[0].known(self._share[1], self.graph)
+            lines = member.explain(target, layouts) if member else []
+        heading = "Until this shape is hot, a call runs a kernel with open sizes in place of its own, which follows."
+        return replace(program, notes=(heading, *lines, *program.notes)) if lines else program
 
     def all_arrays(self, arrays: Sequence[Any]) -> Sequence[Any]:
         return (*arrays, *self.constants) if self.constants else arrays
@@ -122,16 +183,16 @@ class Bound:
     def results(self, arrays: Sequence[Any], scalars: Mapping[str, Any], outs: Sequence[Any] | None) -> Sequence[Any]:
         """Runs on `all_arrays` and `outs`, in blocks if they are too large."""
         self.check(scalars)
-        if self.graph.updates:
+        if self._outline.updates:
             for slot in self._updated:
-                runtime.refuse_copy(arrays[slot], self.graph.inputs[slot].name, slot not in self._hidden)
+                runtime.refuse_copy(arrays[slot], self._outline.inputs[slot].name, slot not in self._hidden)
         if self._may_stream and (stream := blocks.plan_stream(self.graph, arrays, outs, scalars, self.options)):
             self.runner.layouts(arrays, outs, CPU)  # This refuses arrays that cannot be written.
             return stream.run(arrays, outs)
-        if self._is_sharing:
+        if self._warm:
             self._shared_calls -= 1
             if self._shared_calls <= 0:
-                self.specialise()
+                self._heat()
         try:
             return self.runner(arrays, outs, scalars)
         except runtime.PositionFault:

@@ -4,25 +4,17 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
 
 from kgen import arith, solver
 from kgen.arith import Term, Var
 from kgen.bind.size import USUAL, Assumptions, is_size, plain_name, sized, term_of
 from kgen.calling.arguments import Arguments
 from kgen.calling.tracing import Traced, trace_call
-from kgen.dtypes import DType
 from kgen.errors import BoundsError, Error, ShapeError
 from kgen.frontend import NeedsValue, Trace
+from kgen.program import Shaped
 
 _MOST_REPAIRS = 16
-
-
-class Shaped(NamedTuple):
-    """Like a `Spec`, but its extents may be symbolic."""
-
-    shape: tuple[Any, ...]
-    dtype: DType
 
 
 class NeedsSizes(ShapeError):
@@ -43,12 +35,20 @@ def with_inputs(arguments: Arguments, inputs: Sequence[Shaped]) -> Arguments:
     return changed
 
 
+def without_data(arguments: Arguments) -> Arguments:
+    """Arguments that can be kept and traced later, and keep no array alive."""
+    kept = with_inputs(arguments, [Shaped(array.shape, array.dtype) for array in arguments.arrays])
+    kept.foreign = {}
+    return kept
+
+
 def trace_symbolic(arguments: Arguments, examples: Mapping[Var, int], is_export: bool) -> tuple[Traced, Assumptions]:
     """For an export, the examples are only a first guess, and are changed until the op accepts them."""
     first_error: Error | None = None
     repairs = _MOST_REPAIRS * is_export
     while True:
         given = Assumptions(examples, may_add_sizes=is_export)
+        given.may_specialise = not is_export
         try:
             traced = _trace(arguments, given)
         except (NeedsSizes, NeedsScalars):
@@ -59,7 +59,7 @@ def trace_symbolic(arguments: Arguments, examples: Mapping[Var, int], is_export:
                 raise first_error from None
             examples, repairs = {**examples, **better}, repairs - 1
             continue
-        if not (forced := _forced(given, arguments)):
+        if not is_export or not (forced := _forced(given, arguments)):
             return traced, given
         change = arith.Substitution(forced)
         shapes = [tuple(sized(change(term_of(extent))) for extent in array.shape) for array in arguments.arrays]
@@ -68,7 +68,7 @@ def trace_symbolic(arguments: Arguments, examples: Mapping[Var, int], is_export:
 
 def _trace(arguments: Arguments, given: Assumptions) -> Traced:
     trace, snapshot = Trace(), arguments.snapshot()
-    if snapshot.inspects_types and _input_sizes(arguments):
+    if snapshot.inspects_types and (_input_sizes(arguments) or given.examples):
         advice = "Test with isinstance(), or give a number for each extent."
         raise ShapeError("the op calls type(), which would tell an open size from an int", advice=advice)
     try:

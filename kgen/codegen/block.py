@@ -102,7 +102,7 @@ class Block:
                 at: dict[Var, Term] = dict(zip(own, key))
                 for var in variables & self._bound.keys():
                     data_axes, terms = self._bound[var]
-                    at[var] = terms.get(tuple(at[axis] for axis in data_axes), var.low)
+                    at[var] = terms.get(tuple(at[axis] for axis in data_axes), var.first)
                 known[key] = arith.substitute(term, at)
         return [known[key] for key in keys]
 
@@ -134,8 +134,7 @@ class Block:
         if node not in self._unsafe:
             unsafe = any(map(self._needs_guard, node.children))
             if isinstance(node, Load):
-                (low, high), (least, most) = arith.bounds(node.address), node.buffer.span
-                unsafe = low < least or high > most or node.buffer.slot in self.memory.style.written
+                unsafe = not node.buffer.holds(node.address) or node.buffer.slot in self.memory.style.written
             self._unsafe[node] = unsafe
         return self._unsafe[node]
 
@@ -205,25 +204,25 @@ class Block:
             terms = {}
             for lane in dict.fromkeys(lanes.at.values()):
                 (text,) = self.registers.vectors([[lane]], value.dtype)
-                terms[lane] = self.code.define(self.code.temporary("at"), text, var.low, var.high)
+                terms[lane] = self.code.define(self.code.temporary("at"), text, var.first, var.last)
             if terms and not lanes.axes:
                 renamed[var] = terms[lanes.at[()]]
                 continue
-            renamed[var] = fresh = Var(f"data#{next(self._numbers)}", var.low, var.high)
+            renamed[var] = fresh = arith.ranging(f"data#{next(self._numbers)}", var.first, var.last)
             self._bound[fresh] = lanes.axes, {point: terms[lane] for point, lane in lanes.at.items()}
         return renamed
 
-    def looked_up(self, table: str, first: Term, lane: Var, low: int, high: int) -> Term:
+    def looked_up(self, table: str, first: Term, lane: Var, low: Term, high: Term) -> Term:
         """A variable for the entry of a table at `first + lane`. Read where it is used, it needs no register."""
         if lane not in self._rank:
             return self.code.variable(f"{table}[{self.code.index(first + lane)}]", low, high)
         return self.listed([f"{table}[{self.code.index(first + n)}]" for n in range(lane.extent)], lane, low, high)
 
-    def listed(self, entries: Sequence[str], lane: Var, low: int, high: int) -> Term:
+    def listed(self, entries: Sequence[str], lane: Var, low: Term, high: Term) -> Term:
         """A variable that is one of the C expressions at each lane. Accesses at two of them are never merged."""
         terms = {entry: self.code.variable(entry, low, high) for entry in dict.fromkeys(entries)}
         self.memory.looked_up.update(terms.values())
-        var = Var(f"data#{next(self._numbers)}", low, high)
+        var = arith.ranging(f"data#{next(self._numbers)}", low, high)
         self._bound[var] = (lane,), {(place,): terms[entry] for place, entry in enumerate(entries)}
         return var
 

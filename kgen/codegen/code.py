@@ -5,13 +5,16 @@ from __future__ import annotations
 import itertools
 import re
 from collections import ChainMap, Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from kgen import arith
 from kgen.arith import Term, Var
+from kgen.bind import guards
 from kgen.codegen.ctext import ctype, identifier
+from kgen.codegen.sizes import SizeArguments
 from kgen.dtypes import DType
 from kgen.quirks import PORTABLE, Quirk
 
@@ -39,10 +42,26 @@ class Code:
         self._spelling: dict[str, tuple[str, int]] = {}
         self._numbers = itertools.count()
         self._largest = 0
+        #: Terms in sizes that bound the index arithmetic too.
+        self._reaches: set[Term] = set()
+        #: Names that stay taken in every scope.
+        self._lasting: set[str] = set()
+        #: If there are none, what is made of sizes alone is computed in the kernel.
+        self.sizes: SizeArguments | None = None
 
-    @property
+    def take_sizes_from_host(self) -> SizeArguments:
+        def unique(name: str) -> str:
+            self._lasting.add(name := self.unique(name))
+            return name
+
+        self.sizes = SizeArguments(unique)
+        return self.sizes
+
+    @cached_property
     def index_type(self) -> str:
-        return "int" if self._largest < _LARGEST_NARROW else "long"
+        """To be asked for once all the code is written."""
+        fit = (arith.less(reach, _LARGEST_NARROW) for reach in sorted(self._reaches, key=str))
+        return "int" if self._largest < _LARGEST_NARROW and guards.assume(arith.all_of(*fit)) else "long"
 
     def line(self, text: str) -> None:
         self._lines.append("    " * (len(self.known.maps) - 1) + text)
@@ -67,9 +86,8 @@ class Code:
         self.line("}")
 
     def unique(self, name: str) -> str:
-        name = next(
-            n for n in itertools.chain([name], (f"{name}_{k}" for k in itertools.count(2))) if n not in self._names
-        )
+        names = itertools.chain([name], (f"{name}_{k}" for k in itertools.count(2)))
+        name = next(n for n in names if n not in self._names and n not in self._lasting)
         self._names.add(name)
         return name
 
@@ -96,17 +114,18 @@ class Code:
             else f"{name}{width}"
         )
 
-    def variable(self, name: str, low: int, high: int, scale: int = 1) -> Term:
+    def variable(self, name: str, low: Term, high: Term, scale: int = 1) -> Term:
         """A term for a C variable whose value is a multiple of `scale` from `low` to `high`."""
         key = f"{name}#c{next(self._numbers)}"
         self._spelling[key] = name, scale
-        self._largest = max(self._largest, abs(low), abs(high))
-        return scale * Var(key, -(-low // scale), high // scale)
+        self.allow_for(low)
+        self.allow_for(high)
+        return scale * arith.ranging(key, arith.ceil_div(low, scale), arith.floor_divide(high, scale))
 
     def adopt(self, var: Var, name: str) -> None:
         self._spelling[var.name] = name, 1
 
-    def define(self, name: str, text: str, low: int, high: int, scale: int = 1) -> Term:
+    def define(self, name: str, text: str, low: Term, high: Term, scale: int = 1) -> Term:
         if low == high:
             return arith.lift(low)
         self.line(f"const index_t {name} = {text};")
@@ -116,7 +135,32 @@ class Code:
         """The term as a variable of its own, unless it is one."""
         if arith.constant(term) is not None or isinstance(term, Var):
             return term
-        return self.define(self.index_name(name), self.index(term, bare=True), *arith.bounds(term), arith.divisor(term))
+        return self.define(self.index_name(name), self.index(term, bare=True), *arith.ends(term), arith.divisor(term))
+
+    def digits(self, number: Term, lengths: Sequence[Term]) -> list[Term]:
+        """A flat number as a position in a box. Where the box is open, each digit is named, and so has its range."""
+        if not any(map(arith.has_sizes, (number, *lengths))):
+            return arith.digits(number, lengths)
+        found = []
+        for place in reversed(range(len(lengths))):
+            length, is_last = lengths[place], all(outer == 1 for outer in lengths[:place])
+            digit = number if is_last else arith.modulo(number, length)
+            text = self.index(digit, bare=True) if length != 1 else ""
+            found.append(self.define(self.temporary("digit"), text, 0, length - 1))
+            if length != 1 and not is_last:
+                outer = arith.product(lengths[:place])
+                number = self.variable(self.operand(arith.floor_divide(number, length)), 0, outer - 1)
+        return found[::-1]
+
+    def added(self, term: Term) -> str:
+        """What adds a term in C, sign first."""
+        value = arith.constant(term)
+        return f"+ {self.operand(term)}" if value is None else f"{'+-'[value < 0]} {abs(value)}"
+
+    def operand(self, term: Term) -> str:
+        """A term in C that any operator may take."""
+        text = self.index(term)
+        return text if text.isidentifier() or text.isdigit() else f"({text})"
 
     @contextmanager
     def loop(self, name: str, start: Term, stop: Term, step: int = 1, unroll: bool = False) -> Iterator[Term]:
@@ -124,13 +168,13 @@ class Code:
             yield arith.lift(start)
             return
         first, last = self.index(start), self.index(stop)
-        self._largest = max(self._largest, arith.bounds(stop)[1] + step)
+        self.allow_for(arith.ends(stop)[1] + step)
         if unroll:
             self.line("#pragma unroll")
         with self.scope(
             f"for (index_t {name} = {first}; {name} < {last}; {f'++{name}' if step == 1 else f'{name} += {step}'})"
         ):
-            yield self.variable(name, arith.bounds(start)[0], arith.bounds(stop)[1] - 1)
+            yield self.variable(name, arith.ends(start)[0], arith.ends(stop)[1] - 1)
 
     @contextmanager
     def when(self, condition: Term) -> Iterator[None]:
@@ -142,7 +186,10 @@ class Code:
 
     def allow_for(self, term: Term) -> None:
         """Makes the index type wide enough for a term."""
-        self._largest = max(self._largest, arith.magnitude(term))
+        if self.sizes and arith.has_sizes(term):
+            self._reaches |= arith.reaches(term)
+        else:
+            self._largest = max(self._largest, arith.magnitude(term))
 
     def widen(self) -> None:
         """Makes the index type `long`."""
@@ -152,7 +199,13 @@ class Code:
         """A term in C. Unless it is `bare`, a lone division or clamp gets a name, so that it is computed once."""
         self.allow_for(term)
         parts, offset = arith.split(term)
-        if bare and not offset and list(parts.values()) == [1] and not isinstance(term, Var):
+        if (
+            bare
+            and not offset
+            and list(parts.values()) == [1]
+            and not isinstance(term, Var)
+            and not self._is_argument(term)
+        ):
             return self.known.get(term) or self._atom(term)
         pieces = [(factor, *self._scaled(atom, abs(factor))) for atom, factor in parts.items()]
         pieces.sort(key=lambda piece: (piece[0] < 0, -piece[1], piece[2]))
@@ -163,8 +216,13 @@ class Code:
             )
         return "-" * texts[0][0] + texts[0][1] + "".join(f" {'+-'[minus]} {text}" for minus, text in texts[1:])
 
+    def _is_argument(self, term: Term) -> bool:
+        return self.sizes is not None and arith.is_uniform(term)
+
     def _scaled(self, atom: Term, factor: int) -> tuple[int, str]:
-        if isinstance(atom, Var):
+        if self.sizes and self._is_argument(atom):
+            name = self.sizes.value(atom)
+        elif isinstance(atom, Var):
             name, scale = self._spelling[atom.name]
             name, factor = (name, factor // scale) if factor % scale == 0 else (f"({name} / {scale})", factor)
             if "/" in name and atom.low >= 0:
@@ -183,27 +241,35 @@ class Code:
                 f"{self.condition(atom.args[0], nested=True)} ? {self.index(atom.args[1])} : {self.index(atom.args[2])}"
             )
         if isinstance(atom, arith.Product):
-            return " * ".join(map(self.index, atom.args))
+            given = [factor for factor in atom.args if self._is_argument(factor)]
+            factors = [factor for factor in atom.args if factor not in given]
+            return " * ".join(map(self.index, [*factors, arith.product(given)] if given else factors))
         if isinstance(atom, arith.Min | arith.Max):
             return f"{'MIN' if isinstance(atom, arith.Min) else 'MAX'}({', '.join(map(self.index, atom.args))})"
-        is_quotient = isinstance(atom, arith.FloorDiv)
-        if by := arith.denominator(atom):
-            # C's division truncates, so the dividend is first raised to where that makes no difference.
-            raised = max(-(arith.bounds(atom.args[0])[0] // by), 0)
-            text = f"{'DIV' if is_quotient else 'MOD'}({self.index(atom.args[0] + raised * by)}, {by})"
-            return f"{text} - {raised}" if raised and is_quotient else text
-        self.helpers["floor_division",] = None
-        a, b = map(self.index, atom.args)
-        return f"floor_div({a}, {b})" if is_quotient else f"floor_mod({a}, {b})"
+        assert isinstance(atom, arith.FloorDiv | arith.Mod)
+        (dividend, by), is_quotient = atom.args, isinstance(atom, arith.FloorDiv)
+        if not (arith.denominator(atom) or (self._is_argument(by) and guards.assume(arith.less(0, by)))):
+            self.helpers["floor_division",] = None
+            return f"floor_{'div' if is_quotient else 'mod'}({self.index(dividend)}, {self.index(by)})"
+        # C's division truncates, so the dividend is first raised to where that makes no difference.
+        least = arith.bounds(dividend)[0]
+        raised = arith.maximum(-arith.floor_divide(arith.ends(dividend)[0] if self.sizes else least, by), 0)
+        raised = raised if least < 0 else arith.lift(0)
+        dividend += arith.multiply(raised, by)
+        if arith.denominator(atom):
+            text = f"{'DIV' if is_quotient else 'MOD'}({self.index(dividend)}, {by})"
+        elif is_quotient:
+            assert self.sizes is not None
+            text = f"QUOTIENT({', '.join((self.index(dividend), *self.sizes.reciprocal(by)))})"
+        else:
+            text = f"{self.index(atom.args[0])} - {self.operand(arith.FloorDiv(*atom.args))} * {self.operand(by)}"
+        return f"{text} - {self.operand(raised)}" if raised != 0 and is_quotient else text
 
     def condition(self, condition: Term, nested: bool = False) -> str:
         if isinstance(condition, arith.NonNegative):
             parts, offset = arith.split(condition.args[0])
-            scale = (
-                self._spelling[next(iter(parts)).name][1]
-                if len(parts) == 1 and isinstance(next(iter(parts)), Var)
-                else 1
-            )
+            lone = next(iter(parts)) if len(parts) == 1 else None
+            scale = self._spelling[lone.name][1] if isinstance(lone, Var) and not self._is_argument(lone) else 1
             above = arith.join((atom, n * scale) for atom, n in parts.items() if n > 0)
             below = arith.join((atom, -n * scale) for atom, n in parts.items() if n < 0)
             if above == 0:

@@ -14,6 +14,7 @@ from kgen.codegen.block import Block
 from kgen.codegen.pieces import MOST_PIECES, Piece, cuts, interiors, on_grid
 from kgen.codegen.steady import steadied
 from kgen.lowering.nodes import Nest, Store, Substitute, guarded_reductions
+from kgen.plan.reductions import bordered_variables
 
 # With two lane axes that both have borders, versions multiply. Past this many, an axis keeps only its interior apart.
 _MOST_VERSIONS = 32
@@ -56,16 +57,19 @@ def write_blocks(block: Block, stores: tuple[Store, ...], cursors: Sequence[Curs
 class _Versions:
     def __init__(self, block: Block, promised: int) -> None:
         self.block, self.code, self.promised = block, block.code, promised
-        self.is_simd = block.registers.is_simd
+        self.is_simd, self.is_open = block.registers.is_simd, self.code.sizes is not None
 
     def write(self, stores: tuple[Store, ...], cursors: list[Cursor], versions: int, may_cut: bool) -> None:
         if not cursors:
-            write = self._steady_or_not if may_cut and self.is_simd else self._stores
+            write = self._steady_or_not if may_cut and (self.is_simd or self.is_open) else self._stores
             write(stores)
             return
         # The vector axis goes first: it has the most to gain from its own versions.
         cursor = max(cursors, key=lambda cursor: (cursor.name is None, cursor.is_vector_axis))
         rest = [other for other in cursors if other is not cursor]
+        if cursor.axis.is_open and cursor.name:
+            self._choose(self._open_versions(stores, cursor, rest, versions, may_cut), in_order=False)
+            return
         pieces, complete = self._pieces(stores, cursor, _MOST_VERSIONS // versions if may_cut else 1)
         writers: list[tuple[str, Callable[[], None]]] = []
         count = versions * (len(pieces) + (not complete))
@@ -83,6 +87,41 @@ class _Versions:
                 ("", lambda: self._piece(stores, cursor, anywhere, None if hangs else TRUE, rest, count, False))
             )
         self._choose(writers, complete and not cursor.unrolled)
+
+    def _open_versions(
+        self, stores: tuple[Store, ...], cursor: Cursor, rest: list[Cursor], versions: int, may_cut: bool
+    ) -> list[tuple[str, Callable[[], None]]]:
+        """Whole blocks, with the first and the last apart if the row has borders, and then those that hang over."""
+        code, name, lanes, length = self.code, cursor.name or "", cursor.lanes, cursor.axis.length
+        last, step = length - lanes, cursor.step
+        if cursor.on_grid:
+            step = math.gcd(lanes, arith.divisor(length)) if cursor.step_back else lanes
+        hangs = cursor.peeled or not (cursor.step_back or arith.is_multiple(length, lanes))
+        has_borders = may_cut and cursor.is_vector_axis and cursor.axis in bordered_variables(Nest((), stores))
+
+        def at(low: Term, high: Term, step: int, guard: Term | None = TRUE) -> Callable[[], None]:
+            start = low if low == high else code.variable(name, low, high, step)
+            is_cut = may_cut and guard is not None
+            return partial(self._lanes, stores, cursor, start, lanes, guard, rest, 4 * versions, is_cut)
+
+        def one_by_one() -> None:
+            with code.loop(code.unique("point"), code.variable(name, 0, length - 1), length) as point:
+                self.write(Substitute({cursor.axis: point}).stores(stores), rest, _MOST_VERSIONS, False)
+
+        writers: list[tuple[str, Callable[[], None]]] = []
+        if cursor.peeled:
+            writers.append((f"{name} < 0 || {name} > {code.index(last)}", at(1 - lanes, length + lanes - 2, 1, None)))
+        elif hangs:
+            writers.append(
+                (f"{name} > {code.index(last)}", one_by_one if self.is_simd else at(0, length - 1, step, None))
+            )
+        if not has_borders or cursor.peeled:
+            return [*writers, ("", at(0, last, step))]
+        writers.append((f"{name} == 0", at(0, 0, step)))
+        if not hangs:
+            writers.append((f"{name} == {code.index(last)}", at(last, last, step)))
+        step = lanes if cursor.on_grid else step
+        return [*writers, ("", at(step, last if hangs else last - 1, step))]
 
     def _choose(self, writers: Sequence[tuple[str, Callable[[], None]]], in_order: bool) -> None:
         """Writes the first version whose test holds. Many whose tests are `in_order` are searched by halves."""
@@ -149,10 +188,23 @@ class _Versions:
         start = piece.low
         if piece.low < piece.high and cursor.name:
             start = self.code.variable(cursor.name, piece.low, piece.high, self._step(cursor, piece))
-        lane = self.block.lane_axis(piece.lanes, cursor.rank)
+        self._lanes(stores, cursor, start, piece.lanes, guard, rest, versions, may_cut)
+
+    def _lanes(
+        self,
+        stores: tuple[Store, ...],
+        cursor: Cursor,
+        start: Term,
+        count: int,
+        guard: Term | None,
+        rest: list[Cursor],
+        versions: int,
+        may_cut: bool,
+    ) -> None:
+        lane = self.block.lane_axis(count, cursor.rank)
         if guard is None:
             stores = tuple(
-                replace(s, guard=arith.all_of(s.guard, arith.within(start + lane, cursor.axis.extent))) for s in stores
+                replace(s, guard=arith.all_of(s.guard, arith.within(start + lane, cursor.axis.length))) for s in stores
             )
         values = {var: first + lane for var, first in {cursor.axis: start, **cursor.companions}.items()}
         self.write(Substitute(values).stores(stores), rest, versions, may_cut)
@@ -160,14 +212,16 @@ class _Versions:
     def _steady_or_not(self, stores: tuple[Store, ...]) -> None:
         code, nest = self.code, Nest((), stores)
         lanes = self.block.axes_of(*map(arith.variables, nest.terms))
-        versions = steadied(stores, lanes)
+        taps = [axis for node in nest.reductions for axis in node.axes if not axis.is_open] if self.is_open else []
+        versions = steadied(stores, lanes, taps)
         with ExitStack() as stack:
             for condition, plain in versions.items():
                 with code.when(condition):
                     self._stores(plain)
                 stack.enter_context(code.scope("else"))
             # A division for each lane, written out, would take every register from the other version as well.
-            if arith.divisions(*versions) and len(nest.nodes) <= _MOST_LOOPED_NODES:
+            is_light = arith.divisions(*versions) and len(nest.nodes) <= _MOST_LOOPED_NODES
+            if is_light or (versions and self.is_open and self.is_simd):
                 loops = {lane: stack.enter_context(code.loop(code.unique("lane"), 0, lane.extent)) for lane in lanes}
                 stores = Substitute(loops).stores(stores)
             self._stores(stores)

@@ -24,14 +24,15 @@ class Drain:
         self.store_bytes = LINE if tile.loops.block.registers.register_bytes >= LINE else LINE // 2
         rows = [(axis, size) for axis, size in zip(tile.axes, plan.tile[: scratch.first]) if size > 1]
         self.sizes = [size for _, size in rows]
-        self.steps = [arith.coefficient(tile.store.address, axis) for axis, _ in rows]
-        extent, size = tile.axes[scratch.first].extent, plan.tile[scratch.first]
+        self.steps = [arith.stride(tile.store.address, axis) for axis, _ in rows]
+        length, size = tile.axes[scratch.first].length, plan.tile[scratch.first]
         #: On the axis along which rows continue: where the last two tiles start.
-        self.last, self.last_but_one = extent - size, (extent - size - 1) // size * size
+        self.last, self.last_but_one = length - size, arith.floor_divide(length - size - 1, size) * size
         #: The bytes of a row that those two have in common.
-        self.common = -extent % size * (scratch.run // size) * tile.size
+        self.common = arith.modulo(-length, size) * (scratch.run // size) * tile.size
         #: With less than a line in common, the last tile still needs a carry, from that much earlier in the row.
-        self.overlaps_slightly = 0 < self.common < LINE
+        self.overlaps_slightly = arith.within(self.common - 1, LINE - 1)
+        self.may_overlap_slightly = self.overlaps_slightly != arith.FALSE
 
     def ends(self, number: Term) -> str:
         """The flags, in C, that say what the tile of a number does at the ends of its rows."""
@@ -39,17 +40,21 @@ class Drain:
         if not plan.halo and not plan.carry:
             return "OPENS | CLOSES"
         origin = tile.code.index(tile.origins[tile.scratch.first])
-        opens, closes = f"{origin} == 0", f"{origin} == {self.last}"
+        opens, closes = f"{origin} == 0", f"{origin} == {tile.code.index(self.last)}"
         if not plan.carry:
             return f"({opens} ? OPENS : 0) | ({closes} ? CLOSES : 0)"
         done, distance = tile.code.index(arith.modulo(number, plan.repeat)), plan.carry.distance
         head = f"{opens} || {done} < {distance} ? OPENS : CONTINUES"
-        flags = [
-            f"{closes} ? 0 : {head}" if self.common >= LINE else head,
-            f"{closes} || {done} >= {plan.repeat - distance} ? CLOSES : 0",
-            *[f"{origin} == {self.last_but_one} ? OVERLAPS : 0"] * self.overlaps_slightly,
-        ]
+        if (overlaps_much := arith.at_most(LINE, self.common)) != arith.FALSE:
+            head = f"{self._provided(closes, overlaps_much)} ? 0 : {head}"
+        flags = [head, f"{closes} || {done} >= {plan.repeat - distance} ? CLOSES : 0"]
+        if self.may_overlap_slightly:
+            is_before_last = f"{origin} == {tile.code.index(self.last_but_one)}"
+            flags.append(f"{self._provided(is_before_last, self.overlaps_slightly)} ? OVERLAPS : 0")
         return " | ".join(f"({flag})" for flag in flags)
+
+    def _provided(self, test: str, condition: Term) -> str:
+        return test if condition == arith.TRUE else f"{test} && {self.tile.code.condition(condition, nested=True)}"
 
     def write(self, share: Term, number: Term | None) -> None:
         """One of the `count` shares. `number` is that of the tile being computed, if there is one."""
@@ -67,7 +72,7 @@ class Drain:
     def _write(self, share: Term, number: Term | None, ends: str, pending_ends: str) -> None:
         code, scratch = self.tile.code, self.tile.scratch
         row, share = arith.digits(share, [scratch.rows, self.shares])
-        to, part = code.index(arith.join(zip(arith.digits(row, self.sizes), self.steps))), code.index(share)
+        to, part = code.index(arith.dot(arith.digits(row, self.sizes), self.steps)), code.index(share)
         start = code.index(row * (scratch.elements // scratch.rows))
         source = f"(local const uchar *)(pending + {start})"
         if not self.is_aligned and number is not None:
@@ -76,7 +81,8 @@ class Drain:
                 with code.when(arith.at_most(share, 0)):
                     slots = (arith.modulo(n, carry.distance) * scratch.rows + row for n in (number - 1, number))
                     old, new = map(code.index, slots)
-                    code.line(f"hand_on(carried + {old}, {source}, {pending_ends});")
+                    common = f", {code.index(self.common)}" if self.may_overlap_slightly else ""
+                    code.line(f"hand_on(carried + {old}, {source}, {pending_ends}{common});")
                     code.line(f"take_over(carried + {new}, (local uint16 *)(tile + {start}), {ends});")
         flags = "" if self.is_aligned else f", {pending_ends}"
         code.line(f"write_share((global uchar *)(pending_at + ({to})), {source}, {part}{flags});")

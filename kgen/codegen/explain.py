@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from kgen import dtypes
+from kgen import arith, dtypes
+from kgen.bind.size import plain_name
 from kgen.lowering.nodes import ROUTINE_COST, ROUTINES, Operation, points
 from kgen.plan import LINE, Plan, Survey
 
 
 def explanation(survey: Survey, plan: Plan, widest: Mapping[str, int], index_type: str) -> str:
-    axes = ", ".join(f"{axis.name.partition('#')[0]} < {axis.extent}" for axis in plan.axes) or "none"
+    axes = (
+        ", ".join(f"{axis.name.partition('#')[0]} < {arith.written(axis.length, plain_name)}" for axis in plan.axes)
+        or "none"
+    )
     accesses = [f"{kind}s of up to {size} bytes" for kind, size in widest.items()]
     lines = [
         f"plan: {plan.label}",
@@ -34,7 +38,7 @@ def _limit(survey: Survey) -> str:
     if survey.traffic < 1 << 18:
         return "the cost of a launch, as there is little data"
     for side, access in (("output", survey.out), ("input", survey.source)):
-        stretch = access.run({axis: axis.extent for axis in access.steps})[0] * access.size
+        stretch = access.run({axis: axis.hint for axis in access.steps})[0] * access.size
         if stretch < min(LINE, access.bytes):
             return f"the {side} is touched in stretches of {stretch} bytes, less than a cache line"
     work = sum(ROUTINE_COST if node.op in ROUTINES else 1 for node in nest.nodes if isinstance(node, Operation))

@@ -26,7 +26,7 @@ class Fetcher:
     def __init__(self, tile: Tile, source: Access, ahead: Lookahead, number: Term, again: Refetcher) -> None:
         self.tile, self.source, self.ahead, self.again = tile, source, ahead, again
         code, plan = tile.code, tile.plan
-        self.box = {axis: axis.extent for axis in source.steps} | dict(zip(tile.axes, ahead.unit))
+        self.box = {axis: axis.hint for axis in source.steps} | dict(zip(tile.axes, ahead.unit))
         run, across = source.stretch(self.box)
         #: The axes that lead from one stretch to another, outermost first.
         self.across = across[::-1]
@@ -63,12 +63,12 @@ class Fetcher:
         return -(-math.prod(self.outer) * -(-self.rows // band) // self.ahead.count)
 
     def _locate(self, unit: Term, role: str) -> dict[Var, Term]:
-        last = self.tile.plan.tile_count // self.tiles - 1
+        last = arith.floor_divide(self.tile.count, self.tiles) - 1
         return dict(zip(self.tile.axes, self.tile.locate(arith.minimum(unit, last) * self.tiles, role)))
 
     def _wrap(self) -> tuple[Term, Term]:
         """The units past the end of the axis lie elsewhere: after how many elements, and how much further on."""
-        code, units = self.tile.code, self.ahead.units
+        code, units = self.tile.code, dict(self.tile.plan.exact_levels)[self.ahead.along or 0]
         left = code.named("left", units - arith.modulo(self.next, units))
         here, beyond = (self._address(at, {}) for at in (self.origins, self._locate(self.next + left, "beyond")))
         return left * self.advance, code.named("jump", beyond - here - left * self.advance)
@@ -90,7 +90,10 @@ class Fetcher:
         skip = self.skip + piece * (self.lines * LINE // source.size)
         if self.wrap:
             skip += arith.choose(arith.at_most(self.wrap[0], skip), self.wrap[1], 0)
-        step = int(slope(source.address, self.across[-1]) * source.size) if self.across else 0
+        step: Term = 0
+        for axis in self.across[-1:]:
+            step = arith.stride(source.address, axis) * source.size
+            step = int(slope(source.address, axis) * source.size) if isinstance(step, int) else step
         offsets = [row * step + line * LINE for line in range(self.lines) for row in range(self.band)]
         address = self._address(self.origins, dict(zip(self.across, places))) + skip
         self.tile.loops.block.memory.fetch(source.buffer, address, offsets)

@@ -21,7 +21,7 @@ def coming_rows(block: Block, nest: Nest, plan: Plan, starts: Sequence[Term]) ->
     size = source.run(dict(zip(nest.axes[place + 1 :], plan.lanes[place + 1 :])))[0] * source.size
     for row in range(plan.lanes[place]):
         wanted = (start + (ahead + row) * (other == place) for other, start in enumerate(starts))
-        at = {axis: arith.minimum(position, axis.high) for axis, position in zip(nest.axes, wanted)}
+        at = {axis: arith.minimum(position, axis.last) for axis, position in zip(nest.axes, wanted)}
         with block.code.scope():
             at |= block.bind([(let.var, Substitute(at).node(let.value))], TRUE)
             (address,) = block.term_at(source.at(at), (), [()])

@@ -23,7 +23,7 @@ _MOST_SEPARATE_PIECES = 128
 
 def group_tile(loops: Loops) -> Body:
     tile, code, plan = Tile(loops), loops.code, loops.plan
-    count = math.prod(plan.tiles)
+    count = tile.count
     group = Group(code, plan.group, code.define(code.unique("member"), "ID(local)", 0, plan.group - 1))
     tile.origins = tile.locate(code.define(code.unique("tile_number"), "ID(group)", 0, count - 1), "origin")
     start = code.take()
@@ -47,7 +47,7 @@ def group_tile(loops: Loops) -> Body:
 def separate_pieces(plan: Plan, nest: Nest) -> Sequence[Piece | None]:
     """If the tile has whole rows with borders, each piece gets its own loop, and no work-item waits for a branch."""
     place = plan.vector_axis
-    if place is None or not 1 < plan.lanes[place] < plan.tile[place] == plan.axes[place].extent:
+    if place is None or not 1 < plan.lanes[place] < plan.tile[place] == plan.axes[place].length:
         return [None]
     pieces = on_grid(cuts(nest.terms, plan.axes[place]), plan.lanes[place], plan.tail != "partial")
     return pieces if 1 < len(pieces) <= _MOST_SEPARATE_PIECES else [None]
@@ -110,7 +110,7 @@ def _copy_peeled(tile: Tile, group: Group, width: int) -> None:
         with code.when(arith.less(width * word, stop_unit * units) if plan.halo else arith.at_most(start + width, run)):
             _copy(tile, target + start, source + start, width, promised=width)
     ends = run - stop_unit * min((run - start_unit + 1) // stop_unit, longest)
-    origin, last = tile.origins[place], tile.axes[place].extent - plan.tile[place]
+    origin, last = tile.origins[place], tile.axes[place].length - plan.tile[place]
     is_outermost = arith.any_of(arith.at_most(origin, 0), arith.at_most(last, origin)) if plan.halo else arith.TRUE
     with code.when(is_outermost), _rows(tile, group, ends, WARP) as (target, source, element):
         head, units = middle_of(target)

@@ -117,12 +117,12 @@ class Memory:
                 self.code.known[key] = True
                 self.code.line(f"FETCH((size_t)({self._pointer(buffer, base + start)}) + {ahead});")
 
-    def fetch(self, buffer: Buffer, address: Term, offsets: Iterable[int]) -> None:
+    def fetch(self, buffer: Buffer, address: Term, offsets: Iterable[Term]) -> None:
         """Prefetches the lines at some `offsets`, in bytes, from an element."""
         pointer, text = self.style.pointers[buffer.slot], self.code.index(address)
         self.code.line(f"const size_t ahead = (size_t){pointer} + ({text}) * sizeof *{pointer};")
         for offset in offsets:
-            self.code.line(f"FETCH(ahead {'+-'[offset < 0]} {abs(offset)});")
+            self.code.line(f"FETCH(ahead {self.code.added(offset)});")
 
     def _nearer(self, lanes: list[Lane]) -> list[Lane]:
         """On a CPU, loading a vector's lanes again where they lie is faster than mixing them from more registers."""

@@ -6,13 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kgen import arith, dtypes
+from kgen.bind import guards
 from kgen.dtypes import BOOL, HALVES, DType
-from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Position, Reduce, branch, literal, points, walk
+from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Position, Reduce, branch, literal, volume, walk
 from kgen.lowering.translate import cast, identity
 
 _SHORT = dtypes.signed(2)
 # A float32 holds every integer up to this, so a sum that stays below it is never rounded.
 _EXACT_FLOAT = 1 << 24
+# A sum of open length is narrowed for up to so many terms.
+_OPEN_TERMS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,10 @@ class Narrowing:
         terms = [_uncast(term) for term in _terms(node, node.body)]
         if not terms or not all(term and (dtypes.is_integer(term.dtype) or term.dtype == BOOL) for term in terms):
             return None
-        limits = [limit * points(node.axes) for term in terms if term for limit in dtypes.limits(term.dtype)]
+        count = volume(node.axes)
+        if not isinstance(count, int):
+            count = _OPEN_TERMS if guards.assume(arith.at_most(count, _OPEN_TERMS)) else arith.bounds(count)[1]
+        limits = [limit * count for term in terms if term for limit in dtypes.limits(term.dtype)]
         dtype = self._holding(min(limits), max(limits))
         if dtypes.is_float(node.dtype) and max(map(abs, limits)) > _EXACT_FLOAT:
             return None

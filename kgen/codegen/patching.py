@@ -46,8 +46,8 @@ class Patcher:
     def _stays_inside(self, load: Load) -> Term:
         tile, (low, high) = self.tile, load.buffer.span
         first = arith.substitute(load.address, dict(zip(tile.axes, tile.origins)))
-        reaches = [arith.coefficient(load.address, axis) * (size - 1) for axis, size in tile.plan.box.items()]
-        back, forth = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+        within = (arith.counter(axis.name, size) for axis, size in tile.plan.box.items())
+        back, forth = arith.ends(arith.dot(within, (arith.stride(load.address, axis) for axis in tile.axes)))
         return arith.all_of(arith.at_most(low, first + back), arith.at_most(first + forth, high))
 
     def patch(self) -> None:
@@ -64,12 +64,13 @@ class Patcher:
         with code.scope(), ExitStack() as stack:
             sides = zip(tile.axes, tile.origins, tile.plan.tile)
             for axis, origin, size in sorted(sides, key=lambda side: side[0] not in box):
-                wanted = box.get(axis, range(axis.extent))
-                if len(wanted) == 1:
+                wanted = box.get(axis)
+                if wanted is not None and len(wanted) == 1:
                     stack.enter_context(code.when(arith.within(wanted.start - origin, size)))
                     at[axis] = arith.lift(wanted.start)
                 else:
-                    start, stop = arith.maximum(origin, wanted.start), arith.minimum(origin + size, wanted.stop)
+                    start, stop = (0, axis.length) if wanted is None else (wanted.start, wanted.stop)
+                    start, stop = arith.maximum(origin, start), arith.minimum(origin + size, stop)
                     at[axis] = stack.enter_context(code.loop(code.index_name(axis.name), start, stop))
                 local[axis] = at[axis] - origin
             address = tile.scratch.address([local[axis] for axis in tile.axes])

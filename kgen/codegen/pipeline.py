@@ -17,7 +17,7 @@ from kgen.codegen.draining import Drain
 from kgen.codegen.fetching import Fetcher
 from kgen.codegen.patching import Border, Patcher
 from kgen.codegen.refetching import Refetcher
-from kgen.codegen.runs import fill_runs
+from kgen.codegen.runs import fill_row_table, fill_runs
 from kgen.codegen.shapes import Body, Loops
 from kgen.codegen.staging import Tile
 from kgen.lowering.accesses import Access
@@ -29,7 +29,7 @@ def pipeline(loops: Loops, source: Access, fetched: Sequence[Access], border: Bo
     """`fetched` has a load for each lookahead. With a `border`, the nest of `loops` is only the interior."""
     tile, code, plan = Tile(loops), loops.code, loops.plan
     scratch = tile.scratch
-    count, blocks = plan.tile_count, plan.turn.trips(plan.tile) if plan.turn else tile.blocks()
+    count, blocks = tile.count, plan.turn.trips(plan.tile) if plan.turn else tile.blocks()
     kind = code.type(tile.buffer.dtype, 1, of_tensor=True)
     drain = Drain(tile)
     code.line(f"global {kind} *pending_at = 0; /* Where the tile that waits in `pending` belongs. */")
@@ -37,6 +37,8 @@ def pipeline(loops: Loops, source: Access, fetched: Sequence[Access], border: Bo
         code.line("int pending_ends = 0;")
     if plan.shift:
         tile.early = _early(loops, source, plan.shift)
+    if plan.turn:
+        fill_row_table(tile, plan.turn, source)
     repeats = [Refetcher(code, ahead.delays) for ahead in plan.lookaheads]
     with ExitStack() as outer:
         number = loops.repeated(outer, "tile_number", count)
@@ -88,7 +90,7 @@ def pipeline(loops: Loops, source: Access, fetched: Sequence[Access], border: Bo
     with code.scope(), code.loop("written", 0, drain.count) as share:
         drain.write(share, None)
     loops.block.memory.widths["store"].add(drain.store_bytes)
-    return tile.body(-(-count // plan.repeat), drain=drain, size=tile.size)
+    return tile.body(arith.ceil_div(count, plan.repeat), drain=drain, size=tile.size)
 
 
 def _early(loops: Loops, source: Access, shift: Shift) -> Term:

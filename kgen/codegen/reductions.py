@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from kgen import arith, dtypes, limits
 from kgen.arith import TRUE, Term, Var
+from kgen.bind import guards
 from kgen.codegen.block import TAP_RANK, Block, Lanes
-from kgen.codegen.ctext import ctype, literal_text
+from kgen.codegen.ctext import WIDTHS, ctype, literal_text
 from kgen.codegen.lanes import Lane
 from kgen.codegen.primitives import binary_template
 from kgen.lowering.accesses import loads_under
-from kgen.lowering.nodes import Reduce, Substitute
+from kgen.lowering.nodes import Node, Reduce, Substitute, branch
 from kgen.lowering.translate import identity
+from kgen.powers import ceil_power
 
 # A float sum of more terms than this in one lane keeps its rounding errors, and adds them back at the end. That is
 # more accurate than a pairwise sum, and free where memory is the limit.
 _LONGEST_PLAIN_SUM = 32
+_VECTORS_PER_TRIP = 4
 # Lanes of a reduction lie outside those of the output, so folding them takes whole vectors; unless the output's lie
 # far apart in the input, when each has vectors of its own.
 _VECTOR_RANK, _OWN_VECTOR_RANK = -1, limits.RANK
@@ -31,41 +34,48 @@ class Team:
 
     size: int = 1
     member: Term = 0
-    #: Axes of reductions that already stand for this member's part alone.
-    dealt: frozenset[Var] = frozenset()
+    #: A reduction over this axis already stands for one member's part alone. It is the lanes of that member's vectors.
+    lane: Var | None = None
 
 
 class Reducer:
-    def __init__(self, lanes: Mapping[Var, int]) -> None:
-        self.lanes = dict(lanes)
+    def __init__(self, lanes: Mapping[Var, int], unrolled: Iterable[Var]) -> None:
+        self.lanes, self.unrolled = lanes, set(unrolled)
+        #: The local memory that each work-item needs to hand its vectors round its team.
+        self.dealt_bytes = 0
 
     def __call__(self, block: Block, node: Reduce, guard: Term) -> Lanes:
-        return _Reduction(block, node, guard, self.lanes, Team()).result()
+        return _Reduction(block, node, guard, self, Team()).result()
 
     def together(self, block: Block, node: Reduce, guard: Term, team: Team) -> Lanes:
         """A reduction with no lanes of the output, shared by a team. The whole group must come here."""
-        return _Reduction(block, node, guard, self.lanes, team).result()
+        return _Reduction(block, node, guard, self, team).result()
 
 
 def _lie_apart(node: Reduce, lanes: Sequence[Var], vector: Var) -> bool:
     """Whether the output's lanes each reduce a row of their own."""
     loads = loads_under([node], lanes) if lanes else []
-    return bool(loads) and all(loads[0].steps.get(axis, 0) >= vector.extent for axis in lanes)
+    return bool(loads) and all(loads[0].steps.get(axis, 0) >= vector.hint for axis in lanes)
 
 
 class _Reduction:
-    def __init__(self, block: Block, node: Reduce, guard: Term, lanes: Mapping[Var, int], team: Team) -> None:
+    def __init__(self, block: Block, node: Reduce, guard: Term, reducer: Reducer, team: Team) -> None:
+        self.reducer, lanes = reducer, reducer.lanes
         self.block, self.code, self.node, self.team = block, block.code, node, team
         self.axes = block.axes_of(node.free, arith.variables(guard))
         # With no lanes to tell apart, the guard goes round the loops; a team's barriers stay outside it.
         self.outer, self.guard = (TRUE, guard) if self.axes else (guard, TRUE)
         self.points = block.live(self.guard, self.axes)[0]
-        self.unrolled = [axis for axis in node.axes if lanes.get(axis, 1) == axis.extent]
+        self.unrolled = [axis for axis in node.axes if axis in reducer.unrolled]
         self.looped = [axis for axis in node.axes if axis not in self.unrolled]
         self.vector = next((axis for axis in self.looped if lanes.get(axis, 1) > 1), None)
         #: Lanes of the vector axis in each trip, and how many of them have a total of their own.
         self.stride = 1 if self.vector is None else lanes[self.vector]
         self.width = min(self.stride, block.code.vec_size)
+        self.is_dealt = team.lane in node.axes
+        if team.lane is not None and self.is_dealt:
+            self.unrolled.remove(team.lane)
+            self.vector, self.stride, self.width = team.lane, team.lane.extent, team.lane.extent
         self.is_apart = self.vector is not None and _lie_apart(node, self.axes, self.vector)
         self.template = binary_template(node.op, node.dtype, block.registers.is_simd)
         self.nothing = Lane(literal_text(identity(node.op, node.dtype)))
@@ -74,57 +84,81 @@ class _Reduction:
         count = len(self.points)
         if not count:
             return Lanes(self.axes, {})
-        if self.looped:
-            totals = self._looped()
-        elif self.outer == TRUE:
-            totals = self._step({}, 1)
+        totals = self._looped() if self.looped else self._straight()
+        if self.team.size > 1 and (self.looped or self.is_dealt):
+            lanes = [self._across_team(totals)]
         else:
-            totals = self.block.variables(self.node.dtype, count, self.nothing.text)
-            with self.code.when(self.outer):
-                self.block.assign(totals, self._step({}, 1), self.node.dtype)
-        if self.is_apart:
-            lanes = self._fold([totals[place :: self.width] for place in range(self.width)])
-        else:
-            lanes = self._fold([totals[start : start + count] for start in range(0, len(totals), count)])
-        if self.team.size > 1 and (self.looped or not self.team.dealt.isdisjoint(self.node.axes)):
-            kind = ctype(self.node.dtype)
-            joined = self.block.registers.instantiate(self.template, 1).format("a", "b")
-            self.code.helpers["team", self.node.op, kind, joined] = None
-            (text,) = self.block.registers.vectors([lanes], self.node.dtype)
-            call = f"team_{self.node.op}_{kind}({text}, (local {kind} *)partials, {self.team.size})"
-            lanes = [Lane(self.block.registers.declare(self.node.dtype, 1, call))]
+            lanes = self._across_lanes(totals)
+        if not self.looped and self._is_float_sum:  # As in a loop, which starts from 0, a sum is never -0.
+            lanes = self._apply("{0} + 0", lanes)
         return Lanes(self.axes, dict(zip(self.points, lanes)))
+
+    @property
+    def _is_float_sum(self) -> bool:
+        return self.node.op == "add" and dtypes.is_float(self.node.dtype)
+
+    def _straight(self) -> list[Lane]:
+        values = {} if self.vector is None else {self.vector: arith.lift(0)}
+        if self.outer == TRUE:
+            return self._step(self.node.body, values, self.width)
+        totals = self.block.variables(self.node.dtype, self.width * len(self.points), self.nothing.text)
+        with self.code.when(self.outer):
+            self.block.assign(totals, self._step(self.node.body, values, self.width), self.node.dtype)
+        return totals
+
+    def _across_lanes(self, totals: list[Lane]) -> list[Lane]:
+        count = len(self.points)
+        if self.is_apart:
+            return self._fold([totals[place :: self.width] for place in range(self.width)])
+        return self._fold([totals[start : start + count] for start in range(0, len(totals), count)])
+
+    def _across_team(self, totals: list[Lane]) -> Lane:
+        registers, op, dtype, size = self.block.registers, self.node.op, self.node.dtype, self.team.size
+        kind = ctype(dtype)
+        self.code.helpers["team", op, kind, registers.instantiate(self.template, 1).format("a", "b")] = None
+        if self.is_dealt and dtypes.is_float(dtype) and self.width in WIDTHS[1:]:
+            self.code.helpers["deal", op, kind, self.width] = None
+            self.reducer.dealt_bytes = max(self.reducer.dealt_bytes, self.width * dtype.itemsize)
+            (text,) = registers.vectors([totals], dtype)
+            text = f"deal_{op}_{kind}({text}, (local {kind} *)dealt, {size})"
+        else:
+            (text,) = registers.vectors([self._across_lanes(totals)], dtype)
+        return Lane(registers.declare(dtype, 1, f"team_{op}_{kind}({text}, (local {kind} *)partials, {size})"))
 
     def _apply(self, template: str, *args: Sequence[Lane]) -> list[Lane]:
         dtype = self.node.dtype
         return self.block.registers.apply(template, dtype, [(lanes, dtype) for lanes in args])
 
     def _fold(self, rows: list[list[Lane]]) -> list[Lane]:
-        """Combines equally long rows, pairwise."""
+        """Combines equally long rows by halves. Identities after the last row would not change which are paired."""
         count, registers, dtype = len(rows[0]), self.block.registers, self.node.dtype
-        rows = [row for row in rows if set(row) != {self.nothing}] or rows[:1]
-        while len(rows) > 1:
-            half = len(rows) // 2
-            a, b = ([lane for row in part for lane in row] for part in (rows[:half], rows[half : 2 * half]))
-            counts = [len(chunk) for chunk in registers.chunks(a, [dtype], 1 if self.is_apart else count)]
-            joined = registers.apply(self.template, dtype, [(a, dtype), (b, dtype)], counts)
-            rows = [joined[start : start + count] for start in range(0, len(joined), count)] + rows[2 * half :]
-        return rows[0]
+        left = {place: row for place, row in enumerate(rows) if set(row) != {self.nothing}} or {0: rows[0]}
+        half = ceil_power(len(rows)) // 2
+        while half:
+            pairs = [place for place in range(half) if place in left and place + half in left]
+            a, b = ([lane for place in pairs for lane in left[place + shift]] for shift in (0, half))
+            left = {place % half: row for place, row in left.items()}
+            if pairs:
+                counts = [len(chunk) for chunk in registers.chunks(a, [dtype], 1 if self.is_apart else count)]
+                joined = registers.apply(self.template, dtype, [(a, dtype), (b, dtype)], counts)
+                left |= {place: joined[n * count : (n + 1) * count] for n, place in enumerate(pairs)}
+            half //= 2
+        return left[0]
 
-    def _step(self, values: dict[Var, Term], width: int) -> list[Lane]:
+    def _step(self, body: Node, values: dict[Var, Term], width: int, lane: Var | None = None) -> list[Lane]:
         """One trip of the loops: the body at `width` lanes of the vector axis, folded to one value for each total."""
         block = self.block
-        taps = [block.lane_axis(axis.extent, TAP_RANK) for axis in self.unrolled]
-        values = values | dict(zip(self.unrolled, taps))
+        places = [block.lane_axis(axis.extent, TAP_RANK) for axis in self.unrolled]
+        values, taps = values | dict(zip(self.unrolled, places)), [tap for tap in places if tap != 0]
         along = [block.lane_axis(width, _OWN_VECTOR_RANK if self.is_apart else _VECTOR_RANK)] if width > 1 else []
         if self.vector is not None and along:
-            values[self.vector] += along[0]
-        body = Substitute(values).node(self.node.body)
+            values[lane or self.vector] = values[self.vector] + along[0]
+        body = Substitute(values).node(body)
         axes = (*taps, *along, *self.axes)
         inner = [(*lane, *point) for lane in block.points(along) for point in self.points]
         rows = [block.at(body, self.guard, axes, [(*tap, *point) for point in inner]) for tap in block.points(taps)]
         count = self.width * len(self.points)
-        if len(taps) > 1 and self.axes:  # Neighbouring windows share what each of their rows comes to.
+        if len(taps) > 1:  # Neighbouring windows share what each of their rows comes to.
             rows = [self._fold(rows[start : start + taps[-1].extent]) for start in range(0, len(rows), taps[-1].extent)]
         lanes = self._fold(rows)
         lanes += [self.nothing] * (-len(lanes) % count)
@@ -134,38 +168,82 @@ class _Reduction:
         return self._fold([lanes[start : start + count] for start in range(0, len(lanes), count)])
 
     def _looped(self) -> list[Lane]:
-        block, dtype, vector = self.block, self.node.dtype, self.vector
-        trips = {axis: axis.extent // (self.stride if axis == vector else 1) for axis in self.looped}
+        block, dtype = self.block, self.node.dtype
+        outer = {axis: axis.length for axis in self.looped if axis != self.vector}
         count = self.width * len(self.points)
         totals = block.variables(dtype, count, self.nothing.text, "total")
-        is_long = math.prod(trips.values()) > _LONGEST_PLAIN_SUM * self.team.size
         errors = None
-        if self.node.op == "add" and dtypes.is_float(dtype) and is_long:
+        if self._is_float_sum and guards.prefer(
+            arith.less(_LONGEST_PLAIN_SUM * self.team.size, self._additions(outer))
+        ):
             errors = block.variables(dtype, count, "0", "error")
+        accumulate = partial(self._accumulate, totals, errors)
         with self.code.when(self.outer):
-            with self._loops(trips) as values:
-                if vector is not None:
-                    values[vector] *= self.stride
-                self._accumulate(totals, errors, self._step(values, self.stride))
-            if vector is not None and (left := vector.extent % self.stride):
-                with self._loops({**trips, vector: 1}) as values:
-                    last = {vector: arith.lift(vector.extent - left)}
-                    self._accumulate(totals, errors, self._step(values | last, left))
+            if self.vector is None:
+                with self._loops(outer) as values:
+                    accumulate(self._step(self.node.body, values, 1))
+            elif self.team.size > 1:  # The team shares the trips of all axes together.
+                self._along_vector(self.vector, outer, {}, accumulate)
+            else:
+                with self._loops(outer) as values:
+                    self._along_vector(self.vector, {}, values, accumulate)
         # Once a sum is infinite its error is NaN, and means nothing.
         return totals if errors is None else self._apply("{1} - {1} == 0 ? {0} + {1} : {0}", totals, errors)
 
+    @property
+    def _depth(self) -> int:
+        """The vectors in a trip. Adding several plainly first keeps a compensated sum off a CPU's critical path."""
+        return _VECTORS_PER_TRIP if self.block.registers.is_simd else 1
+
+    def _additions(self, outer: Mapping[Var, Term]) -> Term:
+        """About how many values one total takes."""
+        along = 1
+        if self.vector is not None:
+            along = arith.floor_divide(self.vector.length, self._depth * self.stride) + self._depth - 1
+        return arith.product((*outer.values(), along))
+
+    def _along_vector(
+        self, vector: Var, outer: Mapping[Var, Term], known: dict[Var, Term], accumulate: Callable[[list[Lane]], None]
+    ) -> None:
+        """Trips of several vectors, then single ones, then the lanes that are left."""
+        code, length, stride = self.code, vector.length, self.stride
+        done: Term = 0
+        for lanes in dict.fromkeys((self._depth * stride, stride)):
+            trips = arith.floor_divide(length, lanes)
+            first = arith.floor_divide(done, lanes)
+            if trips != first:
+                ranges = {
+                    axis: trips - first if axis == vector else outer[axis] for axis in self.looped if axis not in known
+                }
+                with self._loops(ranges) as values:
+                    start = self._within(lanes * (first + values[vector]), length - lanes, lanes)
+                    accumulate(self._step(self.node.body, known | values | {vector: start}, lanes))
+            done = trips * lanes
+        if (left := arith.modulo(length, stride)) != 0:
+            # A CPU steps back to load a whole vector, and leaves out the lanes that are done.
+            steps_back = self.block.registers.is_simd and guards.assume(arith.at_most(stride, length))
+            with code.when(arith.less(0, left)), self._loops(outer) as values:
+                start = self._within(length - stride, length - stride, 1) if steps_back else done
+                lane = arith.counter(f"{vector.name}#tail", stride)
+                is_left = arith.at_most(stride - left, lane) if steps_back else arith.less(lane, left)
+                body = Substitute({vector: start + lane}).node(self.node.body)
+                body = branch(is_left, body, identity(self.node.op, self.node.dtype))
+                accumulate(self._step(body, known | values | {vector: arith.lift(0)}, stride, lane))
+
+    def _within(self, start: Term, last: Term, step: int) -> Term:
+        """A start that is known to lie from 0 to `last`, with that as its range."""
+        return self.code.variable(self.code.operand(start), 0, last, step) if arith.has_sizes(start) else start
+
     @contextmanager
-    def _loops(self, trips: Mapping[Var, int]) -> Iterator[dict[Var, Term]]:
-        code, team = self.code, self.team
+    def _loops(self, trips: Mapping[Var, Term]) -> Iterator[dict[Var, Term]]:
+        code, team, count = self.code, self.team, arith.product(trips.values())
         with ExitStack() as stack:
             if team.size > 1:
-                trip = stack.enter_context(
-                    code.loop(code.unique("trip"), team.member, math.prod(trips.values()), team.size)
-                )
-                found = arith.digits(trip, list(trips.values()))
+                trip = stack.enter_context(code.loop(code.unique("trip"), team.member, count, team.size))
+                found = code.digits(trip, list(trips.values()))
                 yield {axis: code.named(axis.name, term) for axis, term in zip(trips, found)}
             else:
-                if math.prod(trips.values()) == 1:  # What a trip computes from the totals must not outlive it.
+                if count == 1:  # What a trip computes from the totals must not outlive it.
                     stack.enter_context(code.scope())
                 yield {a: stack.enter_context(code.loop(code.index_name(a.name), 0, n)) for a, n in trips.items()}
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from kgen.arith import Term
 from kgen.codegen.code import Code
 from kgen.powers import ceil_power
 
@@ -22,11 +23,11 @@ class Refetcher:
         code.line(f"size_t {self.asked}[{self.kept}] = {{0}};")
         code.line(f"uint {self.count} = 0;")
 
-    def follow(self, offsets: Sequence[int]) -> None:
+    def follow(self, offsets: Sequence[Term]) -> None:
         code = self.code
         for back in dict.fromkeys(-(-delay // len(offsets)) for delay in self.delays):
             again = code.unique("again")
             code.line(f"const size_t {again} = {self.asked}[({self.count} - {back}) % {self.kept}];")
             for offset in offsets:
-                code.line(f"FETCH_AGAIN({again} {'+-'[offset < 0]} {abs(offset)});")
+                code.line(f"FETCH_AGAIN({again} {code.added(offset)});")
         code.line(f"{self.asked}[{self.count}++ % {self.kept}] = ahead;")

@@ -75,6 +75,8 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     if target.kind == "cpu" and not survey.forced and plan.vector_axis is not None and not plan.turn:
         # The short axes inside the vector axis share its vectors.
         code.vec_size = max(plan.vec_size, fitted(min(math.prod(plan.lanes[plan.vector_axis :]), MOST_LANES)))
+    has_sizes = survey.is_open or any(arith.has_sizes(end) for buffer in _buffers(nest) for end in buffer.span)
+    from_host = code.take_sizes_from_host() if has_sizes else None
     written = frozenset(store.buffer.slot for store in nest.stores)
     buffers = _buffers(nest)
     pointers = {buffer.slot: code.unique(f"{identifier(buffer.name)}_ptr") for buffer in buffers}
@@ -104,7 +106,7 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     if is_gpu and Quirk.CUT_ADDRESSES in target.quirks and (integers or _indexes_with_longs(nest)):
         code.widen()
     memory = Memory(Registers(code, 0 if is_gpu else target.vector_bytes), style)
-    reducer = Reducer(dict(plan.reduce_lanes))
+    reducer = Reducer(dict(plan.reduce_lanes), survey.unrolled)
     operations, narrowing = Operations(target.kind, target.quirks), Rewrite(Narrowing(is_simd=not is_gpu))
     filled = survey.inside if plan.patched else survey
 
@@ -121,6 +123,7 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     body = writers[plan.shape]()
     text = "\n".join(part for part in body.parts.values() if isinstance(part, str))
     kernel = f"{identifier(name)}_kernel"
+    sizes = from_host.listed(4 if code.index_type == "int" else 8) if from_host else []
     source = (
         environment()
         .get_template(f"{plan.shape}.cl.j2")
@@ -131,6 +134,7 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
             plan=plan,
             buffers=[(b, pointers[b.slot], code.type(b.dtype, 1, of_tensor=True), b.slot in written) for b in buffers],
             scalars=[(ctype(parameters[number].dtype), text) for number, text in scalars.items()],
+            sizes=[(ctype(size.dtype), size.name, size.meaning) for size in sizes],
             helpers=list(code.helpers),
             words=set(re.findall(r"\b[A-Z_]+\b", text)),
             index_type=code.index_type,
@@ -142,12 +146,14 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     )
     macros: dict[str, int | str] = {macro: ctype(dtype) for dtype, macro in code.data_types.items()}
     macros["VEC_SIZE"] = plan.vec_size
-    macros["LAST_ACCESSED_X"] = plan.last_accessed_x
+    if isinstance(plan.last_accessed_x, int):
+        macros["LAST_ACCESSED_X"] = plan.last_accessed_x
     arguments: list[Argument] = []
     for buffer in buffers:
         arguments += [Argument("buffer", buffer.slot)] + [Argument("offset", buffer.slot)] * bool(buffer.offset_scale)
     arguments += [Argument("scalar", number) for number in scalars]
-    widest = {kind: max(sizes) for kind, sizes in memory.widths.items() if sizes}
+    arguments += [Argument("size", number) for number in range(len(sizes))]
+    widest = {kind: max(widths) for kind, widths in memory.widths.items() if widths}
     why = explanation(survey, plan, widest, code.index_type)
-    sizes = (body.groups * plan.group,), (plan.group,)
-    return Launch(kernel, source, macros, *sizes, tuple(arguments), plan, widest, why, nest)
+    grid, terms = ((arith.plain(body.groups * plan.group),), (plan.group,)), tuple((s.term, s.dtype) for s in sizes)
+    return Launch(kernel, source, macros, *grid, tuple(arguments), plan, widest, why, nest, terms)

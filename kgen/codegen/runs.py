@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 from kgen import arith
 from kgen.arith import Term
@@ -13,23 +14,50 @@ from kgen.lowering.nodes import Load, Rewrite, Store, Substitute
 from kgen.plan import Turn
 
 
+def _table(tile: Tile, places: Sequence[int], strides: Sequence[Term]) -> tuple[Term, ...]:
+    """How far each point of a run lies along `strides`."""
+    offsets = ([n * strides[place] for n in range(tile.plan.tile[place])] for place in reversed(places))
+    return tuple(arith.plain(sum(offset)) for offset in itertools.product(*offsets))
+
+
+def _offset(tile: Tile, places: Sequence[int], strides: Sequence[Term], point: Term) -> Term:
+    """An entry of that table."""
+    digits = arith.digits(point, [tile.plan.tile[place] for place in reversed(places)])
+    return arith.dot(digits, [strides[place] for place in reversed(places)])
+
+
+def fill_row_table(tile: Tile, turn: Turn, source: Access) -> None:
+    """Where the input's strides are open, a work-item first works out the table of its rows."""
+    code, steps = tile.code, [arith.stride(source.address, axis) for axis in tile.axes]
+    table = _table(tile, turn.written, steps)
+    if len(turn.written) > 1 and turn.stored < len(table) and any(map(arith.has_sizes, table)):
+        code.line(f"index_t row_offsets[{len(table)}];")
+        with code.loop(code.unique("entry"), 0, len(table)) as entry:
+            code.line(f"row_offsets[{code.index(entry)}] = {code.index(_offset(tile, turn.written, steps, entry))};")
+
+
 def fill_runs(tile: Tile, turn: Turn, source: Access, numbers: Mapping[int, Term]) -> None:
     code, block, sizes = tile.code, tile.loops.block, tile.plan.tile
-    steps = [arith.coefficient(source.address, axis) for axis in tile.axes]
+    steps = [arith.stride(source.address, axis) for axis in tile.axes]
 
-    def along(name: str, places: Sequence[int], lanes: int, rank: int, strides: Sequence[int]) -> tuple[Term, Term]:
+    def along(name: str, places: Sequence[int], lanes: int, rank: int, strides: Sequence[Term]) -> tuple[Term, Term]:
         """The lanes' positions in a run, and how far they lie along `strides`, which belong to the other side."""
-        offsets = ([n * strides[place] for n in range(sizes[place])] for place in reversed(places))
-        table, lane = tuple(map(sum, itertools.product(*offsets))), block.lane_axis(lanes, rank)
+        table, lane = _table(tile, places, strides), block.lane_axis(lanes, rank)
         first = code.named(name, arith.minimum(lanes * numbers[places[0]], max(len(table) - lanes, 0)))
         if len(places) > 1 and lanes < len(table):
-            code.helpers["table", f"{name}_offsets", table] = None
-            return first + lane, block.looked_up(f"{name}_offsets", first, lane, min(table), max(table))
+            if not any(map(arith.has_sizes, table)):
+                code.helpers["table", f"{name}_offsets", table] = None
+            ends = arith.ends(
+                arith.dot((arith.counter(f"p{p}", sizes[p]) for p in places), (strides[p] for p in places))
+            )
+            return first + lane, block.looked_up(f"{name}_offsets", first, lane, *ends)
         if len(places) == 1 and not turn.is_ragged:
-            return first + lane, table[1] * (first + lane)
+            return first + lane, arith.multiply(table[1], first + lane)
         # Spare lanes repeat those half a block before them, and so share their first shuffles.
         own = [table[n if n < len(table) else n - lanes // 2] for n in range(lanes)]
-        return first + lane, table[1] * first + block.listed([f"({n})" for n in own], lane, min(own), max(own))
+        low, high = (arith.plain(reduce(extreme, own)) for extreme in (arith.minimum, arith.maximum))
+        listed = block.listed([f"({code.index(n)})" for n in own], lane, low, high)
+        return first + lane, arith.multiply(table[1], first) + listed
 
     row, in_input = along("row", turn.written, turn.stored, 1, steps)
     column, in_tile = along("col", turn.read, turn.columns, 0, tile.scratch.strides)

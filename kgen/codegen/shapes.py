@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -10,18 +9,22 @@ from typing import Any
 
 from kgen import arith
 from kgen.arith import Term
+from kgen.bind import guards
 from kgen.codegen.block import Block
 from kgen.codegen.cursors import Cursor, write_blocks
 from kgen.codegen.gathering import coming_rows
 from kgen.lowering.nodes import Nest, Store, Substitute
 from kgen.plan import Plan, Strands
 
+# A tile that takes an open axis whole at its hint does so up to this many times that length.
+_WHOLE_HINTS = 4
+
 
 @dataclass(frozen=True)
 class Body:
     """`parts` fill the template of the plan's shape."""
 
-    groups: int
+    groups: Term
     parts: dict[str, Any] = field(default_factory=dict)
 
 
@@ -32,11 +35,11 @@ class Loops:
         self.block, self.code, self.nest, self.plan = block, block.code, nest, plan
         self.axes = nest.axes
 
-    def blocks(self, place: int, extent: int | None = None) -> int:
-        """How many blocks cover an axis, or `extent` points of it."""
+    def blocks(self, place: int) -> Term:
+        """How many blocks cover an axis."""
         lanes = self.plan.lanes[place]
         peeled = self.plan.tail == "peel" and place == self.plan.vector_axis
-        return -(-((extent or self.axes[place].extent) + (lanes - 1) * peeled) // lanes)
+        return arith.ceil_div(self.axes[place].length + (lanes - 1 if peeled else 0), lanes)
 
     def stepped(self, place: int, number: Term) -> str:
         """The start of a block that never steps back, in C."""
@@ -49,11 +52,15 @@ class Loops:
         """The cursor of an axis with lanes, at the block of that number."""
         plan, axis, lanes = self.plan, self.axes[place], self.plan.lanes[place]
         is_vector_axis = place == plan.vector_axis
-        if lanes == axis.extent:
+        if lanes == axis.length:
             return Cursor(axis, place, lanes)
         step_back = not is_vector_axis or plan.tail != "partial"
         text, name = self.stepped(place, number), self.code.index_name(axis.name)
-        if step_back and (is_vector_axis or axis.extent % lanes):
+        if axis.is_open:
+            is_exact = arith.is_multiple(axis.length, lanes)
+            step_back = step_back and not is_exact and guards.assume(arith.at_most(lanes, axis.length))
+            text = f"MIN({text}, {self.code.index(axis.length - lanes)})" if step_back else text
+        elif step_back and (is_vector_axis or axis.extent % lanes):
             text = f"MIN({text}, {'LAST_ACCESSED_X' if is_vector_axis else axis.extent - lanes})"
         self.code.line(f"const index_t {name} = {text};")
         unrolled = is_vector_axis and plan.unrolled
@@ -87,20 +94,20 @@ class Loops:
         group = self.plan.group
         return "ID(group)" if group == 1 else f"ID(group) * {group} + ID(local)"
 
-    def item(self, count: int) -> Term:
+    def item(self, count: Term) -> Term:
         """The work-item's number, in a launch of which only `count` have work."""
         if count == 1 and self.plan.group == 1:
             return arith.lift(0)
         name = self.code.unique("item")
         self.code.allow_for(count + self.plan.group)
         self.code.line(f"const index_t {name} = {self.item_text};")
-        if count % self.plan.group:
-            self.code.line(f"if ({name} >= {count}) return;")
-        return self.code.variable(name, 0, count - 1) if count > 1 else arith.lift(0)
+        if not arith.is_multiple(count, self.plan.group):
+            self.code.line(f"if ({name} >= {self.code.index(count)}) return;")
+        return self.code.variable(name, 0, count - 1) if count != 1 else arith.lift(0)
 
-    def repeated(self, stack: ExitStack, name: str, count: int) -> Term:
+    def repeated(self, stack: ExitStack, name: str, count: Term) -> Term:
         """The number of each of the `repeat` tiles or rows that this work-item takes."""
-        first = self.item(-(-count // self.plan.repeat)) * self.plan.repeat
+        first = self.item(arith.ceil_div(count, self.plan.repeat)) * self.plan.repeat
         stop = first + 1 if self.plan.repeat == 1 else arith.minimum(first + self.plan.repeat, count)
         return stack.enter_context(self.code.loop(self.code.unique(name), first, stop))
 
@@ -114,7 +121,7 @@ class Loops:
         stores, serial = self.nest.stores, self.nest.serial
         known = {self.axes[place]: number for place, number in numbers.items() if self.plan.lanes[place] == 1}
         for depth, axis in enumerate(serial, 1):
-            known[axis] = stack.enter_context(self.code.loop(self.code.index_name(axis.name), 0, axis.extent))
+            known[axis] = stack.enter_context(self.code.loop(self.code.index_name(axis.name), 0, axis.length))
             stores = Substitute(known).stores(stores)
             if len(stores) == 1 and depth < len(serial):
                 stores = (self.block.hoisted(stack, stores[0], (*self.axes, *serial)),)
@@ -126,9 +133,12 @@ def stream(loops: Loops) -> Body:
     if plan.strands:
         return _in_strands(loops, plan.strands)
     places = range(len(loops.axes))
-    each = [-(-size // lanes) for size, lanes in zip(plan.tile, plan.lanes)]
-    tiles = [-(-loops.blocks(place) // each[place]) for place in places]
-    firsts = arith.digits(loops.item(math.prod(tiles)), tiles)
+    each = [arith.ceil_div(size, lanes) for size, lanes in zip(plan.tile, plan.lanes)]
+    for place, axis in enumerate(loops.axes):
+        if axis.is_open and plan.lanes[place] < plan.tile[place] == axis.hint:
+            each[place] *= _WHOLE_HINTS
+    tiles = [arith.ceil_div(loops.blocks(place), each[place]) for place in places]
+    firsts = code.digits(loops.item(arith.product(tiles)), tiles)
     with ExitStack() as stack:
         # A scatter takes whole rows at a time if the output has rows, and else finishes each element in turn.
         innermost = plan.order[-1:] if plan.lanes[-1:] > (1,) else ()
@@ -146,17 +156,18 @@ def stream(loops: Loops) -> Body:
         stores = loops.serially(stack, numbers)
         enter(innermost)
         loops.at(stores, numbers)
-    return Body(-(-math.prod(tiles) // plan.group), {"blocks": code.take()})
+    return Body(arith.ceil_div(arith.product(tiles), plan.group), {"blocks": code.take()})
 
 
 def _in_strands(loops: Loops, strands: Strands) -> Body:
     code, counts = loops.code, [loops.blocks(place) for place in range(len(loops.axes))]
-    total, each = math.prod(counts), strands.count * strands.length
-    items = -(-total // each)
+    total, each = arith.product(counts), strands.count * strands.length
+    items = arith.ceil_div(total, each)
     first = loops.item(items) * each
 
     def stop_after(start: Term) -> Term:
-        return arith.minimum(start + strands.step, total) if total % strands.step else start + strands.step
+        stop = start + strands.step
+        return stop if arith.is_multiple(total, strands.step) else arith.minimum(stop, total)
 
     # Each strand has its own loads. One load that leapt between them would have the hardware prefetch further leaps.
     with (
@@ -167,5 +178,5 @@ def _in_strands(loops: Loops, strands: Strands) -> Body:
         with code.when(arith.less(start, total)):
             start = code.variable(code.index(start), 0, total - 1)
             with code.loop(code.unique("block"), start, stop_after(start)) as number:
-                loops.at(loops.nest.stores, dict(enumerate(arith.digits(number, counts))))
+                loops.at(loops.nest.stores, dict(enumerate(code.digits(number, counts))))
     return Body(items, {"blocks": code.take()})

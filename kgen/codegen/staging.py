@@ -12,7 +12,7 @@ from kgen.codegen.cursors import Cursor, write_blocks
 from kgen.codegen.gathering import coming_rows
 from kgen.codegen.pieces import Piece
 from kgen.codegen.shapes import Body, Loops
-from kgen.lowering.nodes import Buffer, Store, Substitute
+from kgen.lowering.nodes import Buffer, Store, Substitute, nonlinear_nodes
 from kgen.plan import LINE
 
 #: The slot that stands for the tile, which is no argument.
@@ -28,23 +28,28 @@ class Tile:
         self.buffer = Buffer(
             TILE_SLOT, "tile", self.store.buffer.dtype, (0, scratch.elements - 1), LINE, True, 0, "local"
         )
+        #: The last strip of an axis may repeat its last tile.
+        self.count = arith.product(count for _, count in self.plan.exact_levels)
         self.origins: list[Term] = []
         #: How early tiles start on the axis of the plan's `shift`.
         self.early: Term = arith.lift(0)
 
     def locate(self, number: Term, role: str) -> list[Term]:
         """Where a tile starts. The last on each axis steps back to be whole."""
-        levels, places = self.plan.levels, [arith.lift(0)] * len(self.axes)
-        for (place, count), digit in zip(levels, arith.digits(number, [count for _, count in levels])):
-            places[place] = places[place] * count + digit
+        levels, places = self.plan.exact_levels, [arith.lift(0)] * len(self.axes)
+        for (place, count), digit in zip(levels, self.code.digits(number, [count for _, count in levels])):
+            places[place] = arith.multiply(places[place], count) + digit
         origins = []
         for place, (axis, size) in enumerate(zip(self.axes, self.plan.tile)):
             start = places[place] * self.plan.advances[place]
             if self.plan.shift and place == self.plan.shift.place:
                 start = arith.maximum(start - self.early, 0)
-            origin = arith.minimum(start, axis.extent - size)
+            origin = arith.minimum(start, axis.length - size)
             if arith.constant(origin) is None:
                 name, text = self.code.index_name(axis.name, role), self.code.index(origin, bare=True)
+                if axis.is_open:
+                    origins.append(self.code.define(name, text, 0, axis.length - size, arith.divisor(origin)))
+                    continue
                 if place == self.plan.vector_axis and self.plan.lanes[place] == self.plan.vec_size < axis.extent:
                     text = f"MIN({self.code.index(start)}, LAST_ACCESSED_X + VEC_SIZE - {size})"
                 origin = self.code.define(name, text, *arith.bounds(origin), arith.divisor(origin))
@@ -54,8 +59,7 @@ class Tile:
     @cached_property
     def _unnamed(self) -> set[Var]:
         """A GPU's positions stay sums where no test or division needs them, so that its trips differ by constants."""
-        nodes = (node for term in self.loops.nest.terms for node in arith.subterms(term))
-        needed = (arith.variables(node) for node in nodes if isinstance(node, arith.Node))
+        needed = (arith.variables(node) for term in self.loops.nest.terms for node in nonlinear_nodes(term))
         return set(self.axes).difference(*needed) if self.plan.shape == "tile" else set()
 
     def blocks(self) -> list[int]:
@@ -76,7 +80,7 @@ class Tile:
             if lanes == 1:
                 local.append(number)
                 single[axis] = starts[place] if axis in self._unnamed else code.named(axis.name, starts[place])
-            elif size == axis.extent:
+            elif size == axis.length:
                 local.append(axis)
                 cursor = replace(self.loops.cursor(place, number), only=only if place == plan.vector_axis else None)
                 if self.scratch.skew[:2] == (place, lanes):
@@ -111,7 +115,7 @@ class Tile:
         """Whether every row starts and ends at a multiple of `unit` bytes."""
         plan, at = self.plan, {}
         for place, (axis, size) in enumerate(zip(self.axes, plan.tile)):
-            origins = math.gcd(plan.advances[place], axis.extent - size) * (size < axis.extent)
+            origins = 0 if size == axis.length else math.gcd(plan.advances[place], arith.divisor(axis.length - size))
             at[axis] = axis * (1 if size > 1 and place < self.scratch.first else origins)
         known = math.gcd(arith.divisor(arith.substitute(self.store.address, at)), self.scratch.run) * self.size
         return math.gcd(known, self.store.buffer.alignment) % unit == 0
@@ -120,7 +124,7 @@ class Tile:
     def out(self) -> str:
         return self.loops.block.memory.style.pointers[self.store.buffer.slot]
 
-    def body(self, groups: int, **parts: object) -> Body:
+    def body(self, groups: Term, **parts: object) -> Body:
         kind = self.code.type(self.buffer.dtype, 1, of_tensor=True)
         return Body(groups, {"code": self.code.take(), "scratch": self.scratch, "type": kind, **parts})
 

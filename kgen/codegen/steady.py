@@ -16,11 +16,14 @@ from kgen.lowering.nodes import Nest, Store
 _RARELY = 4
 
 
-def steadied(stores: tuple[Store, ...], lanes: Collection[Var]) -> dict[Term, tuple[Store, ...]]:
-    """Conditions that are the same for all lanes, each with stores that do the same work where it holds."""
+def steadied(stores: tuple[Store, ...], lanes: Collection[Var], taps: Collection[Var]) -> dict[Term, tuple[Store, ...]]:
+    """Conditions that are the same for all lanes, each with stores that do the same work where it holds.
+
+    What moves with the lanes may also move with the `taps` of a reduction.
+    """
     nest = Nest((), stores)
     may_flip = any(_is_two_sided(node, lanes) for term in nest.terms for node in arith.subterms(term))
-    versions = dict(_version(nest, lanes, flipped) for flipped in ((False, True) if may_flip else (False,)))
+    versions = dict(_version(nest, lanes, taps, flipped) for flipped in ((False, True) if may_flip else (False,)))
     return {condition: plain for condition, plain in versions.items() if condition not in (TRUE, FALSE)}
 
 
@@ -30,14 +33,18 @@ def _is_two_sided(node: Term, lanes: Collection[Var]) -> bool:
     return is_extreme and not any(arith.variables(arm).isdisjoint(lanes) for arm in node.args)
 
 
-def _version(nest: Nest, lanes: Collection[Var], flipped: bool) -> tuple[Term, tuple[Store, ...]]:
+def _version(
+    nest: Nest, lanes: Collection[Var], taps: Collection[Var], flipped: bool
+) -> tuple[Term, tuple[Store, ...]]:
     """`flipped` says which arm is the greater, where there are two sides."""
     stores, conditions = nest.stores, []
     bound = {var for node in nest.nodes for var in node.binds} | {var for store in stores for var, _ in store.lets}
 
     def apart(term: Term) -> tuple[Term, Term, int] | None:
         """Its value at the lane where it is least, what each lane adds to that, and the most that one adds."""
-        added = arith.join(part for part in arith.split(term)[0].items() if part[0] in lanes)
+        if arith.variables(term).isdisjoint(lanes):
+            return None
+        added = arith.join(part for part in arith.split(term)[0].items() if part[0] in lanes or part[0] in taps)
         low, high = arith.bounds(added)
         least = term - added + low
         others, (first, last) = arith.variables(least), arith.bounds(least)
@@ -45,7 +52,9 @@ def _version(nest: Nest, lanes: Collection[Var], flipped: bool) -> tuple[Term, t
         return (least, added - low, high - low) if is_plain and last - first >= _RARELY * (high - low) else None
 
     def settled(node: Term) -> Term:
-        if (by := arith.denominator(node)) and (found := apart(node.args[0])) and _RARELY * found[2] <= by:
+        by = node.args[1] if isinstance(node, arith.FloorDiv | arith.Mod) else None
+        is_division = by is not None and arith.is_uniform(by)
+        if is_division and (found := apart(node.args[0])) and _RARELY * found[2] <= arith.hint(by):
             least, added, most = found
             conditions.append(arith.less(arith.modulo(least, by) + most, by))
             return arith.modulo(least, by) + added if isinstance(node, arith.Mod) else arith.floor_divide(least, by)

@@ -3,36 +3,40 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.lowering.nodes import Buffer, Let, Load, Node, is_scalar, points, walk
+from kgen.lowering.nodes import Buffer, Let, Load, Node, is_scalar, volume, walk
+
+#: Turns a term in sizes into a number to compare: `arith.hint`, or `guards.measure`.
+Measure = Callable[[Term], Any]
 
 # Skipping this many elements costs less than starting a new load: every fourth element is still read as a vector.
 _LARGEST_GAP = 3
 
 
-def slope(term: Term, var: Var) -> float:
+def slope(term: Term, var: Var, measure: Measure = arith.hint) -> float:
     """How far an address typically moves when a variable grows by one. Clamps and wrap-around are ignored."""
-    total = 0.0
-    for atom, factor in arith.split(term)[0].items():
+    total: float = 0
+    for atom, stride in arith.strides(term).items():
         if atom == var:
-            total += factor
+            total += measure(stride)
         elif var in arith.variables(atom):
-            total += factor * _atom_slope(atom, var)
+            total += measure(stride) * _atom_slope(atom, var, measure)
     return total
 
 
-@arith.cached
-def _atom_slope(atom: Term, var: Var) -> float:
-    if by := arith.denominator(atom):
-        return slope(atom.args[0], var) / (by if isinstance(atom, arith.FloorDiv) else 1)
+def _atom_slope(atom: Term, var: Var, measure: Measure) -> float:
+    if isinstance(atom, arith.FloorDiv | arith.Mod) and arith.is_uniform(atom.args[1]):
+        inner = slope(atom.args[0], var, measure)
+        return inner / (measure(atom.args[1]) or 1) if isinstance(atom, arith.FloorDiv) else inner
     if isinstance(atom, arith.Min | arith.Max | arith.Choice):
-        return max((slope(arm, var) for arm in atom.args[-2:]), key=abs)
-    return float(arith.bounds(atom)[1] // var.extent + 1)
+        return max((slope(arm, var, measure) for arm in atom.args[-2:]), key=abs)
+    return measure(arith.ends(atom)[1]) // measure(var.length) + 1  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Access:
     axes: tuple[Var, ...]
     #: How many unwanted elements a stretch may skip. A store can skip none.
     gap: int = _LARGEST_GAP
+    measure: Measure = arith.hint
 
     @property
     def size(self) -> int:
@@ -51,15 +56,24 @@ class Access:
     @cached_property
     def steps(self) -> dict[Var, float]:
         """The distance that each axis moves it, nearest first. Among equals, the longest axis leads."""
-        steps = {axis: step for axis in self.axes if (step := abs(slope(self.address, axis)))}
-        return dict(sorted(steps.items(), key=lambda item: (item[1], -item[0].extent)))
+        steps = {axis: step for axis in self.axes if (step := abs(slope(self.address, axis, self.measure)))}
+        return dict(sorted(steps.items(), key=lambda item: (item[1], -self.extent(item[0]))))
+
+    def step_unit(self, axis: Var) -> float:
+        """The step along an axis, or if that depends on sizes, what is known to divide it."""
+        stride = arith.stride(self.address, axis)
+        return self.steps[axis] if isinstance(stride, int) else arith.divisor(stride)
+
+    def extent(self, axis: Var) -> int:
+        return self.measure(axis.length) if axis.is_open else axis.extent  # type: ignore[no-any-return]
 
     @cached_property
     def bytes(self) -> int:
         """About how much memory it touches."""
         low, high = self.buffer.span
-        own = points(self.steps) if arith.variables(self.address) <= set(self.axes) else points(self.axes)
-        return min(own, high - low + 1) * self.size
+        moving = {var for var in arith.variables(self.address) if not arith.is_uniform(var)}
+        own = volume(self.steps if moving <= set(self.axes) else self.axes)
+        return self.measure(arith.clamp(high - low + 1, 1, arith.maximum(own, 1))) * self.size  # type: ignore[no-any-return]
 
     @cached_property
     def alignment(self) -> int:
@@ -70,17 +84,23 @@ class Access:
     @cached_property
     def chain(self) -> tuple[Var, ...]:
         """The axes along which it stays in one stretch of memory, innermost first. A stretch may have small gaps."""
-        chain, reach = [], 1.0
+        chain = []
+        reach: float = 1
         for axis, step in self.steps.items():
             if step > self.gap + reach:
                 break
             chain.append(axis)
-            reach += step * (axis.extent - 1)
+            reach += step * (self.extent(axis) - 1)
         return tuple(chain)
 
     @cached_property
     def divisions(self) -> list[Term]:
         return arith.divisions(self.address)
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether each of its axes moves it by a plain stride, and nothing else does."""
+        return set(arith.strides(self.address)) == set(self.axes)
 
     @property
     def is_predictable(self) -> bool:
@@ -111,9 +131,9 @@ class Access:
         return length, math.prod(counts[axis] for axis in across)
 
 
-def loads_under(roots: Sequence[Node], axes: Sequence[Var]) -> list[Access]:
+def loads_under(roots: Sequence[Node], axes: Sequence[Var], measure: Measure = arith.hint) -> list[Access]:
     """The loads under some values, heaviest first. Reduction axes count beside `axes`."""
     nodes = list(walk(*roots))
     every = (*axes, *(axis for node in nodes if not isinstance(node, Let) for axis in node.binds))
-    accesses = [Access(node.buffer, node.address, every) for node in nodes if isinstance(node, Load)]
+    accesses = [Access(node.buffer, node.address, every, measure=measure) for node in nodes if isinstance(node, Load)]
     return sorted(accesses, key=lambda access: -access.bytes)

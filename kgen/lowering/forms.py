@@ -13,9 +13,10 @@ from kgen.ir import Index, Statement, Tensor, indices_in
 from kgen.lowering.inverse import Inverse
 from kgen.lowering.kernel import Kernel, Workshop
 from kgen.lowering.nodes import Load, Node, Reduce, Store, branch
-from kgen.lowering.storage import Array
+from kgen.lowering.storage import Array, is_long
 from kgen.lowering.translate import Translator, cast, combine, identity, running_type, zero
 from kgen.proof import determined
+from kgen.proof.scope import Scope
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Forms:
         return cast(reduce(partial(combine, tensor.reduction), totals), tensor.dtype)
 
     def _placed(self, site: Site, inverse: Inverse) -> tuple[Translator, tuple[Var, ...], Term]:
-        loops = tuple(arith.counter(self.workshop.storage.fresh(var.name), var.extent) for var in inverse.loops)
+        loops = tuple(arith.counter(self.workshop.storage.fresh(var.name), var.length) for var in inverse.loops)
         pairs = zip((*inverse.axes, *inverse.loops), (*site.subscripts, *loops))
         place = arith.Substitution({var: term for var, term in pairs if isinstance(var, Var)})
         indices = {i: place(term) for i, term in inverse.indices.items()}
@@ -128,10 +129,10 @@ class Forms:
 
     def _roles(self, statement: Statement) -> tuple[list[Index], list[Index], list[Index]]:
         """The indices whose points write apart, those whose points may write together, and those only reduced."""
-        indices = [i for i, extent in statement.extents.items() if extent > 1]
+        indices = [i for i, extent in statement.extents.items() if is_long(extent)]
         if not statement.reduction:
             return indices, [], []
-        variables = {i: arith.counter(f"i{n}", extent) for n, (i, extent) in enumerate(statement.extents.items())}
+        variables = Scope(statement, None).variables
         storage = self.workshop.storage
         positions = Positions(variables, storage.position, str)
         terms = [positions.integer(subscript) for subscript in statement.subscripts if subscript.positional]

@@ -9,16 +9,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kgen import arith
+from kgen.bind import guards
+from kgen.bind.size import number_of
 from kgen.errors import LimitError
 from kgen.ir import Graph, Tensor, describe
 from kgen.lowering.forms import Forms, Site, axis_names, live_statements
 from kgen.lowering.inlining import Inlining, is_row, most_buffers
 from kgen.lowering.inverse import Inverse, invert
 from kgen.lowering.kernel import Reference, Workshop
-from kgen.lowering.nodes import Load, Nest, Node, Rewrite, Store
-from kgen.lowering.storage import Array, Storage, words
+from kgen.lowering.nodes import Load, Nest, Node, Rewrite, Store, volume
+from kgen.lowering.storage import Array, Storage, is_long, words
 from kgen.lowering.translate import cast, running_type
-from kgen.program import Layout
 from kgen.target import Target
 
 
@@ -174,14 +175,15 @@ class _Fusion:
         kernels = list(dict.fromkeys(reference.kernel for reference in references))
         if len(kernels) > 1 or words(tensor.dtype) > 1:
             return None
-        extents = [extent for extent in tensor.shape if extent > 1]
+        extents = [number_of(extent) for extent in tensor.shape if is_long(extent)]
         for kernel in kernels or self.workshop.kernels:
             fits = len({*kernel.reads, *tensor.sources()}) + len(kernel.stores) < most_buffers(self.target)
             if kernel.shape is None or kernel.time[0] != self.times[tensor][0] or kernel.word != 0 or not fits:
                 continue
-            if [axis.extent for axis in kernel.axes[: len(extents)]] == extents:
+            same = (arith.equal(axis.length, extent) for axis, extent in zip(kernel.axes, extents))
+            if len(kernel.axes) >= len(extents) and guards.is_known(arith.all_of(*same)):
                 axes = iter(kernel.axes)
-                subscripts = tuple(next(axes) if extent > 1 else arith.lift(0) for extent in tensor.shape)
+                subscripts = tuple(next(axes) if is_long(extent) else arith.lift(0) for extent in tensor.shape)
                 whole = len(extents) == len(kernel.axes) and not tensor.reduction
                 if all(reference.subscripts == subscripts for reference in references) and (references or whole):
                     return Site(kernel, subscripts)
@@ -191,7 +193,7 @@ class _Fusion:
         kernel = site.kernel
         rest = [axis for axis in kernel.axes if axis not in (*site.subscripts, kernel.word)]
         # What depends on the leading axes alone is stored by the first point of each row.
-        first = arith.at_most(arith.join(zip(rest, Layout.dense([axis.extent for axis in rest]).strides)), 0)
+        first = arith.at_most(arith.dot(rest, [volume(rest[place + 1 :]) for place in range(len(rest))]), 0)
         kernel.stores += [Store(a.buffer, a.address(site.subscripts, kernel.word), value, first) for a in arrays]
 
     def _scattered(self, tensor: Tensor, array: Array, in_place: bool) -> None:

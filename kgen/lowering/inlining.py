@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from kgen import arith, limits
-from kgen.arith import Var
+from kgen.arith import Term, Var
+from kgen.bind import guards
+from kgen.bind.size import number_of
 from kgen.ir import Apply, Read, Tensor, indices_in, walk
 from kgen.lowering.inverse import Inverse
 from kgen.lowering.kernel import Kernel, Reference
-from kgen.lowering.nodes import is_scalar, points
+from kgen.lowering.nodes import is_scalar, volume
+from kgen.lowering.storage import is_long
 from kgen.target import Target
 
 # A round trip through memory costs about as much as this many vector operations for each element.
@@ -53,37 +55,40 @@ class Inlining:
                 return "the fused expression would nest too deeply"
         if any(sum(1 for s in r.subscripts for _ in arith.subterms(s)) > _MOST_TERMS for r in references):
             return "the fused index arithmetic would be too long"
-        length = sum(points(inverse.loops) for inverse in inverses if inverse.loops)
-        if length:
+        length = sum(volume(inverse.loops) for inverse in inverses if inverse.loops)
+        if length != 0:
             return self._reduction_objection(tensor, length, references)
-        size = math.prod(tensor.shape)
-        uses = sum(max(_evaluations(reference) / size, 1) for reference in references)
+        size = _size(tensor)
+        evaluations = sum(arith.maximum(_evaluations(reference), size) for reference in references)
         # If something has to be kept, it is better the source of a pad than the pad, which others may read too.
         repeated = (tensor,) if _only_enlarges(tensor) else self._behind[tensor]
-        if (uses - 1) * sum(map(self._own.__getitem__, repeated)) > _SPARE_OPERATIONS:
-            return f"each element would be computed {uses:.0f} times"
+        spent = (evaluations - size) * sum(map(self._own.__getitem__, repeated))
+        if guards.prefer(arith.less(_SPARE_OPERATIONS * size, spent)):
+            return f"each element would be computed {arith.hint(evaluations) / arith.hint(size):.0f} times"
         return None
 
-    def _reduction_objection(self, tensor: Tensor, length: int, references: Sequence[Reference]) -> str | None:
+    def _reduction_objection(self, tensor: Tensor, length: Term, references: Sequence[Reference]) -> str | None:
         again = "its reduction would be repeated"
         first = references[0]
         if any((r.kernel, r.subscripts) != (first.kernel, first.subscripts) for r in references):
             return again
         kernel, used = first.kernel, _variables(first)
-        if _reached(first) > 2 * math.prod(tensor.shape):
+        if guards.prefer(arith.less(2 * _size(tensor), _reached(first))):
             return again
         if len(references) == 1 and used == {*kernel.axes, *first.loops}:
             return None
         if not is_row(kernel, first) or kernel.row not in (None, used) or kernel.serial:
             return again
-        rows = points(used)
-        length = max(length, points(kernel.axes) // rows)
-        if rows * length > _SMALL_WORK:
-            is_column = self.target.kind == "cpu" and rows == points(kernel.axes) and length <= _LONGEST_COLUMN
-            if not is_column and (not _reduces_along_rows(tensor) or length > _LONGEST_ROW):
-                return "its reduction does not run along rows that stay in cache"
-            if rows < self.target.compute_units:
-                return "there are too few rows to fill the device"
+        rows, rest = volume(used), [axis for axis in kernel.axes if axis not in used]
+        length = arith.maximum(length, volume(rest))
+        is_large = arith.less(_SMALL_WORK, arith.multiply(rows, length))
+        longest = _LONGEST_ROW if _reduces_along_rows(tensor) else 0
+        if self.target.kind == "cpu" and not rest:
+            longest = max(longest, _LONGEST_COLUMN)
+        if guards.prefer(arith.all_of(is_large, arith.less(longest, length))):
+            return "its reduction does not run along rows that stay in cache"
+        if guards.prefer(arith.all_of(is_large, arith.less(rows, self.target.compute_units))):
+            return "there are too few rows to fill the device"
         kernel.row = used
         return None
 
@@ -92,23 +97,29 @@ def _variables(reference: Reference) -> frozenset[Var]:
     return frozenset(var for var in reference.free if not is_scalar(var))
 
 
-def _reached(reference: Reference) -> int:
+def _size(tensor: Tensor) -> Term:
+    return arith.product(map(number_of, tensor.shape))
+
+
+def _reached(reference: Reference) -> Term:
     """At how many points a reference is evaluated, at least."""
-    return points(_variables(reference) & {*reference.kernel.axes, *reference.loops})
+    return volume(_variables(reference) & {*reference.kernel.axes, *reference.loops})
 
 
-def _evaluations(reference: Reference) -> int:
+def _evaluations(reference: Reference) -> Term:
     """How often a reduction evaluates a reference. Only in a short one do neighbouring points share it."""
-    if points(reference.loops) <= _WINDOW:
-        return _reached(reference) * bool(reference.loops)
+    if not reference.loops:
+        return 0
     kernel = reference.kernel
-    return points({*(kernel.axes if kernel.row is None else kernel.row), *reference.loops})
+    every = volume({*(kernel.axes if kernel.row is None else kernel.row), *reference.loops})
+    return arith.choose(arith.at_most(volume(reference.loops), _WINDOW), _reached(reference), every)
 
 
 def is_row(kernel: Kernel, reference: Reference) -> bool:
     """Whether a reference depends on the kernel's leading axes alone, and is in range whatever guards it."""
     used = _variables(reference)
-    inside = all(arith.within(s, n) == arith.TRUE for s, n in zip(reference.subscripts, reference.tensor.shape))
+    lengths = map(number_of, reference.tensor.shape)
+    inside = all(arith.within(s, n) == arith.TRUE for s, n in zip(reference.subscripts, lengths))
     return inside and used == frozenset(kernel.axes[: len(used)])
 
 
@@ -117,7 +128,7 @@ def _reduces_along_rows(tensor: Tensor) -> bool:
     for statement in tensor.statements:
         kept = indices_in(*statement.subscripts)
         reads = [node for node in walk(*statement.expressions) if isinstance(node, Read)]
-        last = [[s for s, n in zip(read.subscripts, read.tensor.shape) if n > 1][-1:] for read in reads]
+        last = [[s for s, n in zip(read.subscripts, read.tensor.shape) if is_long(n)][-1:] for read in reads]
         if all(i in kept for subscripts in last for i in indices_in(*subscripts)):
             return False
     return True
@@ -128,7 +139,7 @@ def _only_enlarges(tensor: Tensor) -> bool:
     nodes = list(walk(*(expr for statement in tensor.statements for expr in statement.expressions)))
     reads = [node for node in nodes if isinstance(node, Read)]
     computes = any(isinstance(node, Apply) and not (node.positional or node.op == "where") for node in nodes)
-    return len(reads) == 1 and not computes and math.prod(tensor.shape) >= math.prod(reads[0].tensor.shape)
+    return len(reads) == 1 and not computes and guards.prefer(arith.at_most(_size(reads[0].tensor), _size(tensor)))
 
 
 def _operations(tensor: Tensor) -> int:

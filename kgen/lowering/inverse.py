@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.bind import Positions
+from kgen.bind import Positions, guards
+from kgen.bind.size import number_of
 from kgen.ir import Index, Statement
-from kgen.lowering.nodes import points
+from kgen.lowering.nodes import volume
 from kgen.lowering.storage import Storage
 from kgen.proof import is_positional_system
 
@@ -37,7 +38,8 @@ def invert(statement: Statement, shape: Sequence[int], storage: Storage) -> Inve
         return None
     axes = tuple(storage.axis("o", extent) for extent in shape)
     if len(set(statement.subscripts)) == len(shape) and all(
-        isinstance(subscript, Index) and statement.extents[subscript] == extent
+        isinstance(subscript, Index)
+        and guards.is_known(arith.equal(*map(number_of, (statement.extents[subscript], extent))))
         for subscript, extent in zip(statement.subscripts, shape)
     ):
         direct = {
@@ -49,8 +51,8 @@ def invert(statement: Statement, shape: Sequence[int], storage: Storage) -> Inve
     system = _System(statement, axes, storage)
     if not system.solve() or (system.loops and not statement.reduction):
         return None
-    size = points(axis for axis in axes if isinstance(axis, Var))
-    if size * points(system.loops) > _MOST_WASTE * (size + system.size):
+    size = volume(axis for axis in axes if isinstance(axis, Var))
+    if guards.prefer(arith.less(_MOST_WASTE * (size + system.size), arith.multiply(size, volume(system.loops)))):
         return None
     return Inverse(axes, system.indices, tuple(system.loops), arith.all_of(*system.guards))
 
@@ -62,7 +64,7 @@ class _System:
         self.storage = storage
         self.indices = {i: storage.axis(i.name, extent) for i, extent in statement.extents.items()}
         self.unknowns = [var for var in self.indices.values() if isinstance(var, Var)]
-        self.size = points(self.unknowns)
+        self.size = volume(self.unknowns)
         positions = Positions(self.indices, storage.position, str)
         self.equations = [positions.integer(subscript) - axis for subscript, axis in zip(statement.subscripts, axes)]
         self.loops: list[Var] = []
@@ -83,32 +85,35 @@ class _System:
         self.loops += self.unknowns
         return True
 
-    def _unknown(self, name: str, extent: int) -> Term:
+    def _unknown(self, name: str, extent: Term) -> Term:
         var = self.storage.axis(name, extent)
         self.unknowns += [var] * isinstance(var, Var)
         return var
 
     def _linearise(self) -> bool:
         """Names the quotient q and remainder r of each division of a by d, and adds the equation a = d*q + r."""
-        divisions: dict[tuple[Term, int], tuple[Term, Term]] = {}
+        divisions: dict[tuple[Term, Term], tuple[Term, Term]] = {}
         for place, equation in enumerate(self.equations):  # The list grows on the way.
-            for atom, factor in arith.split(equation)[0].items():
+            for atom, stride in arith.strides(equation).items():
                 if isinstance(atom, Var) or arith.variables(atom).isdisjoint(self.unknowns):
                     continue
-                if not (by := arith.denominator(atom)):
+                if not isinstance(atom, arith.FloorDiv | arith.Mod) or not arith.is_uniform(atom.args[1]):
                     return False
-                if (atom.args[0], by) not in divisions:
-                    low, high = (bound // by for bound in arith.bounds(atom.args[0]))
+                dividend, by = atom.args[0], arith.plain(atom.args[1])
+                if (dividend, by) not in divisions:
+                    guards.insist(arith.less(0, by))
+                    low, high = (arith.floor_divide(end, by) for end in arith.ends(dividend))
                     quotient, remainder = self._unknown("q", high - low + 1) + low, self._unknown("r", by)
-                    divisions[atom.args[0], by] = quotient, remainder
-                    self.equations.append(atom.args[0] - by * quotient - remainder)
-                self.equations[place] += factor * (divisions[atom.args[0], by][isinstance(atom, arith.Mod)] - atom)
+                    divisions[dividend, by] = quotient, remainder
+                    self.equations.append(dividend - arith.multiply(by, quotient) - remainder)
+                named = divisions[dividend, by][isinstance(atom, arith.Mod)]
+                self.equations[place] += arith.multiply(stride, named - atom)
         return True
 
-    def _parts(self, equation: Term) -> list[tuple[Var, int]]:
+    def _parts(self, equation: Term) -> list[tuple[Var, Term]]:
         """The unknowns of an equation, the one with the longest step first."""
-        parts = [(var, step) for var in self.unknowns if (step := arith.coefficient(equation, var))]
-        return sorted(parts, key=lambda part: -abs(part[1]))
+        parts = [(var, step) for var in self.unknowns if (step := arith.stride(equation, var)) != 0]
+        return sorted(parts, key=lambda part: -abs(arith.hint(part[1])))
 
     def _replace(self, values: dict[Var, Term]) -> None:
         change = arith.Substitution(values)
@@ -118,27 +123,31 @@ class _System:
         self.indices = {i: change(term) for i, term in self.indices.items()}
 
     def _read_digits(self, equation: Term) -> None:
-        parts = self._parts(equation)
+        steps = dict(self._parts(equation))
         # An unknown with a negative step counts down from its last value.
-        rest = arith.join(parts) - equation + sum(-step * var.high for var, step in parts if step < 0)
+        falling = {var: -step for var, step in steps.items() if guards.decide(arith.less(step, 0))}
+        rest = arith.dot(steps, steps.values()) - equation + arith.dot((v.last for v in falling), falling.values())
         values = {}
-        for var, step in parts:
-            digit, rest = arith.floor_divide(rest, abs(step)), arith.modulo(rest, abs(step))
-            self.guards.append(arith.within(digit, var.extent))
-            values[var] = digit if step > 0 else var.high - digit
+        for var, step in (steps | falling).items():
+            digit, rest = arith.floor_divide(rest, step), arith.modulo(rest, step)
+            self.guards.append(arith.within(digit, var.length))
+            values[var] = var.last - digit if var in falling else digit
         self.guards.append(arith.equal(rest, 0))
         self._replace(values)
 
     def _loop_over_one(self, equation: Term) -> None:
         """Several points reach each element, so the shortest unknown becomes a loop."""
         parts = self._parts(equation)
-        var, step = min(parts, key=lambda part: part[0].extent)
-        coarser = [abs(other // step) for _, other in parts if abs(other) > abs(step) and other % step == 0]
-        if coarser and (period := min(coarser)) < var.extent:
+        steps = [step for _, step in parts]
+        if open_steps := [step for step in steps if not isinstance(step, int)]:
+            guards.pin(*open_steps)
+        var, step = min(parts, key=lambda part: guards.measure(part[0].length))
+        coarser = [abs(other // step) for other in steps if abs(other) > abs(step) and other % step == 0]
+        if coarser and guards.prefer(arith.less(period := min(coarser), var.length)):
             # In `2y + k`, the element fixes k % 2; only k // 2 has to be searched.
-            loop = arith.counter(self.storage.fresh(var.name), -(-var.extent // period))
+            loop = arith.counter(self.storage.fresh(var.name), arith.ceil_div(var.length, period))
             value = period * loop + self._unknown(var.name, period)
-            self.guards.append(arith.less(value, var.extent))
+            self.guards.append(arith.less(value, var.length))
             self._replace({var: value})
         else:
             loop = var

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -24,7 +24,7 @@ class Buffer:
     name: str
     dtype: DType
     #: The least and greatest address that the tensor has.
-    span: tuple[int, int]
+    span: tuple[Term, Term]
     #: In bytes, of address 0.
     alignment: int
     padded: bool
@@ -33,6 +33,10 @@ class Buffer:
     space: str = "global"
     #: Every address of the span is an element.
     dense: bool = False
+
+    def holds(self, address: Term) -> bool:
+        """Whether every value of an address lies in the span."""
+        return arith.bounds(address - self.span[0])[0] >= 0 and arith.bounds(self.span[1] - address)[0] >= 0
 
 
 class _Interned(type):
@@ -282,8 +286,25 @@ class Nest:
         return self.mapped(visit, change)
 
 
-def points(axes: Any) -> int:
-    return math.prod(axis.extent for axis in axes)
+@arith.cached
+def nonlinear_nodes(term: Term) -> tuple[Term, ...]:
+    """The divisions, clamps, tests and products of indices in a term. An index times a stride is none of them."""
+
+    def counts(node: Term) -> bool:
+        varying = sum(not arith.is_uniform(arg) for arg in node.args)
+        return varying > (1 if isinstance(node, arith.Product) else 0)
+
+    return tuple(node for node in arith.subterms(term) if isinstance(node, arith.Node) and counts(node))
+
+
+def volume(axes: Iterable[Var]) -> Term:
+    """How many points some axes have."""
+    return arith.product(axis.length for axis in axes)
+
+
+def points(axes: Iterable[Var]) -> int:
+    """The hint of their volume."""
+    return math.prod(axis.hint for axis in axes)
 
 
 def walk(*roots: Node) -> Iterator[Node]:

@@ -7,13 +7,14 @@ address runs straight across them.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from kgen import arith
 from kgen.arith import Term, Var
+from kgen.bind import guards
 from kgen.lowering.accesses import loads_under, slope
-from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, walk
+from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, nonlinear_nodes, volume, walk
 from kgen.lowering.storage import Storage
 from kgen.lowering.widths import Widths
 
@@ -30,25 +31,34 @@ def normalise(nest: Nest, storage: Storage) -> Nest:
 
 
 def _normal_reduction(node: Reduce, storage: Storage) -> Node:
-    loads = [load for load in loads_under([node], ()) if not set(load.steps).isdisjoint(node.axes)]
-    axes = tuple(sorted(node.axes, key=lambda axis: -loads[0].steps.get(axis, math.inf))) if loads else node.axes
+    loads = loads_under([node], (), guards.measure) if len(node.axes) > 1 else []
+    loads = [load for load in loads if not set(load.steps).isdisjoint(node.axes)]
+    axes = tuple(outermost_first(node.axes, loads[0].steps)) if loads else node.axes
     axes, values = _merged(axes, [term for inner in walk(node.body) for term in inner.terms], storage)
     return Reduce(node.dtype, node.op, axes, Substitute(values).node(node.body), node.shared)
 
 
+def outermost_first(axes: Iterable[Var], steps: Mapping[Var, float]) -> list[Var]:
+    """Those that have no step come before all others."""
+    return sorted(axes, key=lambda axis: (axis in steps, -steps.get(axis, 0)))
+
+
 def _linear_forms(terms: Iterable[Term]) -> list[Term]:
     """The terms, and whatever stands directly inside their divisions, clamps and comparisons."""
-    inner = (
-        arg for term in terms for node in arith.subterms(term) if isinstance(node, arith.Node) for arg in node.args
-    )
+    inner = (arg for term in terms for node in nonlinear_nodes(term) for arg in node.args)
     return list(dict.fromkeys([*terms, *inner]))
 
 
 def _merged(axes: Sequence[Var], terms: Sequence[Term], storage: Storage) -> _Change:
-    forms = [arith.split(form)[0] for form in _linear_forms(terms)]
+    forms = list(map(arith.strides, _linear_forms(terms)))
+
+    def runs_into(inner: Var, outer: Var) -> bool:
+        gaps = [form.get(outer, 0) - arith.product((inner.length, form.get(inner, 0))) for form in forms]
+        return guards.is_known(arith.all_of(*(arith.equal(gap, 0) for gap in dict.fromkeys(gaps))))
+
     runs: list[list[Var]] = []
     for axis in axes:
-        if runs and all(form.get(runs[-1][-1], 0) == axis.extent * form.get(axis, 0) for form in forms):
+        if runs and runs_into(axis, runs[-1][-1]):
             runs[-1].append(axis)
         else:
             runs.append([axis])
@@ -57,20 +67,31 @@ def _merged(axes: Sequence[Var], terms: Sequence[Term], storage: Storage) -> _Ch
     for run in runs:
         if len(run) > 1:
             name = "_".join(axis.name.partition("#")[0] for axis in (run[0], run[-1]))
-            whole = arith.counter(storage.fresh(name), math.prod(axis.extent for axis in run))
+            whole = arith.counter(storage.fresh(name), volume(run))
             values |= dict.fromkeys(run[:-1], 0) | {run[-1]: whole}
         merged.append(whole if len(run) > 1 else run[0])
     return tuple(merged), values
 
 
-def periods_of(axes: Sequence[Var], terms: Sequence[Term]) -> dict[Var, set[int]]:
-    """Those with which each axis appears under `//` and `%`."""
-    periods: dict[Var, set[int]] = {axis: set() for axis in axes}
-    for node in arith.divisions(*terms):
-        by = arith.denominator(node) or 1
-        for atom, factor in arith.split(node.args[0])[0].items():
-            periods.get(atom, set()).add(by // math.gcd(by, factor))
-    return periods
+def periods_of(axes: Sequence[Var], terms: Sequence[Term]) -> dict[Var, list[Term]]:
+    """Those with which each axis appears under `//` and `%`, shortest first."""
+    periods: dict[Var, set[Term]] = {axis: set() for axis in axes}
+    for node in (node for term in terms for node in nonlinear_nodes(term)):
+        if isinstance(node, arith.FloorDiv | arith.Mod) and arith.is_uniform(by := arith.plain(node.args[1])):
+            for atom, factor in arith.split(node.args[0])[0].items():
+                period = arith.floor_divide(by, math.gcd(arith.divisor(by), factor))
+                periods.get(atom, set()).add(arith.plain(period))
+    return {axis: sorted(found, key=lambda n: (arith.hint(n), str(n))) for axis, found in periods.items()}
+
+
+def _divides(period: Term, length: Term) -> Term:
+    """The condition that a length is several whole periods."""
+    if arith.bounds(period)[0] < 1:
+        return arith.FALSE
+    is_longer = arith.less(period, length)
+    if not guards.keeps_order(is_longer) and period != length and is_longer != arith.FALSE:
+        is_longer = arith.TRUE  # An open axis may have just one point.
+    return arith.all_of(is_longer, arith.equal(arith.modulo(length, period), 0))
 
 
 def _split(axes: Sequence[Var], terms: Sequence[Term], storage: Storage) -> _Change:
@@ -79,22 +100,22 @@ def _split(axes: Sequence[Var], terms: Sequence[Term], storage: Storage) -> _Cha
     result: list[Var] = []
     values = {}
     for axis in axes:
-        steps = [1]
-        for period in sorted(periods[axis]):
-            if steps[-1] < period < axis.extent and axis.extent % period == 0 and period % steps[-1] == 0:
+        steps: list[Term] = [1]
+        for period in periods[axis]:
+            if guards.is_known(arith.all_of(_divides(steps[-1], period), _divides(period, axis.length))):
                 steps.append(period)
         digits = [axis]
         if len(steps) > 1:
             name = axis.name.partition("#")[0]
-            sizes = [above // step for step, above in zip(steps, [*steps[1:], axis.extent])]
+            sizes = [arith.floor_divide(above, step) for step, above in zip(steps, [*steps[1:], axis.length])]
             digits = [arith.counter(storage.fresh(f"{name}_{n}"), size) for n, size in enumerate(sizes)]
-            values[axis] = arith.join(zip(digits, steps))
+            values[axis] = arith.dot(digits, steps)
         result += reversed(digits)
     return tuple(result), values
 
 
 def _ordered(axes: Sequence[Var], terms: Sequence[Term], storage: Storage) -> _Change:
     """Outermost in the output first, and each running forwards there."""
-    steps = {axis: slope(terms[0], axis) for axis in axes}
-    backwards = {axis: axis.high - axis for axis in axes if steps[axis] < 0}
-    return tuple(sorted(axes, key=lambda axis: -abs(steps[axis]) or -math.inf)), backwards
+    steps = {axis: step for axis in axes if (step := slope(terms[0], axis, guards.measure))}
+    backwards = {axis: axis.last - axis for axis, step in steps.items() if step < 0}
+    return tuple(outermost_first(axes, {axis: abs(step) for axis, step in steps.items()})), backwards

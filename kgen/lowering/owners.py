@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import reduce
 
 from kgen import arith
 from kgen.arith import Term, Var
+from kgen.bind import guards
+from kgen.bind.size import is_size
 from kgen.dtypes import INT32, unsigned
-from kgen.lowering.nodes import Load, Nest, Store, Substitute, literal, points
+from kgen.lowering.nodes import Load, Nest, Store, Substitute, literal, volume
 from kgen.lowering.privatise import count_parts
 from kgen.lowering.storage import Storage
 from kgen.lowering.translate import cast
@@ -33,19 +36,27 @@ _MARK = unsigned(1)
 
 def among_owners(nest: Nest, storage: Storage, target: Target) -> list[Nest] | None:
     """None if that is not possible, or would not pay. A nest with serial axes has one store."""
-    length = points(nest.serial)
-    if target.kind != "gpu" or length < _SHORTEST or nest.reductions or (row := _row(nest)) is None:
+    length = volume(nest.serial)
+    if target.kind != "gpu" or nest.reductions or not nest.serial or (row := _row(nest)) is None:
         return None
     # A chunk has as many points as the root of the owners' number, so an owner looks at as many marks as points.
     # That root is then also the marks for each point.
-    width, (low, high) = points(nest.axes), arith.bounds(row)
-    most_marks = max(_FREE_MARKS // length, width)
-    wanted = min(_ELEMENTS_PER_UNIT * target.compute_units // width, most_marks**2, (high - low) // 2)
-    if wanted < _OWNERS[0] or count_parts(nest) >= _ENOUGH_PARTS:
+    width, (low, high) = volume(nest.axes), arith.ends(row)
+    most_marks = arith.maximum(arith.floor_divide(_FREE_MARKS, length), width)
+    resident = arith.floor_divide(_ELEMENTS_PER_UNIT * target.compute_units, width)
+    wanted = reduce(
+        arith.minimum, (resident, arith.multiply(most_marks, most_marks), arith.floor_divide(high - low, 2))
+    )
+    pays = (
+        arith.at_most(_SHORTEST, length),
+        arith.at_most(_OWNERS[0], wanted),
+        arith.less(count_parts(nest), _ENOUGH_PARTS),
+    )
+    if not guards.decide(arith.all_of(*pays)):
         return None
-    count = max(count for count in _OWNERS if count <= wanted)
+    count = next(count for count in reversed(_OWNERS) if guards.assume(arith.at_most(count, wanted)))
     size = round(math.sqrt(count))
-    chunks, (store,), its_owner = length // size, nest.stores, arith.modulo(row, count)
+    chunks, (store,), its_owner = arith.floor_divide(length, size), nest.stores, arith.modulo(row, count)
     marks = storage.temporary("marks", (count, chunks), _MARK)
     owner, chunk, step, everywhere = (
         arith.counter(storage.fresh(name), extent)
@@ -64,9 +75,10 @@ def among_owners(nest: Nest, storage: Storage, target: Target) -> list[Nest] | N
         Nest((chunk,), in_chunks.stores((mark,)), (), (step,)),
         Nest((owner, *nest.axes), in_chunks.stores((own,)), nest.statements, (chunk, step)),
     ]
-    if left := length % size:
-        last = storage.axis("step", left)
-        stores = _at_point(nest, size * chunks + last).stores(nest.stores)
+    if (left := arith.modulo(length, size)) != 0:
+        last = storage.axis("step", arith.bounds(left)[1])
+        rest = replace(store, guard=arith.all_of(store.guard, arith.less(last, left)))
+        stores = _at_point(nest, size * chunks + last).stores((rest,))
         nests.append(replace(nest, stores=stores, serial=tuple(arith.variables(last))))
     return nests
 
@@ -77,12 +89,16 @@ def _row(nest: Nest) -> Term | None:
     data = frozenset().union(arith.variables(store.guard), *(value.free for _, value in store.lets))
     if not store.lets or not axes.isdisjoint(data):
         return None
-    parts = arith.split(store.address)[0]
-    steps = {atom: step for atom, step in parts.items() if not arith.variables(atom) <= axes}
+    parts = arith.strides(store.address)
+    steps = {
+        atom: step for atom, step in parts.items() if not all(v in axes or is_size(v) for v in arith.variables(atom))
+    }
     if not steps or any(axes & arith.variables(atom) for atom in steps):
         return None
-    return arith.join((atom, step // math.gcd(*steps.values())) for atom, step in steps.items())
+    if len(steps) == 1:
+        return next(iter(steps))
+    return arith.floor_divide(arith.dot(steps, steps.values()), math.gcd(*map(arith.divisor, steps.values())))
 
 
 def _at_point(nest: Nest, number: Term) -> Substitute:
-    return Substitute(dict(zip(nest.serial, arith.digits(number, [axis.extent for axis in nest.serial]))))
+    return Substitute(dict(zip(nest.serial, arith.digits(number, [axis.length for axis in nest.serial]))))

@@ -23,9 +23,9 @@ def without_remainder(nest: Nest, storage: Storage) -> list[Nest]:
     """The output's last axis stays whole, as two kernels would share the cache lines at the end of each row."""
     if nest.reductions or nest.serial or points(nest.axes) < _FEW_POINTS or not nest.loads:
         return [nest]
-    stretch = _stretch(nest)
-    for axis, periods in periods_of(nest.axes[:-1], nest.terms).items() if stretch < _LONG_STRETCH else ():
-        for period in (period for period in sorted(periods) if period < axis.extent and axis.extent % period):
+    fixed = [axis for axis in nest.axes[:-1] if not axis.is_open]
+    for axis, periods in periods_of(fixed, nest.terms).items() if _stretch(nest) < _LONG_STRETCH else ():
+        for period in (n for n in periods if isinstance(n, int) and n < axis.extent and axis.extent % n):
             whole = axis.extent // period * period
             if _stretch(first := _part(nest, axis, 0, whole, storage)) >= _LONG_STRETCH:
                 return [first, _part(nest, axis, whole, axis.extent, storage)]
@@ -35,7 +35,7 @@ def without_remainder(nest: Nest, storage: Storage) -> list[Nest]:
 def _stretch(nest: Nest) -> int:
     """In bytes, of the heaviest input."""
     loads = loads_under([root for store in nest.stores for root in store.roots], nest.axes)
-    return loads[0].run({axis: axis.extent for axis in loads[0].chain})[0] * loads[0].size if loads else 0
+    return loads[0].run({axis: axis.hint for axis in loads[0].chain})[0] * loads[0].size if loads else 0
 
 
 def _part(nest: Nest, axis: Var, start: int, stop: int, storage: Storage) -> Nest:

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 from kgen import arith
 from kgen.arith import Term, Var
+from kgen.bind import guards
 from kgen.dtypes import FLOAT32, FLOAT64
 from kgen.lowering.accesses import loads_under
 from kgen.lowering.nodes import (
@@ -22,13 +24,13 @@ from kgen.lowering.nodes import (
     Substitute,
     branch,
     guarded_reductions,
-    points,
+    volume,
     walk,
 )
-from kgen.lowering.normalise import normalise
+from kgen.lowering.normalise import normalise, outermost_first
+from kgen.lowering.padding import UNROLLED
 from kgen.lowering.storage import Array, Storage
 from kgen.lowering.translate import cast, combine, identity
-from kgen.powers import floor_power
 from kgen.target import Target
 
 # With fewer points than this, a second launch costs more than it saves.
@@ -53,6 +55,8 @@ def spread(nest: Nest, storage: Storage, target: Target) -> list[Nest]:
         kept = [axis for axis in nest.axes if axis in node.free | arith.variables(guard)]
         if nest.serial or any(isinstance(inner, Reduce) for inner in walk(node.body)):
             continue
+        if guards.prefer(arith.at_most(volume(node.axes), UNROLLED)):
+            continue
         if row := _short_row(node, kept, target):
             first, total = _column_results(node, guard, kept, row, storage)
         elif choice := _choose(node, kept, target):
@@ -61,7 +65,7 @@ def spread(nest: Nest, storage: Storage, target: Target) -> list[Nest]:
             continue
         joined: Node = total
         has_doubles = target.float64 and not target.portable
-        if has_doubles and (total.op, total.dtype) == ("add", FLOAT32) and points(kept) <= _FEW_OUTPUTS:
+        if has_doubles and (total.op, total.dtype) == ("add", FLOAT32) and _count(kept) <= _FEW_OUTPUTS:
             # The last additions have the largest rounding errors, and are too few for doubles to cost anything.
             joined = cast(Reduce(FLOAT64, "add", total.axes, cast(total.body, FLOAT64), total.shared), FLOAT32)
         first = normalise(replace(first, statements=nest.statements), storage)
@@ -70,23 +74,26 @@ def spread(nest: Nest, storage: Storage, target: Target) -> list[Nest]:
     return [nest]
 
 
+def _count(axes: Sequence[Var]) -> int:
+    return guards.measure(volume(axes))  # type: ignore[no-any-return]
+
+
 def _short_row(node: Reduce, kept: list[Var], target: Target) -> Var | None:
     """Its axis, if a CPU would jump from one short row to another, as in the statistics of small planes."""
-    loads = loads_under([node], kept)
-    if target.kind != "cpu" or not loads or points(kept) * points(node.axes) < _SMALL_WORK:
+    if target.kind != "cpu" or len(node.axes) < 2 or _count((*kept, *node.axes)) < _SMALL_WORK:
         return None
-    source = loads[0]
-    if len(source.chain) < 2 or source.chain[0] not in node.axes or source.chain[1] not in kept:
+    loads = loads_under([node], kept, guards.measure)
+    if not loads or len(chain := loads[0].chain) < 2 or chain[0] not in node.axes or chain[1] not in kept:
         return None
-    row = source.chain[0]
-    is_short = _LONG_AXIS <= row.extent < _LONG_ROW // source.size
-    is_tall = points(node.axes) // row.extent * source.size >= _SHORTEST_PART * node.dtype.itemsize
-    return row if is_short and is_tall and points(kept) * points(node.axes) * source.size <= source.bytes else None
+    source, row = loads[0], chain[0]
+    is_short = _LONG_AXIS <= source.extent(row) < _LONG_ROW // source.size
+    is_tall = _count([axis for axis in node.axes if axis != row]) * source.size >= _SHORTEST_PART * node.dtype.itemsize
+    return row if is_short and is_tall and _count((*kept, *node.axes)) * source.size <= source.bytes else None
 
 
 def _column_results(node: Reduce, guard: Term, kept: list[Var], row: Var, storage: Storage) -> tuple[Nest, Reduce]:
     """The nest that reduces every axis but that of the `row`, and the reduction that finishes."""
-    place, again = (arith.counter(storage.fresh(row.name), row.extent) for _ in range(2))
+    place, again = (arith.counter(storage.fresh(row.name), row.length) for _ in range(2))
     others = tuple(axis for axis in node.axes if axis != row)
     value = Reduce(node.dtype, node.op, others, Substitute({row: place}).node(node.body), False)
     array, axes = _partial_array(value, (*kept, place), (), storage)
@@ -99,77 +106,86 @@ def _partial_array(
     value: Node, axes: Sequence[Var], serial: Sequence[Var], storage: Storage
 ) -> tuple[Array, list[Var]]:
     """And its axes, which lie in the order of the input, so that one block serves both."""
-    steps = loads_under([value], (*axes, *serial))[0].steps
-    ordered = sorted(axes, key=lambda axis: -steps.get(axis, float("inf")))
-    return storage.temporary("partial", [axis.extent for axis in ordered], value.dtype), ordered
+    ordered = outermost_first(axes, loads_under([value], (*axes, *serial), guards.measure)[0].steps)
+    return storage.temporary("partial", [axis.length for axis in ordered], value.dtype), ordered
 
 
-def _choose(node: Reduce, kept: list[Var], target: Target) -> tuple[Var, int, str] | None:
+def _choose(node: Reduce, kept: list[Var], target: Target) -> tuple[Var, Term, str] | None:
     """The axis to split into how many parts, and how."""
-    outputs, length = points(kept), points(node.axes)
-    loads = loads_under([node], kept)
-    if outputs * length < _SMALL_WORK or not loads:
+    outputs, length = volume(kept), volume(node.axes)
+    work = arith.multiply(outputs, length)
+    if not (loads := loads_under([node], kept, guards.measure)):
         return None
+    source = loads[0]
     # The first long axis in memory: if it is reduced, a reduction runs along rows; if not, down columns.
-    leading = next((axis for axis in loads[0].chain if axis.extent >= _LONG_AXIS), None)
-    along_rows = leading in node.axes
+    leading = next((axis for axis in source.chain if source.extent(axis) >= _LONG_AXIS), None)
+    along_rows, axis, pays = leading in node.axes, max(node.axes, key=source.extent), [arith.at_most(_SMALL_WORK, work)]
     if target.kind == "gpu":
-        axis = max(node.axes, key=lambda axis: axis.extent)
-        cooperative = along_rows and leading == loads[0].chain[0]
-        if cooperative and (outputs >= 4 * target.compute_units or length < _SMALL_WORK):
-            return None
-        parts = min(target.compute_units * _GPU_ELEMENTS_PER_UNIT // outputs, length // _SHORTEST_PART, axis.extent)
-        parts = floor_power(parts)  # That keeps the parts aligned.
-    elif along_rows or leading is None or outputs * loads[0].size < _SHORTEST_BANDED_ROW:
-        parts = min(8 * target.compute_units // outputs, length // 4096)
-        axis = next((axis for axis in node.axes if axis.extent >= parts), node.axes[0])
-        parts = min(parts, axis.extent)
-    else:
-        axis = max(node.axes, key=lambda axis: axis.extent)
-        streams = outputs * length * loads[0].size <= 2 * loads[0].bytes  # Not so in a matrix product.
-        return (
-            (axis, -(-axis.extent // (_BAND * _BANDS_PER_PART)), "bands")
-            if streams and axis.extent > _BAND * _BANDS_PER_PART
-            else None
+        if along_rows and leading == source.chain[0]:  # A team shares each row.
+            pays += [arith.less(outputs, 4 * target.compute_units), arith.at_most(_SMALL_WORK, length)]
+        parts = arith.floor_divide(target.compute_units * _GPU_ELEMENTS_PER_UNIT, outputs)
+        parts, way = (
+            reduce(arith.minimum, (parts, arith.floor_divide(length, _SHORTEST_PART), axis.length)),
+            "interleaved",
         )
-    return (axis, parts, "interleaved" if target.kind == "gpu" else "stretches") if parts > 1 else None
+    elif along_rows or leading is None or _count(kept) * source.size < _SHORTEST_BANDED_ROW:
+        parts = arith.minimum(arith.floor_divide(8 * target.compute_units, outputs), arith.floor_divide(length, 4096))
+        axis = next((axis for axis in node.axes if guards.prefer(arith.at_most(parts, axis.length))), node.axes[0])
+        parts, way = arith.minimum(parts, axis.length), "stretches"
+    else:
+        if guards.measure(work) * source.size > 2 * source.bytes:  # As in a matrix product, which does not stream.
+            return None
+        parts, way = arith.ceil_div(axis.length, _BAND * _BANDS_PER_PART), "bands"
+    if not guards.decide(arith.all_of(*pays, arith.less(1, parts))):
+        return None
+    return axis, _power_of_two(parts) if way == "interleaved" else parts, way
+
+
+def _power_of_two(parts: Term) -> Term:
+    """Rounded down, which keeps the parts aligned. The form of the term shows that."""
+    unit = _LONG_AXIS if guards.assume(arith.at_most(_LONG_AXIS, parts)) else 2
+    return unit * arith.exp2(arith.log2(arith.floor_divide(parts, unit)))
 
 
 def _partial_results(
-    node: Reduce, guard: Term, kept: list[Var], axis: Var, parts: int, way: str, storage: Storage
+    node: Reduce, guard: Term, kept: list[Var], axis: Var, parts: Term, way: str, storage: Storage
 ) -> tuple[Nest, Reduce]:
     """The nest that computes the parts, and the reduction that joins them.
 
     Neighbouring work-items of a GPU take neighbouring elements; a CPU's take one stretch each.
     """
 
-    def over(start: Term, step: int, count: int) -> Node:
+    def over(start: Term, step: Term, count: Term) -> Node:
         inner = storage.axis(axis.name, count)
-        axes = tuple(inner if other == axis else other for other in node.axes if other != axis or count > 1)
-        body = Substitute({axis: start + step * inner}).node(node.body)
+        axes = tuple(inner if other == axis else other for other in node.axes if other != axis or inner != 0)
+        body = Substitute({axis: start + arith.multiply(step, inner)}).node(node.body)
         return Reduce(node.dtype, node.op, axes, body, False) if axes else body
 
-    each = axis.extent // parts if way == "interleaved" else -(-axis.extent // parts)
-    parts = parts if way == "interleaved" else -(-axis.extent // each)
+    length = axis.length
+    each = arith.floor_divide(length, parts) if way == "interleaved" else arith.ceil_div(length, parts)
+    parts = arith.ceil_div(length, each) if way == "stretches" else parts
     part, again = (arith.counter(storage.fresh("part"), parts) for _ in range(2))
     nothing, serial = identity(node.op, node.dtype), []
     if way == "bands":
         serial = [arith.counter(storage.fresh("band"), _BANDS_PER_PART)]
-        band, (bands, left) = _BANDS_PER_PART * part + serial[0], divmod(axis.extent, _BAND)
-        source = loads_under([node], kept)[0]
+        band, bands = _BANDS_PER_PART * part + serial[0], arith.floor_divide(length, _BAND)
+        source = loads_under([node], kept, guards.measure)[0]
         is_short = source.steps.get(axis, 0) * source.size < _LONG_ROW
         whole = over(band, bands, _BAND) if is_short else over(_BAND * band, 1, _BAND)
-        value = branch(arith.equal(band, bands), over(_BAND * band, 1, left), nothing) if left else nothing
-        value = branch(arith.less(band, bands), whole, value)
+        last: Node = nothing
+        for left in reversed(range(1, _BAND)):
+            if (is_left := arith.equal(arith.modulo(length, _BAND), left)) != arith.FALSE:
+                last = branch(is_left, over(_BAND * band, 1, left), last)
+        value = branch(arith.less(band, bands), whole, branch(arith.equal(band, bands), last, nothing))
     elif way == "interleaved":
         value = over(part, parts, each)
-        if left := axis.extent % parts:
-            last = branch(arith.less(part, left), over(part + parts * each, 1, 1), nothing)
+        if (left := arith.modulo(length, parts)) != 0:
+            last = branch(arith.less(part, left), over(part + arith.multiply(parts, each), 1, 1), nothing)
             value = combine(node.op, value, last)
     else:
-        value = over(each * part, 1, each)
-        if left := axis.extent % each:
-            value = branch(arith.less(part, parts - 1), value, over(arith.lift(each * (parts - 1)), 1, left))
+        value, start = over(arith.multiply(each, part), 1, each), arith.multiply(each, parts - 1)
+        if length - start != each:
+            value = branch(arith.less(part, parts - 1), value, over(start, 1, length - start))
     array, axes = _partial_array(value, (*kept, part), serial, storage)
     load = Load(node.dtype, array.buffer, array.address([again if axis == part else axis for axis in axes]))
     if serial:

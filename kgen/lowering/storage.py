@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,14 +11,15 @@ import numpy as np
 
 from kgen import arith, dtypes, limits
 from kgen.arith import Term, Var
-from kgen.bind import scalar_variable
+from kgen.bind import guards, scalar_variable
+from kgen.bind.size import number_of, sized
 from kgen.dtypes import DType
 from kgen.errors import LimitError
 from kgen.ir import Expr, Scalar, walk
 from kgen.ir.build import convert_number
 from kgen.ir.host import host_value
 from kgen.lowering.nodes import Buffer, Parameter
-from kgen.program import Layout, Spec
+from kgen.program import Layout, Shaped
 
 
 def word_type(dtype: DType) -> DType:
@@ -31,22 +31,31 @@ def words(dtype: DType) -> int:
     return dtype.itemsize // word_type(dtype).itemsize
 
 
+def is_long(extent: Any) -> bool:
+    """Whether an integer, a `Size` or a term needs an axis. An open axis has at least one point."""
+    length = arith.plain(number_of(extent))
+    if isinstance(length, int):
+        return length > 1
+    guards.insist(arith.less(int(guards.keeps_order(length)), length))
+    return True
+
+
 @dataclass(frozen=True)
 class Array:
     """A tensor in memory."""
 
     buffer: Buffer
-    strides: tuple[int, ...]
+    strides: tuple[Term, ...]
     words: int
 
     def address(self, subscripts: Sequence[Term], word: Term = 0) -> Term:
-        return arith.recombine(arith.join(zip(subscripts, self.strides)) + (self.words - 1) * word)
+        return arith.recombine(arith.dot(subscripts, self.strides) + (self.words - 1) * word)
 
 
 class Storage:
     def __init__(self, layouts: Sequence[Layout]) -> None:
         self._layouts = layouts
-        self.temporaries: list[Spec] = []
+        self.temporaries: list[Shaped] = []
         #: For each scalar argument: its expression, its type, which word of it, and whether it is a position.
         self._scalars: dict[tuple[Expr, DType, int, bool], Parameter] = {}
         self.positions: dict[Var, Parameter] = {}
@@ -56,24 +65,27 @@ class Storage:
         given = slot < len(self._layouts)
         layout = self._layouts[slot] if given else Layout.dense(shape)
         scale = words(dtype)
-        strides = tuple(stride * scale for stride in layout.strides)
-        reaches = [stride * (extent - 1) for stride, extent in zip(strides, shape)]
-        span = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + scale - 1
-        dense = span == (0, math.prod(shape) * scale - 1)
+        strides, lengths = tuple(number_of(stride) * scale for stride in layout.strides), list(map(number_of, shape))
+        reaches = [(stride, arith.multiply(stride, length - 1)) for stride, length in zip(strides, lengths)]
+        first = sum(reach for stride, reach in reaches if arith.bounds(stride)[0] < 0)
+        span = arith.plain(first), arith.plain(sum(reach for _, reach in reaches) - first + scale - 1)
+        dense = span[0] == 0 and guards.is_known(arith.equal(span[1] + 1, arith.product(lengths) * scale))
         buffer = Buffer(slot, name, word_type(dtype), span, layout.alignment, layout.padded, scale * given, dense=dense)
         return Array(buffer, strides, scale)
 
-    def temporary(self, name: str, shape: Sequence[int], dtype: DType) -> Array:
-        self.temporaries.append(Spec(shape, dtype))
+    def temporary(self, name: str, shape: Sequence[Any], dtype: DType) -> Array:
+        """`shape` has integers, `Size`s or terms."""
+        shape = tuple(sized(number_of(extent)) for extent in shape)
+        self.temporaries.append(Shaped(shape, dtype))
         return self.array(len(self._layouts) + len(self.temporaries) - 1, name, shape, dtype)
 
     def fresh(self, name: str) -> str:
         """A unique name for a variable; what follows `#` is not printed."""
         return f"{name.partition('#')[0]}#{next(self._serial)}"
 
-    def axis(self, name: str, extent: int) -> Term:
+    def axis(self, name: str, extent: Any) -> Term:
         """A variable that counts to `extent`, or 0 if there is nothing to count."""
-        return arith.counter(self.fresh(name), extent) if extent > 1 else arith.lift(0)
+        return arith.counter(self.fresh(name), number_of(extent)) if is_long(extent) else arith.lift(0)
 
     def parameter(self, expr: Expr, dtype: DType, word: int = 0, is_position: bool = False) -> Parameter:
         key = expr, dtype, word, is_position

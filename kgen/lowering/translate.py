@@ -9,10 +9,10 @@ import numpy as np
 
 from kgen import arith, dtypes, limits
 from kgen.arith import Term, Var
-from kgen.bind import Datum, Positions, Size
+from kgen.bind import Datum, Positions, Size, guards
 from kgen.bind.size import term_of
 from kgen.dtypes import BOOL, INT32, INT64, DType
-from kgen.ir import Apply, Const, Expr, Index, Read, Scalar, Tensor, numerics, walk
+from kgen.ir import Apply, Const, Expr, Index, Read, Tensor, numerics, scalars_in
 from kgen.ir.build import convert_number
 from kgen.lowering.nodes import Let, Literal, Node, Operation, Position, branch, literal, position
 from kgen.lowering.storage import Storage, word_type, words
@@ -27,7 +27,7 @@ def cast(node: Node, dtype: DType) -> Node:
         return node
     if isinstance(node, Literal):
         return literal(numerics.cast(node.value, dtype), dtype)
-    if isinstance(node, Position) and arith.magnitude(node.term) < 1 << 31:
+    if isinstance(node, Position) and guards.fits(node.term, 1 << 31):
         node = Position(INT32, node.term)
     return node if node.dtype == dtype else Operation(dtype, "cast", (node,))
 
@@ -93,9 +93,9 @@ class Translator:
     def _value(self, expr: Expr, guard: Term) -> Node:
         if expr.positional and expr.dtype == BOOL:
             return branch(self.positions.exact(expr), literal(True, BOOL), literal(False, BOOL))
-        if expr.positional and expr.weak and not any(isinstance(node, Scalar) for node in walk(expr)):
+        if expr.positional and expr.weak and not scalars_in(expr):
             term = self.positions.exact(expr)
-            if arith.magnitude(term) < limits.POSITION:
+            if guards.fits(term, limits.POSITION):
                 return position(term, INT64)
         if isinstance(expr, Read):
             if any(Size.same(extent, 0) for extent in expr.tensor.shape):

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kgen import arith, dtypes
+from kgen.bind import guards
 from kgen.dtypes import INT32, INT64, DType
 from kgen.ir import COMPARISONS
 from kgen.lowering.nodes import Branch, Literal, Node, Operation, Position, branch
 from kgen.lowering.translate import cast
 
 _Interval = tuple[int, int]
+# With open sizes, a guard keeps positions below this, which leaves room for some arithmetic in 32 bits.
+_USUAL_POSITION = 1 << 26
 #: Operations whose low bits depend only on the low bits of their operands.
 _MODULAR = frozenset({"add", "sub", "mul", "neg", "bitand", "bitor", "bitxor", "invert"})
 
@@ -25,7 +28,10 @@ class Widths:
 
     def __call__(self, node: Node) -> Node:
         if isinstance(node, Position) and node.dtype == INT64:
-            self._intervals[node] = arith.bounds(node.term)
+            low, high = arith.bounds(node.term)
+            if arith.has_sizes(node.term) and guards.fits(node.term, _USUAL_POSITION):
+                low, high = max(low, -_USUAL_POSITION), min(high, _USUAL_POSITION)
+            self._intervals[node] = low, high
         elif any(child in self._intervals for child in node.children):
             interval = self._result(node)
             node = self._narrowed(node, interval) if isinstance(node, Operation) else node

@@ -11,6 +11,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 
+from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.accesses import Access
 from kgen.plan.survey import MOST_LANES, Counts, Survey
@@ -30,19 +31,22 @@ def _offers(survey: Survey, access: Access) -> Iterator[dict[Var, int]]:
             if axis in survey.unrolled:
                 continue
             return
-        if survey.forced and axis.extent >= survey.forced and (axis.extent > 4 or axis == access.chain[-1]):
+        if survey.forced and axis.hint >= survey.forced and (axis.hint > 4 or axis == access.chain[-1]):
             yield {**whole, axis: survey.forced}
             return
-        yield from ({**whole, axis: n} for n in (2, 4, 8, 16) if n < axis.extent and not survey.forced)
-        if axis.extent > _LONGEST_WHOLE_AXIS and (whole or axis.extent * access.size > _LONGEST_WHOLE_BYTES):
+        yield from ({**whole, axis: n} for n in (2, 4, 8, 16) if n < axis.hint and not survey.forced)
+        is_long = axis.hint > _LONGEST_WHOLE_AXIS and (whole or axis.hint * access.size > _LONGEST_WHOLE_BYTES)
+        if is_long or axis.is_open:
             return
-        whole = {**whole, axis: axis.extent}
+        whole = {**whole, axis: axis.hint}
         yield whole
 
 
 def legal_blocks(survey: Survey) -> list[dict[Var, int]]:
     """With a forced vector size, those that have it if there are any."""
-    if survey.forced == 1:
+    # Where each lane of a row has a test of its own, more rows in a block would only multiply the code.
+    tested = (axis for axis in survey.source.chain[:1] if survey.unrolled.get(axis, 0) > MOST_LANES)
+    if survey.forced == 1 or (survey.is_open and survey.row is None and any(map(survey.has_border, tested))):
         return [{}]
     blocks = {}
     for a, b in itertools.product(_offers(survey, survey.out), list(_offers(survey, survey.source))):
@@ -60,7 +64,7 @@ def ranked_blocks(survey: Survey, price: Callable[[Survey, Counts], float]) -> l
 def with_rows(survey: Survey, block: Counts, rows: int) -> dict[Var, int] | None:
     """The block with several rows, if their windows overlap, so that they share loads and what is made of them."""
     first = min(map(survey.axes.index, block), default=len(survey.axes) - 1)
-    axis = next((axis for axis in survey.axes[:first] if axis in survey.overlaps and axis.extent >= 2 * rows), None)
+    axis = next((axis for axis in survey.axes[:first] if axis in survey.overlaps and axis.hint >= 2 * rows), None)
     return None if axis is None or survey.forced or not survey.may_repeat else {axis: rows, **block}
 
 
@@ -72,4 +76,9 @@ def is_legal(survey: Survey, block: Counts) -> bool:
     if count > _MOST_POINTS or (count > MOST_LANES and count * taps > _MOST_POINTS):
         return False
     vector_axis = survey.vector_axis(block)
-    return survey.may_repeat or all(axis.extent % n == 0 for axis, n in block.items() if axis != vector_axis)
+    return survey.may_repeat or divides({axis: n for axis, n in block.items() if axis != vector_axis})
+
+
+def divides(box: Counts) -> bool:
+    """Whether every axis is a whole number of boxes."""
+    return all(arith.is_multiple(axis.length, count) for axis, count in box.items())

@@ -15,6 +15,7 @@ from kgen.plan.survey import LINE
 _MOST_ROWS = 1024
 # A work-item's first tiles have nothing to take over. It should continue each row this many times.
 _STEPS = 8
+_OPEN_STRIPS = 6
 
 
 def carry_of(plan: Plan, room: int) -> Carry | None:
@@ -25,6 +26,9 @@ def carry_of(plan: Plan, room: int) -> Carry | None:
         return None
     between: list[Level] = []
     for place in reversed(order[order.index(scratch.first) + 1 :]):
+        if plan.axes[place].is_open:  # Its last strip repeats tiles, so strips are short beside the hint.
+            between.insert(0, (place, max(min(left, counts[place] // _OPEN_STRIPS), 1)))
+            break
         strips = math.ceil(counts[place] / left)
         between.insert(0, (place, math.ceil(counts[place] / strips)))
         if strips > 1:

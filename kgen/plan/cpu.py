@@ -7,8 +7,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from kgen.lowering.nodes import points
-from kgen.plan.blocks import ranked_blocks
+from kgen import arith
+from kgen.lowering.nodes import points, volume
+from kgen.plan.blocks import divides, ranked_blocks
 from kgen.plan.cpu_cores import core_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
 from kgen.plan.cpu_staged import Stager, staged_blocks, with_window_rows
@@ -98,7 +99,7 @@ def _patched(survey: Survey) -> Iterator[Plan]:
     """Windows that slide over a border have tests on several axes, which no cut of one axis settles."""
     overlap = survey.source.bytes // survey.source.size * _WINDOW_READS <= points(survey.axes)
     # Where whole vectors lie within a pixel, each has one test.
-    in_pixels = any(not survey.has_border(a) and a.extent * survey.out.size >= SQUARE_BYTES for a in survey.axes[-1:])
+    in_pixels = any(not survey.has_border(a) and a.hint * survey.out.size >= SQUARE_BYTES for a in survey.axes[-1:])
     interior = survey.interior if overlap and not in_pixels else None
     if interior and interior.slides and interior.border_share * LINE <= _PATCHED_POINTS * survey.out.size:
         plans = _staged(survey.inside, ranked_blocks(survey.inside, block_price))
@@ -188,11 +189,13 @@ def _writes_planes(survey: Survey, block: Counts) -> bool:
 def _rows(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
     """Two for each block."""
     assert survey.row is not None
-    rest = {axis: axis.extent for axis in survey.axes if axis not in survey.row}
+    rest = {axis: axis.hint for axis in survey.axes if axis not in survey.row}
     out, length, large = survey.out, math.prod(rest.values()), outgrows_cache(survey)
     for block, is_large in itertools.product([*filter(survey.row.isdisjoint, ranked), {}], (large, not large)):
-        aligned = survey.alignment(out, block, False) * out.size >= 16 and length * out.size % LINE == 0
-        whole = all(axis.extent % n == 0 for axis, n in block.items()) and out.run(rest) == (length, 1)
+        aligned = survey.alignment(out, block, False) * out.size >= 16 and arith.is_multiple(
+            volume(rest) * out.size, LINE
+        )
+        whole = divides(block) and out.run(rest) == (length, 1)
         yield survey.plan(
             "row",
             block,

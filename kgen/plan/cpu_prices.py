@@ -176,7 +176,7 @@ def filling_price(survey: Survey, plan: Plan, block: Counts, scratch: Scratch) -
     steps = _steps(plan, scratch, {axis: lanes for axis, lanes in block.items() if axis not in across})
     work = _Work(math.prod(block.values()), box, loads, loaded_bytes, steps, stores, store_width * out.size, shuffling)
     count = math.prod(-(-size // lanes) for size, lanes in zip(plan.tile, survey.sizes(block)))
-    border = _CUT_BORDER * any(plan.box[axis] < axis.extent and survey.has_border(axis) for axis in block)
+    border = _CUT_BORDER * any(plan.box[axis] < axis.hint and survey.has_border(axis) for axis in block)
     return border + _blocks_price(survey, plan, scratch, count, work)
 
 

@@ -137,7 +137,7 @@ class Stager:
         first, shared = halo_of(survey, tile)
         tilings = [plain := stager._tiling(tile)]
         tilings += [] if is_aligned(survey, survey.out, tile) else _carrying(survey, plain)
-        tilings += [stager._tiling(tile, shared)] if 2 * shared <= tile[first] < first.extent else []
+        tilings += [stager._tiling(tile, shared)] if 2 * shared <= tile[first] < first.hint else []
         blocks = [wide for block in legal_blocks(survey) for wide in widened(survey, block)]
         blocks += [deep for block in blocks if (deep := with_window_rows(survey, block))]
         blocks = [block for block in blocks if is_whole_blocks(tile, block)]
@@ -157,7 +157,7 @@ class Stager:
         cause = "input and output cross" if self.crossing else cause
         scratch = _scratch(survey, choice)
         # A block that stepped back in a piece would have none of its stores aligned.
-        keep_grid = bool(scratch.piece) and not turn and tiling.tile[-1] == survey.axes[-1].extent
+        keep_grid = bool(scratch.piece) and not turn and tiling.tile[-1] == survey.axes[-1].length
         keep_grid &= not survey.unrolled
         plan = survey.plan(
             "staged",
@@ -195,7 +195,7 @@ def widened(survey: Survey, block: Counts) -> list[Counts]:
         return [block]
     (axis,) = block
     # The last block of a row steps back, and so all of its stores may be unaligned.
-    pays = axis.extent >= 3 * MOST_LANES and MOST_LANES * survey.out.size <= LINE
+    pays = axis.hint >= 3 * MOST_LANES and MOST_LANES * survey.out.size <= LINE
     return [{axis: 2 * MOST_LANES}, block] if pays else [block]
 
 
@@ -226,7 +226,7 @@ def _scratch(survey: Survey, choice: _Choice) -> Scratch:
         if turn.stored - turn.rows > plain.elements // plain.rows - plain.run - lines * line:
             return survey.scratch(tiling.box, LINE, spare=lines + 1)  # For the spare lanes at the end of a row.
     else:
-        cut = (place for place, axis in enumerate(survey.axes) if choice.block.get(axis, 1) < axis.extent)
+        cut = (place for place, axis in enumerate(survey.axes) if choice.block.get(axis, 1) < axis.hint)
         place, lanes = max(cut, default=0), survey.out.run(choice.block)[0]
     scratch = pieced(survey, plain, tiling.tile, place, lanes * survey.out.size)
     return scratch if _has_room(survey, tiling, scratch) else plain
@@ -242,7 +242,7 @@ def _grown(survey: Survey, block: Counts, crossing: bool, written: int) -> Itera
     Small tiles keep their input in the nearest cache, but short stretches that run backwards are slow to arrive.
     """
     out, axis = survey.out, survey.vector_axis(block)
-    row = block if axis is None else {**block, axis: axis.extent}
+    row = block if axis is None or axis.is_open else {**block, axis: axis.hint}
     needs_grid = survey.uneven_axis(block) is not None or (survey.joins(block) and _fits(survey, row))
     rows = along(survey, out, row if needs_grid else block, block, written, *_UNITS)
     for read in _READ if crossing else (0,):
@@ -250,4 +250,6 @@ def _grown(survey: Survey, block: Counts, crossing: bool, written: int) -> Itera
         if not _fits(survey, least):
             return
         for parts in (2, 1) if crossing else (1,) if survey.source.runs_backwards else (4, 2, 1):
-            yield filled(least, block, reversed(survey.axes), NEAR_TILE_BYTES // parts // out.size, LINE // out.size)
+            yield filled(
+                least, block, reversed(survey.axes), NEAR_TILE_BYTES // parts // out.size, LINE // out.size, True
+            )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kgen import arith
 from kgen.lowering.nodes import points
+from kgen.plan.blocks import divides
 from kgen.plan.cpu_cores import core_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES
 from kgen.plan.lookahead import stream_ahead
@@ -49,7 +51,7 @@ def swept_slab(survey: Survey) -> int:
     reduced = [place for place, axis in enumerate(source.chain) if axis not in survey.axes]
     if not reduced or reduced[0] == 0 or len(source.chain) < len(source.steps) or survey.nest.serial:
         return 0
-    slab = source.run({axis: axis.extent for axis in source.chain[: reduced[-1] + 1]})[0] * source.size
+    slab = source.run({axis: axis.hint for axis in source.chain[: reduced[-1] + 1]})[0] * source.size
     return slab if _LEAST_SLAB < slab <= _LARGEST_SLAB else 0
 
 
@@ -96,9 +98,9 @@ def is_streamable(survey: Survey, block: Counts) -> bool:
     vector = min(survey.target.vector_bytes, MOST_LANES * out.size, run * out.size & -(run * out.size))
     aligned = math.gcd(survey.alignment(out, block, False), arith.split(out.address)[1]) * out.size >= vector >= 16
     dense = points(survey.axes[len(survey.axes) - survey.dense :])
-    whole = all(axis.extent % n == 0 for axis, n in block.items()) or len(survey.axes) == 1
+    whole = divides(block) or len(survey.axes) == 1
     # A core can gather only a few lines at once.
-    few = out.run(block)[1] <= 4 and all(out.steps[axis] * out.size % LINE == 0 for axis in across)
+    few = out.run(block)[1] <= 4 and all(out.step_unit(axis) * out.size % LINE == 0 for axis in across)
     return aligned and whole and few and dense * out.size >= 16 * LINE and survey.may_repeat
 
 
@@ -125,7 +127,7 @@ def pixel_windows(survey: Survey, block: Counts, deep: Counts) -> Iterator[Plan]
 
     Wide elements wait for memory, which delivers one row of windows sooner than several.
     """
-    source, pixel = survey.source, survey.axes[-1].extent
+    source, pixel = survey.source, survey.axes[-1].hint
     if pixel * source.size >= LINE and all(source.steps.get(tap, pixel) >= pixel for tap in survey.unrolled):
         block = block if source.size >= 4 else deep
         pays = outgrows_cache(survey) and not looks_alike(survey.out, block)
@@ -141,7 +143,7 @@ def column_reductions(survey: Survey, block: Counts) -> Iterator[Plan]:
     if not loops or axis is None or dict(block) != {axis: MOST_LANES} or source.steps.get(axis) != 1:
         return
     crowded = is_crowded(source, {**survey.reduced, **block})
-    lanes = min(_COLUMN_REGISTERS * survey.target.vector_bytes // max(source.size, 4) << crowded, axis.extent // 4)
+    lanes = min(_COLUMN_REGISTERS * survey.target.vector_bytes // max(source.size, 4) << crowded, axis.hint // 4)
     # One pass over bytes is faster in single vectors.
     if lanes >= 2 * MOST_LANES and (crowded or source.size > 1 or len(survey.nest.reductions) > 1):
         plan = cached_plan(survey, {axis: floor_power(lanes)}, False)
@@ -150,8 +152,8 @@ def column_reductions(survey: Survey, block: Counts) -> Iterator[Plan]:
 
 def inner_reductions(survey: Survey) -> list[Plan]:
     """One row at a time, or several side by side where that hides the wait for memory better than prefetching."""
-    chain = survey.source.chain
-    block = {axis: axis.extent for axis in chain[: chain.index(survey.reduced_run)] if axis in survey.axes}
+    nearer = itertools.takewhile(lambda axis: axis != survey.reduced_run, survey.source.chain)
+    block = {axis: axis.hint for axis in nearer if axis in survey.axes and not axis.is_open}
     block = block if math.prod(block.values()) <= MOST_LANES // 2 and survey.forced != 1 else {}
     reason = "the reduction runs along the input's rows, so its lanes do too"
     tile, is_large = item_tile(survey, block), outgrows_cache(survey)
@@ -162,7 +164,7 @@ def inner_reductions(survey: Survey) -> list[Plan]:
         return survey.plan("stream", lanes, item_tile(survey, lanes), vector, tail=tail, reason=reason)
 
     one = replace(planned(block), ahead=stream_ahead(survey, tile, 1) if is_large and not follows else ())
-    if not survey.axes or block or survey.axes[-1].extent < ROWS_AT_ONCE:
+    if not survey.axes or block or survey.axes[-1].hint < ROWS_AT_ONCE:
         return [one]
     is_long = survey.source.steps.get(survey.axes[-1], 0) * survey.source.size >= _LONG_ROW_BYTES
     pays = is_large and not one.ahead and points(survey.axes) >= 2 * ROWS_AT_ONCE * survey.target.compute_units

@@ -59,7 +59,7 @@ def named(survey: Survey, label: str) -> Plan | None:
         others = every_row_plan(survey)
     elif label.startswith("stream") and survey.row is None:
         lanes = {axis: count for axis, count in (tile or {}).items() if count > 1}
-        is_plain = all(count in (2, 4, 8, 16, axis.extent) for axis, count in lanes.items())
+        is_plain = all(count in (2, 4, 8, 16, axis.hint) for axis, count in lanes.items())
         blocks += [lanes] if is_plain and not survey.forced and is_legal(survey, lanes) else []
         others = (make() for _, make in itertools.chain(_streams(survey, blocks), _peeled(survey)))
     elif tile and survey.row is None and _may_tile(survey):
@@ -94,9 +94,7 @@ def _peeled(survey: Survey) -> Iterator[_Offer]:
     out, axis, widest = survey.out, survey.axes[-1], max(survey.out.size, survey.source.size)
     reason = "the output's rows are long but not aligned, so each row's blocks shift to where its words begin"
     for lanes in (
-        n
-        for n in (2, 4, 8, 16)
-        if n * out.size >= 4 and n * widest <= VECTOR and axis.extent >= _SHORTEST_PEELED_ROW * n
+        n for n in (2, 4, 8, 16) if n * out.size >= 4 and n * widest <= VECTOR and axis.hint >= _SHORTEST_PEELED_ROW * n
     ):
         block = {axis: lanes}
         if math.gcd(survey.alignment(out, block, False), arith.split(out.address)[1]) < lanes:
@@ -106,7 +104,7 @@ def _peeled(survey: Survey) -> Iterator[_Offer]:
 def _grown(survey: Survey, block: Counts, stretches: tuple[int, int], wanted: int) -> Counts:
     out = survey.out
     tile = along(survey, survey.source, along(survey, out, block, block, stretches[0], 32), block, stretches[1], 32)
-    return filled(tile, block, reversed(survey.axes), wanted // out.size, max(32 // out.size, 1))
+    return filled(tile, block, reversed(survey.axes), wanted // out.size, max(32 // out.size, 1), True)
 
 
 def _may_tile(survey: Survey) -> bool:
@@ -188,7 +186,7 @@ def _halos(survey: Survey, block: Counts, tile: Counts, scratch: Scratch) -> tup
     """No halo; and, if many tiles share sectors of each row of the output, one that is a sector long."""
     axis, size = survey.axes[scratch.first], survey.out.size
     length, lanes = tile.get(axis, 1), block.get(axis, 1)
-    is_short = scratch.run * size <= _LONGEST_HALOED_RUN and axis.extent >= 3 * length
+    is_short = scratch.run * size <= _LONGEST_HALOED_RUN and axis.hint >= 3 * length
     if not is_short or survey.forced == 1 or is_sector_aligned(survey, survey.out, tile):
         return (0,)
     halo = -(-SECTOR * length // (scratch.run * size * lanes)) * lanes
@@ -197,7 +195,7 @@ def _halos(survey: Survey, block: Counts, tile: Counts, scratch: Scratch) -> tup
 
 def _is_modest(survey: Survey, block: Counts) -> bool:
     """Wider stretches than one access gain a tile nothing, unless they are whole pixels."""
-    cut = [axis for axis, lanes in block.items() if lanes < axis.extent]
+    cut = [axis for axis, lanes in block.items() if lanes < axis.hint]
     size = min(survey.out.size, survey.source.size)
     return all(block[axis] * size <= VECTOR for axis in cut) and math.prod(block.values()) * size <= 4 * VECTOR
 
@@ -205,7 +203,7 @@ def _is_modest(survey: Survey, block: Counts) -> bool:
 def _tile_order(survey: Survey, tile: Counts) -> tuple[int, ...]:
     """The output's order or the input's; or the input's, but with the tiles along a row of the output together."""
     places, inward = tuple(range(len(survey.axes))), survey.input_order
-    cut = [place for place in places if tile.get(survey.axes[place], 1) < survey.axes[place].extent]
+    cut = [place for place in places if tile.get(survey.axes[place], 1) < survey.axes[place].hint]
     if len(cut) < 2 or any(survey.axes[place] not in survey.source.steps for place in cut):
         return places  # Tiles that read the same input are neighbours in the output.
     orders = places, (*(place for place in inward if place != cut[-1]), cut[-1]), inward

@@ -34,10 +34,10 @@ def in_streams(survey: Survey, block: Counts) -> Iterator[Counts]:
 def _outside_warp(survey: Survey, block: Counts, times: int) -> Counts | None:
     inner = 1
     for axis in reversed(survey.axes):
-        fits = axis.extent % times == 0 or axis.extent > 16 * times
+        fits = axis.hint % times == 0 or axis.hint > 16 * times
         if inner >= WARP // 2 and axis not in block and fits and not survey.has_border(axis):
             return {other: n for other in survey.axes if (n := {**block, axis: times}.get(other, 1)) > 1}
-        inner *= -(-axis.extent // block.get(axis, 1))
+        inner *= -(-axis.hint // block.get(axis, 1))
     return None
 
 
@@ -53,7 +53,7 @@ def stacked(survey: Survey, block: Counts, tile: Counts) -> Iterator[Counts]:
         return
     outside = survey.axes[: min(map(survey.axes.index, block), default=0)]
     for axis in [axis for axis in outside if tile.get(axis, 1) > 1][-2:]:
-        for times in (3,) if axis.extent == 3 else (2, 4):
-            fits = tile[axis] % times == 0 or tile[axis] == axis.extent >= 4 * times
+        for times in (3,) if axis.hint == 3 else (2, 4):
+            fits = tile[axis] % times == 0 or tile[axis] == axis.hint >= 4 * times
             if fits and times * math.prod(block.values()) <= _MOST_STACKED:
                 yield {axis: times, **block}

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from kgen import arith
 from kgen.lowering.nodes import points
 from kgen.plan import gpu_work as work
 from kgen.plan import warps
@@ -115,8 +116,8 @@ def wave_price(survey: Survey, tile: Counts, order: Sequence[int]) -> float:
     """What `memory_price` rises by, for the stretches that a wave of tiles covers if they are taken in an order."""
     wave, left = dict(tile), _WAVE_TILES * survey.target.compute_units
     for axis in (survey.axes[place] for place in reversed(order)):
-        wave[axis] = min(tile.get(axis, 1) * max(left, 1), axis.extent)
-        left //= -(-axis.extent // tile.get(axis, 1))
+        wave[axis] = min(tile.get(axis, 1) * max(left, 1), axis.hint)
+        left //= -(-axis.hint // tile.get(axis, 1))
     out, counts = survey.out, {**survey.reduced, **tile}
     start, run = (
         Weights.wave_write_start * (not warps.is_sector_aligned(survey, out, tile)),
@@ -170,7 +171,7 @@ def _total(survey: Survey, block: Counts, each: float, memory: float, cycles: fl
 
 def stream_price(survey: Survey, block: Counts, peeled: bool = False) -> float:
     out, count = survey.out, math.prod(block.values())
-    warp = warps.first_warp(survey.axes, {axis: axis.extent for axis in survey.axes}, block)
+    warp = warps.first_warp(survey.axes, {axis: axis.hint for axis in survey.axes}, block)
     stores, width = (1.0, count * out.size) if peeled else warps.instructions(survey, out, block, False)
     cycles, instructions = _computing(survey, block, warp, peeled, stores)
     reach = {**block, **{axis: max(starts) + block.get(axis, 1) for axis, starts in warp.items()}}
@@ -186,8 +187,8 @@ def stream_price(survey: Survey, block: Counts, peeled: bool = False) -> float:
     memory *= 1 + Weights.partial_reads * math.log2(max(warps.cells(survey.source, warp, SECTOR) * SECTOR / read, 1))
     instructions += Weights.setup
     for axis, lanes in block.items():
-        if axis in warp and (survey.has_border(axis) or axis.extent % lanes or peeled):
-            mixed = min(reach[axis] / axis.extent, 1)
+        if axis in warp and (survey.has_border(axis) or not arith.is_multiple(axis.length, lanes) or peeled):
+            mixed = min(reach[axis] / axis.hint, 1)
             memory *= 1 + Weights.divergence * min(mixed + 0.5 * peeled, 1)
             if survey.joins(block):
                 memory *= 1 + Weights.joined * math.log2(max(mixed * len(survey.loads), 1))

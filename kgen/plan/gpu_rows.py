@@ -1,13 +1,20 @@
-"""A GPU's row plans: how many work-items share a row, and how wide their loads are."""
+"""A GPU's row plans: how many work-items share a row, and how wide their loads are.
+
+A *resident* row is kept in its team's registers, and reduced by one tree that no choice here changes. In any other
+row the team and the lanes decide the order, so they are chosen under guards.
+"""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Iterator
+from functools import reduce
 
-from kgen.arith import Var
-from kgen.lowering.nodes import Reduce, guarded_reductions, points
+from kgen import arith
+from kgen.arith import Term, Var
+from kgen.bind import guards
+from kgen.lowering.nodes import Reduce, guarded_reductions, points, volume
 from kgen.plan.blocks import legal_blocks
 from kgen.plan.gpu_prices import stream_price
 from kgen.plan.plan import Plan
@@ -23,6 +30,8 @@ _VECTORS_EACH, _COALESCED = 8, 8
 _NARROW_PART = 16
 # An odd row of fewer bytes than this is mostly the ragged end of its last vector, so it goes by words.
 _SHORT_BYTE_ROW = 128
+# A team for rows of open length has room for at least so many values.
+_LEAST_ROOM = 512
 
 
 def has_rows(survey: Survey) -> bool:
@@ -50,20 +59,52 @@ def _powers(most: int) -> list[int]:
 
 
 def _widest(survey: Survey) -> int:
-    return survey.forced or min(VECTOR // survey.source.size, MOST_LANES)
+    return survey.forced or min(VECTOR // (survey.order.source or survey.source).size, MOST_LANES)
 
 
 def _best(survey: Survey) -> tuple[int, int]:
     """The lanes of a member's loads, and the members."""
-    length, widest, source = _length(survey), _widest(survey), survey.source
-    inner = {axis: axis.extent for axis in source.steps if axis not in _outer(survey)}
-    aligned = widest if survey.forced else min(survey.alignment(source, inner, False), widest)
+    length, widest, largest = _length(survey), _widest(survey), largest_group(survey)
+    if _may_reside(survey) and guards.rely_on(arith.at_most(length, largest * _MOST_RESIDENT)):
+        room = _room(survey)
+        vector, team = _sizes(survey, room, _alignment(survey, widest, is_exact=False))
+        return vector, max(team, 2, ceil_power(arith.ceil_div(room, _MOST_RESIDENT)))
+    aligned = _alignment(survey, widest, is_exact=bool(_looped(survey)))
+    if not guards.keeps_order(length) or not _looped(survey):
+        return _sizes(survey, arith.hint(length), aligned)
+    # The choices change only beside a power of two, so a guard keeps the length between two such places.
+    places = [1 << bits for bits in range(1, (_VECTORS_EACH * MOST_LANES * largest).bit_length())]
+    edges = sorted({*places, *(place + 1 for place in places)}, reverse=True)
+    choices = [(vector, min(team, largest)) for vector, team in (_sizes(survey, n, aligned) for n in (*edges, 1))]
+    for edge, choice, below in zip(edges, choices, choices[1:]):
+        if choice != below and guards.decide(arith.at_most(edge, length)):
+            return choice
+    return choices[-1]
+
+
+def _alignment(survey: Survey, widest: int, is_exact: bool) -> int:
+    """How many elements, up to the widest load, divide the start of every row."""
+    if survey.forced:
+        return widest
+    source, outer = survey.order.source or survey.source, _outer(survey)
+    inner = {*survey.reduced, *survey.axes} - outer
+    starts = [step for atom, step in arith.strides(source.address).items() if inner.isdisjoint(arith.variables(atom))]
+    starts += [arith.stride(source.address, axis) for axis in source.steps if axis in inner - set(source.chain)]
+    for lanes in reversed(_powers(math.gcd(widest, source.buffer.alignment // source.size))):
+        divides = arith.all_of(*(arith.equal(arith.modulo(start, lanes), 0) for start in starts))
+        if guards.is_known(divides) if is_exact else divides == arith.TRUE:
+            return lanes
+    return 1
+
+
+def _sizes(survey: Survey, length: int, aligned: int) -> tuple[int, int]:
+    widest = _widest(survey)
     if survey.row is not None and aligned < widest and _looped(survey):
-        return aligned, max(ceil_power(-(-length // _NARROW_PART)), 2)
-    vector = WORD if aligned < widest and source.size == 1 and length < _SHORT_BYTE_ROW else widest
+        return aligned, max(ceil_power(arith.ceil_div(length, _NARROW_PART)), 2)
+    vector = WORD if aligned < widest == VECTOR and length < _SHORT_BYTE_ROW else widest
     # A member that only reduces should have two vectors at least.
-    most = floor_power(length // (2 * widest)) if survey.row is None else ceil_power(length // widest)
-    return vector, max(ceil_power(-(-length // (_VECTORS_EACH * vector))), min(most, _COALESCED))
+    most = floor_power(length // (2 * widest)) if survey.row is None else ceil_power(arith.ceil_div(length, widest))
+    return vector, max(ceil_power(arith.ceil_div(length, _VECTORS_EACH * vector)), min(most, _COALESCED))
 
 
 def _outer(survey: Survey) -> frozenset[Var]:
@@ -76,8 +117,25 @@ def _looped(survey: Survey) -> list[Reduce]:
     return [node for node in found if not set(node.axes) <= set(survey.unrolled)]
 
 
-def _length(survey: Survey) -> int:
-    return max([points(set(survey.axes) - _outer(survey)), *(points(node.axes) for node in _looped(survey))])
+def _length(survey: Survey) -> Term:
+    lengths = [volume(set(survey.axes) - _outer(survey)), *(volume(node.axes) for node in _looped(survey))]
+    return arith.plain(reduce(arith.maximum, lengths))
+
+
+def _room(survey: Survey) -> int:
+    """The longest row that a resident plan takes."""
+    length = _length(survey)
+    if isinstance(length, int):
+        return length
+    rooms = (ceil_power(max(arith.hint(length), _LEAST_ROOM)) << doublings for doublings in range(32))
+    rooms = (min(room, largest_group(survey) * _MOST_RESIDENT) for room in rooms)
+    return next(room for room in rooms if guards.assume(arith.at_most(length, room)))
+
+
+def _may_reside(survey: Survey) -> bool:
+    looped, rest = _looped(survey), set(survey.axes) - _outer(survey)
+    is_simple = bool(looped) and len(rest) <= 1 and all(len(node.axes) == 1 for node in looped)
+    return is_simple and survey.forced != 1 and largest_group(survey) > 1
 
 
 def _blocks(survey: Survey, vector: int) -> list[Counts]:
@@ -88,10 +146,9 @@ def _blocks(survey: Survey, vector: int) -> list[Counts]:
 
 def _teams(survey: Survey, block: Counts, vector: int, team: int) -> Iterator[Plan]:
     """With each member's part kept in registers if it can be, and without."""
-    outer, looped = _outer(survey), _looped(survey)
-    rest = {axis: axis.extent for axis in survey.axes if axis not in outer}
-    simple = bool(looped) and len(rest) <= 1 and all(len(node.axes) == 1 for node in looped)
-    fits = team > 1 and simple and survey.forced != 1 and _length(survey) <= team * _MOST_RESIDENT
+    outer = _outer(survey)
+    rest = {axis: axis.hint for axis in survey.axes if axis not in outer}
+    fits = team > 1 and _may_reside(survey) and guards.assume(arith.at_most(_length(survey), team * _MOST_RESIDENT))
     for resident in (True, False) if fits else (False,):
         yield survey.plan(
             "row",
@@ -102,5 +159,6 @@ def _teams(survey: Survey, block: Counts, vector: int, team: int) -> Iterator[Pl
             team=team,
             group=max(team, group_for(survey, points(outer) * team)),
             resident=resident,
+            room=_room(survey) if resident else 0,
             reason="a team of work-items reduces each row" + ", then uses it again" * bool(rest),
         )

@@ -39,7 +39,7 @@ def own_share(survey: Survey, block: Counts) -> float:
 
 def _whole(block: Counts) -> set[Var]:
     """The axes on which each lane's position is a constant."""
-    return {axis for axis, lanes in block.items() if lanes == axis.extent}
+    return {axis for axis, lanes in block.items() if lanes == axis.length}
 
 
 def operations(survey: Survey, block: Counts) -> float:
@@ -79,5 +79,5 @@ def is_scattered(load: Access, block: Counts) -> bool:
 
 def splits_phases(survey: Survey, block: Counts) -> bool:
     """Whether the last axis is a short period of some division, and work-items take its steps between them."""
-    short = {axis for axis in survey.axes[-1:] if axis.extent <= _MOST_PHASES} - _whole(block)
+    short = {axis for axis in survey.axes[-1:] if axis.hint <= _MOST_PHASES} - _whole(block)
     return any(arith.variables(node) == short for node in survey.divisions)

@@ -41,13 +41,13 @@ def foremost(source: Access, loads: Sequence[Access]) -> Access:
 
 def _is_swept(load: Access, axes: Sequence[Var], least_bytes: int) -> bool:
     """Whether every point reads an element of its own, at plain strides."""
-    (low, high), (first, last) = arith.bounds(load.address), load.buffer.span
-    is_inside = first <= low and high <= last
-    return set(arith.split(load.address)[0]) == set(axes) and is_inside and load.bytes >= least_bytes
+    return (
+        set(arith.strides(load.address)) == set(axes) and load.buffer.holds(load.address) and load.bytes >= least_bytes
+    )
 
 
 def _crosses(load: Access, out: Access) -> bool:
-    first, own = (next((axis for axis in access.chain if axis.extent >= _LONG_AXIS), None) for access in (out, load))
+    first, own = (next((axis for axis in access.chain if axis.hint >= _LONG_AXIS), None) for access in (out, load))
     return first is not None and own is not None and load.steps[first] > load.steps[own]
 
 

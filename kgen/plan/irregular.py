@@ -20,7 +20,7 @@ def unrolls(nest: Nest, divisions: Iterable[Term], axis: Var, lanes: Mapping[Var
     """Whether a division of the vector axis falls on other lanes in each block, as in a resize, so that each should
     have its own code. At a constant position, the lanes' addresses and weights are constants too.
     """
-    blocks = -(-axis.extent // lanes[axis])
+    blocks = -(-axis.hint // lanes[axis])
     row = blocks * math.prod(lanes.values())
     if not 1 < blocks <= _MOST_BLOCKS or row > _MOST_LANES or points(nest.axes) < _LEAST_ROWS * row:
         return False
@@ -34,8 +34,8 @@ def gather_of(nest: Nest, source: Access) -> tuple[int, int] | None:
     if len(special) != 1 or not isinstance(let := special[0], Let) or let.var not in arith.variables(source.address):
         return None
     place = max((place for place, axis in enumerate(nest.axes) if axis in let.value.free), default=len(nest.axes))
-    row, rows = source.run({axis: axis.extent for axis in nest.axes[place + 1 :]})
+    row, rows = source.run({axis: axis.hint for axis in nest.axes[place + 1 :]})
     low, high = source.buffer.span
-    if row == 1 or rows > 1 or (high - low) * source.size < _FAR_TABLE_BYTES:
+    if row == 1 or rows > 1 or arith.hint(high - low) * source.size < _FAR_TABLE_BYTES:
         return None
     return place, min(max(_AHEAD_BYTES // (row * source.size), 1), _MOST_AHEAD)

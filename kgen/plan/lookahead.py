@@ -42,7 +42,7 @@ def stream_ahead(survey: Survey, tile: Counts, streams: int) -> tuple[tuple[int,
     inputs = (replace(load, axes=(*load.axes, *serial)) for load in survey.loads if load.buffer.slot not in totals)
     heavy = [load for load in inputs if load.bytes * _LIGHT >= survey.traffic and load.is_predictable]
     ahead = max(_LEAD_BYTES // (streams * max(len({load.buffer.slot for load in heavy}), 1)), _LEAST_LEAD_BYTES)
-    box = {**survey.reduced, **{axis: axis.extent for axis in serial}, **tile}
+    box = {**survey.reduced, **{axis: axis.hint for axis in serial}, **tile}
     fit = (load for load in heavy if not load.runs_backwards and load.run(box)[0] * load.size >= _AHEADS * ahead)
     return tuple({load.buffer.slot: ahead // LINE * LINE for load in fit}.items())
 
@@ -54,19 +54,19 @@ def lookaheads(survey: Survey, plan: Plan) -> tuple[Lookahead, ...]:
 
 def _lookahead(survey: Survey, plan: Plan, source: Access) -> Lookahead:
     strip_axis = plan.strip_axis
-    unit = {axis: axis.extent for axis in source.steps} | plan.box
+    unit = {axis: axis.hint for axis in source.steps} | plan.box
     along, units, advance = None, 1, 0.0
     for place, tiles in reversed(plan.levels):
         axis = survey.axes[place]
         (run, stretches), advance = source.run(unit), slope(source.address, axis) * unit[axis]
         if not 0 < advance <= run:
             break
-        longer, fewer = source.run({**unit, axis: axis.extent})
+        longer, fewer = source.run({**unit, axis: axis.hint})
         gains = fewer < stretches or (stretches > 1 and longer * source.size <= 2 * _STRETCH_BYTES)
-        if place == strip_axis or not gains or longer * fewer * source.size > _UNIT_BYTES:
+        if place == strip_axis or axis.is_open or not gains or longer * fewer * source.size > _UNIT_BYTES:
             along, units = place, tiles
             break
-        unit[axis] = axis.extent
+        unit[axis] = axis.hint
     (run, stretches), crowded = source.run(unit), is_crowded(source, unit)
     count = 1
     if along is not None and run * source.size < _SHORT_BYTES:

@@ -6,9 +6,11 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
-from kgen.arith import Var
+from kgen import arith
+from kgen.arith import Term, Var
 from kgen.plan.scratch import Scratch
 from kgen.powers import ceil_power
 
@@ -155,6 +157,8 @@ class Plan:
     copy_bytes: int = 0
     #: Each member of a team keeps its part of the row in registers, instead of reading it again.
     resident: bool = False
+    #: The longest row that those registers hold.
+    room: int = 0
     #: Points that a tile shares with the next along its rows, so that each can write whole sectors or lines only.
     halo: int = 0
     carry: Carry | None = None
@@ -183,22 +187,36 @@ class Plan:
         first = self.scratch.first if self.scratch else None
         return tuple(size - self.halo * (place == first) for place, size in enumerate(self.tile))
 
+    @cached_property
+    def exact_tiles(self) -> tuple[Term, ...]:
+        """How many tiles each axis has."""
+        lengths = [axis.length for axis in self.axes]
+        if self.shift:
+            lengths[self.shift.place] += self.shift.period - 1
+        sides = zip(lengths, self.tile, self.advances)
+        return tuple(arith.ceil_div(length - size, step) + 1 for length, size, step in sides)
+
+    @cached_property
+    def exact_levels(self) -> list[tuple[int, Term]]:
+        """The digits of a tile's number, outermost first."""
+        counts, inner = self.exact_tiles, {}
+        if self.carry:
+            inner = dict([(self.layout.first, counts[self.layout.first]), *self.carry.between])
+        outer = [
+            (place, 1 if counts[place] == inner.get(place) else arith.ceil_div(counts[place], inner.get(place, 1)))
+            for place in self.tile_order
+        ]
+        return [(place, count) for place, count in (*outer, *inner.items()) if count != 1]
+
     @property
     def tiles(self) -> tuple[int, ...]:
-        """How many tiles each axis has."""
-        extents = [axis.extent for axis in self.axes]
-        if self.shift:
-            extents[self.shift.place] += self.shift.period - 1
-        return tuple(-(-(extent - size) // step) + 1 for extent, size, step in zip(extents, self.tile, self.advances))
+        """The hints of `exact_tiles`."""
+        return tuple(max(arith.hint(count), 1) for count in self.exact_tiles)
 
     @property
     def levels(self) -> list[Level]:
-        """The digits of a tile's number, outermost first."""
-        counts, inner = self.tiles, {}
-        if self.carry:
-            inner = dict([(self.layout.first, counts[self.layout.first]), *self.carry.between])
-        levels = [*((place, -(-counts[place] // inner.get(place, 1))) for place in self.tile_order), *inner.items()]
-        return [(place, count) for place, count in levels if count > 1]
+        """The hints of `exact_levels`."""
+        return [(place, max(arith.hint(count), 1)) for place, count in self.exact_levels]
 
     @property
     def strip_axis(self) -> int | None:
@@ -212,11 +230,13 @@ class Plan:
         return math.prod(count for _, count in self.levels)
 
     @property
-    def last_accessed_x(self) -> int:
+    def last_accessed_x(self) -> Term:
         """Where the last whole vector of a row starts."""
         if self.vector_axis is None:
             return 0
-        width, lanes = self.axes[self.vector_axis].extent, self.lanes[self.vector_axis]
+        width, lanes = self.axes[self.vector_axis].length, self.lanes[self.vector_axis]
+        if not isinstance(width, int):
+            return width - lanes
         return max(width - (lanes if lanes < width else self.vec_size), 0)
 
     @property
@@ -247,7 +267,7 @@ def order_in(label: str, axes: Sequence[Var]) -> tuple[int, ...]:
 def box_in(label: str, name: str, axes: Sequence[Var]) -> dict[Var, int] | None:
     """The lanes or the tile that a label gives, if they fit the axes."""
     sizes = _numbers_in(label, name)
-    fits = len(sizes) == len(axes) and all(0 < size <= axis.extent for axis, size in zip(axes, sizes))
+    fits = len(sizes) == len(axes) and all(0 < size <= axis.hint for axis, size in zip(axes, sizes))
     return dict(zip(axes, sizes)) if fits else None
 
 

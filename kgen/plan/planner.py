@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from kgen import arith
+from kgen.bind import guards
 from kgen.plan import cpu, gpu
 from kgen.plan.plan import Plan
 from kgen.plan.survey import Survey
@@ -15,9 +17,19 @@ def legal_plans(survey: Survey) -> Iterator[Plan]:
     """Best first, with no two alike."""
     seen = set()
     for plan in _PLANNERS[survey.target.kind].plans(survey):
-        if plan.label not in seen:
+        if plan.label not in seen and _is_guarded(plan):
             seen.add(plan.label)
             yield plan
+
+
+def _is_guarded(plan: Plan) -> bool:
+    """Makes guards of what a plan requires of open axes, if the call meets that."""
+    if plan.shape not in ("staged", "tile"):
+        return True
+    sides = [(axis, size, lanes) for axis, size, lanes in zip(plan.axes, plan.tile, plan.lanes) if axis.is_open]
+    if not plan.turn and any(size % lanes for _, size, lanes in sides):
+        return False
+    return guards.assume(arith.all_of(*(arith.at_most(size, axis.length) for axis, size, _ in sides)))
 
 
 class Listing(list[Plan]):

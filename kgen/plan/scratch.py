@@ -60,7 +60,7 @@ class Scratch:
 
 
 def lay_out(
-    extents: Sequence[int], tile: Sequence[int], dense: int, unit: int, across: tuple[int, int] | None, spare: int
+    extents: Sequence[Term], tile: Sequence[int], dense: int, unit: int, across: tuple[int, int] | None, spare: int
 ) -> Scratch:
     """The last `dense` axes are contiguous in the output. See `Scratch.padded` for the rest."""
     first = len(tile) - 1

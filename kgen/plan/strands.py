@@ -22,7 +22,7 @@ _FEW_OPERATIONS = 8
 def is_one_sweep(survey: Survey, block: Counts) -> bool:
     """Whether successive blocks run once through the whole output, and forwards through at least as much input."""
     source, points = survey.source, math.prod(block.values())
-    cut = [axis for axis in survey.axes if block.get(axis, 1) < axis.extent]
+    cut = [axis for axis in survey.axes if block.get(axis, 1) < axis.hint]
     writes = survey.dense == len(survey.axes) and survey.out.run(block)[1] == 1 and points == floor_power(points)
     order = [axis for axis in reversed(source.chain) if axis in cut]
     reads = survey.is_predictable and order == cut and not source.runs_backwards and not survey.divisions
@@ -46,4 +46,4 @@ def lengthened(survey: Survey, block: Counts) -> Counts:
     if axis is None or not block or survey.forced or survey.operations > _FEW_OPERATIONS:
         return block
     times = LINE // math.gcd(math.prod(block.values()) * survey.out.size, LINE)
-    return {**block, axis: block[axis] * (math.gcd(times, axis.extent // block[axis]) if survey.axes[1:] else times)}
+    return {**block, axis: block[axis] * (math.gcd(times, axis.hint // block[axis]) if survey.axes[1:] else times)}

@@ -22,35 +22,43 @@ _BATCH_LINES = 8
 _FEW_STRETCHES = 16
 # Shifting adds a tile to an axis, which hardly counts among this many.
 _SHIFTED_TILES = 32
+# An open axis has at least this many tiles at its hint.
+_OPEN_TILES = 3
 # A shorter piece of a run does not repay the copy of a line.
 _LEAST_PIECE_BYTES = 96
 # The stores of one turn, to pieces this long, fall in four sets of the cache.
 _CROWDED_PIECE_BYTES = 1024
 
 
-def _balanced(axis: Var, wanted: int, unit: int) -> int:
+def _balanced(axis: Var, wanted: int, unit: int, is_local: bool) -> int:
     """About `wanted` points of an axis, in whole `unit`s, chosen so that the last tile overlaps little."""
-    if wanted * 5 >= axis.extent * 4:
-        return axis.extent
-    tiles = -(-axis.extent // max(wanted, unit))
-    sizes = [-(-axis.extent // (count * unit)) * unit for count in range(tiles, tiles + tiles // 2 + 1)[:16]]
+    if axis.is_open and is_local:  # The tile has a fixed size, and should serve lengths well below the hint.
+        most = min(wanted, axis.hint // _OPEN_TILES)
+        return unit * floor_power(most // unit) if most < wanted else max(round(wanted / unit), 1) * unit
+    if wanted * 5 >= axis.hint * 4:
+        return axis.hint
+    tiles = -(-axis.hint // max(wanted, unit))
+    sizes = [-(-axis.hint // (count * unit)) * unit for count in range(tiles, tiles + tiles // 2 + 1)[:16]]
     # A tile of half the size costs about as much as computing an eighth of the points twice.
-    size = min(sizes, key=lambda size: -(-axis.extent // size) * size / axis.extent + (1 - size / sizes[0]) / 4)
-    return min(size, axis.extent)
+    size = min(sizes, key=lambda size: -(-axis.hint // size) * size / axis.hint + (1 - size / sizes[0]) / 4)
+    return min(size, axis.hint)
 
 
 def overlap(box: Counts) -> float:
     """How much more than the nest's points a cover by whole boxes has."""
-    return math.prod(-(-axis.extent // size) * size / axis.extent for axis, size in box.items())
+    return math.prod(-(-axis.hint // size) * size / axis.hint for axis, size in box.items())
 
 
 def is_whole_blocks(tile: Counts, block: Counts) -> bool:
     """Whether blocks fill a tile. Only on an axis that it has whole may the last be a tail."""
-    return all(tile[axis] == axis.extent or tile[axis] % lanes == 0 for axis, lanes in block.items())
+    return all(tile[axis] == axis.length or tile[axis] % lanes == 0 for axis, lanes in block.items())
 
 
 def along(survey: Survey, access: Access, tile: Counts, block: Counts, stretch: int, *units: int) -> dict[Var, int]:
-    """The tile, grown until a stretch of `access` has `stretch` bytes, a multiple of the first of `units` that fits."""
+    """The tile, grown until a stretch of `access` has `stretch` bytes.
+
+    For a tile in local memory, that is a multiple of the first of `units` that fits.
+    """
     grown = dict(tile)
     for axis in access.chain:
         if axis not in survey.axes:
@@ -60,14 +68,16 @@ def along(survey: Survey, access: Access, tile: Counts, block: Counts, stretch: 
         step = access.steps[axis] * access.size
         lanes, wanted = block.get(axis, 1), math.ceil(stretch / step)
         wholes = (math.lcm(lanes, unit // math.gcd(unit, max(int(step), 1))) for unit in units)
-        size = _balanced(axis, wanted, next((whole for whole in wholes if whole <= wanted), lanes))
+        size = _balanced(axis, wanted, next((whole for whole in wholes if whole <= wanted), lanes), bool(units))
         grown[axis] = max(grown.get(axis, 1), size)
-        if grown[axis] < axis.extent:
+        if grown[axis] < axis.hint:
             break
     return grown
 
 
-def filled(tile: Counts, block: Counts, axes: Iterable[Var], count: int, unit: int = 1) -> dict[Var, int]:
+def filled(
+    tile: Counts, block: Counts, axes: Iterable[Var], count: int, unit: int = 1, is_local: bool = False
+) -> dict[Var, int]:
     """The tile, grown along `axes` in turn until it has about `count` points, a multiple of `unit` if it can."""
     grown, inner = dict(tile), 1
     for axis in axes:
@@ -75,7 +85,7 @@ def filled(tile: Counts, block: Counts, axes: Iterable[Var], count: int, unit: i
         if others * grown.get(axis, 1) * 2 > count:
             break
         whole = math.lcm(block.get(axis, 1), unit // math.gcd(unit, inner))
-        size = _balanced(axis, count // others, whole if whole <= count // others else block.get(axis, 1))
+        size = _balanced(axis, count // others, whole if whole <= count // others else block.get(axis, 1), is_local)
         grown[axis] = max(grown.get(axis, 1), size)
         inner *= grown[axis]
     return grown
@@ -90,18 +100,18 @@ def read_alignment(survey: Survey, tile: Counts) -> int:
     """The bytes, up to a line, that divide where a tile's stretches start and end, if the input starts on a line."""
     source, box = survey.source, {**survey.unrolled, **tile}
     run, across = source.stretch(box)
-    steps = (step * (1 if axis in across else box.get(axis, 1) % axis.extent) for axis, step in source.steps.items())
+    steps = (source.step_unit(a) * (1 if a in across else box.get(a, 1) % a.hint) for a in source.steps)
     return math.gcd(LINE, *(int(step * source.size) for step in (run, *steps)))
 
 
 def shift_of(survey: Survey, tile: Counts) -> Shift | None:
     """Where tiles would read whole lines if the input started on one. NumPy's large arrays start 16 bytes into one."""
     source, aligned = survey.source, read_alignment(survey, tile)
-    axis = next((axis for axis in source.chain if tile.get(axis, 1) < axis.extent), None)
+    axis = next((axis for axis in source.chain if tile.get(axis, 1) < axis.hint), None)
     if axis not in survey.axes[: survey.scratch(tile, LINE).first] or survey.has_border(axis):
         return None
     step = arith.coefficient(source.address, axis) * source.size
-    pays = aligned >= LINE // 2 and axis.extent >= _SHIFTED_TILES * tile.get(axis, 1)
+    pays = aligned >= LINE // 2 and axis.hint >= _SHIFTED_TILES * tile.get(axis, 1)
     is_possible = 0 < step < aligned and aligned % step == 0
     return Shift(survey.axes.index(axis), aligned // step) if pays and is_possible else None
 
@@ -168,8 +178,8 @@ def is_crossing(survey: Survey, within: int, stretch: int) -> bool:
     if source is survey.out or not source.chain:
         return False
     tile = filled({}, {}, reversed(survey.axes), within)
-    reduced = {axis: axis.extent for axis in source.chain if axis not in survey.axes}
-    best = source.run({axis: axis.extent for axis in source.chain})[0]
+    reduced = {axis: axis.hint for axis in source.chain if axis not in survey.axes}
+    best = source.run({axis: axis.hint for axis in source.chain})[0]
     return source.run({**reduced, **tile})[0] < min(best, stretch // source.size)
 
 
@@ -183,8 +193,8 @@ def with_halo(survey: Survey, tile: Counts, block: Counts) -> tuple[dict[Var, in
     """A like tile whose rows share a cache line with the next tile's, and the points that they share."""
     axis, halo = halo_of(survey, tile)
     size, lanes = tile.get(axis, 1), block.get(axis, 1)
-    if size < 3 * halo or size + halo >= axis.extent:
+    if size < 3 * halo or size + halo >= axis.hint:
         return None
-    advance = -(-(axis.extent - halo) // -(-(axis.extent - halo) // size))
+    advance = size if axis.is_open else arith.ceil_div(axis.hint - halo, arith.ceil_div(axis.hint - halo, size))
     size = -(-(advance + halo) // lanes) * lanes
-    return ({**tile, axis: size}, halo) if size < axis.extent else None
+    return ({**tile, axis: size}, halo) if size < axis.hint else None

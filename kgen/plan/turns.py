@@ -27,7 +27,7 @@ def free_axes(survey: Survey) -> frozenset[Var]:
     if not survey.dense or not survey.is_predictable or nest.reductions or survey.forced:
         return frozenset()
     own = Load(source.buffer.dtype, source.buffer, source.address)
-    return stepping_axes(nest, own, arith.split(source.address)[0])
+    return stepping_axes(nest, own, arith.strides(source.address))
 
 
 def stepping_axes(nest: Nest, source: Load, atoms: Iterable[arith.Term]) -> frozenset[Var]:
@@ -62,8 +62,7 @@ def turns(survey: Survey, free: frozenset[Var], tile: Counts) -> Iterator[Turn]:
 
 def _may_read_on(survey: Survey) -> bool:
     """Whether loads may pass the end of a run: the few tiles in which they would leave the input can be told apart."""
-    steps_evenly = set(arith.split(survey.source.address)[0]) == set(survey.axes)
-    return steps_evenly and not any(map(survey.has_border, survey.axes))
+    return survey.source.is_affine and not any(map(survey.has_border, survey.axes))
 
 
 def _may_write_on(survey: Survey, tile: Counts, run: Sequence[Var]) -> bool:

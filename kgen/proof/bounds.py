@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from kgen import arith, solver
 from kgen.arith import Term, Var
+from kgen.bind.size import number_of
 from kgen.errors import BoundsError, Counterexample
 from kgen.ir import Expr, Read, Scalar, Statement, Tensor, branches, indices_in, locate, walk
-from kgen.proof.scope import Scope, listed
+from kgen.proof.scope import Scope, listed, rules_out
 
 _Context = tuple[tuple[Expr, bool], ...]
 
@@ -43,12 +44,17 @@ def _check(scope: Scope, owner: Read | Statement, tensor: Tensor, context: _Cont
         if not subscript.positional:
             continue
         term, _ = scope.positions.subscript(subscript)
-        misses = arith.negate(arith.within(term, extent))
+        misses = arith.negate(arith.within(term, length := number_of(extent)))
         if misses == arith.FALSE:
             continue
         unconditionally = False
         misses = arith.all_of(misses, *(scope.positions.possible(*test) for test in context))
-        if (point := solver.witness(misses)) is not None:
+        if arith.has_sizes(misses):
+            low, high = arith.ends(term)
+            inside = arith.all_of(arith.at_most(0, low), arith.less(high, length))
+            if not rules_out(misses, inside):
+                raise BoundsError(f"cannot prove that `{tensor.name}` is reached inside its shape {tensor.shape}")
+        elif (point := solver.witness(misses)) is not None:
             raise _error(scope, owner, tensor, axis, misses, point)
     return unconditionally
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kgen import arith, dtypes
 from kgen.bind import Positions, scalar_variable
+from kgen.bind.size import number_of
 from kgen.ir import Expr, Graph, Index, Read, Statement, Tensor, branches, build, indices_in
 from kgen.proof.scope import Scope
 
@@ -122,4 +123,4 @@ class _Faults:
         names = (f"data{n}" for n in itertools.count())
         positions = Positions(Scope(self.statement, None).variables, scalar_variable, names.__next__)
         term, data = positions.subscript(subscript)
-        return arith.within(term, extent) == arith.TRUE and not any(datum.cut for datum in data)
+        return arith.within(term, number_of(extent)) == arith.TRUE and not any(datum.cut for datum in data)

@@ -9,9 +9,10 @@ from typing import Any
 
 from kgen import arith, solver
 from kgen.arith import Term, Var
+from kgen.bind import guards
 from kgen.errors import Counterexample, RaceError
 from kgen.ir import Statement, Tensor, describe, locate, whole
-from kgen.proof.scope import Scope, listed
+from kgen.proof.scope import Scope, listed, rules_out
 
 _REMEDY = "Write each element once, or combine the values with a reduction such as `+=` or `max=`."
 
@@ -24,7 +25,7 @@ def prove_distinct(tensor: Tensor, scalars: Mapping[str, Any] | None) -> None:
     for statement in statements:
         scope = Scope(statement, scalars)
         terms = _subscripts(scope)
-        if not determined(terms).issuperset(var for var in scope.variables.values() if var.extent > 1):
+        if not determined(terms).issuperset(var for var in scope.variables.values() if var.length != 1):
             _compare(tensor, scope, Scope(statement, scalars, "j"))
         boxes.append(list(map(_progression, terms)))
     for (first, a), (second, b) in itertools.combinations(zip(statements, boxes), 2):
@@ -42,21 +43,21 @@ def _may_meet(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
     return a[0] <= b[1] and b[0] <= a[1] and (a[3] - b[3]) % (math.gcd(a[2], b[2]) or 1) == 0
 
 
-def is_positional_system(parts: Iterable[tuple[Var, int]]) -> bool:
+def is_positional_system(parts: Iterable[tuple[Var, Term]]) -> bool:
     """Whether each variable steps further than all the finer ones reach together, like the digits of a number."""
-    reach = 0
-    for var, step in sorted(parts, key=lambda part: abs(part[1])):
-        if var.extent > 1 and abs(step) <= reach:
-            return False
-        reach += abs(step) * (var.extent - 1)
-    return True
+    reach, apart = 0, []
+    for var, step in sorted(parts, key=lambda part: abs(arith.hint(part[1]))):
+        distance = arith.maximum(step, -step)
+        apart.append(arith.TRUE if var.length == 1 else arith.less(reach, distance))
+        reach += arith.multiply(distance, var.length - 1)
+    return guards.rely_on(arith.all_of(*apart))
 
 
 def determined(terms: Sequence[Term]) -> set[Var]:
     """Variables whose values follow from the values of the terms."""
     found: set[Var] = set()
     for term in terms:
-        parts = arith.split(term)[0]
+        parts = arith.strides(term)
         if all(isinstance(atom, Var) for atom in parts) and is_positional_system(parts.items()):
             found.update(parts)
     return found
@@ -78,6 +79,12 @@ def _compare(tensor: Tensor, a: Scope, b: Scope) -> None:
     meet = arith.all_of(a.domain, b.domain, *map(arith.equal, _subscripts(a), _subscripts(b)))
     if a.statement is b.statement:
         meet = arith.all_of(meet, arith.any_of(*map(arith.less, a.variables.values(), b.variables.values())))
+    if arith.has_sizes(meet):
+        boxes = zip(map(arith.ends, _subscripts(a)), map(arith.ends, _subscripts(b)))
+        apart = arith.any_of(*(arith.less(p[1], q[0]) for pair in boxes for p, q in (pair, pair[::-1])))
+        if not rules_out(meet, apart):
+            raise RaceError(f"cannot prove that each element of `{tensor.name}` is written once", whole(b.statement))
+        return
     point = solver.witness(meet)
     if point is None:
         return

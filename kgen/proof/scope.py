@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from kgen import arith
+from kgen import arith, solver
 from kgen.arith import Term, Var
-from kgen.bind import Positions
+from kgen.bind import Positions, guards
+from kgen.bind.size import assumptions, number_of
+from kgen.errors import LimitError
 from kgen.ir import Expr, Index, Scalar, Statement
 
 
@@ -23,7 +26,7 @@ class Scope:
         self.statement = statement
         self.scalars = scalars
         self.variables = {
-            i: arith.counter(f"{tag}{n}", count) for n, (i, count) in enumerate(statement.extents.items())
+            i: arith.counter(f"{tag}{n}", number_of(count)) for n, (i, count) in enumerate(statement.extents.items())
         }
         names = (f"{tag}_data{n}" for n in itertools.count())
         self.positions = Positions(self.variables, self._scalar, names.__next__)
@@ -49,6 +52,19 @@ class Scope:
         """The element reached at a point; 0 along an axis that depends on data."""
         at = arith.Substitution(self.complete(point))
         return tuple(arith.constant(at(self.positions.integer(s))) or 0 if s.positional else 0 for s in subscripts)
+
+
+def rules_out(fault: Term, enough: Term) -> bool:
+    """Whether a fault cannot happen at any sizes of the class, if need be with a condition on them that is `enough`."""
+    related = (c for c in assumptions().conditions if not arith.variables(c).isdisjoint(_sizes_in(fault)))
+    with suppress(LimitError):
+        if solver.witness(arith.all_of(fault, *related)) is None:
+            return True
+    return arith.is_uniform(enough) and guards.assume(enough)
+
+
+def _sizes_in(term: Term) -> frozenset[Var]:
+    return frozenset().union(arith.variables(term), *(arith.variables(var.length) for var in arith.variables(term)))
 
 
 def listed(values: Mapping[str, Any]) -> str:

@@ -16,6 +16,8 @@ from kgen.files import transaction
 from kgen.plan import Plan, named
 
 FORMAT = 1
+#: How the reason of a remembered plan starts.
+REASON = "it won when tuned"
 
 
 def folder() -> Path:
@@ -50,6 +52,6 @@ def chooser(device: str) -> Callable[[str, Sequence[Plan]], Plan] | None:
         except (OSError, ValueError, LookupError, TypeError):
             return plans[0]
         plan = named(plans, label) if isinstance(label, str) else None
-        return plans[0] if plan is None else replace(plan, reason=f"it won when tuned; {plan.reason}")
+        return plans[0] if plan is None else replace(plan, reason=f"{REASON}; {plan.reason}")
 
     return choose if os.path.isdir(place) else None

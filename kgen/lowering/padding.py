@@ -1,0 +1,31 @@
+"""Pads a short reduction of open length to a fixed one, so that it is unrolled into the tree that its own kernel has.
+
+That tree pairs the same elements whatever identities follow them.
+"""
+
+from __future__ import annotations
+
+from kgen import arith
+from kgen.bind import guards
+from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, branch, volume
+from kgen.lowering.storage import Storage
+from kgen.lowering.translate import identity
+
+#: A window of up to 5x5, or a row of up to 32, is unrolled into lanes, so its taps share loads and lose their tests.
+UNROLLED = 32
+
+
+def padded(nest: Nest, storage: Storage) -> Nest:
+    def pad(node: Node) -> Node:
+        if not isinstance(node, Reduce) or not guards.keeps_order(length := volume(node.axes)):
+            return node
+        if not guards.decide(arith.at_most(length, UNROLLED)):
+            return node
+        if len(node.axes) > 1:
+            guards.pin(length)
+        (axis,) = node.axes
+        tap = arith.counter(storage.fresh(axis.name), min(axis.high + 1, UNROLLED))
+        body = branch(arith.less(tap, length), Substitute({axis: tap}).node(node.body), identity(node.op, node.dtype))
+        return Reduce(node.dtype, node.op, (tap,), body, node.shared)
+
+    return nest.mapped(Rewrite(pad)) if nest.reductions else nest

@@ -1,0 +1,184 @@
+"""Chooses the class of calls that a new variant is for: which sizes and strides are open, and what is known of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from kgen import arith
+from kgen.arith import Term, Var
+from kgen.bind.size import LARGEST, number_of, plain_name, size_variable, sized
+from kgen.ir import Graph, Tensor
+from kgen.program import Layout
+from kgen.target import Target
+
+# From this many bytes on, a kernel is planned for memory and not for the cache.
+_LARGE_BYTES = {"cpu": 16 << 20, "gpu": 4 << 20}
+# Smaller calls share a kernel that is planned for about this many bytes, and for rows of at least this many elements.
+_PLANNED_BYTES, _PLANNED_ROW = 1 << 20, 67
+# A row up to this long, such as the channels of a pixel, is built in if its tensor has the second number of bytes.
+_SHORT_ROW, _MANY_BYTES = 16, 256 << 10
+# What has divided every value so far is built in, within these limits. A smaller divisor is likely to be chance.
+_LEAST_DIVISOR, _MOST_DIVISOR = 4, 64
+_LARGEST_STRIDE = 1 << 40
+# A stride up to this long is a step, as in `a[:, ::2]`, which vectors can follow if it is built in.
+_LONGEST_STEP = 4
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One call of a family."""
+
+    sizes: tuple[int, ...]
+    layouts: Sequence[Layout]
+
+    @property
+    def values(self) -> tuple[int, ...]:
+        return (*self.sizes, *(stride for layout in self.layouts for stride in layout.strides))
+
+
+def given_tensors(graph: Graph) -> list[Tensor]:
+    """Those that have a layout: the inputs, and the outputs that are not updated inputs."""
+    fresh = (tensor for tensor, slot in zip(graph.outputs, graph.output_slots) if slot >= len(graph.inputs))
+    return [*graph.inputs, *fresh]
+
+
+def _bytes(tensor: Tensor) -> Term:
+    return arith.product(map(number_of, tensor.shape)) * tensor.dtype.itemsize
+
+
+def _divisor(values: Sequence[int]) -> int:
+    found = math.gcd(_MOST_DIVISOR, *values)
+    return found if found >= _LEAST_DIVISOR and len(set(values)) > 1 else 1
+
+
+class CallClass:
+    """The variant has sizes of its own, such as `m` where the call's `n` is `16*m`."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        sizes: Sequence[Var],
+        seen: Sequence[Sequence[int]],
+        samples: Sequence[Sample],
+        target: Target,
+        pinned: Mapping[str, str],
+        least_extent: int,
+    ) -> None:
+        """`seen` has earlier values of the sizes. The last of the `samples` is the call that the class must hold."""
+        self._samples, self._tensors = samples, given_tensors(graph)
+        #: Why each size is pinned, by name.
+        self.pinned = dict(pinned)
+        #: The sizes and then the strides of a call, and conditions on them.
+        self.inputs = [*sizes, *(self._stride_variable(slot, axis) for slot, axis in self._axes())]
+        self.conditions: list[Term] = []
+        #: Each of the variant's sizes, as a term in the inputs.
+        self.definitions: dict[Var, Term] = {}
+        self._values = dict(zip(self.inputs, samples[-1].values))
+        total = sum(map(_bytes, self._tensors))
+        self.is_large = self._decide(arith.at_most(_LARGE_BYTES[target.kind], total))
+        self._pin_short_rows()
+        hints = self._hints(sizes, total)
+        extents = {number_of(n) for tensor in graph.tensors() for n in tensor.shape}
+        #: Each of the family's sizes, as a term in those of the variant.
+        self.sizes = {
+            var: self._opened(var, values, hints[var], least_extent if var in extents else var.low)
+            for var, values in zip(sizes, zip(*seen, samples[-1].sizes))
+        }
+        self.layouts = [self._layout(slot) for slot in range(len(self._tensors))]
+
+    @property
+    def examples(self) -> dict[Var, int]:
+        return {var: self._value(term) for var, term in self.definitions.items()}
+
+    def _axes(self) -> list[tuple[int, int]]:
+        return [(slot, axis) for slot, tensor in enumerate(self._tensors) for axis in range(len(tensor.shape))]
+
+    def _stride_variable(self, slot: int, axis: int) -> Var:
+        name = f"{self._tensors[slot].name}.strides[{axis}]#{slot}"
+        return size_variable(name, -_LARGEST_STRIDE, _LARGEST_STRIDE)
+
+    def _value(self, term: Term) -> int:
+        return arith.evaluate(term, self._values.__getitem__)  # type: ignore[no-any-return]
+
+    def _decide(self, condition: Term) -> bool:
+        holds = bool(self._value(condition))
+        self.conditions.append(condition if holds else arith.negate(condition))
+        return holds
+
+    def _rows(self) -> list[tuple[Tensor, Var]]:
+        lasts = ((tensor, number_of(tensor.shape[-1])) for tensor in self._tensors if tensor.shape)
+        return [(tensor, length) for tensor, length in lasts if isinstance(length, Var)]
+
+    def _pin_short_rows(self) -> None:
+        for tensor, row in self._rows():
+            is_costly = arith.all_of(arith.at_most(row, _SHORT_ROW), arith.at_most(_MANY_BYTES, _bytes(tensor)))
+            if self._decide(is_costly):
+                self.pinned[row.name] = "it is a short last axis, which vectors take whole"
+
+    def _hints(self, sizes: Sequence[Var], total: Term) -> dict[Var, int]:
+        hints = {var: self._values[var] for var in sizes}
+        if self.is_large:
+            return hints
+        free = [var for var in sizes if var.name not in self.pinned]
+        hints |= {row: max(hints[row], _PLANNED_ROW) for _, row in self._rows() if row in free}
+        for _ in range(64):
+            larger = hints | {var: hints[var] + arith.ceil_div(hints[var], 4) for var in free}
+            before, after = (arith.evaluate(total, values.__getitem__) for values in (hints, larger))
+            if before >= _PLANNED_BYTES or after <= before:
+                break
+            hints = larger
+        return hints
+
+    def _opened(self, var: Var, values: Sequence[int], hint: int, least: int, sign: int = 1) -> Term:
+        value = sign * self._values[var]
+        if var.name in self.pinned:
+            self.conditions.append(arith.equal(var, sign * value))
+            return sign * value
+        divisor = _divisor(values) if self.is_large else 1
+        least = arith.ceil_div(min(least, value), divisor)
+        # An odd hint promises the planner no alignment that the class lacks.
+        own = size_variable(plain_name(var), least, max(LARGEST, var.high) // divisor, hint // divisor | 1)
+        self.definitions[own] = arith.floor_divide(sign * var, divisor)
+        self.conditions += [arith.equal(arith.modulo(var, divisor), 0), arith.at_most(least * divisor, sign * var)]
+        return sign * divisor * own
+
+    def _layout(self, slot: int) -> Layout:
+        """An axis whose stride follows from the next shorter one's is taken to go on doing so."""
+        tensor, actual = self._tensors[slot], self._samples[-1].layouts[slot].strides
+        lengths = list(map(number_of, tensor.shape))
+        ranks = [0] * (len(lengths) + 1)
+        for axis in reversed(range(len(lengths))):  # An axis of one element has no stride of its own.
+            ranks[axis] = abs(actual[axis]) if self._value(lengths[axis]) > 1 else ranks[axis + 1]
+        to_own, to_inputs = arith.Substitution(self.sizes), arith.Substitution(self.definitions)
+        strides: dict[int, Term] = {}
+        dense: Term = 1
+        for axis in sorted(range(len(lengths)), key=lambda axis: (ranks[axis], -axis)):
+            var = self._stride_variable(slot, axis)
+            expected = self._value(to_inputs(dense))
+            sign = -1 if actual[axis] < 0 else 1
+            values = [sample.layouts[slot].strides[axis] for sample in self._samples]
+            if self._value(lengths[axis]) == 1:
+                stride = dense
+            elif abs(actual[axis]) == expected and (expected <= _LONGEST_STEP or not self._has_gaps(slot, axis)):
+                stride = sign * dense
+            elif abs(actual[axis]) <= _LONGEST_STEP or (len(values) > 1 and len(set(values)) == 1):
+                stride = actual[axis]
+            else:
+                hint = max(abs(actual[axis]), arith.hint(dense) + 1)
+                stride = self._opened(var, values, hint, 1, sign)
+                to_inputs = arith.Substitution(self.definitions)
+            strides[axis] = stride
+            self.conditions.append(arith.any_of(arith.equal(lengths[axis], 1), arith.equal(var, to_inputs(stride))))
+            if stride != 0:
+                dense = arith.product((stride if stride == dense else sign * stride, to_own(lengths[axis])))
+        layouts = [sample.layouts[slot] for sample in self._samples]
+        alignment, padded = min(layout.alignment for layout in layouts), all(layout.padded for layout in layouts)
+        return Layout(tuple(sized(strides[axis]) for axis in range(len(lengths))), alignment, padded)
+
+    def _has_gaps(self, slot: int, axis: int) -> bool:
+        """Whether an earlier call with the same sizes had another stride here, so that this one is dense by chance."""
+        last = self._samples[-1]
+        same = (sample for sample in self._samples if sample.sizes == last.sizes)
+        return any(sample.layouts[slot].strides[axis] != last.layouts[slot].strides[axis] for sample in same)

@@ -1,0 +1,105 @@
+"""A graph with open sizes, and the variants that have been compiled for it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from kgen import arith, dtypes
+from kgen.arith import Var
+from kgen.bind.size import Assumptions, is_symbolic, sized
+from kgen.compiler import compile_graph
+from kgen.errors import Error
+from kgen.ir import Graph
+from kgen.options import Options
+from kgen.program import Layout, Program
+from kgen.target import Target
+from kgen.variants.classes import CallClass, Sample
+from kgen.variants.skeleton import with_numbers
+from kgen.variants.variant import Variant
+
+_MOST_VARIANTS, _REMEMBERED_CALLS = 64, 32
+_ARGUMENT_BYTES = 8
+
+
+def has_float_reductions(graph: Graph) -> bool:
+    return any(tensor.reduction and dtypes.is_float(tensor.dtype) for tensor in graph.tensors())
+
+
+def _form(sample: Sample) -> tuple[Any, ...]:
+    """What calls have in common whose arrays lie the same way round."""
+    return tuple(
+        tuple(
+            (axis, stride > 0) for axis, stride in sorted(enumerate(layout.strides), key=lambda s: -abs(s[1])) if stride
+        )
+        for layout in sample.layouts
+    )
+
+
+class Family:
+    """It proves nothing: whoever asks for a program has proved the call safe."""
+
+    def __init__(
+        self, graph: Graph, sizes: Sequence[Var], seen: Iterable[Sequence[int]], floats: Collection[str] = ()
+    ) -> None:
+        """`seen` has values of the sizes from earlier calls, and `floats` names the constants that have varied."""
+        self.graph, self._sizes = graph, sizes
+        self._has_varied = bool(sizes or floats)
+        self._keeps_order = has_float_reductions(graph)
+        self._seen = deque(seen, _REMEMBERED_CALLS)
+        self._samples: deque[Sample] = deque(maxlen=_REMEMBERED_CALLS)
+        self._variants: dict[Target, deque[Variant]] = {}
+
+    def variant_for(self, sample: Sample, target: Target) -> tuple[Variant, Sequence[int]] | None:
+        """The newest that is right for a call, with the values of its sizes."""
+        for variant in self._variants.get(target, ()):
+            if (sizes := variant.sizes_for(sample)) is not None:
+                return variant, sizes
+        return None
+
+    def program(
+        self, sizes: tuple[int, ...], floats: Mapping[str, Any], target: Target, layouts: Sequence[Layout]
+    ) -> Program | None:
+        """None if the call should have a kernel of its own."""
+        sample = Sample(sizes, layouts)
+        self._seen.append(sizes)
+        self._samples.append(sample)
+        if (found := self.variant_for(sample, target)) is None and (variant := self._compile(target)) is not None:
+            self._variants.setdefault(target, deque(maxlen=_MOST_VARIANTS)).appendleft(variant)
+            found = self.variant_for(sample, target)
+        return found and found[0].program(found[1], layouts, floats)
+
+    def _compile(self, target: Target) -> Variant | None:
+        """For the latest call. A size whose value the compiler turns out to need is pinned."""
+        last = self._samples[-1]
+        samples = [sample for sample in self._samples if _form(sample) == _form(last)]
+        if not self._has_varied and all(sample == last for sample in samples):
+            return None
+        # How a GPU reduces a row may depend on its alignment.
+        needs_same_alignment = self._keeps_order and target.kind == "gpu"
+        if needs_same_alignment:
+            alignments = [layout.alignment for layout in last.layouts]
+            samples = [s for s in samples if [layout.alignment for layout in s.layouts] == alignments]
+        pinned: dict[str, str] = {}
+        while True:
+            kind = CallClass(self.graph, self._sizes, self._seen, samples, target, pinned, 1 + self._keeps_order)
+            given = Assumptions(kind.examples)
+            given.may_specialise, given.keeps_order = True, self._keeps_order
+            try:
+                with given.active():
+                    program = compile_graph(self._substituted(kind), kind.layouts, target, Options())
+            except Error:
+                if not given.needed:  # The call's own kernel either works, or gets the better message.
+                    return None
+                reason = "the order of a reduction depends on it" if self._keeps_order else "the kernel needs its value"
+                pinned |= {var.name: reason for var in given.needed}
+            else:
+                fits = all(
+                    _ARGUMENT_BYTES * len(launch.arguments) <= target.max_argument_bytes for launch in program.launches
+                )
+                return Variant(program, kind, given, needs_same_alignment) if fits else None
+
+    def _substituted(self, kind: CallClass) -> Graph:
+        change = arith.Substitution(kind.sizes)
+        return with_numbers(self.graph, lambda number: sized(change(number.term)) if is_symbolic(number) else number)

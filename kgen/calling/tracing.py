@@ -11,7 +11,7 @@ from kgen.calling import quantized
 from kgen.calling.arguments import Arguments, Slot
 from kgen.calling.quantized import Parameters
 from kgen.calling.state import Snapshot
-from kgen.errors import DTypeError, NotationError
+from kgen.errors import DTypeError, Error, NotationError
 from kgen.frontend import ACTIVE, NeedsValue, Operand, Tensor, Trace, Value, as_tensor, containers
 from kgen.ir import Graph, build
 
@@ -57,8 +57,16 @@ def trace_call(arguments: Arguments, trace: Trace, snapshot: Snapshot, given: Se
         many = isinstance(result, tuple | list)
         results = () if result is None else result if many else (result,)
         outputs = tuple(as_tensor(tensor).variable.state() for tensor in results)
+    except TypeError as error:
+        if not isinstance(error, Error):  # Code written in C, as in `json`, takes no stand-in for a number.
+            trace.needed.update(arguments.scalars)
+        raise
     finally:
         ACTIVE.reset(token)
+        displaced = snapshot.put_back_arrays()
+    if displaced:
+        advice = "Pass the array as an argument and update it, as in `a[...] = v`, or return the new one."
+        raise NotationError(f"the op puts a traced value in place of the array {displaced[0]!r}", advice=advice)
     if result is None and not trace.updates:
         raise NotationError(f"`{name}` returns nothing and updates nothing", advice="Return the tensors it writes.")
     changed = [copy for copy in copies if not trace.needed and copy.write_back()]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from kgen import dtypes
-from kgen.lowering.nodes import ROUTINE_COST, ROUTINES, Operation, points
+from kgen.lowering.nodes import ROUTINE_COST, ROUTINES, Operation, Reduce, points
 from kgen.plan import LINE, Plan, Survey
 
 
@@ -19,7 +19,8 @@ def explanation(survey: Survey, plan: Plan, widest: Mapping[str, int], index_typ
         f"accesses: {', '.join(accesses)}; {32 if index_type == 'int' else 64}-bit indices",
         f"limit: {_limit(survey)}",
     ]
-    operations = {node.op for node in survey.nest.nodes if isinstance(node, Operation) and dtypes.is_float(node.dtype)}
+    steps = [node for node in survey.nest.nodes if isinstance(node, Operation | Reduce)]
+    operations = {node.op for node in steps if dtypes.is_float(node.dtype)}
     if operations & {"div", "sqrt"} and not survey.target.exact_division:
         lines.append("accuracy: this device cannot round float32 division and sqrt correctly; they may be 3 ulp off")
     if operations and not survey.target.denormals:

@@ -10,6 +10,7 @@ import numpy as np
 
 from kgen.errors import NotationError
 from kgen.frontend import containers
+from kgen.frontend.host_arrays import is_host_array
 from kgen.frontend.traced import Operand, Tensor, as_tensor
 from kgen.frontend.vocabulary import constant
 
@@ -75,7 +76,7 @@ def adopted(
         is_table = as_array and type(value) in (list, tuple)
         if is_table and not any(isinstance(item, Operand | np.ndarray) for item in value):
             return constant(value)
-        return containers.replaced(value, lambda member: isinstance(member, Tensor | np.ndarray), _complete)
+        return containers.replaced(value, lambda member: isinstance(member, Tensor) or is_host_array(member), _complete)
 
     positional = [adopt(value, wants_array(place)) for place, value in enumerate(args)]
     return positional, {name: adopt(value, wants_array(name)) for name, value in kwargs.items()}

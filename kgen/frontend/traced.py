@@ -15,6 +15,7 @@ from kgen.bind import Variable, as_extent
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, NotationError, ShapeError
 from kgen.frontend import aliasing, views
+from kgen.frontend.host_arrays import as_numpy, is_host_array
 from kgen.frontend.numpy_functions import UFUNCS, call_function, call_on_numbers, untraceable
 from kgen.frontend.scalars import NumberProtocol, array_attribute
 from kgen.frontend.trace import ACTIVE, current
@@ -28,7 +29,9 @@ def _operators(op: str) -> tuple[_Method, _Method, _Method]:
     function = partial(build.apply, op)
 
     def method(self: Operand, other: Any, reflected: bool) -> Any:
-        if self._is_number and not isinstance(other, Operand | int | float | complex | np.generic | np.ndarray):
+        if self._is_number and not (
+            isinstance(other, Operand | int | float | complex | np.generic) or is_host_array(other)
+        ):
             if op in ("eq", "ne") and isinstance(other, str | None):
                 return NotImplemented
             self._number()  # Only the plain number knows what to make of a list or a Fraction.
@@ -72,6 +75,12 @@ class Operand:
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         """NumPy's other functions, which would otherwise walk a tensor element by element."""
         return call_function(function, args, kwargs)
+
+    def __copy__(self) -> Any:
+        return +self
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return +self
 
     def __neg__(self) -> Any:
         return combine(partial(build.apply, "neg"), self)
@@ -141,6 +150,8 @@ class Tensor(Operand):
     is_view = False
     #: It came from a key with `...`, so its axes are batch axes and it can stand beside elements.
     is_batch = False
+    #: It came from a key of integers alone. With no axes left, it is a number in NumPy, which no update reaches.
+    _is_element = False
     #: For a slice, reshape or transpose, how it was taken.
     _alias: aliasing.Alias | None = None
     #: How many updates through views this tensor has had or, for a view, has seen.
@@ -155,10 +166,11 @@ class Tensor(Operand):
     def variable(self) -> Variable:
         if (trace := ACTIVE.get()) is not None:
             trace.flush()
-        if self._alias is not None and self._version != self._root._version:
-            self._source, self._version = self._alias.take(self._alias.parent).variable, self._root._version
         if not isinstance(self._source, Variable):
             self._source = self._source()
+        is_behind = self._version != self._root._version
+        if self._alias is not None and is_behind and not (self._is_element and self._source.state().shape == ()):
+            self._source, self._version = self._alias.take(self._alias.parent).variable, self._root._version
         return self._source
 
     @property
@@ -259,6 +271,7 @@ class Tensor(Operand):
         else:
             result = Tensor(piece)._as_view(aliasing.of_slice(self, key))
             result.is_batch = any(part is ... for part in parts)
+            result._is_element = all(isinstance(part, int | np.integer) for part in parts)
         result._place = self, key
         return result
 
@@ -290,7 +303,7 @@ class Tensor(Operand):
     def _write(self, key: Any, value: Any, reduction: str | None) -> None:
         self.require_writeable()
         variable, parts, guards = self.variable, key if isinstance(key, tuple) else (key,), current().guards
-        value = as_tensor(value) if isinstance(value, np.ndarray) else value
+        value = as_tensor(value) if is_host_array(value) else value
         shape = variable.base.shape if variable.base else variable.shape
         subscripts: Sequence[Any]
         axes: list[Index] = []
@@ -362,8 +375,8 @@ class _Reducer:
 
 def _captured(operand: Any) -> Any:
     """An operand for later use, with the values that it has now."""
-    if isinstance(operand, np.ndarray):
-        return as_tensor(operand) if operand.ndim else operand[()]
+    if is_host_array(operand):
+        return as_tensor(operand) if operand.ndim else as_numpy(operand)[()]
     return operand
 
 
@@ -401,11 +414,11 @@ def as_expr(value: Any, what: str = "a value") -> Expr:
     if isinstance(value, Value):
         value._require_current()
         return value.expr
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value[()]
+    if is_host_array(value) and value.ndim == 0:
+        value = as_numpy(value)[()]
     if isinstance(value, Tensor) and (value.is_batch or value.ndim == 0):
         return value.variable.read([...] if value.ndim else [])
-    if isinstance(value, Tensor | np.ndarray):
+    if isinstance(value, Tensor) or is_host_array(value):
         advice = "Subscript it with indices; kgen.constant() brings a NumPy array in."
         raise NotationError(f"{what} must be one number, not a whole tensor of shape {value.shape}", advice=advice)
     if not isinstance(value, int | float | complex | np.generic):
@@ -423,7 +436,7 @@ def as_tensor(value: Any) -> Tensor:
         return define([], as_expr(value))
     if not (hasattr(value, "shape") and hasattr(value, "dtype")):
         raise DTypeError(f"expected a tensor, not {type(value).__name__}")
-    tensor = Tensor(current().add_constant(value))
+    tensor = Tensor(current().add_constant(as_numpy(value)))
     tensor.is_view = True
     return tensor
 
@@ -438,7 +451,7 @@ def define(axes: Sequence[Index], value: Expr, name: str = "t") -> Tensor:
 
 def combine(function: Callable[..., Expr], *operands: Any) -> Any:
     """Applies a function to values, or with NumPy's broadcasting to each element of tensors."""
-    operands = tuple(as_tensor(x) if isinstance(x, np.ndarray) and x.ndim else x for x in operands)
+    operands = tuple(as_tensor(x) if is_host_array(x) and x.ndim else x for x in operands)
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     if not tensors or any(map(_varies, operands)):
         return Value(function(*map(as_expr, operands)))

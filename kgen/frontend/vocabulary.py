@@ -13,6 +13,7 @@ from kgen import dtypes
 from kgen.bind import Variable, as_extent
 from kgen.derivatives import refuse_derivatives
 from kgen.errors import DTypeError, NotationError, ShapeError
+from kgen.frontend.host_arrays import as_numpy
 from kgen.frontend.trace import current
 from kgen.frontend.traced import LoneIndex, Tensor, Value, as_expr, as_tensor, combine
 from kgen.ir import build, index
@@ -57,6 +58,7 @@ def _fill(fill: Any) -> Any:
 def constant(values: Any, dtype: Any = None) -> Tensor:
     """A tensor of fixed values, such as a table, for use inside an op."""
     refuse_derivatives(values, "values")
+    values = as_numpy(values)
     try:
         array = np.asarray(values, None if dtype is None else dtypes.resolve(dtype))
     except (TypeError, ValueError, OverflowError) as error:

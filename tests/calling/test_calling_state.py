@@ -329,3 +329,86 @@ def test_a_torch_module_is_followed(traces):
     module.weight.data.mul_(2)
     assert module(x).tolist() == [4, 8, 12]
     assert module.eval()(x).tolist() == [-4, -8, -12]
+
+
+_W = "w = np.ones(3, 'float32')\n"
+#: State that holds the array `w`, and the name by which a function reaches it.
+PLACES = [
+    (_W + "c = types.SimpleNamespace(w=w)", "c.w"),
+    (_W + "class C: pass\nC.w = w", "C.w"),
+    (_W + "class C: __slots__ = ('w',)\nc = C(); c.w = w", "c.w"),
+    (_W + "d = {'w': w}", "d['w']"),
+    (_W + "d = [0, w]", "d[1]"),
+    (_W + "g = w", "g"),
+]
+
+
+@pytest.mark.parametrize(("setup", "place"), PLACES)
+def test_an_operand_that_the_function_then_updates_is_read_first(setup, place):
+    names, op = program(setup, f"global g; y = x * {place}; {place} *= 2; return y")
+    for factor in (1, 2, 4):
+        equal(op(X), X * factor)
+    equal(names["w"], floats([8, 8, 8]))
+
+
+@pytest.mark.parametrize("value", ["{} / 2 + x", "x * 2"])
+@pytest.mark.parametrize(("setup", "place"), PLACES)
+def test_an_array_is_not_lost_to_a_stand_in(setup, place, value):
+    names, op = program(setup, f"global g; {place} = {value.format(place)}; return x + 1")
+    with pytest.raises(kgen.NotationError, match="in place of the array"):
+        op(X)
+    assert eval(place, names) is names["w"]
+
+
+def test_a_method_or_a_closure_does_not_lose_an_array_either():
+    class Average:
+        @kgen.op
+        def update(self, x):
+            self.mean = (self.mean + x) / 2
+            return self.mean
+
+    @kgen.op
+    def add(x):
+        nonlocal total
+        total = total + x
+        return total
+
+    average = Average()
+    average.mean = total = X
+    for op in (average.update, add):
+        with pytest.raises(kgen.NotationError, match="in place of the array"):
+            op(X)
+    assert average.mean is X and total is X
+
+
+def test_a_class_whose_module_is_not_a_string_can_be_reached():
+    names, op = program(
+        "class C: __module__ = property(id); gain = 2\nall = [C()]", "return x * sum(c.gain for c in all)"
+    )
+    equal(op(X), X * 2)
+    names["C"].gain = 5
+    equal(op(X), X * 5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_pytorch_module_has_its_tensors_as_operands(dtype):
+    torch = pytest.importorskip("torch")
+
+    class Layer(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.arange(3.0))
+            self.register_buffer("shift", torch.tensor(2.0))
+
+        @kgen.op
+        def forward(self, x):
+            return self.weight * x + kgen.ops.flip(self.weight) - self.shift
+
+    layer = Layer().to(getattr(torch, dtype))
+    x = torch.ones_like(layer.weight)
+    with torch.no_grad():
+        for _ in range(2):
+            layer.weight += 1
+            assert torch.equal(layer(x), layer.weight * x + layer.weight.flip(0) - 2)
+    with pytest.raises(kgen.DTypeError, match="requires gradients"):
+        layer(x)

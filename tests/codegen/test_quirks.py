@@ -1,5 +1,6 @@
 """Each workaround is in the source for its own driver and for an unknown one, and in no other."""
 
+import dataclasses
 from dataclasses import replace
 
 import pytest
@@ -63,3 +64,11 @@ def test_an_export_for_one_devices_target_keeps_every_workaround(tmp_path):
     op, target = kgen.op("out[y, x] = a[y, x] + 1"), replace(GPU, driver=Driver.MESA)
     source = op.export(tmp_path, "400x1028:int32", target=target)[0].read_text()
     assert "#define ID(kind) min(" in source and "vectorize(disable)" in source
+
+
+@pytest.mark.parametrize(("dtype", "warns"), [("float32", True), ("int32", False)])
+@pytest.mark.parametrize("text", ["out[y] += in[y, x]", "out[y] max= in[y, x]"])
+def test_a_kernel_that_only_reduces_is_said_to_flush_denormals(text, dtype, warns):
+    flushing = dataclasses.replace(kgen.target.named("gpu"), denormals=False)
+    program = kgen.op(text).lower(kgen.Spec((64, 100), dtype), target=flushing)
+    assert ("flushes float32 denormals" in program.explain()) == warns

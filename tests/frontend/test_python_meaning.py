@@ -1,6 +1,8 @@
 """Stand-ins lead a function where plain arrays and numbers would, or refuse."""
 
+import copy
 import fractions
+import json
 import math
 import numbers
 
@@ -12,7 +14,7 @@ import kgen
 
 
 def function_of(lines):
-    names = {"np": np}
+    names = {"np": np, "copy": copy}
     exec("def f(a):\n " + "\n ".join(lines.split("; ")), names)
     return names["f"]
 
@@ -29,6 +31,10 @@ def function_of(lines):
         "t = a + 1; v = t[0]; v += 1; return t",
         "v = a[0, 0]; v += 1; return a + v",
         "v = a[0].copy(); v += 1; return a + v",
+        "v = a[0, 0]; row = a[0]; row += 1; return a + v",
+        "v = a[0][1]; row = a[0]; row += 1; return a + v",
+        "v = copy.copy(a); v += 1; return a + v",
+        "v = copy.deepcopy([a[0]])[0]; v += 1; return a + v",
         "v = +a; v += 1; return a + v",
         "a[0] -= a[1]; a[1:] *= 2; return a",
         "v = a[0]; a[0] = 5; v *= 2; return a",
@@ -124,3 +130,10 @@ def test_numpy_functions_that_cannot_be_traced_fail_before_reading_an_element(fu
 )
 def test_numpy_functions_that_only_rearrange_work(function):
     equal(meaning(lambda a: function(a), ramp(3, 4)), function(ramp(3, 4)))
+
+
+@pytest.mark.parametrize("use", [copy.deepcopy, lambda s: len(json.dumps({"gain": s}))])
+def test_a_scalar_can_be_copied_and_serialized(use):
+    op, x = kgen.op(lambda x, s: x * use(s)), np.ones(2)
+    for s in (2.0, 10.25):
+        equal(op(x, s), x * use(s))

@@ -51,6 +51,8 @@ class Use:
     is_on_instance: bool = False
     #: For an operand of arithmetic, the `_sources` of the result.
     partners: frozenset[str] = frozenset()
+    #: For a store such as `value.name += v`, which may update an array in place, the name. `...` stands for any item.
+    augmented: Any = None
 
 
 class Summary(NamedTuple):
@@ -151,7 +153,10 @@ def _uses(run: Sequence[_Instruction]) -> Iterator[Use]:
             continue
         if run[consumer].name not in _CALLS:
             partners = _sources(run, consumer) if _is_arithmetic(run[consumer]) else frozenset()
-            yield Use(path, _action(run, path, end, consumer), is_raising=is_raising, partners=partners)
+            action = _action(run, path, end, consumer)
+            is_augmented = action == "store" and run[consumer - 1].name == "SWAP"
+            augmented = (run[consumer].argument or ...) if is_augmented else None
+            yield Use(path, action, is_raising=is_raising, partners=partners, augmented=augmented)
             continue
         count = run[consumer].argument
         position = count - 1 - (run[consumer - 1].height - run[end].height)

@@ -54,13 +54,14 @@ _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
-def package_of(module: str | None) -> str:
-    return (module or "").partition(".")[0]
+def package_of(module: object) -> str:
+    """The first part of a `__module__`, which for some classes written in C is not a string."""
+    return module.partition(".")[0] if isinstance(module, str) else ""
 
 
 def is_pure(module: str | None, name: str = "") -> bool:
     """Whether a library's function or class gives the same result whenever it is given the same arguments."""
-    if module is None:
+    if not isinstance(module, str):
         return False
     if package_of(module) not in _PURE_PACKAGES:
         return module.startswith(_PURE_MODULES) or f"{module}.{name}" in _PURE_CLASSES

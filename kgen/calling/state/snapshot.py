@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kgen.calling.method import OpMethod
+from kgen.calling.state.holdings import Holding
 
 
 class Guard(NamedTuple):
@@ -30,6 +31,8 @@ class Snapshot:
     is_volatile: bool = False
     #: NumPy arrays that the function only hands to ops. Kernels read them where they are, with no guard on their data.
     live_arrays: list[np.ndarray] = field(default_factory=list)
+    #: The arrays in places that the function may assign to.
+    holdings: list[Holding] = field(default_factory=list)
     #: The function uses `type()`, which tells a stand-in from the number that it stands for.
     inspects_types: bool = False
 
@@ -37,6 +40,14 @@ class Snapshot:
     def is_empty(self) -> bool:
         """Whether it holds for ever."""
         return not self.guards and not self.is_volatile
+
+    def put_back_arrays(self) -> list[Any]:
+        """Undoes each assignment of a stand-in over an array, and returns the labels of those places."""
+        displaced = [held for held in self.holdings if held.is_displaced]
+        self.holdings.clear()  # The snapshot is kept, and must not keep the arrays alive.
+        for held in displaced:
+            held.write(held.array)
+        return [held.label for held in displaced]
 
     def holds(self) -> bool:
         """Whether tracing the function again, with the same arguments, would give the same graph and constants."""

@@ -13,6 +13,7 @@ import inspect
 import logging
 import operator
 import os
+import sys
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import partial
 from types import (
@@ -50,6 +51,7 @@ from kgen.calling.state.access import (
     variable,
 )
 from kgen.calling.state.bytecode import Path, Step, Use, summary, traced_locals
+from kgen.calling.state.holdings import holdings, of_variables
 from kgen.calling.state.snapshot import Guard, Snapshot, same_items, same_value
 from kgen.frontend import PythonFunction, Tensor, TextMap
 from kgen.frontend.vocabulary import constant
@@ -167,6 +169,10 @@ class _Walk:
             self.snapshot.guards.append(Guard(read, value, same))
         return value
 
+    def _note_arrays(self, owner: Any) -> None:
+        if self._is_new("holdings", owner):
+            self.snapshot.holdings += holdings(owner)
+
     def _require_pure(self, module: str | None, name: str = "") -> None:
         if not origins.is_pure(module, name):
             self.snapshot.is_volatile = True
@@ -227,6 +233,7 @@ class _Walk:
             for module in summary(function.__code__).imports:
                 self._read_library(module)
             self._names |= summary(function.__code__).names
+            self.snapshot.holdings += of_variables(function, summary(function.__code__).names)
             self._follow(function, None, tensors)
         else:
             self._require_pure(function.__globals__.get("__name__"), function.__name__)
@@ -259,6 +266,8 @@ class _Walk:
         self._guard_layout(tensor)
         self._guard(tensor, "data", partial(torch_bytes, tensor), operator.eq)
         self._guard(tensor, "requires_grad", partial(getattr, tensor, "requires_grad"))
+        if tensor.requires_grad:  # It is refused as an operand unless gradients are off.
+            self._guard(tensor, "grad mode", sys.modules["torch"].is_grad_enabled)
         if tensor.is_leaf:
             self.read(self._guard(tensor, "grad", partial(getattr, tensor, "grad")))
 
@@ -286,6 +295,7 @@ class _Walk:
         if any(origins.is_native(base) and base not in _TRANSPARENT for base in kind.__mro__):
             self.snapshot.is_volatile = True
             return
+        self._note_arrays(value)
         if kind is not MappingProxyType:
             self.read(kind)
         if issubclass(kind, MAPPINGS):
@@ -325,6 +335,9 @@ class _Walk:
         if value is type and not use.is_raising and use.callee is None and not use.is_on_instance:
             self.snapshot.inspects_types = True
         if use.action == "store" and is_plain_store(value):
+            self._note_arrays(value)
+            if use.augmented is not None:
+                self._read_updated(value, use.augmented)
             return
         if origins.is_immutable(value):
             return
@@ -340,6 +353,17 @@ class _Walk:
             self.read(value)
         else:
             self.pass_to(function_of(callee), use.position, value)
+
+    def _read_updated(self, owner: Any, name: Any) -> None:
+        """`owner.name += v` and `owner[key] += v` change an array in place, where they would replace a number."""
+        if name is ...:
+            arrays = [held.array for held in holdings(owner)]
+        else:
+            found = inspect.getattr_static(owner, name, MISSING)
+            arrays = [getattr(owner, name, MISSING) if is_plain_attribute(owner, name, found) else owner]
+        for array in arrays:
+            if array is owner or is_array(array):
+                self.read(array)
 
     def _resolve(self, function: FunctionType, arguments: Mapping[str, Any], path: Path) -> Any:
         """The value at the end of a path. Where a step cannot be followed, all before it is read, and none is left."""

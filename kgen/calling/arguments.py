@@ -19,6 +19,8 @@ from kgen.frontend import PythonFunction, TextMap, containers
 from kgen.program import Spec
 
 Definition: TypeAlias = "TextMap | PythonFunction"
+#: The kinds of NumPy's types for text, objects and times. In a container, an array of these is no input.
+_NOT_NUMBERS = "SUTOMm"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,6 +87,8 @@ class Arguments:
             self.quantized[len(self.arrays)] = value.parameters
             self.key.append(value.parameters)
             return self._array(value.data, name)
+        if role == "value" and enclosing and kind is np.ndarray and value.dtype.kind in _NOT_NUMBERS:
+            return self._parameter(value)
         if role == "tensor" or is_array(value):
             return self._array(value, name)
         if isinstance(value, float | np.number | np.bool_) or _is_bfloat16(value) or _is_scalar(value, role):

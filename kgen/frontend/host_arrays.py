@@ -16,7 +16,9 @@ def is_host_array(value: Any) -> bool:
 
 
 def as_numpy(value: Any) -> Any:
-    """A copy of a PyTorch tensor as a NumPy array. Any other value is returned as it is."""
+    """A copy of a PyTorch tensor as a NumPy array. Any other value, but a masked array, is returned as it is."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise DTypeError("a masked array cannot be an operand", advice="Use its .filled(value).")
     if not is_torch(value):
         return value
     refuse_derivatives(value, "operand")

@@ -47,6 +47,7 @@ _CONFIG = "class C:\n gain = 2\n def get(self): return self.gain\n @property\n d
 #: State, the body of a function that reads it, and a change that alters the result.
 CHANGES = [
     ("g = 2", "return x * g", "g = 5"),
+    ("class A: pass\nclass B: pass\na = A()", "return x * (1 + isinstance(a, B))", "a.__class__ = B"),
     ("g = 0.0", "return x * math.copysign(1, g)", "g = -0.0"),
     ("", "return x * abs(2)", "abs = lambda n: 5"),
     ("g = 2\ndef h(): return g", "return x * h()", "g = 5"),
@@ -412,3 +413,26 @@ def test_a_pytorch_module_has_its_tensors_as_operands(dtype):
             assert torch.equal(layer(x), layer.weight * x + layer.weight.flip(0) - 2)
     with pytest.raises(kgen.DTypeError, match="requires gradients"):
         layer(x)
+
+
+def test_a_device_array_that_the_function_fetches_is_fetched_again():
+    weights = kgen.to_device(X)
+    op = kgen.op(lambda x: x * weights.get())
+    equal(op(X), X * X)
+    weights.set(2 * X)
+    equal(op(X), 2 * X * X)
+
+
+@pytest.mark.parametrize("dtype", [str, object])
+def test_an_array_of_labels_in_a_container_stays_itself(dtype):
+    op = kgen.op(lambda batch: batch["x"] * len(batch["labels"][0]))
+    batch = {"x": X, "labels": np.array(["cat", "dog"], dtype)}
+    equal(op(batch), X * 3)
+    batch["labels"][0] = "ox"
+    equal(op(batch), X * 2)
+
+
+@pytest.mark.parametrize("wrap", [lambda w: w, kgen.constant, kgen.ops.flip])
+def test_a_mask_is_not_dropped_from_an_operand(wrap):
+    masked = np.ma.array(X, mask=[0, 1, 0])
+    assert "masked" in str(refusal(kgen.DTypeError, lambda x: x * wrap(masked), X))

@@ -1,6 +1,5 @@
 """Each workaround is in the source for its own driver and for an unknown one, and in no other."""
 
-import dataclasses
 from dataclasses import replace
 
 import pytest
@@ -69,6 +68,6 @@ def test_an_export_for_one_devices_target_keeps_every_workaround(tmp_path):
 @pytest.mark.parametrize(("dtype", "warns"), [("float32", True), ("int32", False)])
 @pytest.mark.parametrize("text", ["out[y] += in[y, x]", "out[y] max= in[y, x]"])
 def test_a_kernel_that_only_reduces_is_said_to_flush_denormals(text, dtype, warns):
-    flushing = dataclasses.replace(kgen.target.named("gpu"), denormals=False)
+    flushing = replace(GPU, denormals=False)
     program = kgen.op(text).lower(kgen.Spec((64, 100), dtype), target=flushing)
     assert ("flushes float32 denormals" in program.explain()) == warns

@@ -197,6 +197,8 @@ class _Walk:
             self._read_array(value)
         elif origins.package_of(kind.__module__) == "torch" and is_array(value):
             self._read_torch(value)
+        elif runtime.is_device_array(value):  # Only a transfer could tell whether its elements have changed.
+            self.snapshot.is_volatile = True
         elif issubclass(kind, type):
             self._read_class(value)
         elif issubclass(kind, ModuleType):
@@ -302,6 +304,8 @@ class _Walk:
             self._read_items(value, partial(entries, value))
         elif issubclass(kind, COLLECTIONS):
             self._read_items(value, partial(tuple, value))
+        if not origins.is_native(kind):
+            self._guard(value, "class", partial(type, value))
         if kind.__dictoffset__:
             self._read_items(value, lambda: entries(vars(value)), "attributes")
         for base in kind.__mro__:

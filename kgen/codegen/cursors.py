@@ -67,7 +67,10 @@ class _Versions:
         # The vector axis goes first: it has the most to gain from its own versions.
         cursor = max(cursors, key=lambda cursor: (cursor.name is None, cursor.is_vector_axis))
         rest = [other for other in cursors if other is not cursor]
-        if cursor.axis.is_open and cursor.name:
+        if cursor.name is None:
+            self._lanes(stores, cursor, 0, cursor.lanes, TRUE, rest, versions, may_cut)
+            return
+        if cursor.axis.is_open:
             self._choose(self._open_versions(stores, cursor, rest, versions, may_cut), in_order=False)
             return
         pieces, complete = self._pieces(stores, cursor, _MOST_VERSIONS // versions if may_cut else 1)
@@ -138,8 +141,6 @@ class _Versions:
     def _pieces(self, stores: tuple[Store, ...], cursor: Cursor, allowed: int) -> tuple[list[Piece], bool]:
         """The pieces, and whether every block is in one of them."""
         axis, lanes = cursor.axis, cursor.lanes
-        if cursor.name is None:
-            return [Piece(0, 0, lanes)], True
         if cursor.only is not None:
             return [cursor.only], True
         if cursor.unrolled:

@@ -1,27 +1,24 @@
-"""Size-generic kernels beside the specialised ones, and the builds that images of many sizes cost.
+"""Exported size-generic kernels beside the specialised ones.
 
-Run it as `python -m benchmarks.generic`.
+Run it as `python -m benchmarks.exported`.
 """
 
 from __future__ import annotations
 
-import os
 import statistics
 import tempfile
 from functools import partial
 
 import click
-import numpy as np
 
 import kgen
-from benchmarks.case import Case, fixed
+from benchmarks.case import Case
 from benchmarks.speed import as_tuple, check
 from benchmarks.suites import LEAST_BYTES, SUITES
-from kgen import ops, runtime
+from kgen import runtime
 from kgen.tuning import medians
 
-IMAGES = 200
-# As in the JIT, a short extent such as three channels is built in.
+# A short extent such as three channels is built in.
 _SHORT = 16
 
 
@@ -41,26 +38,12 @@ def relative_speed(case: Case, least_bytes: int, rounds: int) -> float:
     return times["specialised"] / times["generic"]
 
 
-@kgen.op
-def prepare(image):
-    planes = ops.transpose(ops.resize(image, (224, 224), mode="bilinear", layout="NHWC"), (2, 0, 1))
-    return (planes.astype("float32") - 127.5) / 127.5
-
-
-def builds(op: kgen.Op) -> int:
-    """How many programs one op builds, from an empty cache, for images that all differ in size."""
-    rng, before = np.random.default_rng(0), kgen.cache_info()
-    for size in rng.choice(600 * 600, IMAGES, replace=False):
-        op(rng.integers(0, 256, (40 + size // 600, 40 + size % 600, 3), np.uint8))
-    return kgen.cache_info().builds - before.builds
-
-
 @click.command()
 @click.option("--suite", "suites", type=click.Choice(list(SUITES)), multiple=True, help="By default, all.")
 @click.option("--only", default="", help="Run the cases whose names hold this.")
 @click.option("--rounds", default=11, help="How many times each kernel is timed.")
 def main(suites: tuple[str, ...], only: str, rounds: int) -> None:
-    """Prints the speed of generic kernels as a share of specialised ones', and the builds for 200 image sizes."""
+    """Prints the speed of generic kernels as a share of specialised ones'."""
     target = runtime.target_of(runtime.default_queue().device)
     print(target.name)
     every = []
@@ -77,16 +60,6 @@ def main(suites: tuple[str, ...], only: str, rounds: int) -> None:
         every += ratios
     if every:
         print(f"{statistics.geometric_mean(every):6.2f}  geometric mean of all {len(every)} cases\n")
-    image_ops = {
-        "transpose": fixed(ops.transpose, (2, 0, 1)),
-        "pad": fixed(ops.pad, ((2, 2), (2, 2), (0, 0)), "reflect"),
-        "upsample": fixed(ops.upsample, layout="NHWC"),
-        "resize and normalise": prepare,
-    }
-    with tempfile.TemporaryDirectory() as os.environ["KGEN_CACHE_DIR"]:
-        for name, op in image_ops.items():
-            if only in f"builds {name}":
-                print(f"{builds(op):6}  builds for {IMAGES} images of different sizes: {name}", flush=True)
 
 
 if __name__ == "__main__":

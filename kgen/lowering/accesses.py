@@ -10,6 +10,7 @@ from typing import Any
 
 from kgen import arith
 from kgen.arith import Term, Var
+from kgen.bind import guards
 from kgen.lowering.nodes import Buffer, Let, Load, Node, is_scalar, volume, walk
 
 #: Turns a term in sizes into a number to compare: `arith.hint`, or `guards.measure`.
@@ -53,6 +54,11 @@ class Access:
     def size(self) -> int:
         return self.buffer.dtype.itemsize
 
+    @property
+    def moved_by(self) -> frozenset[Var]:
+        """The variables in its address, but for sizes."""
+        return frozenset(var for var in arith.variables(self.address) if not arith.is_uniform(var))
+
     @cached_property
     def steps(self) -> dict[Var, float]:
         """The distance that each axis moves it, nearest first. Among equals, the longest axis leads."""
@@ -71,8 +77,12 @@ class Access:
     def bytes(self) -> int:
         """About how much memory it touches."""
         low, high = self.buffer.span
-        moving = {var for var in arith.variables(self.address) if not arith.is_uniform(var)}
-        own = volume(self.steps if moving <= set(self.axes) else self.axes)
+        is_predictable = self.moved_by <= set(self.axes)
+        own = (
+            volume(axis for axis in dict.fromkeys(self.axes) if axis in self.moved_by)
+            if is_predictable
+            else volume(self.axes)
+        )
         return self.measure(arith.clamp(high - low + 1, 1, arith.maximum(own, 1))) * self.size  # type: ignore[no-any-return]
 
     @cached_property
@@ -131,9 +141,23 @@ class Access:
         return length, math.prod(counts[axis] for axis in across)
 
 
-def loads_under(roots: Sequence[Node], axes: Sequence[Var], measure: Measure = arith.hint) -> list[Access]:
-    """The loads under some values, heaviest first. Reduction axes count beside `axes`."""
+def _accesses(roots: Sequence[Node], axes: Sequence[Var], measure: Measure) -> list[Access]:
     nodes = list(walk(*roots))
     every = (*axes, *(axis for node in nodes if not isinstance(node, Let) for axis in node.binds))
-    accesses = [Access(node.buffer, node.address, every, measure=measure) for node in nodes if isinstance(node, Load)]
-    return sorted(accesses, key=lambda access: -access.bytes)
+    return [Access(node.buffer, node.address, every, measure=measure) for node in nodes if isinstance(node, Load)]
+
+
+def loads_under(roots: Sequence[Node], axes: Sequence[Var]) -> list[Access]:
+    """The loads under some values, heaviest first. Reduction axes count beside `axes`."""
+    return sorted(_accesses(roots, axes, arith.hint), key=lambda access: -access.bytes)
+
+
+def guarded_loads(roots: Sequence[Node], axes: Sequence[Var]) -> list[Access]:
+    """As `loads_under`, for choices that the order of a reduction depends on.
+
+    To keep the guards few, each buffer has one load: the first of those that the most axes move.
+    """
+    found: dict[int, Access] = {}
+    for access in sorted(_accesses(roots, axes, guards.measure), key=lambda access: -len(access.moved_by)):
+        found.setdefault(access.buffer.slot, access)
+    return sorted(found.values(), key=lambda access: -access.bytes) if len(found) > 1 else list(found.values())

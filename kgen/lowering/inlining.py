@@ -12,6 +12,7 @@ from kgen.ir import Apply, Read, Tensor, indices_in, walk
 from kgen.lowering.inverse import Inverse
 from kgen.lowering.kernel import Kernel, Reference
 from kgen.lowering.nodes import is_scalar, volume
+from kgen.lowering.padding import UNROLLED
 from kgen.lowering.storage import is_long
 from kgen.target import Target
 
@@ -25,7 +26,6 @@ _LONGEST_ROW = 1 << 17
 _LONGEST_COLUMN = 128
 # Below this many points a launch costs more than the work, however few work-items share it.
 _SMALL_WORK = 1 << 16
-_WINDOW = 64
 # A pointer and an offset.
 _BYTES_PER_BUFFER = 16
 
@@ -112,7 +112,7 @@ def _evaluations(reference: Reference) -> Term:
         return 0
     kernel = reference.kernel
     every = volume({*(kernel.axes if kernel.row is None else kernel.row), *reference.loops})
-    return arith.choose(arith.at_most(volume(reference.loops), _WINDOW), _reached(reference), every)
+    return arith.choose(arith.at_most(volume(reference.loops), UNROLLED), _reached(reference), every)
 
 
 def is_row(kernel: Kernel, reference: Reference) -> bool:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
-from kgen.lowering.accesses import loads_under, slope
+from kgen.lowering.accesses import guarded_loads, slope
 from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, nonlinear_nodes, volume, walk
 from kgen.lowering.storage import Storage
 from kgen.lowering.widths import Widths
@@ -31,7 +31,7 @@ def normalise(nest: Nest, storage: Storage) -> Nest:
 
 
 def _normal_reduction(node: Reduce, storage: Storage) -> Node:
-    loads = loads_under([node], (), guards.measure) if len(node.axes) > 1 else []
+    loads = guarded_loads([node], ()) if len(node.axes) > 1 else []
     loads = [load for load in loads if not set(load.steps).isdisjoint(node.axes)]
     axes = tuple(outermost_first(node.axes, loads[0].steps)) if loads else node.axes
     axes, values = _merged(axes, [term for inner in walk(node.body) for term in inner.terms], storage)

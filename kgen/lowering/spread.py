@@ -13,7 +13,7 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.dtypes import FLOAT32, FLOAT64
-from kgen.lowering.accesses import loads_under
+from kgen.lowering.accesses import guarded_loads
 from kgen.lowering.nodes import (
     Load,
     Nest,
@@ -43,6 +43,8 @@ _BAND, _BANDS_PER_PART = 4, 32
 # Rows under the first length are reduced in registers. Those under the second are too short to be followed side by
 # side, so a band takes one from each quarter of the tensor, and each quarter is read in order.
 _SHORTEST_BANDED_ROW, _LONG_ROW = 64, 4096
+# Less than this stays in a second-level cache while its columns are walked, and needs no bands.
+_CACHED_BYTES = 768 << 10
 # The least that a partial result should stand for.
 _SHORTEST_PART = 16
 _FEW_OUTPUTS = 256
@@ -82,7 +84,7 @@ def _short_row(node: Reduce, kept: list[Var], target: Target) -> Var | None:
     """Its axis, if a CPU would jump from one short row to another, as in the statistics of small planes."""
     if target.kind != "cpu" or len(node.axes) < 2 or _count((*kept, *node.axes)) < _SMALL_WORK:
         return None
-    loads = loads_under([node], kept, guards.measure)
+    loads = guarded_loads([node], kept)
     if not loads or len(chain := loads[0].chain) < 2 or chain[0] not in node.axes or chain[1] not in kept:
         return None
     source, row = loads[0], chain[0]
@@ -96,25 +98,24 @@ def _column_results(node: Reduce, guard: Term, kept: list[Var], row: Var, storag
     place, again = (arith.counter(storage.fresh(row.name), row.length) for _ in range(2))
     others = tuple(axis for axis in node.axes if axis != row)
     value = Reduce(node.dtype, node.op, others, Substitute({row: place}).node(node.body), False)
-    array, axes = _partial_array(value, (*kept, place), (), storage)
+    array, axes = _partial_array(node, kept, place, row, storage)
     load = Load(node.dtype, array.buffer, array.address([again if axis == place else axis for axis in axes]))
     store = Store(array.buffer, array.address(axes), value, guard)
     return Nest(tuple(axes), (store,)), Reduce(node.dtype, node.op, (again,), load, node.shared)
 
 
-def _partial_array(
-    value: Node, axes: Sequence[Var], serial: Sequence[Var], storage: Storage
-) -> tuple[Array, list[Var]]:
-    """And its axes, which lie in the order of the input, so that one block serves both."""
-    ordered = outermost_first(axes, loads_under([value], (*axes, *serial), guards.measure)[0].steps)
-    return storage.temporary("partial", [axis.length for axis in ordered], value.dtype), ordered
+def _partial_array(node: Reduce, kept: list[Var], new: Var, old: Var, storage: Storage) -> tuple[Array, list[Var]]:
+    """And its axes, which lie in the order of the input, so that one block serves both. `new` lies where `old` does."""
+    steps = guarded_loads([node], kept)[0].steps
+    ordered = [new if axis == old else axis for axis in outermost_first((*kept, old), steps)]
+    return storage.temporary("partial", [axis.length for axis in ordered], node.dtype), ordered
 
 
 def _choose(node: Reduce, kept: list[Var], target: Target) -> tuple[Var, Term, str] | None:
     """The axis to split into how many parts, and how."""
     outputs, length = volume(kept), volume(node.axes)
     work = arith.multiply(outputs, length)
-    if not (loads := loads_under([node], kept, guards.measure)):
+    if not (loads := guarded_loads([node], kept)):
         return None
     source = loads[0]
     # The first long axis in memory: if it is reduced, a reduction runs along rows; if not, down columns.
@@ -135,6 +136,7 @@ def _choose(node: Reduce, kept: list[Var], target: Target) -> tuple[Var, Term, s
     else:
         if guards.measure(work) * source.size > 2 * source.bytes:  # As in a matrix product, which does not stream.
             return None
+        pays.append(arith.at_most(_CACHED_BYTES, work * source.size))
         parts, way = arith.ceil_div(axis.length, _BAND * _BANDS_PER_PART), "bands"
     if not guards.decide(arith.all_of(*pays, arith.less(1, parts))):
         return None
@@ -169,7 +171,7 @@ def _partial_results(
     if way == "bands":
         serial = [arith.counter(storage.fresh("band"), _BANDS_PER_PART)]
         band, bands = _BANDS_PER_PART * part + serial[0], arith.floor_divide(length, _BAND)
-        source = loads_under([node], kept, guards.measure)[0]
+        source = guarded_loads([node], kept)[0]
         is_short = source.steps.get(axis, 0) * source.size < _LONG_ROW
         whole = over(band, bands, _BAND) if is_short else over(_BAND * band, 1, _BAND)
         last: Node = nothing
@@ -186,7 +188,7 @@ def _partial_results(
         value, start = over(arith.multiply(each, part), 1, each), arith.multiply(each, parts - 1)
         if length - start != each:
             value = branch(arith.less(part, parts - 1), value, over(start, 1, length - start))
-    array, axes = _partial_array(value, (*kept, part), serial, storage)
+    array, axes = _partial_array(node, kept, part, axis, storage)
     load = Load(node.dtype, array.buffer, array.address([again if axis == part else axis for axis in axes]))
     if serial:
         so_far = branch(arith.less(0, serial[0]), Load(node.dtype, array.buffer, array.address(axes)), nothing)

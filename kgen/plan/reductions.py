@@ -10,7 +10,7 @@ from functools import cached_property
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
-from kgen.lowering.accesses import Access, loads_under
+from kgen.lowering.accesses import Access, guarded_loads
 from kgen.lowering.nodes import Nest, Reduce, guarded_reductions, nonlinear_nodes, volume, walk
 from kgen.lowering.padding import UNROLLED
 from kgen.target import Target
@@ -48,7 +48,7 @@ class ReductionOrder:
     def source(self) -> Access | None:
         """The heaviest load."""
         roots = [root for store in self.nest.stores for root in store.roots]
-        return next(iter(loads_under(roots, self.nest.axes, guards.measure)), None)
+        return next(iter(guarded_loads(roots, self.nest.axes)), None)
 
     @cached_property
     def run(self) -> Var | None:
@@ -80,7 +80,7 @@ class ReductionOrder:
         for node in self.nest.reductions if vector > 1 else ():
             if set(node.axes) <= set(lanes):
                 continue
-            loads = loads_under([node], self.nest.axes, guards.measure)
+            loads = guarded_loads([node], self.nest.axes)
             run = next((a for load in loads for a in load.chain if a in node.axes and a not in lanes), None)
             if run is not None:
                 lanes[run] = vector if guards.measure(run.length) >= vector else _floor_power(run.length)

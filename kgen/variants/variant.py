@@ -15,7 +15,8 @@ from kgen.ir import Measure, scalars_in, walk
 from kgen.program import Argument, Launch, Layout, Program, Spec
 from kgen.variants.classes import CallClass, Sample
 
-_SHOWN_GUARDS = 12
+# A guard with a number this large is taken to be one of the many that keep indices within their type.
+_FAR_LIMIT = 1 << 20
 
 
 class Variant:
@@ -91,13 +92,14 @@ class Variant:
         pinned = [f"  pinned: {_plain(name)}, as {reason}" for name, reason in kind.pinned.items()]
         guards = [
             arith.written(guard, lambda var: f"({opened[var]})" if " " in opened[var] else opened[var])
-            for guard in self.guards[:_SHOWN_GUARDS]
+            for guard in dict.fromkeys(self.guards)
+            if max(abs(arith.constant(node) or 0) for node in arith.subterms(guard)) < _FAR_LIMIT
         ]
         return [
             f"  open: {', '.join(opened.values()) or 'constants of the map'}",
             *pinned,
             "  pinned: all else, as it has not varied",
-            f"  guards: {'; '.join(['large calls' if kind.is_large else 'small calls', *guards])}",
+            f"  guards: {'; '.join(['large calls' if kind.is_large else 'small calls', *guards, 'indices that fit'])}",
             *(f"  plan: {launch.plan.label}" for launch in self._program.launches),
         ]
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term
-from kgen.bind.size import assumptions, is_size, sized
+from kgen.bind.size import Size, assumptions, is_size, sized
 
 
 def decide(condition: Term) -> bool:
@@ -36,7 +36,8 @@ def pin(*terms: Term) -> NoReturn:
     """Gives up, so that the compiler starts again with the sizes in some terms as constants."""
     found = frozenset().union(*map(arith.variables, terms))
     ends = frozenset().union(*(arith.variables(var.length) for var in found))
-    sized(arith.join((var, 1) for var in found | ends if is_size(var))).refuse()
+    size: Size = sized(arith.join((var, 1) for var in found | ends if is_size(var)))
+    size.refuse()
 
 
 def fits(term: Term, limit: int) -> bool:

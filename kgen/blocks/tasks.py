@@ -54,7 +54,8 @@ def compute_chunk(
             graph, scalars = local_graph(name, footprint, analysis.scalars)
         windows = [_assembled(window, held.get(numbers[window.tensor], ())) for window in footprint.read]
         part = out[boxes.key(piece, box)]
-        if may_stream(graph, options) and (stream := plan_stream(graph, windows, (part,), scalars, options)):
+        nbytes = sum(array.nbytes for array in (*windows, part))
+        if may_stream(nbytes, options) and (stream := plan_stream(graph, windows, (part,), scalars, options)):
             stream.run(windows, (part,))
         else:
             run_block(graph, windows, part, scalars, options)

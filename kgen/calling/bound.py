@@ -27,7 +27,6 @@ from kgen.program import Layout, Program, Spec
 from kgen.proof import Proof
 from kgen.target import CPU, Target
 from kgen.tuning import store
-from kgen.variants import has_float_reductions
 
 #: What an op has seen vary, and the arguments of one of its calls.
 Share: TypeAlias = tuple[Sharing, Arguments]
@@ -130,8 +129,8 @@ class Bound:
             return self._member.program(target, layouts)
 
     def _has_tuned_order(self, target: Target, layouts: Sequence[Layout]) -> bool:
-        """Whether a stored plan may reduce in another order than the default does, so that it has to run from the start."""
-        if store.chooser(target.name) is None or not has_float_reductions(self._outline):
+        """Whether a stored plan, which may reduce in an order of its own, has to run from the first call on."""
+        if not self._member or not self._member.family.keeps_order or store.chooser(target.name) is None:
             return False
         return any(launch.plan.reason.startswith(store.REASON) for launch in self.compile(target, layouts).launches)
 

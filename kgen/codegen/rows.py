@@ -88,7 +88,7 @@ def _dealt_out(loops: Loops, nest: Nest, known: frozenset[Var], reducer: Reducer
 
 def _trips(loops: Loops, axis: Var) -> int:
     plan = loops.plan
-    return arith.ceil_div(plan.room if axis.is_open else axis.extent, plan.team * plan.vec_size)  # type: ignore[no-any-return]
+    return arith.ceil_div(plan.room if axis.is_open else axis.extent, plan.team * plan.vec_size)
 
 
 def _write_own_part(loops: Loops, nest: Nest, axis: Var, team: Team) -> None:

@@ -37,7 +37,7 @@ def _atom_slope(atom: Term, var: Var, measure: Measure) -> float:
         return inner / (measure(atom.args[1]) or 1) if isinstance(atom, arith.FloorDiv) else inner
     if isinstance(atom, arith.Min | arith.Max | arith.Choice):
         return max((slope(arm, var, measure) for arm in atom.args[-2:]), key=abs)
-    return measure(arith.ends(atom)[1]) // measure(var.length) + 1  # type: ignore[no-any-return]
+    return measure(arith.ends(atom)[1]) // measure(var.length) + 1
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Access:
         return self.steps[axis] if isinstance(stride, int) else arith.divisor(stride)
 
     def extent(self, axis: Var) -> int:
-        return self.measure(axis.length) if axis.is_open else axis.extent  # type: ignore[no-any-return]
+        return self.measure(axis.length) if axis.is_open else axis.extent
 
     @cached_property
     def bytes(self) -> int:
@@ -83,7 +83,7 @@ class Access:
             if is_predictable
             else volume(self.axes)
         )
-        return self.measure(arith.clamp(high - low + 1, 1, arith.maximum(own, 1))) * self.size  # type: ignore[no-any-return]
+        return self.measure(arith.clamp(high - low + 1, 1, arith.maximum(own, 1))) * self.size
 
     @cached_property
     def alignment(self) -> int:

@@ -77,7 +77,7 @@ def spread(nest: Nest, storage: Storage, target: Target) -> list[Nest]:
 
 
 def _count(axes: Sequence[Var]) -> int:
-    return guards.measure(volume(axes))  # type: ignore[no-any-return]
+    return guards.measure(volume(axes))
 
 
 def _short_row(node: Reduce, kept: list[Var], target: Target) -> Var | None:

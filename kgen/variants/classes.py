@@ -100,7 +100,7 @@ class CallClass:
         return size_variable(name, -_LARGEST_STRIDE, _LARGEST_STRIDE)
 
     def _value(self, term: Term) -> int:
-        return arith.evaluate(term, self._values.__getitem__)  # type: ignore[no-any-return]
+        return arith.evaluate(term, self._values.__getitem__)
 
     def _decide(self, condition: Term) -> bool:
         holds = bool(self._value(condition))

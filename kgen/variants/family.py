@@ -23,7 +23,7 @@ _MOST_VARIANTS, _REMEMBERED_CALLS = 64, 32
 _ARGUMENT_BYTES = 8
 
 
-def has_float_reductions(graph: Graph) -> bool:
+def _has_float_reductions(graph: Graph) -> bool:
     return any(tensor.reduction and dtypes.is_float(tensor.dtype) for tensor in graph.tensors())
 
 
@@ -46,7 +46,7 @@ class Family:
         """`seen` has values of the sizes from earlier calls, and `floats` names the constants that have varied."""
         self.graph, self._sizes = graph, sizes
         self._has_varied = bool(sizes or floats)
-        self._keeps_order = has_float_reductions(graph)
+        self.keeps_order = _has_float_reductions(graph)
         self._seen = deque(seen, _REMEMBERED_CALLS)
         self._samples: deque[Sample] = deque(maxlen=_REMEMBERED_CALLS)
         self._variants: dict[Target, deque[Variant]] = {}
@@ -77,22 +77,22 @@ class Family:
         if not self._has_varied and all(sample == last for sample in samples):
             return None
         # How a GPU reduces a row may depend on its alignment.
-        needs_same_alignment = self._keeps_order and target.kind == "gpu"
+        needs_same_alignment = self.keeps_order and target.kind == "gpu"
         if needs_same_alignment:
             alignments = [layout.alignment for layout in last.layouts]
             samples = [s for s in samples if [layout.alignment for layout in s.layouts] == alignments]
         pinned: dict[str, str] = {}
         while True:
-            kind = CallClass(self.graph, self._sizes, self._seen, samples, target, pinned, 1 + self._keeps_order)
+            kind = CallClass(self.graph, self._sizes, self._seen, samples, target, pinned, 1 + self.keeps_order)
             given = Assumptions(kind.examples)
-            given.may_specialise, given.keeps_order = True, self._keeps_order
+            given.may_specialise, given.keeps_order = True, self.keeps_order
             try:
                 with given.active():
                     program = compile_graph(self._substituted(kind), kind.layouts, target, Options())
             except Error:
                 if not given.needed:  # The call's own kernel either works, or gets the better message.
                     return None
-                reason = "the order of a reduction depends on it" if self._keeps_order else "the kernel needs its value"
+                reason = "the order of a reduction depends on it" if self.keeps_order else "the kernel needs its value"
                 pinned |= {var.name: reason for var in given.needed}
             else:
                 fits = all(

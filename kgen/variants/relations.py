@@ -100,8 +100,10 @@ class Template:
 
 def _relations(column: _Column, sizes: dict[Var, _Column]) -> Iterator[Term]:
     """Terms in the sizes that have given a column's values: a size plus a constant, a multiple, a sum or a product."""
-    shifted = [(sign * var, [sign * n for n in values]) for var, values in sizes.items() for sign in (1, -1)]
-    scaled = [(var, list(values)) for var, values in sizes.items()]
+    shifted: list[tuple[Term, list[int]]] = [
+        (sign * var, [sign * n for n in values]) for var, values in sizes.items() for sign in (1, -1)
+    ]
+    scaled: list[tuple[Term, list[int]]] = [(var, list(values)) for var, values in sizes.items()]
     for (a, first), (b, second) in itertools.combinations(sizes.items(), 2):
         scaled.append((arith.multiply(a, b), [m * n for m, n in zip(first, second)]))
     if len(column) >= _CALLS_FOR_A_SUM:

@@ -6,8 +6,8 @@ The numbers are the extents, and the constants that are Python integers or float
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Hashable, Mapping
-from functools import cache
+from collections.abc import Callable, Hashable
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,11 @@ from kgen import dtypes, ir
 from kgen.bind.size import LARGEST
 from kgen.ir import Const, Graph, Measure, nodes
 
-_NODES = ir.Graph | ir.Tensor | ir.Statement | ir.Expr
+_NODES = ir.Expr, ir.Statement, ir.Tensor, ir.Graph
 
 
 @cache
-def _fields(kind: type) -> tuple[str, ...]:
+def _fields(kind: Any) -> tuple[str, ...]:
     """How an expression was written matters only until its statement has been bound."""
     return tuple(field.name for field in dataclasses.fields(kind) if field.init and field.name != "written")
 
@@ -44,13 +44,14 @@ def _mapped(graph: Graph, number: Callable[[Any], Any], make: Callable[[Any, dic
 
     def visit(value: Any) -> Any:
         if type(value) is tuple:
-            return tuple(map(visit, value))
+            return tuple([visit(item) for item in value])
         if not isinstance(value, _NODES):
             return value
-        if _is_number(value):
-            return number(value)
         if value not in done:
-            done[value] = make(value, {name: field(name, getattr(value, name)) for name in _fields(type(value))})
+            if _is_number(value):
+                return number(value)
+            kind: Any = type(value)
+            done[value] = make(value, {name: field(name, getattr(value, name)) for name in _fields(kind)})
         return done[value]
 
     for tensor in graph.tensors():  # Sources come first, which keeps the recursion shallow.
@@ -58,6 +59,7 @@ def _mapped(graph: Graph, number: Callable[[Any], Any], make: Callable[[Any, dic
     return visit(graph)
 
 
+@lru_cache(maxsize=2)  # A new graph is looked up as it is bound, and again as it first runs.
 def skeleton_of(graph: Graph) -> tuple[Hashable, tuple[Any, ...]]:
     """A key that is equal for two graphs exactly when they differ in their numbers alone, and those numbers."""
     described: list[Hashable] = []
@@ -68,20 +70,18 @@ def skeleton_of(graph: Graph) -> tuple[Hashable, tuple[Any, ...]]:
         return (value.dtype, value.weak) if isinstance(value, Const) else None
 
     def make(node: Any, fields: dict[str, Any]) -> int:
-        described.append((type(node), *map(_hashable, fields.values())))
+        if isinstance(node, ir.Statement):
+            fields["extents"] = tuple(fields["extents"].items())
+        elif isinstance(node, Const):
+            fields["value"] = bits_of(node.value)
+        described.append((type(node), *fields.values()))
         return len(described)
 
     _mapped(graph, number, make)
     return tuple(described), tuple(numbers)
 
 
-def _hashable(value: Any) -> Hashable:
-    if isinstance(value, Mapping):
-        return tuple(value.items())
-    return bits_of(value)
-
-
-def bits_of(number: Any) -> Hashable:
+def bits_of(number: Any) -> tuple[Any, Any]:
     """A key that tells apart the two zeros, and takes a NaN for itself."""
     is_inexact = isinstance(number, float | complex | np.generic)
     return type(number), np.asarray(number).tobytes() if is_inexact else number
@@ -107,4 +107,4 @@ def with_numbers(graph: Graph, change: Callable[[Any], Any]) -> Graph:
             return value
         return constants.setdefault(new.term if isinstance(new, ir.Symbolic) else new, nodes.const(new))  # type: ignore[attr-defined]
 
-    return _mapped(graph, number, lambda node, fields: type(node)(**fields))  # type: ignore[no-any-return]
+    return _mapped(graph, number, lambda node, fields: type(node)(**fields))

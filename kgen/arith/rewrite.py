@@ -33,7 +33,7 @@ _BUILD: dict[type, Callable[..., Term]] = {
     Log2: rules.log2,
     Exp2: rules.exp2,
     Choice: conditions.choose,
-    NonNegative: conditions.non_negative,
+    NonNegative: conditions.non_negative,  # type: ignore[has-type]
     AllOf: conditions.all_of,
     AnyOf: conditions.any_of,
 }

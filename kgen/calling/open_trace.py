@@ -1,4 +1,4 @@
-"""A trace with sizes in place of the extents and integers that have varied, which is proved safe for a class of calls."""
+"""A trace with sizes in place of the extents and integers that have varied, proved safe for a class of calls."""
 
 from __future__ import annotations
 

@@ -42,7 +42,7 @@ class SizeArguments:
         return self._reciprocals[divisor]
 
     def listed(self, index_bytes: int) -> list[SizeArgument]:
-        """With l = ceil(log2(d)) and m = 2**(N - 1 + l) // d + 1, n // d = n*m >> (N - 1 + l) for n below 2**(N - 1)."""
+        """With l = ceil(log2(d)) and m = 2**(B + l) // d + 1, n // d is n*m >> (B + l) for any n of B bits."""
         signed, unsigned = dtypes.signed(index_bytes), dtypes.unsigned(index_bytes)
         found = [
             SizeArgument(name, term, signed, "" if isinstance(term, Var) else arith.written(term, plain_name))

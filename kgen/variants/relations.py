@@ -99,7 +99,7 @@ class Template:
 
 
 def _relations(column: _Column, sizes: dict[Var, _Column]) -> Iterator[Term]:
-    """Terms in the sizes that have given a column's values: a size plus a constant, a multiple, a sum or a product."""
+    """Terms that have given a column's values: a size plus a constant, a multiple, a sum or a product."""
     shifted: list[tuple[Term, list[int]]] = [
         (sign * var, [sign * n for n in values]) for var, values in sizes.items() for sign in (1, -1)
     ]

@@ -62,7 +62,7 @@ def _mapped(graph: Graph, number: Callable[[Any], Any], make: Callable[[Any, dic
 @lru_cache(maxsize=2)  # A new graph is looked up as it is bound, and again as it first runs.
 def skeleton_of(graph: Graph) -> tuple[Hashable, tuple[Any, ...]]:
     """A key that is equal for two graphs exactly when they differ in their numbers alone, and those numbers."""
-    described: list[Hashable] = []
+    described: list[Any] = []
     numbers: list[Any] = []
 
     def number(value: Any) -> Hashable:

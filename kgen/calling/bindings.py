@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
+
+from cachetools import FIFOCache, LRUCache
 
 from kgen.calling.arguments import Arguments, Definition
 from kgen.calling.bound import Bound
@@ -19,7 +21,6 @@ from kgen.options import Options
 # Each binding holds its built kernels, so an op that keeps meeting new shapes forgets the oldest.
 _MOST_BINDINGS = 256
 _MOST_COPIED_BYTES = 256 << 20
-_Value = TypeVar("_Value")
 
 
 class Binding(NamedTuple):
@@ -28,14 +29,22 @@ class Binding(NamedTuple):
     snapshot: Snapshot | None
 
 
+def look_up(cache: FIFOCache[Hashable, Any], key: Hashable) -> Any:
+    """The entry, or None. A cache's own `get` hashes the key twice, and fails if another thread evicts it between."""
+    try:
+        return cache[key]
+    except KeyError:
+        return None
+
+
 class Bindings:
     def __init__(self) -> None:
-        #: By `Arguments.key`.
-        self.by_call: dict[Hashable, Binding] = {}
+        #: By `Arguments.key`. A FIFO cache is not changed by a look-up, so only writers take the lock.
+        self.by_call: FIFOCache[Hashable, Binding] = FIFOCache(_MOST_BINDINGS)
         #: By fingerprint, so that a change of Python state which leaves the map as it was compiles nothing.
-        self._by_graph: dict[Hashable, Bound] = {}
+        self._by_graph: LRUCache[Hashable, Bound] = LRUCache(_MOST_BINDINGS)
         #: For calls with a given key, the run-time scalars whose values the trace turned out to need.
-        self._fixed: dict[Hashable, frozenset[str]] = {}
+        self._fixed: FIFOCache[Hashable, frozenset[str]] = FIFOCache(_MOST_BINDINGS)
         self._sharing = Sharing()
         self._copied_bytes = 0
 
@@ -47,11 +56,11 @@ class Bindings:
         general = tuple(arguments.key)
         while True:
             # A fill value has to be known to be quantized.
-            fixed = frozenset(arguments.scalars) if arguments.quantized else self._fixed.get(general)
+            fixed = frozenset(arguments.scalars) if arguments.quantized else look_up(self._fixed, general)
             if fixed:
                 arguments = Arguments(definition, args, kwargs, fixed)
             key = tuple(arguments.key) if fixed else general
-            if (binding := self.by_call.get(key)) is not None:
+            if (binding := look_up(self.by_call, key)) is not None:
                 bound, snapshot = binding
                 if snapshot is None or snapshot.holds():
                     return bound, arguments
@@ -65,9 +74,10 @@ class Bindings:
                 if not trace.needed:
                     self._make_room(trace.copied_bytes)
                     bound = self._bound(traced, arguments, options, snapshot)
-                    _remember(self.by_call, key, Binding(bound, None if snapshot.is_empty else snapshot))
+                    self.by_call.pop(key, None)  # The newest binding comes last.
+                    self.by_call[key] = Binding(bound, None if snapshot.is_empty else snapshot)
                     return bound, arguments
-                _remember(self._fixed, general, frozenset(trace.needed).union(fixed or ()))
+                self._fixed[general] = frozenset(trace.needed).union(fixed or ())
 
     def _bound(self, traced: Traced, arguments: Arguments, options: Options, snapshot: Snapshot) -> Bound:
         share = self._sharing.offer(arguments, options, snapshot)
@@ -78,7 +88,8 @@ class Bindings:
         if bound.constants is not traced.constants:
             bound = copy.copy(bound)
             bound.constants = traced.constants
-        return _remember(self._by_graph, key, bound)
+        self._by_graph[key] = bound
+        return bound
 
     def _make_room(self, copied_bytes: int) -> None:
         """Forgets all traces once the copies of arrays that they may hold add up to too much."""
@@ -88,16 +99,12 @@ class Bindings:
             self._by_graph.clear()
             self._copied_bytes = copied_bytes
 
+    def newest(self) -> Binding | None:
+        with compiling():
+            return next(reversed(list(self.by_call.values())), None)
+
     def forget(self, arguments: Arguments) -> None:
         """Makes the next such call plan its kernels again."""
         with compiling():
             self.by_call.pop(tuple(arguments.key), None)
             self._by_graph.clear()
-
-
-def _remember(cache: dict[Hashable, _Value], key: Hashable, value: _Value) -> _Value:
-    cache.pop(key, None)
-    cache[key] = value
-    if len(cache) > _MOST_BINDINGS:
-        del cache[next(iter(cache))]
-    return value

@@ -17,7 +17,7 @@ from kgen import limits, runtime, viewing
 from kgen import target as targets
 from kgen.calling import foreign, measuring, pickling
 from kgen.calling.arguments import Arguments, Definition, Slot
-from kgen.calling.bindings import Bindings
+from kgen.calling.bindings import Bindings, look_up
 from kgen.calling.bound import Bound
 from kgen.calling.exporting import export_files
 from kgen.calling.method import OpMethod
@@ -77,7 +77,7 @@ class Op:
                     break
                 key += (array.shape, array.dtype)
             else:
-                if (binding := self._bindings.by_call.get(tuple(key))) is not None:
+                if (binding := look_up(self._bindings.by_call, tuple(key))) is not None:
                     bound, snapshot = binding
                     if snapshot is None or snapshot.holds():
                         return bound.run(args, _NO_SCALARS, out)
@@ -164,7 +164,8 @@ class Op:
 
     def latest_graph(self) -> Graph | None:
         """The map as it was last traced, if it has been."""
-        return next((binding.bound.graph for binding in reversed(self._bindings.by_call.values())), None)
+        binding = self._bindings.newest()
+        return None if binding is None else binding.bound.graph
 
     def _repr_latex_(self) -> str | None:
         return viewing.rich("latex", "typeset", self)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from cachetools import FIFOCache
+
 from kgen.exclusive import compiling
 from kgen.ir import Graph, Scalar, Tensor, walk
 from kgen.proof.bounds import prove_bounds
@@ -27,7 +29,7 @@ class Proof:
                 self.deferred.append(tensor)
         nodes = walk(*(e for tensor in self.deferred for s in tensor.statements for e in s.expressions))
         self._names = [node.name for node in nodes if isinstance(node, Scalar) and node.positional]
-        self._passed: set[tuple[Any, ...]] = set()
+        self._passed: FIFOCache[tuple[Any, ...], None] = FIFOCache(_REMEMBERED)
 
     def check(self, scalars: Mapping[str, Any]) -> None:
         values = tuple(scalars[name] for name in self._names)
@@ -35,9 +37,7 @@ class Proof:
             with compiling():
                 for tensor in self.deferred:
                     _prove(tensor, scalars)
-            if len(self._passed) >= _REMEMBERED:
-                self._passed.clear()
-            self._passed.add(values)
+                self._passed[values] = None
 
 
 def _prove(tensor: Tensor, scalars: Mapping[str, Any] | None) -> None:

@@ -6,11 +6,11 @@ import contextlib
 import dataclasses
 import os
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
 import pyopencl as cl
+from cachetools import LRUCache
 
 from kgen.errors import DeviceError, DTypeError, Error
 from kgen.quirks import CPU_SOURCE_MARK, Quirk
@@ -18,8 +18,6 @@ from kgen.runtime import diskcache
 from kgen.runtime.internals import bare_program, build_bare, keep_wrappers_in_memory
 from kgen.runtime.properties import identity, is_amd_cpu, label, runs_cpu_plans, target_of
 from kgen.runtime.signals import keeping_signal_handlers
-
-_MAX_PROGRAMS = 256
 
 
 @dataclasses.dataclass(slots=True)
@@ -34,7 +32,7 @@ class CacheInfo:
 
 
 counters = CacheInfo()
-_programs: OrderedDict[tuple[cl.Context, cl.Device, str], Any] = OrderedDict()
+_programs: LRUCache[tuple[cl.Context, cl.Device, str], Any] = LRUCache(256)
 _lock = threading.RLock()
 
 
@@ -59,11 +57,8 @@ def build_kernel(
             program = _programs.get((context, device, key))
             if program is not None:
                 counters.memory_hits += 1
-                _programs.move_to_end((context, device, key))
             else:
                 program = _programs[context, device, key] = _load_or_build(context, device, key, source, flags)
-                if len(_programs) > _MAX_PROGRAMS:
-                    _programs.popitem(last=False)
             keep_wrappers_in_memory()
             return cl.Kernel(program, name)
         except cl.Error as error:

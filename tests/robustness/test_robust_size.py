@@ -34,8 +34,7 @@ def test_calls_leave_nothing_behind():
 
 
 def test_ops_leave_only_a_bounded_cache_behind(monkeypatch):
-    monkeypatch.setattr(building, "_programs", type(building._programs)())
-    monkeypatch.setattr(building, "_MAX_PROGRAMS", 3)
+    monkeypatch.setattr(building, "_programs", type(building._programs)(3))
     tensors = []
     for number in range(8):
         op, x = kgen.op(f"out[i] = a[i] + {number}"), np.arange(4)

@@ -106,7 +106,19 @@ class Quirk(Enum):
     """With AVX-512, `fmod` of a multiple of a tiny divisor may give that divisor. Such a remainder is taken for 0."""
 
     HUGE_ANGLES = Driver.POCL
-    """`sin` and `cos` reduce all lanes as they do the largest, which ruins small ones. Huge lanes go apart."""
+    """`sin` and `cos` reduce all lanes as they do the largest, which ruins small ones.
+
+    Lanes from 2**23 up, and NaN, go apart.
+    """
+
+    NARROW_ROUTINES = Driver.POCL
+    """`exp`, `log`, `tanh`, `erf` and `pow` round otherwise on one or two floats, or one double, than on more.
+
+    A result would depend on the width of its kernel's vectors. Narrow calls of every routine are widened.
+    """
+
+    LOGARITHM_NANS = Driver.POCL
+    """With AVX-512, `log` of a negative number is another NaN in the widest vectors. It always gives the same one."""
 
     WIDE_DOUBLE_ROUTINES = Driver.POCL
     """With AVX-512, `pow` and `fmod` of eight doubles may be wrong or never finish if one lane is huge, subnormal or

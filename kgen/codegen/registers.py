@@ -16,9 +16,12 @@ from kgen.codegen.turning import turned
 from kgen.dtypes import DType
 from kgen.plan import MOST_LANES
 
+_OWN_HELPERS = "half_to_float|float_to_half|double_to_half|power_uint|power_ulong"
+_ROUTINES = "exp|log|tanh|erf|sin|cos|pow|fmod"
 #: The functions of `helpers.cl.j2` that exist at every width, as a pattern.
-HELPERS = "half_to_float|float_to_half|double_to_half|power_uint|power_ulong|pow_double|fmod_double"
-_HELPER = re.compile(f"({HELPERS})<#>")
+HELPERS = f"{_OWN_HELPERS}|(?:{_ROUTINES})_(?:float|double)"
+_HELPER = re.compile(f"({_OWN_HELPERS})<#>")
+_ROUTINE = re.compile(f"({_ROUTINES})_(float|double)<#>")
 _TYPE = re.compile(r"(convert_|as_)?<([a-z]+)>")
 #: A vector is blended from up to this many others, one at a time.
 MOST_BLENDED = 3
@@ -155,6 +158,8 @@ class Registers:
 
         for helper in _HELPER.findall(template):
             self.code.helpers[helper, width] = None
+        for name, kind in _ROUTINE.findall(template):
+            self.code.helpers[f"{kind}_routine", name, width] = None
         return _TYPE.sub(spell, template).replace("<#>", str(width) * (width > 1))
 
     def apply(

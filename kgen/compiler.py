@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from kgen import dtypes
@@ -12,6 +13,7 @@ from kgen.errors import DTypeError
 from kgen.ir import Graph, Tensor
 from kgen.lowering import Array, Storage, among_owners, fuse, normalise, privatise, spread, untyped, without_remainder
 from kgen.lowering.nodes import Nest
+from kgen.lowering.signature import Signature
 from kgen.options import Options
 from kgen.plan import Listing, Survey, legal_plans
 from kgen.program import Launch, Layout, Program, Spec
@@ -20,6 +22,8 @@ from kgen.target import Target
 from kgen.traffic import count_bytes
 
 Homes = Mapping[Tensor, Sequence[Array]]
+#: By signature and plan: the first launch of each kernel, and its slots in the order of the signature.
+Rendered = dict[Hashable, tuple[Launch, list[int]]]
 
 
 def _launches(
@@ -31,16 +35,24 @@ def _launches(
     nests = [part for nest in nests for part in without_remainder(nest, storage)]
     nests = [untyped(part) for nest in nests if nest.stores for part in spread(nest, storage, target)]
     names = [graph.name if len(nests) == 1 else f"{graph.name}_{number}" for number in range(1, len(nests) + 1)]
-    return [_launch(name, nest, storage, target, options) for name, nest in zip(names, nests)], notes
+    rendered: Rendered = {}
+    return [_launch(name, nest, storage, target, options, rendered) for name, nest in zip(names, nests)], notes
 
 
-def _launch(name: str, nest: Nest, storage: Storage, target: Target, options: Options) -> Launch:
+def _launch(name: str, nest: Nest, storage: Storage, target: Target, options: Options, rendered: Rendered) -> Launch:
     if not target.float64 and any(node.dtype == dtypes.FLOAT64 for node in nest.nodes):
         advice = "It can still move float64 values. Convert the inputs to float32, or choose another device."
         raise DTypeError(f"`{name}` computes in float64, which {target.name} does not have", advice=advice)
     survey = Survey(nest, target, options.vec_size)
     plan = next(legal_plans(survey)) if options.choose is None else options.choose(survey.fingerprint, Listing(survey))
-    return render(name, survey, plan, storage.positions)
+    signature = Signature(nest)
+    key = signature.key, plan.label
+    if key not in rendered:
+        rendered[key] = render(name, survey, plan, storage.positions), signature.slots
+    first, slots = rendered[key]
+    own = dict(zip(slots, signature.slots))
+    arguments = tuple(a if a.kind == "scalar" else replace(a, number=own[a.number]) for a in first.arguments)
+    return replace(first, arguments=arguments, plan=plan, nest=nest)
 
 
 def compile_graph(graph: Graph, layouts: Sequence[Layout], target: Target, options: Options) -> Program:

@@ -131,8 +131,8 @@ class Program:
 
     @property
     def source(self) -> str:
-        """All the OpenCL C of the program."""
-        return "\n".join(launch.source for launch in (*self.checks, *self.launches))
+        """All the OpenCL C of the program, with each kernel once."""
+        return "\n".join(dict.fromkeys(launch.source for launch in (*self.checks, *self.launches)))
 
     def explain(self) -> str:
         """Which plans were chosen, why, and what limits them."""

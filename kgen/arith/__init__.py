@@ -46,6 +46,7 @@ from kgen.arith.nodes import (
     Var,
     constant,
     counter,
+    is_term,
     lift,
 )
 from kgen.arith.rewrite import Substitution, substitute, transformed

@@ -95,6 +95,10 @@ def lift(value: Term) -> Term:
     return sympy.Integer(value) if isinstance(value, int) else value
 
 
+def is_term(value: object) -> bool:
+    return isinstance(value, sympy.Expr)
+
+
 def constant(term: Term) -> int | None:
     """The value of a constant term."""
     return term if isinstance(term, int) else term.p if term.is_Integer else None

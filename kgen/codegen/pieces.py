@@ -11,12 +11,11 @@ from dataclasses import dataclass
 
 from kgen import arith
 from kgen.arith import Term, Var
+from kgen.plan.irregular import MOST_WRAPS
 
 #: More versions of a block than this cost more in build time than the tests that they save.
 MOST_PIECES = 24
 _MOST_FORMS = 16
-# A remainder that wraps round more often than this is computed, not cut at.
-_MOST_WRAPS = 3
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def _tests(node: Term) -> Iterator[Term]:
 
 def _turns(node: Term) -> range:
     low, high = (bound // (arith.denominator(node) or 1) for bound in arith.bounds(node.args[0]))
-    return range(low, high + 1) if high - low <= _MOST_WRAPS else range(0)
+    return range(low, high + 1) if high - low <= MOST_WRAPS else range(0)
 
 
 def _forms(term: Term, axis: Var) -> list[Term]:

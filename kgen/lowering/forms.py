@@ -44,10 +44,12 @@ def axis_names(tensor: Tensor) -> list[str]:
 
 
 class Forms:
-    def __init__(self, workshop: Workshop, tensor: Tensor) -> None:
+    def __init__(self, workshop: Workshop, tensor: Tensor, group: Sequence[Statement] = ()) -> None:
+        """With a `group`, read form is for sites that one of those statements writes."""
         self.workshop, self.tensor = workshop, tensor
+        self.statements = list(group) or live_statements(tensor)
         self.dtype = running_type(tensor)
-        self._depth = len(tensor.statements) + max((s.value.depth for s in tensor.statements), default=0)
+        self._depth = len(self.statements) + max((s.value.depth for s in self.statements), default=0)
 
     def _translator(self, site: Site, indices: dict[Index, Term], loops: Sequence[Var] = ()) -> Translator:
         depth = site.kernel.reads.get(self.tensor, 0) + self._depth
@@ -65,8 +67,8 @@ class Forms:
     def element(self, site: Site, inverses: Sequence[Inverse]) -> Node:
         """Read form: the value at `site.subscripts`."""
         tensor = self.tensor
-        site.kernel.statements += live_statements(tensor)
-        pieces = [(s, *self._placed(site, inverse)) for s, inverse in zip(live_statements(tensor), inverses)]
+        site.kernel.statements += self.statements
+        pieces = [(s, *self._placed(site, inverse)) for s, inverse in zip(self.statements, inverses)]
         if tensor.reduction is None:
             return self._first_that_writes(site, pieces, site.guard)
         totals = [self._total(s, translator, loops, where, site) for s, translator, loops, where in pieces]

@@ -12,6 +12,8 @@ from kgen import arith
 from kgen.errors import LimitError
 from kgen.ir import Graph, Tensor, describe
 from kgen.lowering.forms import Forms, Site, axis_names, live_statements
+from kgen.lowering.grouping import write_in_groups
+from kgen.lowering.hazards import are_few_elements, is_overwritten, saved_read
 from kgen.lowering.inlining import Inlining, is_row, most_buffers
 from kgen.lowering.inverse import Inverse, invert
 from kgen.lowering.kernel import Reference, Workshop
@@ -87,7 +89,8 @@ class _Fusion:
         site.kernel.stores.append(Store(to.buffer, to.address(site.subscripts, site.kernel.word), value))
 
     def _inverses(self, tensor: Tensor) -> list[Inverse] | None:
-        if len(tensor.sources()) > most_buffers(self.target) and len(tensor.statements) > 1:
+        loaded = {leaf for source in tensor.sources() for leaf in self.inlining.reach.leaves[source]}
+        if max(len(tensor.sources()), len(loaded)) > most_buffers(self.target) and len(tensor.statements) > 1:
             return None
         inverses = [invert(statement, tensor.shape, self.storage) for statement in live_statements(tensor)]
         found = [inverse for inverse in inverses if inverse is not None]
@@ -99,16 +102,12 @@ class _Fusion:
         time = self.times[tensor]
         for copy in copies:
             self._copy(tensor, array, copy, (time[0], len(self.order) + 1))
-        successor = self.successor.get(tensor)
-        kept = None
-        for reference in self.workshop.references[tensor]:
-            if successor is not None and _is_overwritten(reference, self.times[successor]):
-                if kept is None:
-                    kept = self._temporary(tensor, "it is read after parts of it are updated in place")
-                    self._copy(tensor, array, kept, (self.steps[successor], -1))
-                self.resolved[reference] = _load(kept, reference)
-            else:
-                self.resolved[reference] = _load(array, reference)
+        references = self.workshop.references[tensor]
+        self.resolved |= {reference: _load(array, reference) for reference in references}
+        if (successor := self.successor.get(tensor)) is not None:
+            overwritten = [reference for reference in references if is_overwritten(reference, self.times[successor])]
+            if overwritten:
+                self._save(tensor, array, overwritten, (self.steps[successor], -1))
         for statement in live_statements(tensor):
             forms = Forms(self.workshop, tensor)
             if not forms.repeats_writes(statement):
@@ -119,6 +118,16 @@ class _Fusion:
                 self._store(site, forms.element(site, inverses), [array])
             else:
                 self._scattered(tensor, array, in_place=True)
+
+    def _save(self, tensor: Tensor, array: Array, references: Sequence[Reference], time: tuple[int, ...]) -> None:
+        """Copies what the references read, before an update overwrites it."""
+        if are_few_elements(references):
+            self.notes.append(f"Part of `{tensor.name}` is kept in a pooled temporary: it is read after an update.")
+            self.resolved |= {reference: saved_read(reference, array, self.workshop, time) for reference in references}
+        else:
+            kept = self._temporary(tensor, "it is read after parts of it are updated in place")
+            self._copy(tensor, array, kept, time)
+            self.resolved |= {reference: _load(kept, reference) for reference in references}
 
     def _temporary(self, tensor: Tensor, reason: str) -> Array:
         self.notes.append(f"`{tensor.name}` {tensor.shape} is kept in a pooled temporary: {reason}.")
@@ -195,7 +204,7 @@ class _Fusion:
         kernel.stores += [Store(a.buffer, a.address(site.subscripts, kernel.word), value, first) for a in arrays]
 
     def _scattered(self, tensor: Tensor, array: Array, in_place: bool) -> None:
-        """Write form: the background first, then one kernel for each statement."""
+        """Write form: the background first, then one kernel for each statement or group of them."""
         forms, time = Forms(self.workshop, tensor), self.times[tensor]
         running = array
         if running_type(tensor) != tensor.dtype:
@@ -205,22 +214,12 @@ class _Fusion:
             site = self._site(tensor, time)
             site.kernel.written = site.subscripts
             self._store(site, forms.background(site), [running])
-        for statement in live_statements(tensor):
-            forms.scatter(statement, running, time)
+        if in_place or not write_in_groups(self.workshop, tensor, running, time, self.inlining):
+            for statement in live_statements(tensor):
+                forms.scatter(statement, running, time)
         if running is not array:
             self._copy(tensor, running, array, time)
 
 
 def _load(array: Array, place: Site | Reference) -> Node:
     return Load(array.buffer.dtype, array.buffer, array.address(place.subscripts, place.kernel.word))
-
-
-def _is_overwritten(reference: Reference, update_time: tuple[int, ...]) -> bool:
-    """Whether the next update in place may have changed the element by the time it is read."""
-    kernel = reference.kernel
-    if kernel.time[:2] != update_time:
-        return kernel.time[:2] > update_time
-    if kernel.written is None:
-        return True
-    ranges = zip(map(arith.bounds, reference.subscripts), map(arith.bounds, kernel.written))
-    return reference.subscripts != kernel.written and all(a[0] <= b[1] and b[0] <= a[1] for a, b in ranges)

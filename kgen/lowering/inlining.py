@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from kgen import arith, limits
@@ -11,12 +12,15 @@ from kgen.ir import Apply, Read, Tensor, indices_in, walk
 from kgen.lowering.inverse import Inverse
 from kgen.lowering.kernel import Kernel, Reference
 from kgen.lowering.nodes import is_scalar, points
+from kgen.lowering.reach import Reach
 from kgen.target import Target
 
 # A round trip through memory costs about as much as this many vector operations for each element.
 _SPARE_OPERATIONS = 128
 # Beyond this, index arithmetic costs more than it saves, in the kernel and in lowering.
 _MOST_TERMS = 160
+# Each copy of a stencil at a border has code for every piece of a loop. This many allow a 3x3 window over one.
+_MOST_BORDERED_COPIES = 9
 # A row that is reduced and read again has to stay in a second-level cache in between.
 _LONGEST_ROW = 1 << 17
 # A CPU's block keeps a line of each of this many rows in cache, and so may go down them twice.
@@ -36,6 +40,7 @@ def most_buffers(target: Target) -> int:
 class Inlining:
     def __init__(self, order: Sequence[Tensor], target: Target) -> None:
         self.target = target
+        self.reach = Reach(order, most_buffers(target) // 2)
         self._own = {tensor: _operations(tensor) for tensor in order}
         #: What inlining each tensor would bring along: the tensors with arithmetic behind it, back to a reduction.
         self._behind: dict[Tensor, frozenset[Tensor]] = {}
@@ -47,7 +52,7 @@ class Inlining:
     def objection(self, tensor: Tensor, inverses: Sequence[Inverse], references: Sequence[Reference]) -> str | None:
         """Why the tensor should be kept in memory, if it should."""
         for kernel in dict.fromkeys(reference.kernel for reference in references):
-            if len({*kernel.reads, *tensor.sources()}) > most_buffers(self.target):
+            if len({*kernel.reads, *tensor.sources()} - {tensor}) > most_buffers(self.target):
                 return "one kernel cannot take so many tensors"
             if kernel.reads[tensor] > limits.NESTING:
                 return "the fused expression would nest too deeply"
@@ -62,6 +67,9 @@ class Inlining:
         repeated = (tensor,) if _only_enlarges(tensor) else self._behind[tensor]
         if (uses - 1) * sum(map(self._own.__getitem__, repeated)) > _SPARE_OPERATIONS:
             return f"each element would be computed {uses:.0f} times"
+        is_stencil = tensor in self.reach.stencils and self._own[tensor] and not _only_enlarges(tensor)
+        if is_stencil and _bordered_copies(references) > _MOST_BORDERED_COPIES:
+            return "a stencil of stencils would multiply the code for their borders"
         return None
 
     def _reduction_objection(self, tensor: Tensor, length: int, references: Sequence[Reference]) -> str | None:
@@ -90,6 +98,17 @@ class Inlining:
 
 def _variables(reference: Reference) -> frozenset[Var]:
     return frozenset(var for var in reference.free if not is_scalar(var))
+
+
+def _bordered_copies(references: Sequence[Reference]) -> int:
+    """The most places in one kernel, among those with a clamp, a wrap or a test, at which a tensor is needed."""
+
+    def is_bordered(reference: Reference) -> bool:
+        nodes = (node for subscript in reference.subscripts for node in arith.subterms(subscript))
+        return reference.guard != arith.TRUE or any(isinstance(node, arith.Node) for node in nodes)
+
+    places = {(r.kernel, r.subscripts, r.guard) for r in references if is_bordered(r)}
+    return max(Counter(kernel for kernel, _, _ in places).values(), default=0)
 
 
 def _reached(reference: Reference) -> int:

@@ -12,6 +12,8 @@ from kgen.lowering.nodes import Branch, Let, Nest, Reduce, points
 
 # Code for each block of a row takes up to a second to build for every 600 lanes, and is for this many rows or more.
 _MOST_BLOCKS, _MOST_LANES, _LEAST_ROWS = 160, 2304, 64
+#: A remainder that wraps round more often than this is computed, not cut at.
+MOST_WRAPS = 3
 # Rows of a table that is too large for a second-level cache are prefetched, so far ahead or by so many rows.
 _FAR_TABLE_BYTES, _AHEAD_BYTES, _MOST_AHEAD = 1 << 20, 24 << 10, 64
 
@@ -24,8 +26,14 @@ def unrolls(nest: Nest, divisions: Iterable[Term], axis: Var, lanes: Mapping[Var
     row = blocks * math.prod(lanes.values())
     if not 1 < blocks <= _MOST_BLOCKS or row > _MOST_LANES or points(nest.axes) < _LEAST_ROWS * row:
         return False
-    own = (node.args for node in divisions if arith.variables(node) == {axis})
+    own = (node.args for node in divisions if arith.variables(node) == {axis} and not _seldom_wraps(node))
     return any(arith.coefficient(dividend, axis) * lanes[axis] % by for dividend, by in own)
+
+
+def _seldom_wraps(division: Term) -> bool:
+    """Whether it is a remainder as in a roll, which is linear between the few places at which its loop is cut."""
+    low, high = (bound // (arith.denominator(division) or 1) for bound in arith.bounds(division.args[0]))
+    return isinstance(division, arith.Mod) and high - low <= MOST_WRAPS
 
 
 def gather_of(nest: Nest, source: Access) -> tuple[int, int] | None:

@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TEST_EXTRAS := cpu,dev,notebook,dask
 PYTEST_ARGS ?=
 
-.PHONY: demo test lint notebooks setup clean
+.PHONY: demo test lint snapshot notebooks setup clean
 
 demo: $(VENV)/.demo
 	@$(BIN)/kgen devices
@@ -20,6 +20,10 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Records the planner's choices in tests/plan/chosen_plans.txt.
+snapshot: setup
+	$(BIN)/python tests/plan/plan_snapshot.py
 
 # Runs the notebooks and stores their outputs. One of them takes timings, so choose a quiet machine.
 notebooks: setup

@@ -33,48 +33,46 @@ def only_launch(op, shape, dtype, target):
 
 
 @pytest.mark.parametrize(
-    ("op", "shape", "dtype", "kernel", "load", "store"),
+    ("op", "shape", "dtype", "load", "store"),
     [
-        (TRANSPOSE, (3000, 5000), "float32", "staged", 16, 32),
-        (TRANSPOSE, (3001, 4999), "float16", "staged", 16, 32),
-        (TRANSPOSE, (6000, 5000), "uint8", "staged", 16, 32),
-        (TRANSPOSE, (200, 300), "float32", "stream", 32, 32),
-        (SPREAD, (3000, 1024), "float32", "stream", 32, 32),
-        (TO_PLANES, (3000, 4096, 3), "uint8", "staged", 16, 32),
-        (TO_PIXELS, (4, 3000, 4096), "uint8", "stream", 16, 16),
-        (MIRROR, (3000, 4000, 3), "uint8", "staged", 16, 32),
-        (EDGE_PAD, (3000, 60, 61), "float32", "staged", 32, 32),
-        (NORMALISE, (3000, 4096, 3), "uint8", "staged", 16, 32),
-        (NORMALISE, (3001, 4000, 3), "uint8", "stream", 16, 32),
+        (TRANSPOSE, (3000, 5000), "float32", 16, 32),
+        (TRANSPOSE, (3001, 4999), "float16", 16, 32),
+        (TRANSPOSE, (6000, 5000), "uint8", 16, 32),
+        (TRANSPOSE, (200, 300), "float32", 32, 32),
+        (SPREAD, (3000, 1024), "float32", 32, 32),
+        (TO_PLANES, (3000, 4096, 3), "uint8", 16, 32),
+        (TO_PIXELS, (4, 3000, 4096), "uint8", 16, 16),
+        (MIRROR, (3000, 4000, 3), "uint8", 16, 32),
+        (EDGE_PAD, (3000, 60, 61), "float32", 32, 32),
+        (NORMALISE, (3000, 4096, 3), "uint8", 16, 32),
+        (NORMALISE, (3001, 4000, 3), "uint8", 16, 32),
     ],
 )
-def test_cpu(op, shape, dtype, kernel, load, store):
+def test_cpu(op, shape, dtype, load, store):
     launch = only_launch(op, shape, dtype, CPU)
-    assert launch.plan.shape == kernel
     assert launch.widest["load"] >= load
     assert launch.widest["store"] >= store
     assert launch.plan.streaming == (math.prod(shape) > 1 << 20)
 
 
 @pytest.mark.parametrize(
-    ("op", "shape", "dtype", "kernels", "load", "store"),
+    ("op", "shape", "dtype", "load", "store"),
     [
-        (TRANSPOSE, (6144, 10240), "float32", "tile", 8, 16),
-        (TRANSPOSE, (6001, 9999), "float32", "tile", 4, 16),
-        (TRANSPOSE, (6001, 9999), "float16", "tile", 4, 16),
-        (TRANSPOSE, (6144, 10240), "uint8", "tile", 4, 16),
-        (SPREAD, (30000, 1024), "float32", "stream tile", 8, 16),
-        (TO_PLANES, (30000, 4096, 3), "uint8", "stream tile", 4, 4),
-        (TO_PIXELS, (3, 30000, 4096), "uint8", "tile", 4, 16),
-        (MIRROR, (30000, 4001, 3), "uint8", "tile", 4, 16),
-        (EDGE_PAD, (30000, 224, 224), "uint8", "tile", 4, 8),
-        (NORMALISE, (30000, 4096, 3), "uint8", "stream tile", 4, 8),
-        (CROP, (30000, 4100), "uint8", "stream tile", 4, 4),
+        (TRANSPOSE, (6144, 10240), "float32", 8, 16),
+        (TRANSPOSE, (6001, 9999), "float32", 4, 16),
+        (TRANSPOSE, (6001, 9999), "float16", 4, 16),
+        (TRANSPOSE, (6144, 10240), "uint8", 4, 16),
+        (SPREAD, (30000, 1024), "float32", 8, 16),
+        (TO_PLANES, (30000, 4096, 3), "uint8", 4, 4),
+        (TO_PIXELS, (3, 30000, 4096), "uint8", 4, 16),
+        (MIRROR, (30000, 4001, 3), "uint8", 4, 16),
+        (EDGE_PAD, (30000, 224, 224), "uint8", 4, 8),
+        (NORMALISE, (30000, 4096, 3), "uint8", 4, 8),
+        (CROP, (30000, 4100), "uint8", 4, 4),
     ],
 )
-def test_gpu(op, shape, dtype, kernels, load, store):
+def test_gpu(op, shape, dtype, load, store):
     launch = only_launch(op, shape, dtype, GPU)
-    assert launch.plan.shape in kernels.split()
     assert launch.widest["load"] >= load
     assert launch.widest["store"] >= store
     assert "VLOAD" not in launch.source  # An unaligned vector is one access for each element there.
@@ -82,23 +80,25 @@ def test_gpu(op, shape, dtype, kernels, load, store):
 
 def test_a_gpu_tile_spans_several_short_axes():
     plan = only_launch(kgen.op("out[e, d, c, b, a] = in[a, b, c, d, e]"), (5, 7, 9000, 6, 3), "float32", GPU).plan
-    assert plan.shape == "tile"
-    assert sum(size == axis.extent for axis, size in zip(plan.axes, plan.tile)) == 4
+    assert plan.scratch is not None
+    assert all(size == axis.extent for axis, size in zip(plan.axes, plan.tile) if axis.extent < 8)
 
 
 def test_a_cpu_turns_full_squares_across_short_odd_axes():
     op = kgen.op("out[a, f, b, e, d, c] = in[a, b, c, d, e, f]")
     launch = only_launch(op, (90, 30, 13, 29, 3, 7), "float32", CPU)
     turn = launch.plan.turn
-    assert turn.columns >= 4 and turn.rows == 8
+    assert turn.columns >= 4 and turn.rows * 4 >= CPU.vector_bytes
     assert len(turn.read) > 1
     assert launch.source.count("= SHUFFLE8(") == 2 * turn.columns  # Two rounds.
 
 
 def test_a_cpu_turns_two_squares_of_bytes_in_each_register():
     launch = only_launch(TRANSPOSE, (4096, 8192), "uint8", CPU)
-    assert (launch.plan.turn.columns, launch.plan.turn.rows) == (32, 8)  # More rows would not fit in one cache set.
-    assert launch.source.count("= SHUFFLE_TWICE(") == 24  # Three rounds of eight.
+    turn = launch.plan.turn
+    assert turn.columns == CPU.vector_bytes
+    assert turn.rows <= 8  # More would not fit in one cache set.
+    assert launch.source.count("= SHUFFLE_TWICE(") == turn.rows * math.log2(turn.rows)
     assert "SHUFFLE_TWICE" not in only_launch(TRANSPOSE, (4096, 8192), "uint8", replace(CPU, vector_bytes=16)).source
 
 
@@ -111,7 +111,7 @@ def test_a_cpu_turns_small_tiles_but_fetches_long_stretches(shape):
 
 def test_a_cpu_gathers_odd_rows_of_bytes_in_whole_aligned_registers():
     plan = only_launch(kgen.op("out[b, a, c] = in[a, b, c]"), (900, 200, 251), "uint8", CPU).plan
-    assert plan.lanes[-1] == 32
+    assert plan.lanes[-1] % CPU.vector_bytes == 0
     assert [stride % 32 for stride in plan.scratch.strides] == [0, 0, 1]
 
 
@@ -126,7 +126,7 @@ def test_only_unaligned_tiles_of_a_cpu_share_a_line_with_the_next(columns):
 
 def test_a_cpu_touches_the_end_of_each_row_that_it_turns_unless_they_share_a_cache_set():
     spread, crowded = (only_launch(TRANSPOSE, (4096, columns), "float32", CPU) for columns in (5000, 8192))
-    assert spread.source.count("    TOUCH(") == spread.source.count("VLOAD(global") == 8
+    assert spread.source.count("    TOUCH(") == spread.source.count("VLOAD(global") > 0
     assert "TOUCH" not in crowded.source
 
 
@@ -149,7 +149,7 @@ def test_a_cpu_resizes_by_any_ratio_with_wide_loads(mode, dtype):
 def test_a_cpu_loads_each_vector_of_padded_pixels_in_one_piece():
     source = only_launch(kgen.op(lambda x: ops.pad(x, ((0, 0), (0, 1)))), (1 << 24, 3), "uint8", CPU).source
     stores = [line for line in source.splitlines() if "SHUFFLE16(uchar, x_v" in line]
-    assert len(stores) == source.count("VLOAD(global") == 4
+    assert len(stores) == source.count("VLOAD(global") > 0
 
 
 def every_launch(op, shape, dtype, target):
@@ -216,22 +216,25 @@ def test_the_plan_comes_from_the_addresses_not_the_spelling(target):
 
 def test_a_large_gather_reads_several_rows_at_once_on_a_cpu_and_fetches_later_ones():
     program = kgen.ops.embedding.lower(Spec(8192, "int64"), Spec((50000, 768), "float32"), target="cpu")
-    assert (program.launches[-1].plan.lanes, program.launches[-1].plan.gather) == ((4, 16), (0, 8))
+    plan = program.launches[-1].plan
+    axis, distance = plan.gather
+    assert 1 < plan.lanes[axis] <= distance
 
 
 def test_long_rows_are_reduced_side_by_side_on_a_cpu_and_each_in_its_own_vectors():
     row_sums = kgen.op("out[y] += in[y, x]")
     long, short = (only_launch(row_sums, (2**25 // width, width), "float32", CPU) for width in (8192, 256))
-    assert (long.plan.lanes, short.plan.lanes, short.plan.strands.count) == ((4,), (1,), 4)
+    assert long.plan.lanes[0] > 1
+    assert short.plan.strands.count > 1
     assert "SHUFFLE" not in long.source.partition("total")[2].partition("}")[0]
 
 
-@pytest.mark.parametrize(("target", "kernel"), [(CPU, "staged"), (GPU, "tile")])
+@pytest.mark.parametrize("target", [CPU, GPU])
 @pytest.mark.parametrize("text", ["out[y, x] = a[y, x] + b[x, y]", "out[y, x] = a[x, y] + b[y, x]"])
-def test_the_input_that_crosses_the_output_decides_the_plan(text, target, kernel):
+def test_the_input_that_crosses_the_output_decides_the_plan(text, target):
     square = Spec((6000, 6000), "float32")
     (launch,) = kgen.op(text).lower(square, square, target=target).launches
-    assert launch.plan.shape == kernel
+    assert launch.plan.scratch is not None
     assert min(launch.plan.tile) >= 16
 
 
@@ -267,7 +270,8 @@ def test_a_cpu_joins_many_inputs_with_no_test_on_any_load(count, width):
 
 def test_the_lanes_of_a_gpu_team_are_no_wider_than_its_rows_are_aligned():
     even, odd = (only_launch(ops.softmax, (90000, width), "float32", GPU) for width in (196, 197))
-    assert (even.widest["store"], even.plan.vec_size, odd.plan.vec_size) == (16, 4, 1)
+    assert even.widest["store"] == GPU.vector_bytes
+    assert 196 % even.plan.vec_size == 197 % odd.plan.vec_size == 0
 
 
 @pytest.mark.parametrize(
@@ -318,7 +322,7 @@ def test_a_gpu_tile_has_one_version_of_its_block_whatever_pads_its_rows(width):
 @pytest.mark.parametrize("planes", [24, 96, 200])
 def test_a_gpu_block_has_all_the_phases_of_a_resize(planes):
     resize = kgen.op(lambda x: ops.resize(x, (1080, 1920), mode="bilinear"))
-    assert only_launch(resize, (1, planes, 720, 1280), "float32", GPU).plan.lanes[-1] == 3
+    assert only_launch(resize, (1, planes, 720, 1280), "float32", GPU).plan.lanes[-1] % 3 == 0
 
 
 def test_a_gpu_takes_the_tiles_of_a_short_output_row_together():

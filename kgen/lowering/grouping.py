@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.bind import Positions
+from kgen.bind import Positions, guards
+from kgen.bind.size import number_of
 from kgen.ir import Statement, Tensor
 from kgen.lowering.forms import Forms, Site, axis_names, live_statements
 from kgen.lowering.inlining import Inlining, most_buffers
 from kgen.lowering.inverse import Inverse, invert
 from kgen.lowering.kernel import Workshop
-from kgen.lowering.nodes import Store, is_scalar
+from kgen.lowering.nodes import Store
 from kgen.lowering.reach import Reach, reads_of
 from kgen.lowering.storage import Array, Storage
 from kgen.powers import floor_power
@@ -66,17 +67,15 @@ def _groups(statements: Sequence[Statement], most: int, reach: Reach) -> list[li
 def _write(forms: Forms, inverses: Sequence[Inverse], array: Array, time: tuple[int, ...]) -> None:
     tensor, storage = forms.tensor, forms.workshop.storage
     filled = _filled_box(forms.statements, storage)
-    box = filled or [_Range(0, extent) for extent in tensor.shape]
-    axes = tuple(storage.axis(name, _extent(along)) for name, along in zip(axis_names(tensor), box))
+    box = filled or [_Range(0, number_of(extent)) for extent in tensor.shape]
+    axes = tuple(
+        storage.axis(name, arith.plain(along.stop - along.start)) for name, along in zip(axis_names(tensor), box)
+    )
     kernel = forms.workshop.kernel(time, axes, tensor)
     subscripts = tuple(along.start + axis for along, axis in zip(box, axes))
     guard = arith.TRUE if filled else arith.any_of(*(_writes(inverse, subscripts) for inverse in inverses))
     value = forms.element(Site(kernel, subscripts, guard), inverses)
     kernel.stores.append(Store(array.buffer, array.address(subscripts, kernel.word), value, guard))
-
-
-def _extent(along: _Range) -> Term:
-    return arith.constant(along.stop - along.start) or along.stop - along.start
 
 
 def _writes(inverse: Inverse, subscripts: Sequence[Term]) -> Term:
@@ -97,12 +96,12 @@ def _filled_box(statements: Sequence[Statement], storage: Storage) -> _Box | Non
 def _box_of(statement: Statement, storage: Storage) -> _Box | None:
     """What a statement writes, if each subscript is a fixed start, or that plus an index of its own."""
     indices = {i: storage.axis(i.name, extent) for i, extent in statement.extents.items()}
-    unused = {var: statement.extents[i] for i, var in indices.items() if isinstance(var, Var)}
-    own, box = set(unused), []
+    unused = {var: var.length for var in indices.values() if isinstance(var, Var)}
+    box = []
     for term in map(Positions(indices, storage.position, str).integer, statement.subscripts):
         index = next((var for var in unused if arith.coefficient(term, var) == 1), None)
         start, extent = (term, 1) if index is None else (term - index, unused.pop(index))
-        if any(var in own or is_scalar(var) for var in arith.variables(start)):
+        if not all(isinstance(var, arith.SizeVar) for var in arith.variables(start)):
             return None
         box.append(_Range(start, start + extent))
     return box
@@ -117,4 +116,4 @@ def _joined(first: _Box, second: _Box) -> _Box | None:
 
 
 def _same(a: Term, b: Term) -> bool:
-    return bool(arith.equal(a, b) == arith.TRUE)
+    return guards.is_known(arith.equal(a, b))

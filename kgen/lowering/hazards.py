@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from kgen import arith, solver
 from kgen.arith import Term, Var
+from kgen.bind import guards
+from kgen.bind.size import number_of
 from kgen.errors import LimitError
 from kgen.lowering.kernel import Reference, Workshop
-from kgen.lowering.nodes import Load, Node, Store, branch, is_scalar, points
+from kgen.lowering.nodes import Load, Node, Store, branch, is_scalar, volume
 from kgen.lowering.storage import Array
 from kgen.lowering.translate import zero
 
@@ -28,7 +29,9 @@ def is_overwritten(reference: Reference, update_time: tuple[int, ...]) -> bool:
         return False
     # The writer is a second point of the same kernel. Both see the same run-time integers.
     axes = [axis for axis in kernel.axes if axis != kernel.word]
-    writer = arith.Substitution({v: Var(f"{v.name}'", v.low, v.high) for v in _varying((*axes, *kernel.written))})
+    writer = arith.Substitution(
+        {v: arith.ranging(f"{v.name}'", v.first, v.last) for v in _varying((*axes, *kernel.written))}
+    )
     conflict = [arith.equal(read, writer(written)) for read, written in zip(reference.subscripts, kernel.written)]
     if not reference.loops:  # A point reads before it writes, unless its reduction is split.
         conflict.append(arith.negate(arith.all_of(*(arith.equal(axis, writer(axis)) for axis in axes))))
@@ -44,8 +47,8 @@ def are_few_elements(references: Sequence[Reference]) -> bool:
         return False
     if any(not set(_varying(r.subscripts)) <= {*r.kernel.axes, *r.loops} for r in references):
         return False  # Positions come from data.
-    read = sum(points(_varying(reference.subscripts)) for reference in references)
-    return bool(arith.at_most(2 * read, math.prod(references[0].tensor.shape)) == arith.TRUE)
+    read = sum(volume(_varying(reference.subscripts)) for reference in references)
+    return guards.prefer(arith.at_most(2 * read, arith.product(map(number_of, references[0].tensor.shape))))
 
 
 def saved_read(reference: Reference, array: Array, workshop: Workshop, time: tuple[int, ...]) -> Node:
@@ -53,11 +56,11 @@ def saved_read(reference: Reference, array: Array, workshop: Workshop, time: tup
     tensor, storage = reference.tensor, workshop.storage
     used = reference.free
     variables = [var for var in (*reference.kernel.axes, *reference.loops) if var in used]
-    saved = storage.temporary(tensor.name, [var.extent for var in variables], tensor.dtype)
-    axes = tuple(storage.axis(var.name, var.extent) for var in variables)
+    saved = storage.temporary(tensor.name, [var.length for var in variables], tensor.dtype)
+    axes = tuple(storage.axis(var.name, var.length) for var in variables)
     kernel = workshop.kernel(time, axes, tensor)
     subscripts = list(map(arith.Substitution(dict(zip(variables, axes))), reference.subscripts))
-    inside = arith.all_of(*map(arith.within, subscripts, tensor.shape))
+    inside = arith.all_of(*map(arith.within, subscripts, map(number_of, tensor.shape)))
     value = branch(
         inside, Load(reference.dtype, array.buffer, array.address(subscripts, kernel.word)), zero(tensor.dtype)
     )

@@ -46,7 +46,7 @@ class Signature:
 
     def _term(self, term: arith.Term) -> Hashable:
         if isinstance(term, Var):
-            return (self._variables[term], self._of((term.low, term.extent))) if term in self._variables else term
+            return (self._variables[term], self._of((term.first, term.last))) if term in self._variables else term
         if isinstance(term, arith.Node):
             return type(term).__name__, self._of(term.args)
         parts, offset = arith.split(term)  # The order of a sum's parts depends on their names.

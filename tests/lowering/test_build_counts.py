@@ -122,3 +122,19 @@ def test_launches_share_a_kernel_whatever_the_order_of_their_buffers():
 def test_launches_that_differ_share_nothing(second):
     op = kgen.op(f"a: inout; b: inout; a[i] = a[i] - 3 * b[i]; b[k] = {second}")
     assert len(kernels(op.lower(Spec(50, "int32"), Spec(50, "int32"), target="cpu"))) == 2
+
+
+@pytest.mark.parametrize("name", ["join", "steps", "update"])
+def test_the_same_holds_once_sizes_are_open(name):
+    def update(a):
+        a[2] = a[1]
+        a[3, 1:] = a[3, :-1]
+        return a
+
+    functions = {"join": ops.concat, "steps": repeated(STEPS["zeros"], 8), "update": update}
+    op = kgen.op(functions[name])
+    for size in range(41, 65, 3):
+        x = RANDOM.random((size, size + 6), "float32")
+        given = [x + number for number in range(70)] if name == "join" else x
+        want = op.reference(given if name == "join" else x.copy())
+        np.testing.assert_array_equal(op(given), want)

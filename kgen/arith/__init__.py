@@ -52,6 +52,7 @@ from kgen.arith.nodes import (
     Term,
     Var,
     constant,
+    is_term,
     lift,
     plain,
 )

@@ -1,0 +1,122 @@
+"""Which calls share a kernel, and that they get the results and the errors of their own."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import kgen
+from kgen import ops
+from kgen.calling import bound
+from kgen.runtime import executable
+
+
+@pytest.fixture
+def sources(monkeypatch):
+    """The distinct kernels that have been asked for."""
+    found, kernel_for = set(), executable.kernel_for
+
+    def noting(session, launch):
+        found.add((launch.source, launch.options))
+        return kernel_for(session, launch)
+
+    monkeypatch.setattr(executable, "kernel_for", noting)
+    return found
+
+
+def floats(*shape):
+    return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
+
+
+@kgen.op
+def crop(image, top, left):
+    return image[top : top + 8, left : left + 20]
+
+
+@kgen.op
+def shrink(row, ratio):
+    return row[: int(row.shape[0] * float(ratio))] * (1 / row.shape[0])
+
+
+LOOPS = {
+    "transpose": (ops.transpose, lambda n: (floats(n + 3, 90 - n), (1, 0))),
+    "softmax": (ops.softmax, lambda n: (floats(3, 5 * n + 1), -1)),
+    "column mean": (ops.mean, lambda n: (floats(7 * n + 2, 24), 0)),
+    "embedding": (ops.embedding, lambda n: (np.arange(n + 1) % 9, floats(9, 20))),
+    "pooling": (ops.max_pool2d, lambda n: (floats(1, 2, n + 20, 2 * n + 20), 3, 2, 1)),
+    "crop": (crop, lambda n: (floats(50, 60), n, 30 - n)),
+    "roll": (ops.roll, lambda n: (floats(4, 50), 3 * n - 40, 1)),
+    "pad": (ops.pad, lambda n: (floats(4, 30), ((1, 0), (n, 2)))),
+    "strides": (ops.transpose, lambda n: (floats(20, 40 + n)[:, 2:35], (1, 0))),
+    "sizes from Python": (shrink, lambda n: (floats(40 + 7 * n), 0.7)),
+}
+
+
+@pytest.mark.parametrize("target", [None, "gpu"])
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_loop_of_changing_calls_needs_few_kernels(name, target, sources):
+    op, arguments_of = LOOPS[name]
+    op, plain = op.with_options(target=target), copy.copy(op)
+    for n in range(30):
+        np.testing.assert_allclose(op(*arguments_of(n)), plain.reference(*arguments_of(n)), rtol=1e-5, atol=1e-6)
+    assert len(sources) <= 6
+
+
+@pytest.mark.parametrize("target", [None, "gpu"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_sum_has_the_same_bits_whatever_came_before(target, axis):
+    shared = ops.sum.with_options(target=target)
+    for length in (50, 61, 7, 32, 33, 100, 2500):
+        x = floats(*[(length, 20), (5, length)][axis])
+        assert shared(x, axis).tobytes() == copy.copy(shared)(x, axis).tobytes()
+
+
+def test_new_sizes_need_no_new_trace():
+    traces = []
+
+    @kgen.op
+    def double(x):
+        traces.append(None)
+        return x * 2
+
+    for n in range(2, 30):
+        assert (double(floats(n)) == floats(n) * 2).all()
+    assert len(traces) == 3
+
+
+def test_a_call_outside_the_proved_class_gets_its_own_error():
+    op = kgen.op("out[i] = a[i + K] for i < 4")
+    for length in (9, 10, 11):
+        op(floats(length), K=length - 6)
+    with pytest.raises(kgen.BoundsError, match=r"outside its shape \(12,\)"):
+        op(floats(12), K=9)
+
+
+def test_a_hot_shape_earns_its_own_kernel(monkeypatch, sources):
+    monkeypatch.setattr(bound, "_HOT_BYTES", 3 * bound._CALL_BYTES)
+    op = kgen.op("out[i] = a[i] + 1")
+    op(floats(40))
+    op(floats(50))
+    assert len(sources) == 2
+    for _ in range(5):
+        assert (op(floats(50)) == floats(50) + 1).all()
+    assert len(sources) == 3
+    assert "open:" not in op.lower(floats(50)).explain()
+
+
+def test_explain_says_what_is_open_and_what_is_pinned():
+    op = kgen.op("out[y, c] = a[y, c] * 2")
+    assert "open:" not in op.lower(floats(90_000, 3)).explain()
+    op(floats(80_000, 4))
+    op(floats(90_000, 3))
+    text = op.lower(floats(70_000, 3)).explain()
+    assert "open: a.shape[0]" in text
+    assert "pinned: a.shape[1], as it is a short last axis" in text
+
+
+def test_lowering_opens_nothing(sources):
+    op = kgen.op("out[i] = a[i] + 2")
+    for n in (20, 30, 40):
+        op.lower(floats(n))
+    op(floats(50))
+    assert sources == {(launch.source, launch.options) for launch in op.lower(floats(50)).launches}

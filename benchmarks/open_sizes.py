@@ -22,21 +22,25 @@ from benchmarks.suites import LEAST_BYTES, SUITES
 from kgen import runtime
 from kgen.tuning import medians
 
-# A short extent, such as three channels, does not vary.
-_SHORT = 16
+#: Only the leading extent and those above this vary: the lengths of images and sequences, or all but the shortest.
+LONGER_THAN = {"long": 256, "all": 16}
+# So many other shapes come first, which is enough for the JIT to open even a short axis.
+_EARLIER_SHAPES = 4
 
 
 def _other_shape(shape: Sequence[int], step: int, varied: set[int]) -> tuple[int, ...]:
-    """The varied extents grow by about an eighth for each step, and keep their factors of two up to 64."""
-    return tuple(n + step * math.gcd(n, 64) * (n // (8 * math.gcd(n, 64)) | 1) if n in varied else n for n in shape)
+    """The varied extents grow by a few percent for each step, and keep their factors of two up to 16."""
+    return tuple(n + step * math.gcd(n, 16) * (n // (32 * math.gcd(n, 16)) | 1) if n in varied else n for n in shape)
 
 
-def opened(case: Case, arrays: Sequence[Any]) -> kgen.Op:
-    """The case's op after two calls with other shapes: its long extents all vary, or if it forbids that, the first."""
-    extents = [n for array in arrays for n in array.shape if n > _SHORT]
+def opened(case: Case, arrays: Sequence[Any], longer_than: int) -> kgen.Op:
+    """The case's op after calls with other shapes. If it forbids the others to vary, only the leading extent does."""
+    extents = [arrays[0].shape[0], *(n for array in arrays for n in array.shape if n > longer_than)]
     for varied in (set(extents), {arrays[0].shape[0]}):
         op = copy.copy(case.op)
-        shapes = [[_other_shape(array.shape, step, varied) for array in arrays] for step in (2, 1)]
+        shapes = [
+            [_other_shape(array.shape, step, varied) for array in arrays] for step in range(_EARLIER_SHAPES, 0, -1)
+        ]
         try:
             for shape in shapes:
                 op.lower(*(kgen.Spec(own, array.dtype) for own, array in zip(shape, arrays)), target="cpu")
@@ -48,11 +52,11 @@ def opened(case: Case, arrays: Sequence[Any]) -> kgen.Op:
     raise kgen.ShapeError("it takes no other shape")
 
 
-def relative_speed(case: Case, least_bytes: int, rounds: int) -> tuple[float, str]:
+def relative_speed(case: Case, least_bytes: int, longer_than: int, rounds: int) -> tuple[float, str]:
     """The speed of the open kernel over that of the shape's own, and the open kernel's plans."""
     factor = case.factor(least_bytes)
     arrays = [kgen.to_device(given.array(factor)) for given in case.inputs]
-    op, own = opened(case, arrays), copy.copy(case.op)
+    op, own = opened(case, arrays, longer_than), copy.copy(case.op)
     bound, _ = op.bind(*arrays)
     works = {"open": lambda: as_tuple(bound.runner(bound.all_arrays(arrays), None, {})), "own": partial(own, *arrays)}
     check(case, *([part.get() for part in as_tuple(work())] for work in works.values()))
@@ -65,14 +69,15 @@ def relative_speed(case: Case, least_bytes: int, rounds: int) -> tuple[float, st
 @click.option("--suite", "suites", type=click.Choice(list(SUITES)), multiple=True, help="By default, all.")
 @click.option("--only", default="", help="Run the cases whose names hold this.")
 @click.option("--rounds", default=11, help="How many times each kernel is timed.")
-def main(suites: tuple[str, ...], only: str, rounds: int) -> None:
+@click.option("--vary", type=click.Choice(list(LONGER_THAN)), default="long", help="Which extents are open.")
+def main(suites: tuple[str, ...], only: str, rounds: int, vary: str) -> None:
     """Prints the speed of each open kernel as a share of the shape's own."""
     target = runtime.target_of(runtime.default_queue().device)
     print(target.name)
     for suite in suites or SUITES:
         ratios = []
         for case in (case for case in SUITES[suite] if only in case.name):
-            ratio, plans = relative_speed(case, LEAST_BYTES[target.kind], rounds)
+            ratio, plans = relative_speed(case, LEAST_BYTES[target.kind], LONGER_THAN[vary], rounds)
             ratios.append(ratio)
             print(f"{ratio:6.2f}  {case.name}: {plans}", flush=True)
         if ratios:

@@ -222,7 +222,7 @@ class _Versions:
                 stack.enter_context(code.scope("else"))
             # A division for each lane, written out, would take every register from the other version as well.
             is_light = arith.divisions(*versions) and len(nest.nodes) <= _MOST_LOOPED_NODES
-            if is_light or (versions and self.is_open and self.is_simd):
+            if is_light or (versions and self.is_open and self.is_simd and nest.reductions):
                 loops = {lane: stack.enter_context(code.loop(code.unique("lane"), 0, lane.extent)) for lane in lanes}
                 stores = Substitute(loops).stores(stores)
             self._stores(stores)

@@ -43,11 +43,11 @@ class Drain:
         opens, closes = f"{origin} == 0", f"{origin} == {tile.code.index(self.last)}"
         if not plan.carry:
             return f"({opens} ? OPENS : 0) | ({closes} ? CLOSES : 0)"
-        done, distance = tile.code.index(arith.modulo(number, plan.repeat)), plan.carry.distance
-        head = f"{opens} || {done} < {distance} ? OPENS : CONTINUES"
+        done, distance = tile.code.index(arith.modulo(number, plan.repeat)), plan.carry.exact_distance
+        head = f"{opens} || {done} < {tile.code.index(distance)} ? OPENS : CONTINUES"
         if (overlaps_much := arith.at_most(LINE, self.common)) != arith.FALSE:
             head = f"{self._provided(closes, overlaps_much)} ? 0 : {head}"
-        flags = [head, f"{closes} || {done} >= {plan.repeat - distance} ? CLOSES : 0"]
+        flags = [head, f"{closes} || {done} >= {tile.code.index(plan.repeat - distance)} ? CLOSES : 0"]
         if self.may_overlap_slightly:
             is_before_last = f"{origin} == {tile.code.index(self.last_but_one)}"
             flags.append(f"{self._provided(is_before_last, self.overlaps_slightly)} ? OVERLAPS : 0")
@@ -79,7 +79,7 @@ class Drain:
             code.line(f"fetch_ends((size_t)(tile_at + ({to})), {part}, {ends});")
             if carry := self.tile.plan.carry:
                 with code.when(arith.at_most(share, 0)):
-                    slots = (arith.modulo(n, carry.distance) * scratch.rows + row for n in (number - 1, number))
+                    slots = (arith.modulo(n, carry.exact_distance) * scratch.rows + row for n in (number - 1, number))
                     old, new = map(code.index, slots)
                     common = f", {code.index(self.common)}" if self.may_overlap_slightly else ""
                     code.line(f"hand_on(carried + {old}, {source}, {pending_ends}{common});")

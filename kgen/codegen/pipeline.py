@@ -116,9 +116,9 @@ def _pace(tile: Tile, blocks: list[int], point_bytes: int) -> tuple[int, int]:
 
 
 @contextmanager
-def _paced(code: Code, done: str, credit: str, shares: int, turns: int, only_if: str = "") -> Iterator[Term]:
+def _paced(code: Code, done: str, credit: str, shares: Term, turns: int, only_if: str = "") -> Iterator[Term]:
     """The shares that fall due at one of `turns` turns; after the last, all are done."""
     code.allow_for(shares * turns)
     test = f"{credit} >= {turns}" + f" && {only_if}" * bool(only_if)
-    with code.scope(f"for ({credit} += {shares}; {test}; {credit} -= {turns}, ++{done})"):
-        yield code.variable(done, 0, shares - 1) if shares > 1 else arith.lift(0)
+    with code.scope(f"for ({credit} += {code.index(shares)}; {test}; {credit} -= {turns}, ++{done})"):
+        yield code.variable(done, 0, shares - 1) if shares != 1 else arith.lift(0)

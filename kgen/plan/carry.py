@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 
+from kgen import arith
 from kgen.plan.plan import Carry, Level, Plan
 from kgen.plan.survey import LINE
 
@@ -15,7 +16,8 @@ from kgen.plan.survey import LINE
 _MOST_ROWS = 1024
 # A work-item's first tiles have nothing to take over. It should continue each row this many times.
 _STEPS = 8
-_OPEN_STRIPS = 6
+# An open axis is taken whole if there is room for so many times its hint, and else in at least so many strips.
+_OPEN_ROOM, _OPEN_STRIPS = 2, 6
 
 
 def carry_of(plan: Plan, room: int) -> Carry | None:
@@ -26,6 +28,10 @@ def carry_of(plan: Plan, room: int) -> Carry | None:
         return None
     between: list[Level] = []
     for place in reversed(order[order.index(scratch.first) + 1 :]):
+        if plan.axes[place].is_open and _OPEN_ROOM * counts[place] <= left:
+            between.insert(0, (place, plan.exact_tiles[place]))
+            left //= _OPEN_ROOM * counts[place]
+            continue
         if plan.axes[place].is_open:  # Its last strip repeats tiles, so strips are short beside the hint.
             between.insert(0, (place, max(min(left, counts[place] // _OPEN_STRIPS), 1)))
             break
@@ -34,4 +40,5 @@ def carry_of(plan: Plan, room: int) -> Carry | None:
         if strips > 1:
             break
         left //= counts[place]
-    return Carry(tuple(between))
+    slots = math.prod(count if isinstance(count, int) else _OPEN_ROOM * arith.hint(count) for _, count in between)
+    return Carry(tuple(between), slots)

@@ -48,6 +48,7 @@ _DEARER = 1.15
 _WINDOW_READS = 2
 # Where this much more is read than written, the output hardly counts.
 _READS = 5
+_SHORT_OPEN_ROW_BYTES = int(__import__("os").environ.get("SR", 2048))
 
 
 def plans(survey: Survey) -> Iterator[Plan]:
@@ -85,10 +86,19 @@ def _plans(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
         yield from itertools.chain(itertools.islice(streamed, 1), itertools.islice(cached, 1))
     if core_of(survey.target).follows_streams:
         yield from stranded
-    if crossing or only_reads or _writes_planes(survey, blocks[0]) or _stumbles(survey, blocks[0]):
+    prefers_tiles = crossing or only_reads or _writes_planes(survey, blocks[0]) or _stumbles(survey, blocks[0])
+    if prefers_tiles and not _has_short_open_rows(survey):
         yield from itertools.chain(staged, streamed, stranded, cached)
     else:
         yield from itertools.chain(streamed, staged, stranded, cached)
+
+
+def _has_short_open_rows(survey: Survey) -> bool:
+    """Whether input and output share their first open axis, which a tile would cut into parts too short to stream."""
+    first, own = (next((a for a in access.chain if a.is_open), None) for access in (survey.out, survey.source))
+    if first is None or first != own or survey.source.steps[first] * survey.source.size > LINE:
+        return False
+    return first.hint * survey.out.steps[first] * survey.out.size < _SHORT_OPEN_ROW_BYTES
 
 
 def _staged(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:

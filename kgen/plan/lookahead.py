@@ -63,7 +63,7 @@ def _lookahead(survey: Survey, plan: Plan, source: Access) -> Lookahead:
             break
         longer, fewer = source.run({**unit, axis: axis.hint})
         gains = fewer < stretches or (stretches > 1 and longer * source.size <= 2 * _STRETCH_BYTES)
-        if place == strip_axis or axis.is_open or not gains or longer * fewer * source.size > _UNIT_BYTES:
+        if place == strip_axis or not gains or longer * fewer * source.size > _UNIT_BYTES:
             along, units = place, tiles
             break
         unit[axis] = axis.hint

@@ -88,12 +88,14 @@ class Carry:
     """A tile leaves the bytes after the last whole line of each row to the next tile along those rows."""
 
     #: The levels between the two. The first may be only a strip of its axis.
-    between: tuple[Level, ...]
+    between: tuple[tuple[int, Term], ...]
+    #: The most that `exact_distance` may be.
+    distance: int
 
     @property
-    def distance(self) -> int:
+    def exact_distance(self) -> Term:
         """In tiles."""
-        return math.prod(count for _, count in self.between)
+        return arith.product(count for _, count in self.between)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,8 @@ def _is_guarded(plan: Plan) -> bool:
     sides = [(axis, size, lanes) for axis, size, lanes in zip(plan.axes, plan.tile, plan.lanes) if axis.is_open]
     if not plan.turn and any(size % lanes for _, size, lanes in sides):
         return False
-    return guards.assume(arith.all_of(*(arith.at_most(size, axis.length) for axis, size, _ in sides)))
+    has_room = arith.at_most(plan.carry.exact_distance, plan.carry.distance) if plan.carry else arith.TRUE
+    return guards.assume(arith.all_of(has_room, *(arith.at_most(size, axis.length) for axis, size, _ in sides)))
 
 
 class Listing(list[Plan]):

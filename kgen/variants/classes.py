@@ -21,6 +21,10 @@ _PLANNED_BYTES, _PLANNED_ROW = 1 << 20, 67
 _SHORT_ROW, _MANY_BYTES = 16, 256 << 10
 # What has divided every value so far is built in, within these limits. A smaller divisor is likely to be chance.
 _LEAST_DIVISOR, _MOST_DIVISOR = 4, 64
+# In a large call, an axis up to this long is built in until it has had more than the second number of values.
+_SHORT_AXIS, _FEW_VALUES = 256, 3
+# An axis that has always been this long is taken to stay so. No vector then meets the borders at both its ends.
+_LONG_AXIS = 40
 _LARGEST_STRIDE = 1 << 40
 # A stride up to this long is a step, as in `a[:, ::2]`, which vectors can follow if it is built in.
 _LONGEST_STEP = 4
@@ -53,6 +57,10 @@ def _divisor(values: Sequence[int]) -> int:
     return found if found >= _LEAST_DIVISOR and len(set(values)) > 1 else 1
 
 
+def _least(values: Sequence[int], otherwise: int) -> int:
+    return _LONG_AXIS if min(values) >= _LONG_AXIS else otherwise
+
+
 class CallClass:
     """The variant has sizes of its own, such as `m` where the call's `n` is `16*m`."""
 
@@ -79,12 +87,15 @@ class CallClass:
         total = sum(map(_bytes, self._tensors))
         self.is_large = self._decide(arith.at_most(_LARGE_BYTES[target.kind], total))
         self._pin_short_rows()
-        hints = self._hints(sizes, total)
+        histories = dict(zip(sizes, zip(*seen, samples[-1].sizes)))
         extents = {number_of(n) for tensor in graph.tensors() for n in tensor.shape}
+        if self.is_large:
+            self._pin_short_axes({var: values for var, values in histories.items() if var in extents})
+        hints = self._hints(sizes, total)
         #: Each of the family's sizes, as a term in those of the variant.
         self.sizes = {
-            var: self._opened(var, values, hints[var], least_extent if var in extents else var.low)
-            for var, values in zip(sizes, zip(*seen, samples[-1].sizes))
+            var: self._opened(var, values, hints[var], _least(values, least_extent) if var in extents else var.low)
+            for var, values in histories.items()
         }
         self.layouts = [self._layout(slot) for slot in range(len(self._tensors))]
 
@@ -116,6 +127,12 @@ class CallClass:
             is_costly = arith.all_of(arith.at_most(row, _SHORT_ROW), arith.at_most(_MANY_BYTES, _bytes(tensor)))
             if self._decide(is_costly):
                 self.pinned[row.name] = "it is a short last axis, which vectors take whole"
+
+    def _pin_short_axes(self, histories: Mapping[Var, Sequence[int]]) -> None:
+        leading = {number_of(tensor.shape[0]) for tensor in self._tensors[:1] if tensor.shape}
+        for var, values in histories.items():
+            if var not in leading and max(values) <= _SHORT_AXIS and len(set(values)) <= _FEW_VALUES:
+                self.pinned.setdefault(var.name, "a tile may take it whole, and it has had few values")
 
     def _hints(self, sizes: Sequence[Var], total: Term) -> dict[Var, int]:
         hints = {var: self._values[var] for var in sizes}

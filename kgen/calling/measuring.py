@@ -63,11 +63,11 @@ def tune(bound: Bound, arguments: Arguments, budget: float, progress: bool) -> T
     """Tries each kernel's plans in turn, with the best so far for the other kernels."""
     deadline = time.monotonic() + budget
     bench = _Bench(bound, arguments)
-    legal: dict[str, list[str]] = {}
+    legal: dict[str, dict[str, Plan]] = {}
 
     def variant(labels: Mapping[str, str]) -> Bound:
         def choose(kernel: str, plans: Sequence[Plan]) -> Plan:
-            legal[kernel] = [plan.label for plan in plans]
+            legal[kernel] = {plan.label: plan for plan in plans}
             return next((plan for plan in plans if plan.label == labels.get(kernel)), plans[0])
 
         return bound.with_options(replace(bound.options, choose=choose))
@@ -75,7 +75,8 @@ def tune(bound: Bound, arguments: Arguments, budget: float, progress: bool) -> T
     default = best = variant({})
     default.compile(bench.target, bench.layouts)
     expected = bound.evaluate(bound.all_arrays(bench.given), bench.scalars)
-    winners = {kernel: labels[0] for kernel, labels in legal.items()}
+    defaults = {kernel: next(iter(labels)) for kernel, labels in legal.items()}
+    winners = dict(defaults)
     pending = [(number, kernel, label) for number, kernel in enumerate(legal) for label in legal[kernel]]
     # Only times taken side by side compare, so each is kept as a multiple of the default's, by way of the best so far.
     timed: list[tuple[int, str, str, float]] = []
@@ -91,10 +92,10 @@ def tune(bound: Bound, arguments: Arguments, budget: float, progress: bool) -> T
             if times[candidate] < _WORTH_CHANGING * times[best]:
                 best, winners[kernel], pace = candidate, label, timed[-1][3]
     for kernel in dict.fromkeys(kernel for _, kernel, _, _ in timed):
-        store.remember(bench.target.name, kernel, winners[kernel])
+        store.remember(bench.target.name, kernel, legal[kernel][winners[kernel]].choices)
     results = bench.compare([default] if best is default else [default, best])
     trials = (
-        Trial(number, label, multiple * results[0].seconds, label == legal[kernel][0], label == winners[kernel])
+        Trial(number, label, multiple * results[0].seconds, label == defaults[kernel], label == winners[kernel])
         for number, kernel, label, multiple in timed
     )
     return Tuning(results[0], results[-1], tuple(trials), len(pending) - len(timed))

@@ -99,7 +99,7 @@ def _variants(op: kgen.Op, check: Check) -> Iterator[tuple[str, Callable[..., An
 
 
 def _kind(plan: Plan) -> str:
-    return plan.shape + "+streaming" * plan.streaming + "+prefetch" * plan.prefetch
+    return "+".join([plan.shape, *(name for name in ("streaming", "prefetch") if name in plan.choices)])
 
 
 def _preferring(kind: str) -> Callable[[str, Sequence[Plan]], Plan]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from kgen import arith
 from kgen.arith import Term
 from kgen.codegen.staging import Tile
-from kgen.plan import LINE
+from kgen.plan import LINE, StagedPlan
 
 # Lines in one share: enough to pay for finding its address, and too few to fill the core's queues.
 _SHARE = 8
 
 
 class Drain:
-    def __init__(self, tile: Tile) -> None:
+    def __init__(self, tile: Tile[StagedPlan]) -> None:
         self.tile, self.is_aligned = tile, tile.is_aligned(LINE) and not tile.plan.carry
         scratch, plan = tile.scratch, tile.plan
         # A row has this many whole lines at most; its partial lines go with its first and last shares.

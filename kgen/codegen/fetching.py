@@ -14,7 +14,7 @@ from kgen.arith import Term, Var
 from kgen.codegen.refetching import Refetcher
 from kgen.codegen.staging import Tile
 from kgen.lowering.accesses import Access, slope
-from kgen.plan import LINE, Lookahead
+from kgen.plan import LINE, Lookahead, StagedPlan
 
 # Lines in one share: enough to pay for finding its address, and too few to fill the core's queues.
 _SHARE = 5
@@ -23,7 +23,9 @@ _SHARE = 5
 class Fetcher:
     """For use while the tile of a `number` is computed."""
 
-    def __init__(self, tile: Tile, source: Access, ahead: Lookahead, number: Term, again: Refetcher) -> None:
+    def __init__(
+        self, tile: Tile[StagedPlan], source: Access, ahead: Lookahead, number: Term, again: Refetcher
+    ) -> None:
         self.tile, self.source, self.ahead, self.again = tile, source, ahead, again
         code, plan = tile.code, tile.plan
         self.box = {axis: axis.hint for axis in source.steps} | dict(zip(tile.axes, ahead.unit))

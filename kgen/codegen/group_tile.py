@@ -14,14 +14,14 @@ from kgen.codegen.pieces import Piece, cuts, on_grid
 from kgen.codegen.shapes import Body, Loops
 from kgen.codegen.staging import Tile
 from kgen.lowering.nodes import Load, Nest
-from kgen.plan import Plan
+from kgen.plan import TilePlan
 from kgen.plan.warps import SECTOR, WARP, WIDE_LINE, WORD
 
 # A loop for each piece is less code than a choice among them in an unrolled loop, so nearly any number get their own.
 _MOST_SEPARATE_PIECES = 128
 
 
-def group_tile(loops: Loops) -> Body:
+def group_tile(loops: Loops[TilePlan]) -> Body:
     tile, code, plan = Tile(loops), loops.code, loops.plan
     count = tile.count
     group = Group(code, plan.group, code.define(code.unique("member"), "ID(local)", 0, plan.group - 1))
@@ -44,7 +44,7 @@ def group_tile(loops: Loops) -> Body:
     return tile.body(count, start=start, fill=fill)
 
 
-def separate_pieces(plan: Plan, nest: Nest) -> Sequence[Piece | None]:
+def separate_pieces(plan: TilePlan, nest: Nest) -> Sequence[Piece | None]:
     """If the tile has whole rows with borders, each piece gets its own loop, and no work-item waits for a branch."""
     place = plan.vector_axis
     if place is None or not 1 < plan.lanes[place] < plan.tile[place] == plan.axes[place].length:
@@ -54,7 +54,7 @@ def separate_pieces(plan: Plan, nest: Nest) -> Sequence[Piece | None]:
 
 
 @contextmanager
-def _blocks(tile: Tile, group: Group, counts: Sequence[int]) -> Iterator[list[Term]]:
+def _blocks(tile: Tile[TilePlan], group: Group, counts: Sequence[int]) -> Iterator[list[Term]]:
     """Each position in a box of blocks. Spare trips are worth it only where they save divisions in the map."""
     if group.fits(counts, WARP) or arith.divisions(*tile.loops.nest.terms):
         with group.each(counts, WARP, repeat_last=True) as position:
@@ -66,13 +66,13 @@ def _blocks(tile: Tile, group: Group, counts: Sequence[int]) -> Iterator[list[Te
 
 
 @contextmanager
-def _rows(tile: Tile, group: Group, each: int, together: int) -> Iterator[tuple[Term, Term, Term]]:
+def _rows(tile: Tile[TilePlan], group: Group, each: int, together: int) -> Iterator[tuple[Term, Term, Term]]:
     """With `each` items to a row: an item's row in the output and in the tile, and its place in the row."""
     with group.each((*tile.plan.tile[: tile.scratch.first], each), together) as (*row, place):
         yield tile.destination(row), tile.scratch.address(row), place
 
 
-def _copy(tile: Tile, target: Term, source: Term, width: int, promised: int = 1) -> None:
+def _copy(tile: Tile[TilePlan], target: Term, source: Term, width: int, promised: int = 1) -> None:
     block = tile.loops.block
     lane = block.lane_axis(width, 0)
     block.store(
@@ -80,12 +80,12 @@ def _copy(tile: Tile, target: Term, source: Term, width: int, promised: int = 1)
     )
 
 
-def _copy_aligned(tile: Tile, group: Group, width: int) -> None:
+def _copy_aligned(tile: Tile[TilePlan], group: Group, width: int) -> None:
     with _rows(tile, group, tile.scratch.run // width, WIDE_LINE // (width * tile.size)) as (target, source, word):
         _copy(tile, target + width * word, source + width * word, width)
 
 
-def _copy_peeled(tile: Tile, group: Group, width: int) -> None:
+def _copy_peeled(tile: Tile[TilePlan], group: Group, width: int) -> None:
     """Aligned words in the middle of each row, then the elements at its two ends, side by side.
 
     With a halo the middle is whole sectors, and the ends are left to the neighbouring tiles if there are any.

@@ -35,7 +35,7 @@ class Style:
     streaming: bool = False
     #: Narrow elements at any address may be cut from the aligned words that hold them.
     shifting: bool = True
-    #: See `Plan.touch_bytes`.
+    #: See `StagedPlan.touch_bytes`.
     touch_bytes: int = 0
     #: By slot: how many bytes ahead of its loads it is prefetched.
     ahead: Mapping[int, int] = field(default_factory=dict)

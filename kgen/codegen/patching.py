@@ -11,7 +11,7 @@ from kgen.arith import Term
 from kgen.codegen.staging import Tile
 from kgen.lowering.interior import Box
 from kgen.lowering.nodes import Load, Node, Store, Substitute
-from kgen.plan import Plan, Survey
+from kgen.plan import StagedPlan, Survey
 
 
 class Border(NamedTuple):
@@ -22,7 +22,7 @@ class Border(NamedTuple):
     value: Node
 
 
-def border_of(survey: Survey, plan: Plan, in_c: Callable[[Node], Node]) -> Border | None:
+def border_of(survey: Survey, plan: StagedPlan, in_c: Callable[[Node], Node]) -> Border | None:
     """What a plan's blocks leave to be mended, if anything."""
     interior = survey.interior if plan.patched else None
     strays = interior.stray_loads if interior else []
@@ -37,7 +37,7 @@ def border_of(survey: Survey, plan: Plan, in_c: Callable[[Node], Node]) -> Borde
 class Patcher:
     """For a tile that has been located."""
 
-    def __init__(self, tile: Tile, border: Border) -> None:
+    def __init__(self, tile: Tile[StagedPlan], border: Border) -> None:
         self.tile, self.border = tile, border
         inside = arith.choose(arith.all_of(*map(self._stays_inside, border.strays)), 1, 0)
         #: Whether the tile's blocks may run. At the very ends of a tensor they would read beyond it.

@@ -22,10 +22,10 @@ from kgen.codegen.shapes import Body, Loops
 from kgen.codegen.staging import Tile
 from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import points
-from kgen.plan import LINE, Shift
+from kgen.plan import LINE, Shift, StagedPlan
 
 
-def pipeline(loops: Loops, source: Access, fetched: Sequence[Access], border: Border | None) -> Body:
+def pipeline(loops: Loops[StagedPlan], source: Access, fetched: Sequence[Access], border: Border | None) -> Body:
     """`fetched` has a load for each lookahead. With a `border`, the nest of `loops` is only the interior."""
     tile, code, plan = Tile(loops), loops.code, loops.plan
     scratch = tile.scratch
@@ -36,12 +36,12 @@ def pipeline(loops: Loops, source: Access, fetched: Sequence[Access], border: Bo
     if not drain.is_aligned:
         code.line("int pending_ends = 0;")
     if plan.shift:
-        tile.early = _early(loops, source, plan.shift)
+        tile.early[plan.shift.place] = _early(loops, source, plan.shift)
     if plan.turn:
         fill_row_table(tile, plan.turn, source)
     repeats = [Refetcher(code, ahead.delays) for ahead in plan.lookaheads]
     with ExitStack() as outer:
-        number = loops.repeated(outer, "tile_number", count)
+        number = loops.repeated(outer, "tile_number", count, plan.repeat)
         tile.origins = tile.locate(number, "origin")
         code.line(f"global {kind} *const tile_at = {tile.out} + ({code.index(tile.destination([]))});")
         if not drain.is_aligned:
@@ -93,7 +93,7 @@ def pipeline(loops: Loops, source: Access, fetched: Sequence[Access], border: Bo
     return tile.body(arith.ceil_div(count, plan.repeat), drain=drain, size=tile.size)
 
 
-def _early(loops: Loops, source: Access, shift: Shift) -> Term:
+def _early(loops: Loops[StagedPlan], source: Access, shift: Shift) -> Term:
     """How many points of an axis the input starts into a line."""
     code, pointer = loops.code, loops.block.memory.style.pointers[source.buffer.slot]
     first = code.index(source.at({}))
@@ -102,7 +102,7 @@ def _early(loops: Loops, source: Access, shift: Shift) -> Term:
     return code.define(code.unique("early"), text, 0, shift.period - 1)
 
 
-def _pace(tile: Tile, blocks: list[int], point_bytes: int) -> tuple[int, int]:
+def _pace(tile: Tile[StagedPlan], blocks: list[int], point_bytes: int) -> tuple[int, int]:
     """The loop, and how many of its trips, that compute one batch: small blocks do not each pay for pacing."""
     order, turn = tile.plan.order, tile.plan.turn
     size = (turn.columns * turn.rows if turn else math.prod(tile.plan.lanes)) * point_bytes

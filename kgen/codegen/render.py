@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 
 import jinja2
@@ -28,7 +28,7 @@ from kgen.codegen.registers import Registers
 from kgen.codegen.rows import row
 from kgen.dtypes import DType
 from kgen.lowering.nodes import Buffer, Let, Nest, Node, Parameter, Rewrite, walk
-from kgen.plan import MOST_LANES, Plan, Survey
+from kgen.plan import MOST_LANES, Plan, RowPlan, StagedPlan, StreamPlan, Survey, TilePlan
 from kgen.program import Argument, Launch
 from kgen.quirks import PORTABLE, Driver, Quirk
 
@@ -68,11 +68,27 @@ def _indexes_with_longs(nest: Nest) -> bool:
     return any(node.dtype in (dtypes.INT64, dtypes.UINT64) for node in walk(*data))
 
 
+def _body(survey: Survey, plan: Plan, block: Block, reducer: Reducer, in_c: Callable[[Node], Node]) -> shapes.Body:
+    """The kernel's statements, from the emitter for its kind of plan."""
+    if isinstance(plan, StagedPlan):
+        filled = survey.inside if plan.patched else survey
+        loops = shapes.Loops(block, filled.nest.mapped(in_c), plan)
+        return pipeline(loops, filled.source, filled.fetched, border_of(survey, plan, in_c))
+    nest = survey.nest.mapped(in_c)
+    if isinstance(plan, TilePlan):
+        return group_tile(shapes.Loops(block, nest, plan))
+    if isinstance(plan, RowPlan):
+        return row(shapes.Loops(block, nest, plan), reducer, survey.source)
+    assert isinstance(plan, StreamPlan)
+    return shapes.stream(shapes.Loops(block, nest, plan))
+
+
 def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parameter]) -> Launch:
     """`positions` has the argument for each run-time integer that index arithmetic may use."""
     nest, target = survey.nest, survey.target
     code = Code(plan.vec_size, _data_types(survey), target.quirks)
-    if target.kind == "cpu" and not survey.forced and plan.vector_axis is not None and not plan.turn:
+    has_turn = isinstance(plan, StagedPlan) and plan.turn is not None
+    if target.kind == "cpu" and not survey.forced and plan.vector_axis is not None and not has_turn:
         # The short axes inside the vector axis share its vectors.
         code.vec_size = max(plan.vec_size, fitted(min(math.prod(plan.lanes[plan.vector_axis :]), MOST_LANES)))
     has_sizes = survey.is_open or any(arith.has_sizes(end) for buffer in _buffers(nest) for end in buffer.span)
@@ -90,7 +106,7 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     most_lanes = fitted(survey.forced) if survey.forced else MOST_LANES
     reachable = {**pointers, staging.TILE_SLOT: "tile"}
     widest_bytes = widest_access(
-        target.vector_bytes, () if plan.turn else plan.lanes, (survey.out.size, survey.source.size)
+        target.vector_bytes, () if has_turn else plan.lanes, (survey.out.size, survey.source.size)
     )
     style = Style(
         reachable,
@@ -100,27 +116,19 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
         aligned=is_gpu,
         streaming=plan.streaming,
         shifting=survey.may_shift,
-        touch_bytes=plan.touch_bytes,
-        ahead=dict(plan.ahead),
+        touch_bytes=plan.touch_bytes if isinstance(plan, StagedPlan) else 0,
+        ahead=dict(plan.ahead) if isinstance(plan, StreamPlan) else {},
     )
     if is_gpu and Quirk.CUT_ADDRESSES in target.quirks and (integers or _indexes_with_longs(nest)):
         code.widen()
     memory = Memory(Registers(code, 0 if is_gpu else target.vector_bytes), style)
     reducer = Reducer(dict(plan.reduce_lanes), survey.unrolled)
     operations, narrowing = Operations(target.kind, target.quirks), Rewrite(Narrowing(is_simd=not is_gpu))
-    filled = survey.inside if plan.patched else survey
 
     def in_c(node: Node) -> Node:
         return operations.value(narrowing(node))
 
-    loops = shapes.Loops(Block(memory, scalars, reducer), filled.nest.mapped(in_c), plan)
-    writers = {
-        "stream": lambda: shapes.stream(loops),
-        "staged": lambda: pipeline(loops, filled.source, filled.fetched, border_of(survey, plan, in_c)),
-        "tile": lambda: group_tile(loops),
-        "row": lambda: row(loops, reducer, survey.source),
-    }
-    body = writers[plan.shape]()
+    body = _body(survey, plan, Block(memory, scalars, reducer), reducer, in_c)
     text = "\n".join(part for part in body.parts.values() if isinstance(part, str))
     kernel = f"{identifier(name)}_kernel"
     sizes = from_host.listed(4 if code.index_type == "int" else 8) if from_host else []

@@ -13,10 +13,10 @@ from kgen.codegen.shapes import Body, Loops
 from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, branch, guarded_reductions
 from kgen.lowering.translate import identity
-from kgen.plan import LINE
+from kgen.plan import LINE, RowPlan
 
 
-def row(loops: Loops, reducer: Reducer, source: Access) -> Body:
+def row(loops: Loops[RowPlan], reducer: Reducer, source: Access) -> Body:
     plan, code, axes = loops.plan, loops.code, loops.axes
     outer = [place for place, size in enumerate(plan.tile) if size == 1]
     inner = [place for place in range(len(axes)) if place not in outer]
@@ -26,7 +26,7 @@ def row(loops: Loops, reducer: Reducer, source: Access) -> Body:
     with ExitStack() as stack:
         team, writes = Team(), TRUE
         if plan.team == 1:
-            number = loops.repeated(stack, "row", rows)
+            number = loops.repeated(stack, "row", rows, plan.repeat)
         else:
             item = code.define(code.unique("item"), loops.item_text, 0, groups * plan.group - 1)
             team = Team(plan.team, code.named("member", arith.modulo(item, plan.team)))
@@ -63,7 +63,9 @@ def row(loops: Loops, reducer: Reducer, source: Access) -> Body:
     return Body(groups, {"rows": code.take(), "dealt": reducer.dealt_bytes * plan.group})
 
 
-def _dealt_out(loops: Loops, nest: Nest, known: frozenset[Var], reducer: Reducer, team: Team) -> tuple[Nest, Team]:
+def _dealt_out(
+    loops: Loops[RowPlan], nest: Nest, known: frozenset[Var], reducer: Reducer, team: Team
+) -> tuple[Nest, Team]:
     """Unrolls each member's part of every reduction. All then spell the same loads, which are made only once."""
     width = loops.plan.vec_size
     long = {node.axes for node in guarded_reductions(nest, known) if node.axes[0] not in reducer.unrolled}
@@ -86,12 +88,12 @@ def _dealt_out(loops: Loops, nest: Nest, known: frozenset[Var], reducer: Reducer
     return nest, replace(team, lane=lane)
 
 
-def _trips(loops: Loops, axis: Var) -> int:
+def _trips(loops: Loops[RowPlan], axis: Var) -> int:
     plan = loops.plan
     return arith.ceil_div(plan.room if axis.is_open else axis.extent, plan.team * plan.vec_size)  # type: ignore[no-any-return]
 
 
-def _write_own_part(loops: Loops, nest: Nest, axis: Var, team: Team) -> None:
+def _write_own_part(loops: Loops[RowPlan], nest: Nest, axis: Var, team: Team) -> None:
     block, width = loops.block, loops.plan.vec_size
     trip, lane = block.lane_axis(_trips(loops, axis), 0), block.lane_axis(width, 1)
     place = (trip * team.size + team.member) * width + lane
@@ -100,7 +102,9 @@ def _write_own_part(loops: Loops, nest: Nest, axis: Var, team: Team) -> None:
         block.store(replace(store, guard=arith.all_of(store.guard, inside)))
 
 
-def _fetch_row(loops: Loops, source: Access, row: Mapping[Var, Term], numbers: list[Term], counts: list[Term]) -> None:
+def _fetch_row(
+    loops: Loops[RowPlan], source: Access, row: Mapping[Var, Term], numbers: list[Term], counts: list[Term]
+) -> None:
     """While a row is used again from cache, memory would be idle: each block fetches its share of the next row."""
     length = source.run({axis: axis.hint for axis in source.steps if axis not in row})[0]
     each = arith.ceil_div(length, arith.hint(arith.product(counts)))

@@ -11,22 +11,22 @@ from kgen.arith import Term
 from kgen.codegen.staging import Tile
 from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import Load, Rewrite, Store, Substitute
-from kgen.plan import Turn
+from kgen.plan import StagedPlan, Turn
 
 
-def _table(tile: Tile, places: Sequence[int], strides: Sequence[Term]) -> tuple[Term, ...]:
+def _table(tile: Tile[StagedPlan], places: Sequence[int], strides: Sequence[Term]) -> tuple[Term, ...]:
     """How far each point of a run lies along `strides`."""
     offsets = ([n * strides[place] for n in range(tile.plan.tile[place])] for place in reversed(places))
     return tuple(arith.plain(sum(offset)) for offset in itertools.product(*offsets))
 
 
-def _offset(tile: Tile, places: Sequence[int], strides: Sequence[Term], point: Term) -> Term:
+def _offset(tile: Tile[StagedPlan], places: Sequence[int], strides: Sequence[Term], point: Term) -> Term:
     """An entry of that table."""
     digits = arith.digits(point, [tile.plan.tile[place] for place in reversed(places)])
     return arith.dot(digits, [strides[place] for place in reversed(places)])
 
 
-def fill_row_table(tile: Tile, turn: Turn, source: Access) -> None:
+def fill_row_table(tile: Tile[StagedPlan], turn: Turn, source: Access) -> None:
     """Where the input's strides are open, a work-item first works out the table of its rows."""
     code, steps = tile.code, [arith.stride(source.address, axis) for axis in tile.axes]
     table = _table(tile, turn.written, steps)
@@ -36,7 +36,7 @@ def fill_row_table(tile: Tile, turn: Turn, source: Access) -> None:
             code.line(f"row_offsets[{code.index(entry)}] = {code.index(_offset(tile, turn.written, steps, entry))};")
 
 
-def fill_runs(tile: Tile, turn: Turn, source: Access, numbers: Mapping[int, Term]) -> None:
+def fill_runs(tile: Tile[StagedPlan], turn: Turn, source: Access, numbers: Mapping[int, Term]) -> None:
     code, block, sizes = tile.code, tile.loops.block, tile.plan.tile
     steps = [arith.stride(source.address, axis) for axis in tile.axes]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from kgen import arith
 from kgen.arith import Term
@@ -14,10 +14,12 @@ from kgen.codegen.block import Block
 from kgen.codegen.cursors import Cursor, write_blocks
 from kgen.codegen.gathering import coming_rows
 from kgen.lowering.nodes import Nest, Store, Substitute
-from kgen.plan import Plan, Strands
+from kgen.plan import Plan, Strands, StreamPlan
 
 # A tile that takes an open axis whole at its hint does so up to this many times that length.
 _WHOLE_HINTS = 4
+
+_Kind = TypeVar("_Kind", bound=Plan, covariant=True)
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,10 @@ class Body:
     parts: dict[str, Any] = field(default_factory=dict)
 
 
-class Loops:
+class Loops(Generic[_Kind]):
     """What the kernel shapes share: turning numbers of blocks into positions."""
 
-    def __init__(self, block: Block, nest: Nest, plan: Plan) -> None:
+    def __init__(self, block: Block, nest: Nest, plan: _Kind) -> None:
         self.block, self.code, self.nest, self.plan = block, block.code, nest, plan
         self.axes = nest.axes
 
@@ -105,10 +107,10 @@ class Loops:
             self.code.line(f"if ({name} >= {self.code.index(count)}) return;")
         return self.code.variable(name, 0, count - 1) if count != 1 else arith.lift(0)
 
-    def repeated(self, stack: ExitStack, name: str, count: Term) -> Term:
+    def repeated(self, stack: ExitStack, name: str, count: Term, repeat: int) -> Term:
         """The number of each of the `repeat` tiles or rows that this work-item takes."""
-        first = self.item(arith.ceil_div(count, self.plan.repeat)) * self.plan.repeat
-        stop = first + 1 if self.plan.repeat == 1 else arith.minimum(first + self.plan.repeat, count)
+        first = self.item(arith.ceil_div(count, repeat)) * repeat
+        stop = first + 1 if repeat == 1 else arith.minimum(first + repeat, count)
         return stack.enter_context(self.code.loop(self.code.unique(name), first, stop))
 
     def each(self, stack: ExitStack, place: int, start: Term, stop: Term) -> Term:
@@ -128,7 +130,7 @@ class Loops:
         return stores
 
 
-def stream(loops: Loops) -> Body:
+def stream(loops: Loops[StreamPlan]) -> Body:
     plan, code = loops.plan, loops.code
     if plan.strands:
         return _in_strands(loops, plan.strands)
@@ -159,7 +161,7 @@ def stream(loops: Loops) -> Body:
     return Body(arith.ceil_div(arith.product(tiles), plan.group), {"blocks": code.take()})
 
 
-def _in_strands(loops: Loops, strands: Strands) -> Body:
+def _in_strands(loops: Loops[StreamPlan], strands: Strands) -> Body:
     code, counts = loops.code, [loops.blocks(place) for place in range(len(loops.axes))]
     total, each = arith.product(counts), strands.count * strands.length
     items = arith.ceil_div(total, each)

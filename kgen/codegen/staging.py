@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import Generic, TypeVar
 
 from kgen import arith
 from kgen.arith import Term, Var
@@ -13,15 +14,17 @@ from kgen.codegen.gathering import coming_rows
 from kgen.codegen.pieces import Piece
 from kgen.codegen.shapes import Body, Loops
 from kgen.lowering.nodes import Buffer, Store, Substitute, nonlinear_nodes
-from kgen.plan import LINE
+from kgen.plan import LINE, ScratchPlan, TilePlan
 
 #: The slot that stands for the tile, which is no argument.
 TILE_SLOT = -1
 
+_Kind = TypeVar("_Kind", bound=ScratchPlan, covariant=True)
 
-class Tile:
-    def __init__(self, loops: Loops) -> None:
-        scratch = loops.plan.layout
+
+class Tile(Generic[_Kind]):
+    def __init__(self, loops: Loops[_Kind]) -> None:
+        scratch = loops.plan.scratch
         self.loops, self.code, self.plan, self.axes, self.scratch = loops, loops.code, loops.plan, loops.axes, scratch
         (self.store,) = loops.nest.stores
         self.size = self.store.buffer.dtype.itemsize
@@ -31,8 +34,8 @@ class Tile:
         #: The last strip of an axis may repeat its last tile.
         self.count = arith.product(count for _, count in self.plan.exact_levels)
         self.origins: list[Term] = []
-        #: How early tiles start on the axis of the plan's `shift`.
-        self.early: Term = arith.lift(0)
+        #: How early tiles start on an axis that is shifted, by its place.
+        self.early: dict[int, Term] = {}
 
     def locate(self, number: Term, role: str) -> list[Term]:
         """Where a tile starts. The last on each axis steps back to be whole."""
@@ -42,8 +45,8 @@ class Tile:
         origins = []
         for place, (axis, size) in enumerate(zip(self.axes, self.plan.tile)):
             start = places[place] * self.plan.advances[place]
-            if self.plan.shift and place == self.plan.shift.place:
-                start = arith.maximum(start - self.early, 0)
+            if place in self.early:
+                start = arith.maximum(start - self.early[place], 0)
             origin = arith.minimum(start, axis.length - size)
             if arith.constant(origin) is None:
                 name, text = self.code.index_name(axis.name, role), self.code.index(origin, bare=True)
@@ -60,7 +63,7 @@ class Tile:
     def _unnamed(self) -> set[Var]:
         """A GPU's positions stay sums where no test or division needs them, so that its trips differ by constants."""
         needed = (arith.variables(node) for term in self.loops.nest.terms for node in nonlinear_nodes(term))
-        return set(self.axes).difference(*needed) if self.plan.shape == "tile" else set()
+        return set(self.axes).difference(*needed) if isinstance(self.plan, TilePlan) else set()
 
     def blocks(self) -> list[int]:
         return [-(-size // lanes) for size, lanes in zip(self.plan.tile, self.plan.lanes)]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kgen.codegen.group_tile import separate_pieces
-from kgen.plan import Plan
+from kgen.plan import Plan, RowPlan, ScratchPlan, StagedPlan, StreamPlan, TilePlan
 from kgen.program import Launch
 
 
@@ -30,11 +30,22 @@ def _flat(digits: Iterable[tuple[int, int]]) -> int:
     return number
 
 
+def _tile_number(plan: ScratchPlan, block: Sequence[Stretch]) -> int:
+    """The number of a block's tile."""
+    left, digits = [stretch.tile for stretch in block], []
+    for place, count in reversed(plan.levels):
+        left[place], digit = divmod(left[place], count)
+        digits.append((digit, count))
+    return _flat(reversed(digits))
+
+
 class Assignment:
     def __init__(self, launch: Launch) -> None:
         plan: Plan = launch.plan
         self.plan = plan
-        self._pieces = [piece for piece in separate_pieces(plan, launch.nest) if piece] if plan.shape == "tile" else []
+        self._pieces = (
+            [piece for piece in separate_pieces(plan, launch.nest) if piece] if isinstance(plan, TilePlan) else []
+        )
         self.places = range(len(plan.axes))
         #: On each axis: the blocks in a tile, the blocks in all, and the tiles.
         self.each = [-(-size // lanes) for size, lanes in zip(plan.tile, plan.lanes)]
@@ -43,7 +54,7 @@ class Assignment:
 
     def _count(self, place: int) -> int:
         plan, lanes = self.plan, self.plan.lanes[place]
-        if plan.shape in ("staged", "tile"):
+        if isinstance(plan, ScratchPlan):
             return plan.tiles[place] * self.each[place]
         peeled = plan.tail == "peel" and place == plan.vector_axis
         return -(-(plan.axes[place].extent + (lanes - 1) * peeled) // lanes)
@@ -54,7 +65,7 @@ class Assignment:
         extent, lanes, size = plan.axes[place].extent, plan.lanes[place], plan.tile[place]
         tile, within = divmod(number, self.each[place])
         start = number * lanes
-        if plan.shape in ("staged", "tile") and size < extent:
+        if isinstance(plan, ScratchPlan) and size < extent:
             origin = tile * plan.advances[place]
             start = min(origin, extent - size) + min(within * lanes, size - lanes)
             return Stretch(start, start + lanes, tile, within, start < origin)
@@ -69,26 +80,19 @@ class Assignment:
         def tile(order: Iterable[int]) -> int:
             return _flat((block[place].tile, self.tiles[place]) for place in order)
 
-        if strands := plan.strands:
+        if isinstance(plan, StreamPlan) and (strands := plan.strands):
             numbers = (stretch.tile * each + stretch.within for stretch, each in zip(block, self.each))
             return _flat(zip(numbers, self.counts)) // (strands.count * strands.length)
-        if plan.shape == "stream":
+        if isinstance(plan, StreamPlan):
             return tile(self.places)
-        if plan.shape == "staged":
-            return self._number(block) // plan.repeat
-        if plan.shape == "tile":
-            return self._number(block) * plan.group + self._turn(block) % plan.group
+        if isinstance(plan, StagedPlan):
+            return _tile_number(plan, block) // plan.repeat
+        if isinstance(plan, TilePlan):
+            return _tile_number(plan, block) * plan.group + self._turn(block) % plan.group
+        assert isinstance(plan, RowPlan)
         row = tile(place for place in self.places if plan.tile[place] == 1)
         step = _flat((stretch.within, each) for stretch, each in zip(block, self.each))
         return row // plan.repeat if plan.team == 1 else row * plan.team + step % plan.team
-
-    def _number(self, block: Sequence[Stretch]) -> int:
-        """Of a block's tile, in a plan that has a scratch."""
-        left, digits = [stretch.tile for stretch in block], []
-        for place, count in reversed(self.plan.levels):
-            left[place], digit = divmod(left[place], count)
-            digits.append((digit, count))
-        return _flat(reversed(digits))
 
     def _turn(self, block: Sequence[Stretch]) -> int:
         """A block's number in the loop with which a work-group fills its tile, or that piece of it."""

@@ -14,7 +14,7 @@ from kgen.display.canvas import Box, Canvas, shortened
 from kgen.display.colors import ALARM, INK, ON_CELL, distinct
 from kgen.display.footprint import MOST_TERMS
 from kgen.display.picture import Picture
-from kgen.plan import Plan
+from kgen.plan import Plan, RowPlan, ScratchPlan, StreamPlan, TilePlan
 from kgen.program import Launch, Program
 
 _MOST_LAUNCHES = 4
@@ -87,8 +87,9 @@ def _launch(canvas: Canvas, program: Program, launch: Launch, top: float) -> Non
     for block, lit in zip(blocks, elements):
         spans = (f"{_name(plan, place)} = {_span(points)}" for place, points in enumerate(block.points))
         canvas.hover(block.box, f"work-item {block.owner}: {', '.join(spans)}", lit)
-    if plan.shape != "row" and not plan.strands and math.prod(assignment.tiles) > 1 and plan.tile != plan.lanes:
-        _tiles(canvas, assignment, rows, columns, {} if plan.shape == "tile" else colors)
+    has_tiles = isinstance(plan, ScratchPlan) or (isinstance(plan, StreamPlan) and not plan.strands)
+    if has_tiles and math.prod(assignment.tiles) > 1 and plan.tile != plan.lanes:
+        _tiles(canvas, assignment, rows, columns, {} if isinstance(plan, TilePlan) else colors)
     canvas.notes(_notes(launch, [p for p in others if p != down and assignment.counts[p] > 1], blocks))
 
 
@@ -185,14 +186,14 @@ def _rulers(canvas: Canvas, plan: Plan, rows: _Axis, columns: _Axis, top: float)
 
 def _tiles(canvas: Canvas, assignment: Assignment, rows: _Axis, columns: _Axis, colors: dict[int, str]) -> None:
     plan, top = assignment.plan, canvas.height + 26
-    kind = "work-group" if plan.shape == "tile" else "work-item"
+    kind = "work-group" if isinstance(plan, TilePlan) else "work-item"
     size = " \N{MULTIPLICATION SIGN} ".join(map(str, plan.tile))
     canvas.text(0, top, f"The whole kernel: tiles of {size} points, each with the {kind} that takes it")
     shown = [[0] if a.place is None else _ends(assignment.tiles[a.place], n) for a, n in ((rows, 5), (columns, 12))]
     for (down, row), (across, column) in itertools.product(*map(enumerate, shown)):
         firsts = ((a.place, n) for a, n in ((rows, row), (columns, column)) if a.place is not None)
         block = _completed(assignment, {p: assignment.stretch(p, n * assignment.each[p]) for p, n in firsts})
-        owner = assignment.owner(block) // (plan.group if plan.shape == "tile" else 1)
+        owner = assignment.owner(block) // (plan.group if isinstance(plan, TilePlan) else 1)
         x = _LEFT + across * _TILE_WIDTH + _BREAK * (column != across)
         box = Box(x, top + 10 + down * _TILE_HEIGHT + _BREAK * (row != down), _TILE_WIDTH, _TILE_HEIGHT)
         canvas.rect(box.inset(1), colors.setdefault(owner, distinct(len(colors))))
@@ -203,6 +204,17 @@ def _tiles(canvas: Canvas, assignment: Assignment, rows: _Axis, columns: _Axis, 
             canvas.dots([(x + 25, box.y - 14, "v")])
         starts = (f"{_name(plan, place)} = {stretch.start}" for place, stretch in enumerate(block))
         canvas.hover(box, f"{kind} {owner}: the tile from {', '.join(starts)}", [])
+
+
+def _notes_on_kind(plan: Plan) -> Iterator[str]:
+    if isinstance(plan, TilePlan):
+        yield "Blocks fill a tile in local memory; the work-group then writes it out row by row."
+    if isinstance(plan, StreamPlan) and plan.strands:
+        yield "A work-item takes its blocks from several far-apart strands in turn."
+    if isinstance(plan, ScratchPlan) and plan.halo:
+        yield f"Tiles overlap by {plan.halo} points, so that each writes whole sectors only."
+    if isinstance(plan, RowPlan) and plan.team > 1:
+        yield f"A team of {plan.team} work-items shares the reduction of each row."
 
 
 def _notes(launch: Launch, hidden: Sequence[int], blocks: Sequence[_Block]) -> list[str]:
@@ -216,10 +228,7 @@ def _notes(launch: Launch, hidden: Sequence[int], blocks: Sequence[_Block]) -> l
         f"Only the first block is shown on {first}.": bool(hidden),
         "Dashed blocks step back to stay whole; red points are computed twice.": any(b.steps_back for b in blocks),
         _TAILS.get(plan.tail, ""): plan.tail in _TAILS,
-        "Blocks fill a tile in local memory; the work-group then writes it out row by row.": plan.shape == "tile",
-        "A work-item takes its blocks from several far-apart strands in turn.": bool(plan.strands),
-        f"Tiles overlap by {plan.halo} points, so that each writes whole sectors only.": bool(plan.halo),
-        f"A team of {plan.team} work-items shares the reduction of each row.": plan.team > 1,
+        **dict.fromkeys(_notes_on_kind(plan), True),
         f"Of a reduction, up to {MOST_TERMS} terms are shown.": bool(launch.nest.reductions or launch.nest.serial),
     }
     return [" ".join(note for note, applies in notes.items() if applies)]

@@ -16,7 +16,7 @@ from kgen.bind.intervals import grouped
 from kgen.generic.space import SHORT_AXIS, Space
 from kgen.lowering.accesses import slope
 from kgen.lowering.nodes import Buffer, Let, Load, Nest, Store, Substitute, points
-from kgen.plan import LINE, Plan, Survey, Turn, cpu
+from kgen.plan import LINE, StagedPlan, Survey, Turn, cpu
 from kgen.plan.blocks import ranked_blocks
 from kgen.plan.cpu_prices import block_price
 from kgen.plan.cpu_staged import Stager
@@ -131,7 +131,7 @@ def _source(nest: Nest) -> Load | None:
     return source if read <= written == set(nest.axes) else None
 
 
-def _best_plan(survey: Survey, is_free: Sequence[bool]) -> Plan | None:
+def _best_plan(survey: Survey, is_free: Sequence[bool]) -> StagedPlan | None:
     free = free_axes(survey) & set(itertools.compress(survey.axes, is_free))
     return next(Stager(survey, True, True, 1, ragged=False).plans(ranked_blocks(survey, block_price)[:2], free), None)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from kgen.plan.plan import Carry, Level, Plan
+from kgen.plan.plan import Carry, Level, StagedPlan
 from kgen.plan.survey import LINE
 
 # Each row that is begun keeps a line in a second-level cache, and a page in the TLB.
@@ -18,9 +18,9 @@ _STEPS = 8
 _OPEN_STRIPS = 6
 
 
-def carry_of(plan: Plan, room: int) -> Carry | None:
+def carry_of(plan: StagedPlan, room: int) -> Carry | None:
     """For the tiles of a plan, if their lines can wait in `room` bytes."""
-    scratch, counts, order = plan.layout, plan.tiles, plan.tile_order
+    scratch, counts, order = plan.scratch, plan.tiles, plan.tile_order
     left = min(max(_MOST_ROWS // scratch.rows, 1), room // (LINE * scratch.rows), max(plan.repeat // _STEPS, 1))
     if left < 1 or plan.repeat == 1 or counts[scratch.first] == 1:
         return None

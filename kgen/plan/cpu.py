@@ -10,6 +10,7 @@ from dataclasses import replace
 from kgen import arith
 from kgen.lowering.nodes import points, volume
 from kgen.plan.blocks import divides, ranked_blocks
+from kgen.plan.choices import Choices
 from kgen.plan.cpu_cores import core_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
 from kgen.plan.cpu_staged import Stager, staged_blocks, with_window_rows
@@ -30,7 +31,7 @@ from kgen.plan.cpu_streams import (
     swept_slab,
 )
 from kgen.plan.lookahead import stream_ahead
-from kgen.plan.plan import Plan
+from kgen.plan.plan import Plan, RowPlan, StagedPlan
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
 from kgen.plan.tiles import is_crossing, looks_alike
 from kgen.plan.turns import free_axes
@@ -91,11 +92,11 @@ def _plans(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
         yield from itertools.chain(streamed, staged, stranded, cached)
 
 
-def _staged(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
+def _staged(survey: Survey, ranked: Sequence[Counts]) -> Iterator[StagedPlan]:
     yield from stager(survey, ranked[0]).plans(staged_blocks(survey, ranked), free_axes(survey))
 
 
-def _patched(survey: Survey) -> Iterator[Plan]:
+def _patched(survey: Survey) -> Iterator[StagedPlan]:
     """Windows that slide over a border have tests on several axes, which no cut of one axis settles."""
     overlap = survey.source.bytes // survey.source.size * _WINDOW_READS <= points(survey.axes)
     # Where whole vectors lie within a pixel, each has one test.
@@ -117,25 +118,24 @@ def stager(survey: Survey, block: Counts) -> Stager:
     return Stager(survey, crossing, prefetch, item_points(survey, _STAGED_ITEM_BYTES))
 
 
-def named(survey: Survey, label: str) -> Plan | None:
-    """A legal plan that `plans` may have left out."""
-    if " patched" in label:
-        plan = named(survey.inside, label.replace(" patched", "")) if survey.interior else None
-        return plan and replace(plan, patched=True)
+def plans_like(survey: Survey, choices: Choices) -> Iterator[Plan]:
+    """Legal plans that `plans` may have left out. If any has these choices, it is among them."""
+    if "patched" in choices:
+        if survey.interior and survey.row is None:
+            inside = stager(survey.inside, ranked_blocks(survey.inside, block_price)[0])
+            yield from (replace(plan, patched=True) for plan in inside.plans_like(choices))
+        return
     ranked = ranked_blocks(survey, block_price)
     if survey.row is not None:
-        others = _rows(survey, ranked)
-    elif label.startswith("staged"):
-        return stager(survey, ranked[0]).named(label)
+        yield from _rows(survey, ranked)
+    elif choices.get("kind") == StagedPlan.shape:
+        yield from stager(survey, ranked[0]).plans_like(choices)
     else:
         ranked += [deep for block in ranked if (deep := with_window_rows(survey, block))]
         blocks = [other for block in ranked for other in (*gathering(survey, block), block)]
-        others = itertools.chain(
-            stranded_plans(survey, ranked),
-            (streamed_plan(survey, block) for block in blocks if is_streamable(survey, block)),
-            (cached_plan(survey, block, crossing) for block in ranked for crossing in (False, True)),
-        )
-    return next((plan for plan in others if plan.label == label), None)
+        yield from stranded_plans(survey, ranked)
+        yield from (streamed_plan(survey, block) for block in blocks if is_streamable(survey, block))
+        yield from (cached_plan(survey, block, crossing) for block in ranked for crossing in (False, True))
 
 
 def is_crossed(survey: Survey, block: Counts) -> bool:
@@ -186,7 +186,7 @@ def _writes_planes(survey: Survey, block: Counts) -> bool:
     return looks_alike(out, block) or (is_far and not survey.operations and not survey.reduced)
 
 
-def _rows(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
+def _rows(survey: Survey, ranked: Sequence[Counts]) -> Iterator[RowPlan]:
     """Two for each block."""
     assert survey.row is not None
     rest = {axis: axis.hint for axis in survey.axes if axis not in survey.row}
@@ -197,7 +197,7 @@ def _rows(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
         )
         whole = divides(block) and out.run(rest) == (length, 1)
         yield survey.plan(
-            "row",
+            RowPlan,
             block,
             rest,
             survey.forced or MOST_LANES,

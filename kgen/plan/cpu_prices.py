@@ -13,7 +13,7 @@ from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import points
 from kgen.plan.cpu_cores import core_of
 from kgen.plan.lookahead import MOST_STRETCHES
-from kgen.plan.plan import Plan, Turn
+from kgen.plan.plan import StagedPlan, Turn
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
 from kgen.plan.tiles import is_aligned, is_crowded, looks_alike, overlap, read_alignment
@@ -100,24 +100,24 @@ def _crowd(access: Access, box: Counts, way: int = _WAY_BYTES) -> int:
     return int(np.bincount(starts.ravel() % way // max(floor_power(run * access.size), LINE)).max())
 
 
-def _cover(plan: Plan) -> float:
+def _cover(plan: StagedPlan) -> float:
     """How much more than the nest's points the tiles have."""
     return plan.tile_count * math.prod(plan.tile) / points(plan.axes)
 
 
-def _writing_price(survey: Survey, plan: Plan) -> float:
-    out, tile, first, levels = survey.out, plan.box, plan.layout.first, plan.levels
-    core, cover, written = core_of(survey.target), _cover(plan), LINE / (plan.layout.run * out.size)
+def _writing_price(survey: Survey, plan: StagedPlan) -> float:
+    out, tile, first, levels = survey.out, plan.box, plan.scratch.first, plan.levels
+    core, cover, written = core_of(survey.target), _cover(plan), LINE / (plan.scratch.run * out.size)
     partial = 1 / plan.tiles[first] if plan.halo or plan.carry else float(not is_aligned(survey, out, tile))
     partial += plan.carry.distance / plan.repeat if plan.carry else 0
     price = core.again * (cover - 1) + written * (core.partial_line * partial * cover + core.carried * bool(plan.carry))
     between = itertools.takewhile(lambda level: level[0] != first, reversed(levels))
-    if plan.layout.rows * math.prod(count for _, count in between) > _WARM_ROWS:
+    if plan.scratch.rows * math.prod(count for _, count in between) > _WARM_ROWS:
         price = _COLD * price + core.short_write * written**2
     return price + core.crowded_write * written * looks_alike(out, tile)
 
 
-def tile_price(survey: Survey, plan: Plan) -> float:
+def tile_price(survey: Survey, plan: StagedPlan) -> float:
     """Of moving a plan's tiles through memory, whatever their blocks."""
     core, tile, ahead = core_of(survey.target), plan.box, plan.lookaheads[0]
     out, source, box = survey.out, survey.source, {**survey.unrolled, **tile}
@@ -147,7 +147,7 @@ def _doublings(size: float, least: int) -> float:
     return max(math.log2(size / least), 0)
 
 
-def _blocks_price(survey: Survey, plan: Plan, scratch: Scratch, count: int, work: _Work) -> float:
+def _blocks_price(survey: Survey, plan: StagedPlan, scratch: Scratch, count: int, work: _Work) -> float:
     core, size, crowd = core_of(survey.target), survey.out.size, _crowd(survey.source, work.rows)
     load = core.load + _FULL_SET * (crowd == core.ways) + core.evicted * max(crowd / core.ways - 1, 0)
     aligned = math.gcd(work.store_bytes, *(step * size for step in work.steps))
@@ -161,13 +161,13 @@ def _blocks_price(survey: Survey, plan: Plan, scratch: Scratch, count: int, work
     return (count * each / math.prod(plan.tile) + joins) * _cover(plan) * LINE / size + core.burst * is_burst
 
 
-def _steps(plan: Plan, scratch: Scratch, run: Counts) -> list[int]:
+def _steps(plan: StagedPlan, scratch: Scratch, run: Counts) -> list[int]:
     """How far apart the runs of a tile start on each axis."""
     along = zip(plan.axes, plan.tile, scratch.strides)
     return [stride * run.get(axis, 1) for axis, size, stride in along if run.get(axis, 1) < size]
 
 
-def filling_price(survey: Survey, plan: Plan, block: Counts, scratch: Scratch) -> float:
+def filling_price(survey: Survey, plan: StagedPlan, block: Counts, scratch: Scratch) -> float:
     out, source, box = survey.out, survey.source, {**survey.unrolled, **block}
     (stores, store_width), (loads, load_width) = _accesses(survey, out, block), _accesses(survey, source, box)
     shuffling = core_of(survey.target).shuffle * stores * _shuffles(survey, block, store_width, load_width)
@@ -180,7 +180,7 @@ def filling_price(survey: Survey, plan: Plan, block: Counts, scratch: Scratch) -
     return border + _blocks_price(survey, plan, scratch, count, work)
 
 
-def turning_price(survey: Survey, plan: Plan, turn: Turn, scratch: Scratch) -> float:
+def turning_price(survey: Survey, plan: StagedPlan, turn: Turn, scratch: Scratch) -> float:
     sizes, rows, left = plan.tile, {}, turn.rows
     for place in turn.written:
         rows[survey.axes[place]], left = min(left, sizes[place]), -(-left // sizes[place])

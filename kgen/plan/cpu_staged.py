@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,9 +11,10 @@ from kgen.arith import Var
 from kgen.lowering.nodes import points
 from kgen.plan.blocks import legal_blocks, with_rows
 from kgen.plan.carry import carry_of
+from kgen.plan.choices import Choices, box_in, count_in
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, filling_price, tile_price, turning_price
 from kgen.plan.lookahead import lookaheads
-from kgen.plan.plan import Plan, Turn, box_in
+from kgen.plan.plan import StagedPlan, Turn
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
 from kgen.plan.tiles import (
@@ -47,7 +47,7 @@ _TILES_FOR_EACH_BLOCK, _TURNS_FOR_EACH_TILE, _MOST_PLANS = 6, 2, 12
 class _Choice(NamedTuple):
     price: float
     #: A plan that has no blocks yet.
-    tiling: Plan
+    tiling: StagedPlan
     block: Counts
     turn: Turn | None = None
 
@@ -62,7 +62,7 @@ class Stager:
     #: Whether a turn may have spare lanes.
     ragged: bool = True
 
-    def plans(self, blocks: Sequence[Counts], free: frozenset[Var]) -> Iterator[Plan]:
+    def plans(self, blocks: Sequence[Counts], free: frozenset[Var]) -> Iterator[StagedPlan]:
         """Runs of lanes may cross the `free` axes."""
         survey = self.survey
         if not self._is_possible():
@@ -88,7 +88,7 @@ class Stager:
         choices = [_Choice(tile_price(survey, tiling), tiling, block) for tiling in tilings]
         return sorted(choices, key=lambda choice: choice.price)[:_TILES_FOR_EACH_BLOCK]
 
-    def _joined(self, tile: Counts, block: Counts) -> Iterator[Plan]:
+    def _joined(self, tile: Counts, block: Counts) -> Iterator[StagedPlan]:
         """The ways to write the lines that lie in two tiles."""
         survey = self.survey
         yield (plain := self._tiling(tile))
@@ -97,15 +97,12 @@ class Stager:
             if (overlapping := with_halo(survey, tile, block)) and _fits(survey, overlapping[0]):
                 yield self._tiling(*overlapping)
 
-    def _tiling(self, tile: Counts, halo: int = 0) -> Plan:
+    def _tiling(self, tile: Counts, halo: int = 0) -> StagedPlan:
         survey, sizes = self.survey, self.survey.sizes(tile)
-        plan = Plan(
-            "staged",
-            survey.axes,
-            survey.sizes({}),
-            sizes,
-            None,
-            1,
+        plan = StagedPlan(
+            axes=survey.axes,
+            lanes=survey.sizes({}),
+            tile=sizes,
             repeat=max(self.item // math.prod(sizes), 1),
             shift=shift_of(survey, tile) if self.prefetch else None,
             batch=batch_lines(survey, tile),
@@ -125,15 +122,14 @@ class Stager:
                 found.append(turned._replace(price=choice.price + turning_price(survey, choice.tiling, turn, scratch)))
         return sorted(found, key=lambda choice: choice.price)
 
-    def named(self, label: str) -> Plan | None:
-        """The plan with a label, if it is legal, whatever its price. Stored results thus outlive the prices."""
-        survey, tile = self.survey, box_in(label, "tile", self.survey.axes)
+    def plans_like(self, stored: Choices) -> Iterator[StagedPlan]:
+        """The legal plans that have the stored tile, whatever their price. Stored results thus outlive the prices."""
+        survey, tile = self.survey, box_in(stored, "tile", self.survey.axes)
         if tile is None or not self._is_possible() or not _fits(survey, tile):
-            return None
-        repeat = re.search(r"\brepeat=(\d+)", label)
-        item = math.prod(tile.values()) * (int(repeat[1]) if repeat else 1)
-        prefetch = survey.is_predictable and "prefetch" in label
-        stager = replace(self, crossing="order=" in label, prefetch=prefetch, item=item)
+            return
+        item = math.prod(tile.values()) * count_in(stored, "repeat")
+        prefetch = survey.is_predictable and "prefetch" in stored
+        stager = replace(self, crossing="order" in stored, prefetch=prefetch, item=item)
         first, shared = halo_of(survey, tile)
         tilings = [plain := stager._tiling(tile)]
         tilings += [] if is_aligned(survey, survey.out, tile) else _carrying(survey, plain)
@@ -143,15 +139,15 @@ class Stager:
         blocks = [block for block in blocks if is_whole_blocks(tile, block)]
         choices = [_Choice(0, tiling, block) for tiling in tilings for block in blocks]
         choices += [turned for t in tilings for turned in self._turned(free_axes(survey), _Choice(0, t, {}))]
-        plans = (replace(stager._plan(c), tail=survey.tail(c.block, keep_grid="partial" in label)) for c in choices)
-        return next((plan for plan in plans if plan.label == label), None)
+        keep_grid = stored.get("tail") == "partial"
+        yield from (replace(stager._plan(choice), tail=survey.tail(choice.block, keep_grid)) for choice in choices)
 
     def _is_possible(self) -> bool:
         survey = self.survey
         row_bytes = points(survey.axes[len(survey.axes) - survey.dense :]) * survey.out.size
         return survey.may_repeat and row_bytes >= 2 * LINE
 
-    def _plan(self, choice: _Choice) -> Plan:
+    def _plan(self, choice: _Choice) -> StagedPlan:
         survey, tiling, turn = self.survey, choice.tiling, choice.turn
         cause = "the input is fetched ahead" if self.prefetch else "rows are unaligned"
         cause = "input and output cross" if self.crossing else cause
@@ -160,7 +156,7 @@ class Stager:
         keep_grid = bool(scratch.piece) and not turn and tiling.tile[-1] == survey.axes[-1].length
         keep_grid &= not survey.unrolled
         plan = survey.plan(
-            "staged",
+            StagedPlan,
             choice.block,
             tiling.box,
             tail=survey.tail(choice.block, keep_grid),
@@ -209,7 +205,7 @@ def _fits(survey: Survey, tile: Counts) -> bool:
     return _room(survey, survey.scratch(tile, LINE)) >= 0
 
 
-def _carrying(survey: Survey, plain: Plan) -> list[Plan]:
+def _carrying(survey: Survey, plain: StagedPlan) -> list[StagedPlan]:
     """The same tiles with a carry, if they can have one. It needs a line before each row."""
     scratch = survey.scratch(plain.box, LINE, spare=1)
     if scratch.run * survey.out.size < 2 * LINE or not (carry := carry_of(plain, _room(survey, scratch) - LINE)):
@@ -219,7 +215,7 @@ def _carrying(survey: Survey, plain: Plan) -> list[Plan]:
 
 
 def _scratch(survey: Survey, choice: _Choice) -> Scratch:
-    tiling, plain = choice.tiling, choice.tiling.layout
+    tiling, plain = choice.tiling, choice.tiling.scratch
     if turn := choice.turn:
         place, lanes = turn.written[-1], turn.rows
         line, lines = LINE // survey.out.size, int(bool(tiling.carry))
@@ -232,7 +228,7 @@ def _scratch(survey: Survey, choice: _Choice) -> Scratch:
     return scratch if _has_room(survey, tiling, scratch) else plain
 
 
-def _has_room(survey: Survey, tiling: Plan, scratch: Scratch) -> bool:
+def _has_room(survey: Survey, tiling: StagedPlan, scratch: Scratch) -> bool:
     return _room(survey, scratch) >= (LINE * (1 + tiling.carry.distance * scratch.rows) if tiling.carry else 0)
 
 

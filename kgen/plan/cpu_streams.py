@@ -13,7 +13,7 @@ from kgen.plan.blocks import divides
 from kgen.plan.cpu_cores import core_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES
 from kgen.plan.lookahead import stream_ahead
-from kgen.plan.plan import Plan
+from kgen.plan.plan import StreamPlan
 from kgen.plan.strands import is_one_sweep, lengthened, strands_of
 from kgen.plan.survey import LINE, MOST_LANES, Counts, Survey
 from kgen.plan.tiles import along, filled, is_crowded, looks_alike
@@ -79,16 +79,16 @@ def gathering(survey: Survey, block: Counts) -> Iterator[Counts]:
         yield {**block, survey.axes[-2]: ROWS_AT_ONCE}
 
 
-def cached_plan(survey: Survey, block: Counts, crossing: bool) -> Plan:
+def cached_plan(survey: Survey, block: Counts, crossing: bool) -> StreamPlan:
     tail = survey.tail(block, keep_grid=False)
     if not crossing:
         reason = "input and output run the same way, and the stores go through the cache"
         ahead = _ahead(survey, block) if outgrows_cache(survey, points(survey.nest.serial)) else ()
-        return survey.plan("stream", block, item_tile(survey, block), tail=tail, ahead=ahead, reason=reason)
+        return survey.plan(StreamPlan, block, item_tile(survey, block), tail=tail, ahead=ahead, reason=reason)
     tile = along(survey, survey.source, along(survey, survey.out, block, block, 4 * LINE), block, 4 * LINE)
     count = min(item_points(survey), 4 * NEAR_TILE_BYTES // survey.out.size)
     reason = "input and output cross, so blocks turn in registers, inside tiles that stay in cache"
-    return survey.plan("stream", block, filled(tile, block, reversed(survey.axes), count), tail=tail, reason=reason)
+    return survey.plan(StreamPlan, block, filled(tile, block, reversed(survey.axes), count), tail=tail, reason=reason)
 
 
 def is_streamable(survey: Survey, block: Counts) -> bool:
@@ -104,25 +104,25 @@ def is_streamable(survey: Survey, block: Counts) -> bool:
     return aligned and whole and few and dense * out.size >= 16 * LINE and survey.may_repeat
 
 
-def streamed_plan(survey: Survey, block: Counts) -> Plan:
+def streamed_plan(survey: Survey, block: Counts) -> StreamPlan:
     reason = "input and output run the same way and the stores are aligned, so they bypass the cache"
     tail, tile = survey.tail(block, keep_grid=True), item_tile(survey, block)
-    return survey.plan("stream", block, tile, tail=tail, streaming=True, ahead=_ahead(survey, block), reason=reason)
+    return survey.plan(StreamPlan, block, tile, tail=tail, streaming=True, ahead=_ahead(survey, block), reason=reason)
 
 
-def stranded_plans(survey: Survey, blocks: Sequence[Counts]) -> Iterator[Plan]:
+def stranded_plans(survey: Survey, blocks: Sequence[Counts]) -> Iterator[StreamPlan]:
     reason = "input and output run the same way, so several parts are read at once, and the stores bypass the cache"
     fit = (b for b in blocks if is_streamable(survey, b) and rows_read(survey, b) == 1 and is_one_sweep(survey, b))
     for block in (lengthened(survey, block) for block in fit):
         yield replace(_in_strands(survey, streamed_plan(survey, block), block), reason=reason)
 
 
-def _in_strands(survey: Survey, plan: Plan, block: Counts) -> Plan:
+def _in_strands(survey: Survey, plan: StreamPlan, block: Counts) -> StreamPlan:
     strands = strands_of(survey, block, item_points(survey))
     return replace(plan, strands=strands, ahead=stream_ahead(survey, plan.box, strands.count))
 
 
-def pixel_windows(survey: Survey, block: Counts, deep: Counts) -> Iterator[Plan]:
+def pixel_windows(survey: Survey, block: Counts, deep: Counts) -> Iterator[StreamPlan]:
     """Where the taps are long pixels, a near tile holds too few windows to share their loads.
 
     Wide elements wait for memory, which delivers one row of windows sooner than several.
@@ -136,7 +136,7 @@ def pixel_windows(survey: Survey, block: Counts, deep: Counts) -> Iterator[Plan]
         )
 
 
-def column_reductions(survey: Survey, block: Counts) -> Iterator[Plan]:
+def column_reductions(survey: Survey, block: Counts) -> Iterator[StreamPlan]:
     """A loop down the columns takes whole lines from each row, and several if the rows compete for a cache set."""
     source, axis = survey.source, survey.vector_axis(block)
     loops = survey.reduced != survey.unrolled and survey.may_repeat and not survey.forced
@@ -150,7 +150,7 @@ def column_reductions(survey: Survey, block: Counts) -> Iterator[Plan]:
         yield replace(plan, reason="the reduction runs down columns, so each step takes whole lines of a row")
 
 
-def inner_reductions(survey: Survey) -> list[Plan]:
+def inner_reductions(survey: Survey) -> list[StreamPlan]:
     """One row at a time, or several side by side where that hides the wait for memory better than prefetching."""
     nearer = itertools.takewhile(lambda axis: axis != survey.reduced_run, survey.source.chain)
     block = {axis: axis.hint for axis in nearer if axis in survey.axes and not axis.is_open}
@@ -159,9 +159,9 @@ def inner_reductions(survey: Survey) -> list[Plan]:
     tile, is_large = item_tile(survey, block), outgrows_cache(survey)
     follows = core_of(survey.target).follows_streams
 
-    def planned(lanes: Counts) -> Plan:
+    def planned(lanes: Counts) -> StreamPlan:
         tail, vector = survey.tail(lanes, keep_grid=False), survey.forced or MOST_LANES
-        return survey.plan("stream", lanes, item_tile(survey, lanes), vector, tail=tail, reason=reason)
+        return survey.plan(StreamPlan, lanes, item_tile(survey, lanes), vector, tail=tail, reason=reason)
 
     one = replace(planned(block), ahead=stream_ahead(survey, tile, 1) if is_large and not follows else ())
     if not survey.axes or block or survey.axes[-1].hint < ROWS_AT_ONCE:

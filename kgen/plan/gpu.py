@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,9 +14,10 @@ from kgen.arith import Var
 from kgen.lowering.nodes import points
 from kgen.plan import gpu_prices as prices
 from kgen.plan.blocks import is_legal, legal_blocks
+from kgen.plan.choices import Choices, box_in, order_in
 from kgen.plan.gpu_blocks import in_streams, stacked
 from kgen.plan.gpu_rows import every_row_plan, has_rows, row_plans
-from kgen.plan.plan import Plan, Tail, box_in, order_in
+from kgen.plan.plan import Plan, RowPlan, StreamPlan, Tail, TilePlan
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import Counts, Survey
 from kgen.plan.tiles import along, filled, is_whole_blocks, overlap
@@ -38,6 +39,7 @@ _VARIED_TILES = 2
 
 #: A price, and how to make the plan that has it.
 _Offer = tuple[float, Callable[[], Plan]]
+_TileOffer = tuple[float, Callable[[], TilePlan]]
 
 
 def plans(survey: Survey) -> Iterator[Plan]:
@@ -51,33 +53,32 @@ def plans(survey: Survey) -> Iterator[Plan]:
     yield from (make() for _, make in sorted(offers, key=lambda offer: offer[0]))
 
 
-def named(survey: Survey, label: str) -> Plan | None:
-    """A legal plan that `plans` may have left out."""
-    blocks, tile = legal_blocks(survey), box_in(label, "tile", survey.axes) or box_in(label, "lanes", survey.axes)
-    others: Iterable[Plan] = ()
-    if label.startswith("row") and has_rows(survey):
-        others = every_row_plan(survey)
-    elif label.startswith("stream") and survey.row is None:
+def plans_like(survey: Survey, choices: Choices) -> Iterator[Plan]:
+    """Legal plans that `plans` may have left out. If any has these choices, it is among them."""
+    kind, blocks = choices.get("kind"), legal_blocks(survey)
+    tile = box_in(choices, "tile", survey.axes) or box_in(choices, "lanes", survey.axes)
+    if kind == RowPlan.shape and has_rows(survey):
+        yield from every_row_plan(survey)
+    elif kind == StreamPlan.shape and survey.row is None:
         lanes = {axis: count for axis, count in (tile or {}).items() if count > 1}
         is_plain = all(count in (2, 4, 8, 16, axis.hint) for axis, count in lanes.items())
         blocks += [lanes] if is_plain and not survey.forced and is_legal(survey, lanes) else []
-        others = (make() for _, make in itertools.chain(_streams(survey, blocks), _peeled(survey)))
-    elif tile and survey.row is None and _may_tile(survey):
+        yield from (make() for _, make in itertools.chain(_streams(survey, blocks), _peeled(survey)))
+    elif kind == TilePlan.shape and tile and survey.row is None and _may_tile(survey):
         blocks = [block for block in blocks if is_whole_blocks(tile, block)]
         variants = (variant for block in blocks for variant in (block, *stacked(survey, block, tile)))
-        order = order_in(label, survey.axes)
+        order = order_in(choices, survey.axes)
         found = (make() for block in variants for _, make in _filled_by(survey, block, tile, order))
         # Stored results may write rows in half vectors.
-        others = (replace(plan, copy_bytes=n) for plan in found for n in (plan.copy_bytes, plan.copy_bytes // 2))
-    return next((plan for plan in others if plan.label == label), None)
+        yield from (replace(plan, copy_bytes=n) for plan in found for n in (plan.copy_bytes, plan.copy_bytes // 2))
 
 
-def _stream(survey: Survey, block: Counts, reason: str, tail: Tail | None = None) -> Plan:
+def _stream(survey: Survey, block: Counts, reason: str, tail: Tail | None = None) -> StreamPlan:
     group = group_for(survey, points(survey.axes) // math.prod(block.values()))
     # Stepping back saves a branch, and costs nothing if the rows are not aligned anyway.
     axis = survey.vector_axis(block)
     keep_grid = axis is not None and any(a.steps.get(axis, 2) <= 4 for a in (survey.out, survey.source))
-    return survey.plan("stream", block, {}, tail=tail or survey.tail(block, keep_grid), group=group, reason=reason)
+    return survey.plan(StreamPlan, block, {}, tail=tail or survey.tail(block, keep_grid), group=group, reason=reason)
 
 
 def _streams(survey: Survey, blocks: list[dict[Var, int]]) -> Iterator[_Offer]:
@@ -156,7 +157,7 @@ def _tiles(survey: Survey, blocks: list[dict[Var, int]]) -> Iterator[_Offer]:
             yield from _filled_by(survey, deeper, tile)
 
 
-def _filled_by(survey: Survey, block: Counts, tile: Counts, order: tuple[int, ...] = ()) -> Iterator[_Offer]:
+def _filled_by(survey: Survey, block: Counts, tile: Counts, order: tuple[int, ...] = ()) -> Iterator[_TileOffer]:
     """The plans for one tile and one block, if the tile fits."""
     moving = [p for p in survey.input_order if tile.get(survey.axes[p], 1) > block.get(survey.axes[p], 1)]
     across = (moving[-1], block.get(survey.axes[moving[-1]], 1)) if moving else None
@@ -210,9 +211,9 @@ def _tile_order(survey: Survey, tile: Counts) -> tuple[int, ...]:
     return min(orders, key=partial(prices.wave_price, survey, tile))
 
 
-def _tile(survey: Survey, block: Counts, tile: Counts, **choices: Any) -> Plan:
+def _tile(survey: Survey, block: Counts, tile: Counts, **choices: Any) -> TilePlan:
     return survey.plan(
-        "tile",
+        TilePlan,
         block,
         tile,
         tail=survey.tail(block, keep_grid=False),

@@ -17,7 +17,7 @@ from kgen.bind import guards
 from kgen.lowering.nodes import Reduce, guarded_reductions, points, volume
 from kgen.plan.blocks import legal_blocks
 from kgen.plan.gpu_prices import stream_price
-from kgen.plan.plan import Plan
+from kgen.plan.plan import RowPlan
 from kgen.plan.survey import MOST_LANES, Counts, Survey
 from kgen.plan.warps import VECTOR, WORD, group_for, largest_group
 from kgen.powers import ceil_power, floor_power
@@ -38,7 +38,7 @@ def has_rows(survey: Survey) -> bool:
     return survey.row is not None or (survey.reduced_run is not None and not survey.nest.serial)
 
 
-def row_plans(survey: Survey) -> Iterator[Plan]:
+def row_plans(survey: Survey) -> Iterator[RowPlan]:
     """The best team, then one of twice and one of half its size."""
     vector, team = _best(survey)
     largest = largest_group(survey)
@@ -47,7 +47,7 @@ def row_plans(survey: Survey) -> Iterator[Plan]:
         yield from _teams(survey, block, vector, size)
 
 
-def every_row_plan(survey: Survey) -> Iterator[Plan]:
+def every_row_plan(survey: Survey) -> Iterator[RowPlan]:
     vectors = [survey.forced] if survey.forced else _powers(_widest(survey))
     for vector, team in itertools.product(vectors, _powers(largest_group(survey))):
         for block in _blocks(survey, vector):
@@ -144,14 +144,14 @@ def _blocks(survey: Survey, vector: int) -> list[Counts]:
     return [block for block in blocks if math.prod(block.values()) <= vector] or [{}]
 
 
-def _teams(survey: Survey, block: Counts, vector: int, team: int) -> Iterator[Plan]:
+def _teams(survey: Survey, block: Counts, vector: int, team: int) -> Iterator[RowPlan]:
     """With each member's part kept in registers if it can be, and without."""
     outer = _outer(survey)
     rest = {axis: axis.hint for axis in survey.axes if axis not in outer}
     fits = team > 1 and _may_reside(survey) and guards.assume(arith.at_most(_length(survey), team * _MOST_RESIDENT))
     for resident in (True, False) if fits else (False,):
         yield survey.plan(
-            "row",
+            RowPlan,
             block,
             rest,
             vector,
@@ -160,5 +160,6 @@ def _teams(survey: Survey, block: Counts, vector: int, team: int) -> Iterator[Pl
             group=max(team, group_for(survey, points(outer) * team)),
             resident=resident,
             room=_room(survey) if resident else 0,
+            held=_length(survey) if resident else 0,
             reason="a team of work-items reduces each row" + ", then uses it again" * bool(rest),
         )

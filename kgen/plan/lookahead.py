@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from kgen.lowering.accesses import Access, slope
 from kgen.plan.cpu_cores import core_of
-from kgen.plan.plan import Lookahead, Plan
+from kgen.plan.plan import Lookahead, StagedPlan
 from kgen.plan.survey import LINE, Counts, Survey
 from kgen.plan.tiles import is_crowded
 
@@ -36,7 +36,10 @@ _LIGHT = 16
 
 
 def stream_ahead(survey: Survey, tile: Counts, streams: int) -> tuple[tuple[int, int], ...]:
-    """See `Plan.ahead`. A work-item takes a `tile`, and reads so many `streams` of each input side by side."""
+    """The inputs that a stream prefetches, and how many bytes ahead.
+
+    A work-item takes a `tile`, and reads so many `streams` of each input side by side.
+    """
     serial = survey.nest.serial
     totals = {store.buffer.slot for store in survey.nest.stores if serial}  # These stay in cache.
     inputs = (replace(load, axes=(*load.axes, *serial)) for load in survey.loads if load.buffer.slot not in totals)
@@ -47,12 +50,12 @@ def stream_ahead(survey: Survey, tile: Counts, streams: int) -> tuple[tuple[int,
     return tuple({load.buffer.slot: ahead // LINE * LINE for load in fit}.items())
 
 
-def lookaheads(survey: Survey, plan: Plan) -> tuple[Lookahead, ...]:
+def lookaheads(survey: Survey, plan: StagedPlan) -> tuple[Lookahead, ...]:
     """For the leading input, and for each of its rivals."""
     return tuple(_lookahead(survey, plan, source) for source in (survey.source, *survey.rivals))
 
 
-def _lookahead(survey: Survey, plan: Plan, source: Access) -> Lookahead:
+def _lookahead(survey: Survey, plan: StagedPlan, source: Access) -> Lookahead:
     strip_axis = plan.strip_axis
     unit = {axis: axis.hint for axis in source.steps} | plan.box
     along, units, advance = None, 1, 0.0

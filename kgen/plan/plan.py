@@ -1,16 +1,16 @@
-"""A plan: everything decided about one kernel, as frozen data."""
+"""Plans: everything decided about one kernel, as frozen data, with one type for each kind of kernel."""
 
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import ClassVar, Literal
 
 from kgen import arith
 from kgen.arith import Term, Var
+from kgen.plan.choices import Choice, Choices, label_of
 from kgen.plan.scratch import Scratch
 from kgen.powers import ceil_power
 
@@ -18,7 +18,6 @@ Shape = Literal["stream", "staged", "tile", "row"]
 Tail = Literal["exact", "step back", "partial", "peel"]
 #: The place of an axis, and a number of steps along it.
 Level = tuple[int, int]
-_FLAGS = "carry", "patched", "streaming", "prefetch", "resident"
 
 
 @dataclass(frozen=True)
@@ -105,68 +104,32 @@ class Strands:
     step: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan:
-    """The nest's points are cut into tiles, tiles into blocks, and a block's lanes are computed in registers.
+    """What every kind of plan has: a nest's points are cut into tiles, and tiles into blocks of lanes in registers."""
 
-    - stream: blocks go straight to the output. A CPU's work-item takes a tile, a GPU's one block.
-    - staged: a CPU's work-item gathers each tile in cache, while it writes out the one before in whole lines.
-    - tile: a GPU's work-group turns a tile in local memory.
-    - row: a team of work-items reduces one row, then writes what depends on the result.
-    """
+    #: The kind of kernel, which also names its template.
+    shape: ClassVar[Shape]
 
-    shape: Shape
     axes: tuple[Var, ...] = field(compare=False)
     lanes: tuple[int, ...]
     tile: tuple[int, ...]
     #: The axis that VEC_SIZE and LAST_ACCESSED_X speak of; None if the nest has no axes.
-    vector_axis: int | None
-    vec_size: int
+    vector_axis: int | None = None
+    vec_size: int = 1
     #: What the vector axis does at its end. Stepping back computes some points twice, so it is illegal in place. A
     #: partial block has fewer lanes. Peeling shifts the blocks of each row so that the stores are aligned.
     tail: Tail = "exact"
-    #: Each block along the vector axis has its own code. This follows from the lanes, and so is no part of the label.
+    #: Each block along the vector axis has its own code. This follows from the lanes, and so is no choice.
     unrolled: bool = False
     #: The order of the loops over a tile's blocks, outermost first.
     order: tuple[int, ...] = ()
+    #: Work-items in each work-group.
     group: int = 1
-    #: Tiles, or rows, for each work-item.
-    repeat: int = 1
-    #: Work-items for each row.
-    team: int = 1
     #: Stores bypass the cache.
     streaming: bool = False
-    #: While a tile or a row is computed, the next one's input is prefetched.
-    prefetch: bool = False
-    #: For a staged plan that prefetches. These follow from the tile, and so are no part of the label.
-    lookaheads: tuple[Lookahead, ...] = ()
-    shift: Shift | None = None
-    #: About this many lines of a staged tile are computed between two turns at fetching and writing.
-    batch: int = 0
-    #: For a stream: the slots of the inputs that it prefetches, and how many bytes ahead of each load.
-    ahead: tuple[tuple[int, int], ...] = ()
     #: For rows at positions from data: the place of the axis that lists them, and how far ahead on it to prefetch.
     gather: tuple[int, int] | None = None
-    #: These take the place of a stream's tiles. For a reduction that does not stream, they follow from the lanes.
-    strands: Strands | None = None
-    #: Blocks compute the nest's interior everywhere, and the points of its border are then computed again.
-    patched: bool = False
-    #: The last byte of each load of so many bytes, or more, is read first; 0 for none.
-    touch_bytes: int = 0
-    #: Bytes in each access with which a tile is written out.
-    copy_bytes: int = 0
-    #: Each member of a team keeps its part of the row in registers, instead of reading it again.
-    resident: bool = False
-    #: The longest row that those registers hold.
-    room: int = 0
-    #: Points that a tile shares with the next along its rows, so that each can write whole sectors or lines only.
-    halo: int = 0
-    carry: Carry | None = None
-    #: The order in which tiles are numbered, outermost first, but for what a carry changes.
-    tile_order: tuple[int, ...] = ()
-    #: A staged tile's lanes follow memory from one axis into the next. `lanes` then has their share of the first.
-    turn: Turn | None = None
-    scratch: Scratch | None = field(default=None, compare=False)
     reduce_lanes: tuple[tuple[Var, int], ...] = field(default=(), compare=False)
     reason: str = field(default="", compare=False)
 
@@ -176,32 +139,148 @@ class Plan:
         return dict(zip(self.axes, self.tile))
 
     @property
-    def layout(self) -> Scratch:
-        """The scratch of a plan that has one."""
-        assert self.scratch is not None
-        return self.scratch
+    def last_accessed_x(self) -> Term:
+        """Where the last whole vector of a row starts."""
+        if self.vector_axis is None:
+            return 0
+        width, lanes = self.axes[self.vector_axis].length, self.lanes[self.vector_axis]
+        if not isinstance(width, int):
+            return width - lanes
+        return max(width - (lanes if lanes < width else self.vec_size), 0)
+
+    @property
+    def prefetches(self) -> bool:
+        """Whether the kernel asks for any of its input early."""
+        return self.gather is not None
+
+    @property
+    def requirement(self) -> Term:
+        """The condition on open sizes under which the kernel is right."""
+        return arith.TRUE
+
+    @property
+    def choices(self) -> Choices:
+        """What tells this plan from the others for its kernel. Tuning results store it."""
+        found: dict[str, Choice] = {"kind": self.shape, "lanes": list(self.lanes) or [1], "vec": self.vec_size}
+        if self.tile != self.lanes:
+            found["tile"] = list(self.tile)
+        if self.tail != "exact":
+            found["tail"] = self.tail
+        return found | _counts(group=self.group) | self._own_choices()
+
+    def _own_choices(self) -> dict[str, Choice]:
+        raise NotImplementedError
+
+    @property
+    def label(self) -> str:
+        """The choices in one line, for people to read."""
+        return label_of(self.choices)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamPlan(Plan):
+    """A plan whose blocks go straight to the output. A CPU's work-item takes a tile, a GPU's one block.
+
+    It requires nothing of open axes: its loops end where they do.
+    """
+
+    shape = "stream"
+
+    #: The slots of the inputs that it prefetches, and how many bytes ahead of each load.
+    ahead: tuple[tuple[int, int], ...] = ()
+    #: These take the place of the tiles. For a reduction that does not stream, they follow from the lanes.
+    strands: Strands | None = None
+
+    @property
+    def prefetches(self) -> bool:
+        return bool(self.ahead) or super().prefetches
+
+    def _own_choices(self) -> dict[str, Choice]:
+        return _flags(strands=self.strands is not None and self.streaming, streaming=self.streaming)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowPlan(Plan):
+    """A plan in which a work-item, or a team of them, reduces one row and then writes what depends on the result."""
+
+    shape = "row"
+
+    #: Rows for each work-item.
+    repeat: int = 1
+    #: Work-items for each row.
+    team: int = 1
+    #: While a row is computed, the next one's input is prefetched.
+    prefetch: bool = False
+    #: Each member of a team keeps its part of the row in registers, instead of reading it again.
+    resident: bool = False
+    #: The longest row that those registers hold, and the length of the row that they have to hold.
+    room: int = 0
+    held: Term = field(default=0, compare=False)
+
+    @property
+    def prefetches(self) -> bool:
+        return self.prefetch or super().prefetches
+
+    @property
+    def requirement(self) -> Term:
+        """A resident row fits its registers."""
+        return arith.at_most(self.held, self.room)
+
+    def _own_choices(self) -> dict[str, Choice]:
+        flags = _flags(streaming=self.streaming, prefetch=self.prefetch, resident=self.resident)
+        return _counts(repeat=self.repeat, team=self.team) | flags
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScratchPlan(Plan):
+    """What the two kinds of plan have whose tiles pass through local memory. The last tile on an axis steps back."""
+
+    scratch: Scratch = field(compare=False)
+    #: Points that a tile shares with the next along its rows, so that each can write whole sectors or lines only.
+    halo: int = 0
+    #: The order in which tiles are numbered, outermost first, but for what a carry changes.
+    tile_order: tuple[int, ...] = ()
+
+    @property
+    def requirement(self) -> Term:
+        """Each open axis holds a whole tile, and the tile is whole blocks along it."""
+        sides = zip(self.axes, self.tile, self.lanes)
+        return arith.FALSE if any(axis.is_open and size % lanes for axis, size, lanes in sides) else self._fits_axes()
+
+    def _fits_axes(self) -> Term:
+        return arith.all_of(*(arith.at_most(size, axis.length) for axis, size in self.box.items() if axis.is_open))
+
+    def _tile_choices(self) -> dict[str, Choice]:
+        found: dict[str, Choice] = {}
+        if self.halo:
+            found["halo"] = self.halo
+        if list(self.tile_order) != sorted(self.tile_order):
+            found["order"] = list(self.tile_order)
+        return found
 
     @property
     def advances(self) -> tuple[int, ...]:
         """How far apart tiles start on each axis."""
-        first = self.scratch.first if self.scratch else None
-        return tuple(size - self.halo * (place == first) for place, size in enumerate(self.tile))
+        return tuple(size - self.halo if place == self.scratch.first else size for place, size in enumerate(self.tile))
+
+    def _covered(self) -> list[Term]:
+        """The length that tiles cover on each axis."""
+        return [axis.length for axis in self.axes]
+
+    def _inner_levels(self) -> dict[int, Term]:
+        """The digits of a tile's number that advance first, whatever `tile_order` says."""
+        return {}
 
     @cached_property
     def exact_tiles(self) -> tuple[Term, ...]:
         """How many tiles each axis has."""
-        lengths = [axis.length for axis in self.axes]
-        if self.shift:
-            lengths[self.shift.place] += self.shift.period - 1
-        sides = zip(lengths, self.tile, self.advances)
+        sides = zip(self._covered(), self.tile, self.advances)
         return tuple(arith.ceil_div(length - size, step) + 1 for length, size, step in sides)
 
     @cached_property
     def exact_levels(self) -> list[tuple[int, Term]]:
         """The digits of a tile's number, outermost first."""
-        counts, inner = self.exact_tiles, {}
-        if self.carry:
-            inner = dict([(self.layout.first, counts[self.layout.first]), *self.carry.between])
+        counts, inner = self.exact_tiles, self._inner_levels()
         outer = [
             (place, 1 if counts[place] == inner.get(place) else arith.ceil_div(counts[place], inner.get(place, 1)))
             for place in self.tile_order
@@ -218,6 +297,69 @@ class Plan:
         """The hints of `exact_levels`."""
         return [(place, max(arith.hint(count), 1)) for place, count in self.exact_levels]
 
+
+@dataclass(frozen=True, kw_only=True)
+class TilePlan(ScratchPlan):
+    """A plan in which a GPU's work-group turns a tile in local memory."""
+
+    shape = "tile"
+
+    #: Bytes in each access with which a tile is written out.
+    copy_bytes: int
+
+    def _own_choices(self) -> dict[str, Choice]:
+        return _counts(copy_bytes=self.copy_bytes) | self._tile_choices()
+
+
+@dataclass(frozen=True, kw_only=True)
+class StagedPlan(ScratchPlan):
+    """A plan in which a CPU's work-item gathers each tile in cache, while it writes out the last in whole lines."""
+
+    shape = "staged"
+
+    #: Tiles for each work-item.
+    repeat: int = 1
+    #: While a tile is computed, the next one's input is prefetched.
+    prefetch: bool = False
+    #: What is prefetched. These follow from the tile, and so are no choice.
+    lookaheads: tuple[Lookahead, ...] = ()
+    shift: Shift | None = None
+    #: About this many lines of a tile are computed between two turns at fetching and writing.
+    batch: int = 0
+    #: Blocks compute the nest's interior everywhere, and the points of its border are then computed again.
+    patched: bool = False
+    #: The last byte of each load of so many bytes, or more, is read first; 0 for none.
+    touch_bytes: int = 0
+    carry: Carry | None = None
+    #: The lanes follow memory from one axis into the next. `lanes` then has their share of the first.
+    turn: Turn | None = None
+
+    @property
+    def prefetches(self) -> bool:
+        return self.prefetch or super().prefetches
+
+    @property
+    def requirement(self) -> Term:
+        """Each open axis holds a whole tile. Unless a turn runs across axes, the tile is whole blocks along it."""
+        return self._fits_axes() if self.turn else super().requirement
+
+    def _own_choices(self) -> dict[str, Choice]:
+        found = _counts(repeat=self.repeat)
+        if turn := self.turn:
+            found |= {"turn": [turn.columns, turn.rows], "across": [len(turn.read), len(turn.written)]}
+        flags = _flags(carry=bool(self.carry), patched=self.patched, streaming=self.streaming, prefetch=self.prefetch)
+        return found | self._tile_choices() | flags
+
+    def _covered(self) -> list[Term]:
+        lengths = super()._covered()
+        if self.shift:
+            lengths[self.shift.place] += self.shift.period - 1
+        return lengths
+
+    def _inner_levels(self) -> dict[int, Term]:
+        first = self.scratch.first
+        return dict([(first, self.exact_tiles[first]), *self.carry.between]) if self.carry else {}
+
     @property
     def strip_axis(self) -> int | None:
         """The place of the axis that a carry cuts into strips, and so gives two levels."""
@@ -226,50 +368,13 @@ class Plan:
 
     @property
     def tile_count(self) -> int:
-        """The last strip of an axis may repeat its last tile."""
+        """How many tiles are computed. The last strip of an axis may repeat its last tile."""
         return math.prod(count for _, count in self.levels)
 
-    @property
-    def last_accessed_x(self) -> Term:
-        """Where the last whole vector of a row starts."""
-        if self.vector_axis is None:
-            return 0
-        width, lanes = self.axes[self.vector_axis].length, self.lanes[self.vector_axis]
-        if not isinstance(width, int):
-            return width - lanes
-        return max(width - (lanes if lanes < width else self.vec_size), 0)
 
-    @property
-    def label(self) -> str:
-        """A short name that tells this plan from the others for its kernel. Tuning results store it."""
-        parts = [self.shape, f"lanes={_sizes(self.lanes)}", f"vec={self.vec_size}"]
-        parts += [f"tile={_sizes(self.tile)}"] * (self.tile != self.lanes) + [self.tail] * (self.tail != "exact")
-        parts += [f"{name}={n}" for name in ("group", "repeat", "team", "copy_bytes") if (n := getattr(self, name)) > 1]
-        if turn := self.turn:
-            parts.append(f"turn={turn.columns}x{turn.rows} across={len(turn.read)}x{len(turn.written)}")
-        parts += [f"halo={self.halo}"] * bool(self.halo)
-        parts += [f"order={_sizes(self.tile_order)}"] * (list(self.tile_order) != sorted(self.tile_order))
-        parts += ["strands"] * bool(self.strands and self.streaming)
-        return " ".join(parts + [name for name in _FLAGS if getattr(self, name)])
+def _counts(**counts: int) -> dict[str, Choice]:
+    return {name: count for name, count in counts.items() if count > 1}
 
 
-def _numbers_in(label: str, name: str) -> tuple[int, ...]:
-    found = re.search(rf"\b{name}=(\d+(?:x\d+)*)", label)
-    return tuple(map(int, found[1].split("x"))) if found else ()
-
-
-def order_in(label: str, axes: Sequence[Var]) -> tuple[int, ...]:
-    """The order of tiles that a label gives, or else the output's."""
-    order, places = _numbers_in(label, "order"), tuple(range(len(axes)))
-    return order if tuple(sorted(order)) == places else places
-
-
-def box_in(label: str, name: str, axes: Sequence[Var]) -> dict[Var, int] | None:
-    """The lanes or the tile that a label gives, if they fit the axes."""
-    sizes = _numbers_in(label, name)
-    fits = len(sizes) == len(axes) and all(0 < size <= axis.hint for axis, size in zip(axes, sizes))
-    return dict(zip(axes, sizes)) if fits else None
-
-
-def _sizes(sizes: tuple[int, ...]) -> str:
-    return "x".join(map(str, sizes)) or "1"
+def _flags(**flags: bool) -> dict[str, Choice]:
+    return {name: True for name, is_set in flags.items() if is_set}

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 
-from kgen import arith
 from kgen.bind import guards
 from kgen.plan import cpu, gpu
+from kgen.plan.choices import Choices
 from kgen.plan.plan import Plan
 from kgen.plan.survey import Survey
 
@@ -14,22 +15,12 @@ _PLANNERS = {"cpu": cpu, "gpu": gpu}
 
 
 def legal_plans(survey: Survey) -> Iterator[Plan]:
-    """Best first, with no two alike."""
+    """The plans worth trying, best first, with no two alike. What each requires of open sizes becomes a guard."""
     seen = set()
     for plan in _PLANNERS[survey.target.kind].plans(survey):
-        if plan.label not in seen and _is_guarded(plan):
+        if plan.label not in seen and guards.assume(plan.requirement):
             seen.add(plan.label)
             yield plan
-
-
-def _is_guarded(plan: Plan) -> bool:
-    """Makes guards of what a plan requires of open axes, if the call meets that."""
-    if plan.shape not in ("staged", "tile"):
-        return True
-    sides = [(axis, size, lanes) for axis, size, lanes in zip(plan.axes, plan.tile, plan.lanes) if axis.is_open]
-    if not plan.turn and any(size % lanes for _, size, lanes in sides):
-        return False
-    return guards.assume(arith.all_of(*(arith.at_most(size, axis.length) for axis, size, _ in sides)))
 
 
 class Listing(list[Plan]):
@@ -40,9 +31,9 @@ class Listing(list[Plan]):
         self.survey = survey
 
 
-def named(plans: Sequence[Plan], label: str) -> Plan | None:
-    """The plan with a label. It need only be legal, and not listed."""
-    listed = next((plan for plan in plans if plan.label == label), None)
-    if listed is None and isinstance(plans, Listing):
-        listed = _PLANNERS[plans.survey.target.kind].named(plans.survey, label)
-    return listed
+def rebuilt(plans: Sequence[Plan], choices: Choices) -> Plan | None:
+    """The plan that has these choices. It need only be legal, and not listed."""
+    candidates: Iterable[Plan] = plans
+    if isinstance(plans, Listing):
+        candidates = itertools.chain(plans, _PLANNERS[plans.survey.target.kind].plans_like(plans.survey, choices))
+    return next((plan for plan in candidates if plan.choices == choices and guards.assume(plan.requirement)), None)

@@ -8,7 +8,7 @@ import json
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from kgen import arith
 from kgen.arith import Var
@@ -17,7 +17,7 @@ from kgen.lowering.interior import Interior, interior_of
 from kgen.lowering.nodes import Nest, Operation, Reduce
 from kgen.plan.inputs import foremost, leading_inputs
 from kgen.plan.irregular import gather_of, unrolls
-from kgen.plan.plan import Plan, Shape, Tail
+from kgen.plan.plan import Plan, Tail
 from kgen.plan.reductions import MOST_LANES as MOST_LANES
 from kgen.plan.reductions import ReductionOrder, bordered_variables
 from kgen.plan.scratch import Scratch, lay_out
@@ -32,6 +32,8 @@ SQUARE_BYTES = 16
 _FEW_INPUTS = 4
 
 Counts = Mapping[Var, int]
+
+_Kind = TypeVar("_Kind", bound=Plan)
 
 
 class Survey:
@@ -178,17 +180,16 @@ class Survey:
         is_plain = self.target.kind == "cpu" and self.dense and self.may_repeat
         return gather_of(self.nest, self.source) if is_plain else None
 
-    def plan(self, shape: Shape, lanes: Counts, tile: Counts, vector: int = 1, **choices: Any) -> Plan:
-        """`vector` is the lanes for reductions that run through memory."""
+    def plan(self, kind: type[_Kind], lanes: Counts, tile: Counts, vector: int = 1, **choices: Any) -> _Kind:
+        """A plan for this nest. `vector` is the lanes for reductions that run through memory."""
         axis = self.vector_axis(lanes)
         width = max(lanes.get(axis, 1) if axis is not None else 1, vector)
-        return Plan(
-            shape,
-            self.axes,
-            self.sizes(lanes),
-            self.sizes({**lanes, **tile}),
-            None if axis is None else self.axes.index(axis),
-            self.forced or min(ceil_power(width), MOST_LANES),
+        return kind(
+            axes=self.axes,
+            lanes=self.sizes(lanes),
+            tile=self.sizes({**lanes, **tile}),
+            vector_axis=None if axis is None else self.axes.index(axis),
+            vec_size=self.forced or min(ceil_power(width), MOST_LANES),
             gather=self.gather,
             unrolled=self.uneven_axis(lanes) is not None,
             reduce_lanes=tuple(self.order.lanes(vector).items()),

@@ -11,9 +11,10 @@ from language_kit import equal, ramp
 import kgen
 from kgen.calling import measuring
 from kgen.tuning import store
+from kgen.tuning.migration import choices_in_label
 
 X = ramp(70, 90)
-SAMPLE = Path(__file__).with_name("tuning_format_1.json")
+SAMPLES = {number: Path(__file__).with_name(f"tuning_format_{number}.json") for number in (1, 2)}
 
 
 @pytest.fixture(autouse=True)
@@ -67,7 +68,7 @@ def test_the_winner_is_used_from_then_on(second_plan_wins, results):
     assert "won when tuned" in op.lower(X).explain()
     equal(op(X), X.T)
     (stored,) = results.glob("*/*.json")
-    assert json.loads(stored.read_text()).keys() == json.loads(SAMPLE.read_text()).keys()
+    assert json.loads(stored.read_text()).keys() == json.loads(SAMPLES[store.FORMAT].read_text()).keys()
 
 
 def test_the_budget_stops_the_search():
@@ -84,16 +85,18 @@ def test_a_plan_that_disagrees_with_the_reference_is_not_stored(monkeypatch, res
     assert not list(results.iterdir())
 
 
-def test_results_stored_in_format_1_are_read(results):
-    plans = [kgen.plan.Plan("stream", (), (n,), (n,), 0, n) for n in (16, 8)]
+@pytest.mark.parametrize("number", SAMPLES)
+def test_results_stored_in_each_format_are_read(results, number):
+    plans = [kgen.plan.StreamPlan(axes=(), lanes=(n,), tile=(n,), vec_size=n) for n in (16, 8)]
     folder = results / "a116c91ce4b0a731"
     folder.mkdir()
-    stored = Path(shutil.copy(SAMPLE, folder / "kernel.json"))
+    stored = Path(shutil.copy(SAMPLES[number], folder / "kernel.json"))
     choose = store.chooser("Example CPU (Example OpenCL)")
     assert (choose("kernel", plans), choose("another", plans)) == (plans[1], plans[0])
     assert choose("kernel", plans[:1]) == plans[0]
     assert store.chooser("Another device") is None
-    for damaged in ("", "[]", SAMPLE.read_text().replace('"format": 1', '"format": 2')):
+    others = [json.dumps(json.loads(SAMPLES[number].read_text()) | {"format": other}) for other in (3 - number, 3)]
+    for damaged in ("", "[]", '{"format": 1, "plan": ""}', '{"format": 1, "plan": "stream lanes=x"}', *others):
         stored.write_text(damaged)
         assert choose("kernel", plans) == plans[0]
 
@@ -110,7 +113,35 @@ def test_results_stored_in_format_1_are_read(results):
 )
 def test_a_stored_plan_is_used_while_it_is_legal_though_the_planner_would_not_list_it(label, is_legal):
     target, x = kgen.target.Target("a CPU", "cpu", 2, 1, 256 << 10, 32), ramp(1501, 1700, dtype="float32")
-    store.remember(target.name, "166bb08338a659d74cca1035f15271c6", label)
+    store.remember(target.name, "166bb08338a659d74cca1035f15271c6", choices_in_label(label))
     plan = turn().lower(x, target=target).launches[0].plan
     assert (plan.label == label, plan.reason.startswith("it won")) == (is_legal, is_legal)
     equal(turn().with_options(target=target)(x), x.T)
+
+
+@pytest.mark.parametrize("target", ["cpu", "gpu"])
+@pytest.mark.parametrize(
+    ("op", "shape"),
+    [(turn(), (1501, 1700)), (kgen.op("out[y, x] = -a[y, x]"), (3000, 2048)), (kgen.ops.softmax, (9000, 500))],
+)
+def test_every_plan_is_rebuilt_from_its_choices_and_from_its_label(op, shape, target):
+    listings = []
+    op.with_options(choose=lambda _, plans: listings.append(plans) or plans[0]).lower(
+        kgen.Spec(shape, "float32"), target=target
+    )
+    (plans,) = listings
+    assert [choices_in_label(plan.label) for plan in plans] == [plan.choices for plan in plans]
+    for plan in plans:
+        assert kgen.plan.rebuilt(plans, json.loads(json.dumps(plan.choices))) is plan
+
+
+@pytest.mark.parametrize("target", ["cpu", "gpu"])
+@pytest.mark.parametrize("damage", [None, "x", -1, 1.5, [], ["x", None], [[8], {}], [0, 10**30], {}])
+def test_damaged_choices_give_no_plan(target, damage):
+    listings = []
+    turn().with_options(choose=lambda _, plans: listings.append(plans) or plans[0]).lower(
+        kgen.Spec((1501, 1700), "float32"), target=target
+    )
+    (plans,) = listings
+    for name in ("kind", "lanes", "tile", "repeat", "order"):
+        assert kgen.plan.rebuilt(plans, {**plans[0].choices, name: damage}) is None

@@ -7,11 +7,12 @@ import re
 import numpy as np
 import pytest
 from codegen_kit import noise
+from plan_kit import named
 
 import kgen
 from kgen import Spec
 from kgen.codegen.crews import crew
-from kgen.plan import named, warps
+from kgen.plan import warps
 from kgen.target import Target
 
 GPU = Target("a large GPU", "gpu", 100, 1024, 48 << 10, 16)
@@ -53,7 +54,7 @@ def test_words_of_odd_rows_enter_a_tile_through_every_bank(dtype, lanes, halo):
     plan, survey = named(listings[0], label), listings[0].survey
     block = dict(zip(plan.axes, plan.lanes))
     warp = warps.first_warp(plan.axes[::-1], plan.box, block)
-    stores, turns = warps.tile_stores(survey, block, plan.box, plan.layout, warp)
+    stores, turns = warps.tile_stores(survey, block, plan.box, plan.scratch, warp)
     assert turns == stores
 
 

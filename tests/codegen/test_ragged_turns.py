@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from codegen_kit import noise
+from plan_kit import named
 
 import kgen
 from kgen import Spec, ops
-from kgen.plan import named
 from kgen.target import Target
 
 WIDE = Target("a wide CPU", "cpu", 1, 1, 64 << 10, 64)
@@ -29,7 +29,9 @@ def listing(op, x, target):
 
 def ragged(plans):
     """The first plan with each such turn."""
-    return list({plan.turn: plan for plan in reversed(plans) if plan.turn and plan.turn.is_ragged}.values())
+    return list(
+        {plan.turn: plan for plan in reversed(plans) if "turn" in plan.choices and plan.turn.is_ragged}.values()
+    )
 
 
 def check(op, x, plans, target):

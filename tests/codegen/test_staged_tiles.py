@@ -14,7 +14,9 @@ TRANSPOSE = "out[x, y] = in[y, x]"
 
 
 def forced(op, wanted, target=CPU):
-    return op.with_options(target=target, choose=lambda _, plans: next(filter(wanted, plans)))
+    return op.with_options(
+        target=target, choose=lambda _, plans: next(plan for plan in plans if plan.shape == "staged" and wanted(plan))
+    )
 
 
 @pytest.mark.parametrize("offset", [0, 1, 4, 15])
@@ -36,7 +38,7 @@ def test_tiles_that_start_where_the_input_has_a_line_still_cover_it(text, offset
 )
 def test_odd_rows_kept_in_aligned_pieces_are_joined_again(text, shape, dtype):
     x, op = noise(shape, dtype), kgen.op(text)
-    in_pieces = forced(op, lambda plan: plan.scratch and plan.scratch.piece)
+    in_pieces = forced(op, lambda plan: plan.scratch.piece)
     np.testing.assert_array_equal(in_pieces(x), op.reference(x), strict=True)
 
 

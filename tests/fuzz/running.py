@@ -30,8 +30,8 @@ _FIELDS = "streaming", "prefetch", "resident", "halo", "carry", "turn", "patched
 
 def features(plan):
     """What a plan has, beside its shape and its tail."""
-    found = {name: getattr(plan, name) for name in _FIELDS} | {"teams": plan.team > 1}
-    if turn := plan.turn:
+    found = {name: getattr(plan, name, None) for name in _FIELDS} | {"teams": "team" in plan.choices}
+    if turn := found["turn"]:
         found |= {"spare columns": turn.loaded > turn.columns, "spare rows": turn.stored > turn.rows}
     return [name for name, has in found.items() if has]
 

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pytest
 from language_kit import equal, gives, meaning, ramp
+from plan_kit import named
 
 import kgen
-from kgen.plan import named
 
 from .views import fetch
 
@@ -89,7 +89,9 @@ def test_no_function_that_reaches_local_memory_is_called():
     """If PoCL folds the address of a local array into a function, its work-groups share that array."""
     x = np.random.default_rng(0).integers(0, 9, (400, 1024), "uint8")
     op = kgen.op("_a[y] max= a[y, x] * 3; _b[y] max= a[y, x] * 29; out[y] = _a[y] - _b[y]")
-    teams = op.with_options(target="gpu", choose=lambda _, plans: max(plans, key=lambda plan: plan.team))
+    teams = op.with_options(
+        target="gpu", choose=lambda _, plans: max(plans, key=lambda plan: plan.choices.get("team", 1))
+    )
     for source in (teams.lower(x).source, kgen.ops.transpose.lower(kgen.Spec((4001, 4001), "f4"), target="cpu").source):
         takers = re.findall(r"(?m)^(\w+) \w+ \w+\(.*\blocal\b", source)
         assert set(takers) == {"INLINE"}

@@ -39,12 +39,17 @@ def test_the_step_back_is_drawn():
 @pytest.mark.parametrize(
     ("op", "shape", "target", "wanted"),
     [
-        (TURN, (300, 270), "cpu", lambda plan: plan.shape == "stream" and plan.tiles != (1, 1)),
-        (RAMP, (300, 272), "cpu", lambda plan: plan.strands),
+        (
+            TURN,
+            (300, 270),
+            "cpu",
+            lambda plan: plan.shape == "stream" and plan.tile != tuple(a.extent for a in plan.axes),
+        ),
+        (RAMP, (300, 272), "cpu", lambda plan: plan.shape == "stream" and plan.strands),
         (TURN, (600, 530), "cpu", lambda plan: plan.shape == "staged"),
         (RAMP.with_options(vec_size=8), (40, 203), "gpu", lambda plan: plan.shape == "stream"),
         (TURN, (152, 170), "gpu", lambda plan: plan.shape == "tile" and not plan.halo),
-        (TURN, (150, 170), "gpu", lambda plan: plan.halo),
+        (TURN, (150, 170), "gpu", lambda plan: "halo" in plan.choices),
         (BORDERED, (30, 300), "gpu", lambda plan: plan.shape == "tile"),
         (ops.softmax, (400, 300), "cpu", lambda plan: plan.shape == "row"),
         (ops.softmax, (40, 300), "gpu", lambda plan: plan.shape == "row" and plan.resident),
@@ -71,7 +76,7 @@ def test_the_first_work_groups_write_what_the_picture_gives_them(op, shape, targ
     bound.run([kgen.to_device(data)], {}, out)
     written = out.get() != 0
     # A tile computes its halo, but leaves some of it for the next to write.
-    assert not (written & ~expected).any() and (expected & ~written).sum(1).max() <= launch.plan.halo
+    assert not (written & ~expected).any() and (expected & ~written).sum(1).max() <= launch.plan.choices.get("halo", 0)
 
 
 def test_the_elements_of_a_block_are_found_through_strides():

@@ -5,10 +5,10 @@ import re
 from dataclasses import replace
 
 import pytest
+from plan_kit import named
 
 import kgen
 from kgen import Spec, ops
-from kgen.plan import named
 from kgen.target import Target
 
 pytestmark = pytest.mark.once
@@ -169,9 +169,9 @@ def test_every_plan_keeps_within_the_limits(op, dtype, target):
     for launch in every_launch(op, (3001, 5003), dtype, target):
         assert launch.local_size[0] <= target.max_group_size
         assert launch.global_size[0] % launch.local_size[0] == 0
-        if scratch := launch.plan.scratch:
+        if scratch := getattr(launch.plan, "scratch", None):
             copies = 2 if target.kind == "cpu" else 1
-            carried = 64 * (1 + launch.plan.carry.distance * scratch.rows) if launch.plan.carry else 0
+            carried = 64 * (1 + launch.plan.carry.distance * scratch.rows) if "carry" in launch.plan.choices else 0
             assert copies * scratch.elements * Spec((), dtype).dtype.itemsize + carried <= target.local_bytes
 
 
@@ -310,7 +310,7 @@ def test_a_gpu_tile_of_many_joined_inputs_fills_each_piece_in_a_loop_with_no_tes
 @pytest.mark.parametrize("width", [24, 27, 32, 100])
 def test_a_gpu_tile_has_one_version_of_its_block_whatever_pads_its_rows(width):
     tiles = [launch for launch in every_launch(TRANSPOSE, (2**20, width), "uint8", GPU) if launch.plan.shape == "tile"]
-    padded = [launch for launch in tiles if launch.plan.layout.skew[2] and launch.plan.tail != "partial"]
+    padded = [launch for launch in tiles if launch.plan.scratch.skew[2] and launch.plan.tail != "partial"]
     assert padded
     assert not any("if (" in launch.source.partition("Read in")[2].partition("barrier")[0] for launch in padded)
 

@@ -50,4 +50,4 @@ def test_only_short_columns_are_read_twice_by_one_kernel(rows, is_fused):
 def test_a_wide_core_prefetches_the_planes_of_a_fold(dtype, shape):
     (launch,) = launches(lambda x: ops.fold(x, (28, 28), 3, padding=1), (100, 576, 784), dtype)
     assert launch.plan.shape == shape
-    assert launch.plan.ahead or launch.plan.prefetch
+    assert launch.plan.prefetches

@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 import pytest
+from plan_kit import named
 
 import kgen
 from kgen import Spec, ops
-from kgen.plan import named
 from kgen.target import Target
 
 CPU = Target("a CPU", "cpu", 4, 1, 256 << 10, 32)
@@ -43,7 +43,7 @@ def test_strands_visit_every_block_though_the_last_are_short(name, points):
     x = np.random.default_rng(0).integers(0, 250, (points // math.prod(row) | 1, *row)).astype(dtype)
 
     def stranded(_, plans):
-        return named(plans, next(plan.label for plan in plans if plan.strands))
+        return named(plans, next(plan.label for plan in plans if "strands" in plan.choices))
 
     np.testing.assert_array_equal(kgen.op(op).with_options(target=CPU, choose=stranded)(x), kgen.op(op).reference(x))
 
@@ -51,7 +51,7 @@ def test_strands_visit_every_block_though_the_last_are_short(name, points):
 @pytest.mark.once
 @pytest.mark.parametrize("text", ["out[y, x] = in[y, 4095 - x]", "out[x, y] = in[y, x]", "out[y, 2x] = in[y, x]"])
 def test_other_orders_have_no_strands(text):
-    assert default_plan(text, (4096, 4096), "float32").strands is None
+    assert "strands" not in default_plan(text, (4096, 4096), "float32").choices
 
 
 @pytest.mark.once
@@ -60,7 +60,7 @@ def test_rows_that_look_alike_are_written_one_at_a_turn(dtype):
     plan = default_plan("out[n, x, y] = in[n, y, x]", (64, 4096, 128), dtype)
     size = np.dtype(dtype).itemsize
     block = plan.turn.columns * plan.turn.rows if plan.turn else math.prod(plan.lanes)
-    assert max(plan.batch * 64, block * size) <= plan.layout.run * size
+    assert max(plan.batch * 64, block * size) <= plan.scratch.run * size
 
 
 @pytest.mark.once

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pyopencl as cl
 import pytest
+from plan_kit import named
 
 import kgen
 from kgen import Spec, ops
-from kgen.plan import named
 from kgen.runtime.properties import is_amd_cpu
 from kgen.target import Target
 
@@ -40,9 +40,9 @@ def only_launch(op, shape, dtype, target=WIDE, **options):
 )
 def test_long_streams_are_prefetched_and_those_that_jump_are_staged(op, shape, dtype, kernel, load):
     launch = only_launch(op, shape, dtype)
-    assert (launch.plan.shape, launch.plan.strands, launch.plan.streaming) == (kernel, None, True)
+    assert (launch.plan.shape, "strands" in launch.plan.choices, launch.plan.streaming) == (kernel, False, True)
     assert launch.widest["load"] >= load
-    assert bool(launch.plan.ahead) == (kernel == "stream")
+    assert kernel == "staged" or launch.plan.ahead
 
 
 @pytest.mark.parametrize("width", [100, 8192])

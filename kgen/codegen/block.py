@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
-from kgen.codegen.ctext import literal_text
+from kgen.codegen.ctext import Expression, literal_text
 from kgen.codegen.lanes import UNUSED, Lane, fitted, lanes_of
 from kgen.codegen.masks import mask
 from kgen.codegen.memory import Memory, Window
@@ -214,11 +214,16 @@ class Block:
 
     def looked_up(self, table: str, first: Term, lane: Var, low: Term, high: Term) -> Term:
         """A variable for the entry of a table at `first + lane`. Read where it is used, it needs no register."""
-        if lane not in self._rank:
-            return self.code.variable(f"{table}[{self.code.index(first + lane)}]", low, high)
-        return self.listed([f"{table}[{self.code.index(first + n)}]" for n in range(lane.extent)], lane, low, high)
 
-    def listed(self, entries: Sequence[str], lane: Var, low: Term, high: Term) -> Term:
+        def entry(place: Term) -> Expression:
+            index = self.code.expression(place)
+            return Expression(f"{table}[{index.text}]", has_sum=index.has_sum)
+
+        if lane not in self._rank:
+            return self.code.variable(entry(first + lane), low, high)
+        return self.listed([entry(first + n) for n in range(lane.extent)], lane, low, high)
+
+    def listed(self, entries: Sequence[Expression], lane: Var, low: Term, high: Term) -> Term:
         """A variable that is one of the C expressions at each lane. Accesses at two of them are never merged."""
         terms = {entry: self.code.variable(entry, low, high) for entry in dict.fromkeys(entries)}
         self.memory.looked_up.update(terms.values())
@@ -253,7 +258,7 @@ class Block:
         offsets = [Lane(literal_text(nodes.literal(offset, node.dtype))) for _, offset in places]
         if all(base == 0 for base, _ in places):
             return offsets
-        unseen = " + UNSEEN_ZERO" * (Quirk.SWAPPED_DIFFERENCE in self.code.quirks)
+        unseen = f" + {self.code.macro('UNSEEN_ZERO')}" if Quirk.SWAPPED_DIFFERENCE in self.code.quirks else ""
         texts = [self.code.index(base) + unseen for base, _ in places]
         bases = [Lane(self.registers.declare(node.dtype, 1, text)) for text in texts]
         if not any(offset for _, offset in places):
@@ -296,10 +301,10 @@ class Block:
             self.assign(results, self.at(node.then, guard, axes, points), node.dtype)
         rest = node.otherwise
         while isinstance(rest, Branch) and _is_linear(rest.condition) and not self._varies(rest.condition):
-            with self.code.scope(f"else if ({self.code.condition(rest.condition)})"):
+            with self.code.otherwise(self.code.condition(rest.condition)):
                 self.assign(results, self.at(rest.then, guard, axes, points), node.dtype)
             rest = rest.otherwise
-        with self.code.scope("else"):
+        with self.code.otherwise():
             self.assign(results, self.at(rest, guard, axes, points), node.dtype)
         return results
 

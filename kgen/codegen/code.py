@@ -1,20 +1,21 @@
-"""The body of a kernel while it is written: lines, scopes, names, and index arithmetic in C."""
+"""The body of a kernel while it is written: statements, scopes, names, and index arithmetic in C."""
 
 from __future__ import annotations
 
 import itertools
 import re
-from collections import ChainMap, Counter
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any
 
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
-from kgen.codegen.ctext import ctype, identifier
+from kgen.codegen.ctext import Expression, ctype, identifier
 from kgen.codegen.sizes import SizeArguments
+from kgen.codegen.statements import Declaration, Line, Scope, Statement, printed
 from kgen.dtypes import DType
 from kgen.quirks import PORTABLE, Quirk
 
@@ -35,11 +36,16 @@ class Code:
         self.known: ChainMap[Any, Any] = ChainMap()
         #: The helper functions in use, each as the name of its macro in `helpers.cl.j2` and the macro's arguments.
         self.helpers: dict[tuple[Any, ...], None] = {}
-        #: Values whose declarations are left out if nothing uses them after all.
+        #: The macros in use, of those that `macros.cl.j2` defines on demand.
+        self.macros: set[str] = set()
+        #: The values that vectors have been made from.
+        self.used: set[str] = set()
+        #: Values whose declarations are left out unless they are `used`.
         self.superseded: set[str] = set()
-        self._lines: list[str] = []
+        #: The statements of the innermost scope.
+        self._body: list[Statement] = []
         self._names: set[str] = set()
-        self._spelling: dict[str, tuple[str, int]] = {}
+        self._spelling: dict[str, tuple[Expression, int]] = {}
         self._numbers = itertools.count()
         self._largest = 0
         #: Terms in sizes that bound the index arithmetic too.
@@ -64,26 +70,39 @@ class Code:
         return "int" if self._largest < _LARGEST_NARROW and guards.assume(arith.all_of(*fit)) else "long"
 
     def line(self, text: str) -> None:
-        self._lines.append("    " * (len(self.known.maps) - 1) + text)
+        self._body.append(Line(text))
+
+    def declare(self, kind: str, name: str, value: str) -> None:
+        """Adds the declaration of a constant."""
+        self._body.append(Declaration(kind, name, value))
+
+    def macro(self, name: str, *args: object) -> str:
+        """A use of a macro, which the kernel will therefore define."""
+        self.macros.add(name)
+        return f"{name}({', '.join(map(str, args))})" if args else name
 
     def take(self) -> str:
-        """The lines so far, which are then forgotten. What they computed stays known."""
-        lines, self._lines = self._lines, []
-        uses = Counter(re.findall(r"\w+", "\n".join(lines)) if self.superseded else ())
-        unused = {name for name in self.superseded if uses[name] == 1}
-        return "\n".join(line for line in lines if line.partition(" = ")[0].rpartition(" ")[2] not in unused)
+        """The statements so far in C, which are then forgotten. What they computed stays known."""
+        text = printed(self._body, self.superseded - self.used)
+        self._body.clear()
+        return text
+
+    def scope(self, head: str = "") -> AbstractContextManager[None]:
+        """A block in braces, after a head such as `if (x)`."""
+        return self._inside(Scope(head))
+
+    def otherwise(self, test: str = "") -> AbstractContextManager[None]:
+        """The `else` of the scope that has just ended or, with a test, its `else if`."""
+        assert isinstance(self._body[-1], Scope)
+        return self._inside(Scope(f"if ({test})" if test else "", is_else=True))
 
     @contextmanager
-    def scope(self, head: str = "") -> Iterator[None]:
-        if head.startswith("else") and self._lines[-1].strip() == "}":
-            self._lines[-1] += f" {head} {{"
-        else:
-            self.line(f"{head} {{".lstrip())
-        names = set(self._names)
-        self.known = self.known.new_child()
+    def _inside(self, scope: Scope) -> Iterator[None]:
+        self._body.append(scope)
+        body, names = self._body, set(self._names)
+        self.known, self._body = self.known.new_child(), scope.body
         yield
-        self.known, self._names = self.known.parents, names
-        self.line("}")
+        self.known, self._body, self._names = self.known.parents, body, names
 
     def unique(self, name: str) -> str:
         names = itertools.chain([name], (f"{name}_{k}" for k in itertools.count(2)))
@@ -106,29 +125,27 @@ class Code:
     def vector(self, name: str, width: int) -> str:
         if width == 1:
             return name
-        return (
-            f"VEC({name})"
-            if width == self.macro_width
-            else f"VEC_OF({name}, {width})"
-            if name.isupper()
-            else f"{name}{width}"
-        )
+        if width == self.macro_width:
+            return f"VEC({name})"
+        return self.macro("VEC_OF", name, width) if name in self.data_types.values() else f"{name}{width}"
 
-    def variable(self, name: str, low: Term, high: Term, scale: int = 1) -> Term:
-        """A term for a C variable whose value is a multiple of `scale` from `low` to `high`."""
-        key = f"{name}#c{next(self._numbers)}"
-        self._spelling[key] = name, scale
+    def variable(self, name: str | Expression, low: Term, high: Term, scale: int = 1) -> Term:
+        """A term for a C variable, or for an operand, whose value is a multiple of `scale` from `low` to `high`."""
+        spelled = name if isinstance(name, Expression) else Expression(name, is_word=True)
+        key = f"{spelled.text}#c{next(self._numbers)}"
+        self._spelling[key] = spelled, scale
         self.allow_for(low)
         self.allow_for(high)
         return scale * arith.ranging(key, arith.ceil_div(low, scale), arith.floor_divide(high, scale))
 
-    def adopt(self, var: Var, name: str) -> None:
-        self._spelling[var.name] = name, 1
+    def adopt(self, var: Var, text: str) -> None:
+        """Spells a variable from outside the kernel's code as an operand in C."""
+        self._spelling[var.name] = Expression(text), 1
 
     def define(self, name: str, text: str, low: Term, high: Term, scale: int = 1) -> Term:
         if low == high:
             return arith.lift(low)
-        self.line(f"const index_t {name} = {text};")
+        self.declare("index_t", name, text)
         return self.variable(name, low, high, scale)
 
     def named(self, name: str, term: Term) -> Term:
@@ -149,7 +166,7 @@ class Code:
             found.append(self.define(self.temporary("digit"), text, 0, length - 1))
             if length != 1 and not is_last:
                 outer = arith.product(lengths[:place])
-                number = self.variable(self.operand(arith.floor_divide(number, length)), 0, outer - 1)
+                number = self.variable(self.as_operand(arith.floor_divide(number, length)), 0, outer - 1)
         return found[::-1]
 
     def added(self, term: Term) -> str:
@@ -159,8 +176,12 @@ class Code:
 
     def operand(self, term: Term) -> str:
         """A term in C that any operator may take."""
-        text = self.index(term)
-        return text if text.isidentifier() or text.isdigit() else f"({text})"
+        return self.as_operand(term).text
+
+    def as_operand(self, term: Term) -> Expression:
+        """The expression of a term, in parentheses unless it is one word."""
+        found = self.expression(term)
+        return found if found.is_word else found.parenthesized()
 
     @contextmanager
     def loop(self, name: str, start: Term, stop: Term, step: int = 1, unroll: bool = False) -> Iterator[Term]:
@@ -197,43 +218,50 @@ class Code:
 
     def index(self, term: Term, bare: bool = False) -> str:
         """A term in C. Unless it is `bare`, a lone division or clamp gets a name, so that it is computed once."""
+        parts, offset = arith.split(term)
+        is_lone = not offset and list(parts.values()) == [1]
+        if bare and is_lone and not isinstance(term, Var) and not self._is_argument(term):
+            self.allow_for(term)
+            return self.known.get(term) or self._atom(term)
+        return self.expression(term).text
+
+    def expression(self, term: Term) -> Expression:
+        """A term in C, as a sum of multiples of names."""
         self.allow_for(term)
         parts, offset = arith.split(term)
-        if (
-            bare
-            and not offset
-            and list(parts.values()) == [1]
-            and not isinstance(term, Var)
-            and not self._is_argument(term)
-        ):
-            return self.known.get(term) or self._atom(term)
         pieces = [(factor, *self._scaled(atom, abs(factor))) for atom, factor in parts.items()]
-        pieces.sort(key=lambda piece: (piece[0] < 0, -piece[1], piece[2]))
-        texts = [(factor < 0, text) for factor, _, text in pieces]
-        if offset or not texts:
-            texts.insert(
-                0 if offset > 0 and all(minus for minus, _ in texts) else len(texts), (offset < 0, str(abs(offset)))
-            )
-        return "-" * texts[0][0] + texts[0][1] + "".join(f" {'+-'[minus]} {text}" for minus, text in texts[1:])
+        pieces.sort(key=lambda piece: (piece[0] < 0, -piece[1], piece[2].text))
+        addends = [(factor < 0, addend) for factor, _, addend in pieces]
+        if offset or not addends:
+            leads = offset > 0 and all(minus for minus, _ in addends)
+            addends.insert(0 if leads else len(addends), (offset < 0, Expression(str(abs(offset)), is_word=True)))
+        (is_negative, first), *others = addends
+        if not is_negative and not others:
+            return first
+        rest = "".join(f" {'-' if minus else '+'} {addend.text}" for minus, addend in others)
+        return Expression(f"{'-' if is_negative else ''}{first.text}{rest}", has_sum=True)
 
     def _is_argument(self, term: Term) -> bool:
         return self.sizes is not None and arith.is_uniform(term)
 
-    def _scaled(self, atom: Term, factor: int) -> tuple[int, str]:
+    def _scaled(self, atom: Term, factor: int) -> tuple[int, Expression]:
+        """A multiple of an atom in C, after the factor that is written in it."""
         if self.sizes and self._is_argument(atom):
-            name = self.sizes.value(atom)
+            name = Expression(self.sizes.value(atom), is_word=True)
         elif isinstance(atom, Var):
             name, scale = self._spelling[atom.name]
-            name, factor = (name, factor // scale) if factor % scale == 0 else (f"({name} / {scale})", factor)
-            if "/" in name and atom.low >= 0:
-                name = f"DIV({self._spelling[atom.name][0]}, {scale})"
+            if factor % scale == 0:
+                factor //= scale
+            else:
+                text = self.macro("DIV", name.text, scale) if atom.low >= 0 else f"({name.text} / {scale})"
+                name = Expression(text, has_sum=name.has_sum)
         else:
             if atom not in self.known:
-                text, name = self._atom(atom), self.temporary("t")
-                self.line(f"const index_t {name} = {text};")
-                self.known[atom] = name
-            name = self.known[atom]
-        return factor, name if factor == 1 else f"{name} * {factor}"
+                text, temporary = self._atom(atom), self.temporary("t")
+                self.declare("index_t", temporary, text)
+                self.known[atom] = temporary
+            name = Expression(self.known[atom], is_word=True)
+        return factor, name if factor == 1 else Expression(f"{name.text} * {factor}", has_sum=name.has_sum)
 
     def _atom(self, atom: Term) -> str:
         if isinstance(atom, arith.Choice):
@@ -245,7 +273,7 @@ class Code:
             factors = [factor for factor in atom.args if factor not in given]
             return " * ".join(map(self.index, [*factors, arith.product(given)] if given else factors))
         if isinstance(atom, arith.Min | arith.Max):
-            return f"{'MIN' if isinstance(atom, arith.Min) else 'MAX'}({', '.join(map(self.index, atom.args))})"
+            return self.macro("MIN" if isinstance(atom, arith.Min) else "MAX", *map(self.index, atom.args))
         assert isinstance(atom, arith.FloorDiv | arith.Mod)
         (dividend, by), is_quotient = atom.args, isinstance(atom, arith.FloorDiv)
         if not (arith.denominator(atom) or (self._is_argument(by) and guards.assume(arith.less(0, by)))):
@@ -257,10 +285,10 @@ class Code:
         raised = raised if least < 0 else arith.lift(0)
         dividend += arith.multiply(raised, by)
         if arith.denominator(atom):
-            text = f"{'DIV' if is_quotient else 'MOD'}({self.index(dividend)}, {by})"
+            text = self.macro("DIV" if is_quotient else "MOD", self.index(dividend), by)
         elif is_quotient:
             assert self.sizes is not None
-            text = f"QUOTIENT({', '.join((self.index(dividend), *self.sizes.reciprocal(by)))})"
+            text = self.macro("QUOTIENT", self.index(dividend), *self.sizes.reciprocal(by))
         else:
             text = f"{self.index(atom.args[0])} - {self.operand(arith.FloorDiv(*atom.args))} * {self.operand(by)}"
         return f"{text} - {self.operand(raised)}" if raised != 0 and is_quotient else text

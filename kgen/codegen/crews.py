@@ -61,8 +61,8 @@ class Group:
         with ExitStack() as stack:
             is_member = TRUE if repeat_last else arith.less(self.member, size)
             stack.enter_context(code.scope() if is_member == TRUE else code.when(is_member))
-            text = code.index(arith.minimum(self.member, size - 1) if repeat_last else self.member)
-            member = code.variable(text, 0, size - 1) if size > 1 else arith.lift(0)
+            spelled = code.expression(arith.minimum(self.member, size - 1) if repeat_last else self.member)
+            member = code.variable(spelled, 0, size - 1) if size > 1 else arith.lift(0)
             places = [code.named("place", digit) for digit in arith.digits(member, members)]
             position, inside = [], []
             for axis, (count, along, place) in enumerate(zip(counts, members, places)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,19 @@ _LONGEST_NAME = 40
 WIDTHS = (1, 2, 4, 8, 16)
 
 
+class Expression(NamedTuple):
+    """An integer expression in C, and what decides where it needs parentheses."""
+
+    text: str
+    #: It is a lone name, or a number with no sign.
+    is_word: bool = False
+    #: It has a sum or a sign, if only inside brackets.
+    has_sum: bool = False
+
+    def parenthesized(self) -> Expression:
+        return Expression(f"({self.text})", has_sum=self.has_sum)
+
+
 def ctype(dtype: DType) -> str:
     """16-bit floats are held as their bits, so that they need no extension; a bool is 0 or 1."""
     if dtype in (dtypes.FLOAT32, dtypes.FLOAT64):
@@ -24,24 +38,26 @@ def ctype(dtype: DType) -> str:
 
 
 def literal_text(node: Literal) -> str:
+    """A literal that any operator may take."""
     name = ctype(node.dtype)
     if name in ("float", "double"):
         value = node.value
         if np.isfinite(value):
-            text = str(value) + "f" * (name == "float")
+            text = f"{value!s}f" if name == "float" else str(value)
         elif np.isinf(value) and name == "float":
             text = "INFINITY" if value > 0 else "-INFINITY"
         else:
-            text = f"as_{name}({node.bits:#x}{'u' if name == 'float' else 'ul'})"
-    else:
-        number = node.bits if name.startswith("u") else int(node.value)
-        suffix = {"uint": "u", "long": "l", "ulong": "ul"}.get(name, "")
-        text = f"{number:#x}{suffix}" if node.dtype in dtypes.HALVES else f"{number}{suffix}"
-        if node.dtype.itemsize < 4:
-            text = f"({name}){text}"
-        elif node.dtype.kind == "i" and number == dtypes.limits(node.dtype)[0]:
-            text = f"{name.upper()}_MIN"
-    return f"({text})" if text.startswith("-") else text
+            return f"as_{name}({node.bits:#x}{'u' if name == 'float' else 'ul'})"
+        return f"({text})" if np.signbit(value) else text
+    is_signed = node.dtype.kind == "i"
+    number = int(node.value) if is_signed else node.bits
+    suffix = {"uint": "u", "long": "l", "ulong": "ul"}.get(name, "")
+    text = f"{number:#x}{suffix}" if node.dtype in dtypes.HALVES else f"{number}{suffix}"
+    if node.dtype.itemsize < 4:
+        return f"({name}){text}"
+    if is_signed and number == dtypes.limits(node.dtype)[0]:
+        return f"{name.upper()}_MIN"
+    return f"({text})" if number < 0 else text
 
 
 def identifier(name: str) -> str:

@@ -135,7 +135,8 @@ class _Versions:
             low, high = writers[: len(writers) // 2], writers[len(writers) // 2 :]
             writers = [(half[-1][0], partial(self._choose, half, True)) for half in (low, high)]
         for place, (test, writer) in enumerate(writers):
-            with self.code.scope("else" if place == len(writers) - 1 else f"{'else ' * bool(place)}if ({test})"):
+            is_last = place == len(writers) - 1
+            with self.code.otherwise("" if is_last else test) if place else self.code.scope(f"if ({test})"):
                 writer()
 
     def _pieces(self, stores: tuple[Store, ...], cursor: Cursor, allowed: int) -> tuple[list[Piece], bool]:
@@ -219,7 +220,7 @@ class _Versions:
             for condition, plain in versions.items():
                 with code.when(condition):
                     self._stores(plain)
-                stack.enter_context(code.scope("else"))
+                stack.enter_context(code.otherwise())
             # A division for each lane, written out, would take every register from the other version as well.
             is_light = arith.divisions(*versions) and len(nest.nodes) <= _MOST_LOOPED_NODES
             if is_light or (versions and self.is_open and self.is_simd):

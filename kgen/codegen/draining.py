@@ -66,7 +66,7 @@ class Drain:
         usual = "CONTINUES" if plan.carry else "0"
         with code.scope(f"if (ends == {usual} && pending_ends == {usual})"):
             self._write(share, number, usual, usual)
-        with code.scope("else"):
+        with code.otherwise():
             self._write(share, number, "ends", "pending_ends")
 
     def _write(self, share: Term, number: Term | None, ends: str, pending_ends: str) -> None:

@@ -24,8 +24,10 @@ _MOST_SEPARATE_PIECES = 128
 def group_tile(loops: Loops[TilePlan]) -> Body:
     tile, code, plan = Tile(loops), loops.code, loops.plan
     count = tile.count
-    group = Group(code, plan.group, code.define(code.unique("member"), "ID(local)", 0, plan.group - 1))
-    tile.origins = tile.locate(code.define(code.unique("tile_number"), "ID(group)", 0, count - 1), "origin")
+    group = Group(code, plan.group, code.define(code.unique("member"), code.macro("ID", "local"), 0, plan.group - 1))
+    tile.origins = tile.locate(
+        code.define(code.unique("tile_number"), code.macro("ID", "group"), 0, count - 1), "origin"
+    )
     start = code.take()
     for piece in separate_pieces(plan, loops.nest):
         blocks, skipped = tile.blocks(), [0] * len(plan.axes)
@@ -99,7 +101,7 @@ def _copy_peeled(tile: Tile[TilePlan], group: Group, width: int) -> None:
 
     def middle_of(target: Term) -> tuple[Term, Term]:
         row = code.index(arith.divide_out(target, start_unit)[1])
-        text = f"-(MISALIGNMENT({tile.out}, {start_unit}) + {row}) & {start_unit - 1}"
+        text = f"-({code.macro('MISALIGNMENT', tile.out, start_unit)} + {row}) & {start_unit - 1}"
         head = code.define(code.unique("head"), text, 0, start_unit - 1)
         return head, arith.minimum(arith.floor_divide(run - head, stop_unit), longest)
 

@@ -71,8 +71,8 @@ class Memory:
 
     def _pointer(self, buffer: Buffer, address: Term) -> str:
         looked_up = arith.join(part for part in arith.split(address)[0].items() if part[0] in self.looked_up)
-        texts = [self.code.index(part) for part in (address - looked_up, looked_up) if part != 0]
-        added = (f"({text})" if " - " in text or " + " in text or text[0] == "-" else text for text in texts)
+        addends = [self.code.expression(part) for part in (address - looked_up, looked_up) if part != 0]
+        added = (f"({addend.text})" if addend.has_sum else addend.text for addend in addends)
         return " + ".join([self.style.pointers[buffer.slot], *added])
 
     def _element(self, buffer: Buffer, address: Term) -> str:
@@ -84,12 +84,13 @@ class Memory:
         return None if buffer.dtype.itemsize >= _WORD or not count else "uint" + str(count) * (count > 1)
 
     def _reinterpret(self, buffer: Buffer, width: int, text: str) -> str:
-        return f"AS_TYPE({self.code.type(buffer.dtype, width, True)})({text})"
+        return f"{self.code.macro('AS_TYPE', self.code.type(buffer.dtype, width, True))}({text})"
 
     def _packed(self, lanes: Sequence[Lane], buffer: Buffer, words: str) -> str:
         """Narrow lanes as words. Each is packed alone, or a compiler may store the vector piece by piece."""
         each = _WORD // buffer.dtype.itemsize
         if len(lanes) > each and list(lanes) == lanes_of(lanes[0].text, len(lanes)):
+            self.code.used.add(lanes[0].text)
             return f"as_{words}({lanes[0].text})"
         groups = [lanes[start : start + each] for start in range(0, len(lanes), each)]
         parts = [f"as_uint({text})" for text in self.registers.vectors(groups, buffer.dtype, of_tensor=True)]
@@ -104,7 +105,7 @@ class Memory:
         cover = list(self._load_cover(window, offsets))
         for start, width, _ in cover if guard == TRUE else ():
             if 0 < self.style.touch_bytes <= (size := width * buffer.dtype.itemsize):
-                self.code.line(f"TOUCH({self._pointer(buffer, base + start)}, {size - 1});")
+                self.code.line(self.code.macro("TOUCH", self._pointer(buffer, base + start), size - 1) + ";")
         if guard == TRUE and (ahead := self.style.ahead.get(buffer.slot)):
             self._fetch_ahead(buffer, base, [start for start, _, _ in cover], ahead)
         return self._read(window, cover)
@@ -245,7 +246,7 @@ class Memory:
             size = len(lanes) * buffer.dtype.itemsize
             if self.registers.register_bytes == LINE > size >= SQUARE_BYTES:  # AVX-512 narrows as it stores.
                 name = f"uint{size // _WORD}"
-                text = f"APART(as_{name}({text}))"
+                text = self.code.macro("APART", f"as_{name}({text})")
             return f"STREAM({text}, (global {name} *)({pointer}));"
         if words := self._words(buffer, len(lanes)):
             return f"*({buffer.space} {words} *)({pointer}) = {self._packed(lanes, buffer, words)};"

@@ -1,7 +1,8 @@
 """Rewrites the map's operations as OpenCL C expressions with NumPy's results, the same for scalars and vectors.
 
 In a template, `{0}` is an argument, `<float>` that type at the operation's width, `<#>` the width alone, and `<mask>`
-the sign that makes a scalar comparison give -1 as a vector one does. A mask is a signed integer, 0 or -1.
+the sign that makes a scalar comparison give -1 as a vector one does. A mask is a signed integer, 0 or -1. A name in
+capitals, such as `<CHOOSE>`, is a macro that the kernel then defines.
 """
 
 from __future__ import annotations

@@ -24,24 +24,24 @@ def convert(x: Node, dtype: DType) -> Node:
 def select(mask: Node, a: Node, b: Node) -> Node:
     if isinstance(mask, Literal):
         return a if mask.bits else b
-    return c("CHOOSE({0}, {1}, {2})", a.dtype, convert(mask, dtypes.signed(a.dtype.itemsize)), a, b)
+    return c("<CHOOSE>({0}, {1}, {2})", a.dtype, convert(mask, dtypes.signed(a.dtype.itemsize)), a, b)
 
 
 def hidden(x: Node) -> Node:
     """The same integer, of which NVIDIA's compiler knows nothing."""
-    return c(f"{{0}} ^ ({ctype(x.dtype)})UNSEEN_ZERO", x.dtype, x)
+    return c(f"{{0}} ^ ({ctype(x.dtype)})<UNSEEN_ZERO>", x.dtype, x)
 
 
 def opaque(x: Node) -> Node:
     """The same float, of which Mesa's compiler knows nothing."""
     bits = ctype(dtypes.unsigned(x.dtype.itemsize))
-    return c(f"as_<{ctype(x.dtype)}>(as_<{bits}>({{0}}) ^ ({bits})OPAQUE_ZERO)", x.dtype, x)
+    return c(f"as_<{ctype(x.dtype)}>(as_<{bits}>({{0}}) ^ ({bits})<OPAQUE_ZERO>)", x.dtype, x)
 
 
-def wrapping(expression: str, dtype: DType) -> str:
+def wrapping(expression: str, dtype: DType, multiplies: bool = False) -> str:
     """Integer arithmetic on `{0}` and `{1}` that wraps, where C's signed overflow would be undefined."""
     name, bare = ctype(dtype), ctype(dtypes.unsigned(dtype.itemsize))
-    if dtype.itemsize == 2 and "*" in expression:  # Scalars of 16 bits multiply as signed ints.
+    if dtype.itemsize == 2 and multiplies:  # Scalars of 16 bits multiply as signed ints.
         return f"convert_<{name}>({expression.format('convert_<uint>({0})', 'convert_<uint>({1})')})"
     if name == bare:
         return expression
@@ -54,7 +54,7 @@ def binary_template(op: str, dtype: DType, is_simd: bool = True) -> str:
         return "{0} | {1}" if op in ("add", "max") else "{0} & {1}"
     if op in ("add", "mul"):
         expression = "{0} + {1}" if op == "add" else "{0} * {1}"
-        return expression if dtypes.is_float(dtype) else wrapping(expression, dtype)
+        return expression if dtypes.is_float(dtype) else wrapping(expression, dtype, multiplies=op == "mul")
     if dtypes.is_float(dtype):
         # The comparison passes on a NaN in the second place. A GPU joins a test of the first to it at no cost.
         wins = f"{{0}} {'<' if op == 'min' else '>'} {{1}}"

@@ -232,7 +232,7 @@ class _Reduction:
 
     def _within(self, start: Term, last: Term, step: int) -> Term:
         """A start that is known to lie from 0 to `last`, with that as its range."""
-        return self.code.variable(self.code.operand(start), 0, last, step) if arith.has_sizes(start) else start
+        return self.code.variable(self.code.as_operand(start), 0, last, step) if arith.has_sizes(start) else start
 
     @contextmanager
     def _loops(self, trips: Mapping[Var, Term]) -> Iterator[dict[Var, Term]]:

@@ -29,5 +29,5 @@ class Refetcher:
             again = code.unique("again")
             code.line(f"const size_t {again} = {self.asked}[({self.count} - {back}) % {self.kept}];")
             for offset in offsets:
-                code.line(f"FETCH_AGAIN({again} {code.added(offset)});")
+                code.line(code.macro("FETCH_AGAIN", f"{again} {code.added(offset)}") + ";")
         code.line(f"{self.asked}[{self.count}++ % {self.kept}] = ahead;")

@@ -19,7 +19,8 @@ from kgen.plan import MOST_LANES
 #: The functions of `helpers.cl.j2` that exist at every width, as a pattern.
 HELPERS = "half_to_float|float_to_half|double_to_half|power_uint|power_ulong|pow_double|fmod_double"
 _HELPER = re.compile(f"({HELPERS})<#>")
-_TYPE = re.compile(r"(convert_|as_)?<([a-z]+)>")
+_TYPE = re.compile(r"(convert_|as_)?<([a-z]+|[A-Z_]+)>")
+_CASTS = {"convert_": "CONVERT", "as_": "AS"}
 #: A vector is blended from up to this many others, one at a time.
 MOST_BLENDED = 3
 # No register is larger. See also Quirk.HALVED_VECTORS.
@@ -40,7 +41,7 @@ class Registers:
         key = dtype, width, text
         if key not in self.code.known:
             self.code.known[key] = name = self.code.temporary(prefix)
-            self.code.line(f"const {self.code.type(dtype, width, of_tensor)} {name} = {text};")
+            self.code.declare(self.code.type(dtype, width, of_tensor), name, text)
         return str(self.code.known[key])
 
     def chunks(self, lanes: Sequence[Item], kinds: Iterable[DType], row: int = 1) -> list[Sequence[Item]]:
@@ -55,13 +56,17 @@ class Registers:
 
     def vectors(self, wanted: Sequence[Sequence[Lane]], dtype: DType, of_tensor: bool = False) -> list[str]:
         """A C expression for each list of lanes. A list that is no vector's width is filled up."""
+        return [self._spell(lanes, dtype, of_tensor) for lanes in self._arranged(wanted, dtype, of_tensor)]
+
+    def _arranged(self, wanted: Sequence[Sequence[Lane]], dtype: DType, of_tensor: bool) -> list[list[Lane]]:
+        """The same values as whole vectors, each of which one expression can gather."""
         groups = [completed(lanes, self.is_simd) for lanes in wanted]
         if self.is_simd:
             gather = partial(self._gathered, dtype=dtype, of_tensor=of_tensor)
             groups = turned(groups, dtype.itemsize, self.register_bytes, gather)
             groups = [self._spread(self.nearer(lanes), dtype, of_tensor) for lanes in groups]
             groups = [self._chain(lanes, dtype, of_tensor) for lanes in self._network(groups, dtype, of_tensor)]
-        return [self._spell(lanes, dtype, of_tensor) for lanes in groups]
+        return groups
 
     def _spread(self, lanes: list[Lane], dtype: DType, of_tensor: bool) -> list[Lane]:
         """Among lanes of vectors, a scalar that recurs becomes a vector too: one blend is cheaper than insertions."""
@@ -74,10 +79,9 @@ class Registers:
     def _gathered(self, lanes: Sequence[Lane], dtype: DType, of_tensor: bool) -> Sequence[Lane]:
         if len(lanes) > MOST_LANES:
             return self._gathered_bytes(lanes[:MOST_LANES], lanes[MOST_LANES:], dtype, of_tensor)
-        text = self._spell(lanes, dtype, of_tensor)
-        return (
-            lanes if text == lanes[0].text else lanes_of(self.declare(dtype, len(lanes), text, of_tensor), len(lanes))
-        )
+        if list(lanes) == lanes_of(lanes[0].text, lanes[0].width):
+            return lanes
+        return lanes_of(self.declare(dtype, len(lanes), self._spell(lanes, dtype, of_tensor), of_tensor), len(lanes))
 
     def _gathered_bytes(self, low: Sequence[Lane], high: Sequence[Lane], dtype: DType, of_tensor: bool) -> list[Lane]:
         """A register of bytes is wider than any OpenCL vector, so it is held as words, and read by halves."""
@@ -86,6 +90,7 @@ class Registers:
         if not alike or any(lane.width != MOST_LANES for lane in (*low, *high)):
             return [lane for half in (low, high) for lane in self._gathered(half, dtype, of_tensor)]
         self.code.helpers["shuffle", MOST_LANES] = self.code.helpers["shuffle_twice",] = None
+        self.code.used.update(sources)
         name = self.declare(dtypes.unsigned(4), 8, f"SHUFFLE_TWICE({', '.join(sources)}, {_places(low, MOST_LANES)})")
         halves = (f"as_{ctype(dtype)}16({name}.{half})" for half in ("lo", "hi"))
         return [lane for half in halves for lane in lanes_of(half, MOST_LANES)]
@@ -118,19 +123,14 @@ class Registers:
         return lanes
 
     def _spell(self, lanes: Sequence[Lane], dtype: DType, of_tensor: bool) -> str:
-        name = self.code.type(dtype, len(lanes), of_tensor)
-        if len(lanes) > 1 and len(set(lanes)) == 1:
-            return f"({name})({_swizzle(lanes[:1])})"
+        """The expression that gathers some lanes."""
+        self.code.used.update(lane.text for lane in lanes)
+        if _is_broadcast(lanes):
+            return f"({self.code.type(dtype, len(lanes), of_tensor)})({_swizzle(lanes[:1])})"
         if self.is_simd and len(_sources(lanes)) == 2 and all(lane.width > 1 for lane in lanes):
             return self._shuffle(lanes, dtype)
-        parts = []
-        for _, members in itertools.groupby(lanes, key=lambda lane: lane.text):
-            run = list(members)
-            while run:
-                count = 1 if run[0].width == 1 else max(width for width in WIDTHS if width <= len(run))
-                parts.append(_swizzle(run[:count]))
-                run = run[count:]
-        return parts[0] if len(parts) == 1 else f"({name})({', '.join(parts)})"
+        parts = [_swizzle(run) for run in _runs(lanes)]
+        return parts[0] if len(parts) == 1 else f"({self.code.type(dtype, len(lanes), of_tensor)})({', '.join(parts)})"
 
     def _shuffle(self, lanes: Sequence[Lane], dtype: DType) -> str:
         """Lanes of two vectors. Written as a vector literal, this would often be compiled lane by lane."""
@@ -148,9 +148,11 @@ class Registers:
         def spell(match: re.Match[str]) -> str:
             prefix, name = match[1] or "", match[2]
             if name == "mask":
-                return "-" * (width == 1)
+                return "-" if width == 1 else ""
+            if name.isupper():
+                return self.code.macro(name)
             if prefix and width == self.code.macro_width > 1:
-                return f"{prefix[:-1].upper()}({name})"
+                return self.code.macro(_CASTS[prefix], name)
             return prefix + self.code.vector(name, width)
 
         for helper in _HELPER.findall(template):
@@ -166,13 +168,16 @@ class Registers:
             return self.apply(template, dtype, distinct) * len(args[0][0])
         counts = counts or [len(chunk) for chunk in self.chunks(args[0][0], [dtype, *(kind for _, kind in args)])]
         ends = list(itertools.pairwise(itertools.accumulate(counts, initial=0)))
-        columns = [self.vectors([lanes[start:stop] for start, stop in ends], kind) for lanes, kind in args]
+        columns = []
+        for lanes, kind in args:
+            groups = self._arranged([lanes[start:stop] for start, stop in ends], kind, False)
+            columns.append([(self._spell(group, kind, False), _is_assembled(group)) for group in groups])
         result = []
-        for count, texts in zip(counts, zip(*columns)):
+        for count, vectors in zip(counts, zip(*columns)):
             width = fitted(count)
             operands = [
-                self.declare(kind, width, text) if template.count(f"{{{n}}}") > 1 and "," in text else text
-                for n, (text, (_, kind)) in enumerate(zip(texts, args))
+                self.declare(kind, width, text) if is_assembled and template.count(f"{{{n}}}") > 1 else text
+                for n, ((text, is_assembled), (_, kind)) in enumerate(zip(vectors, args))
             ]
             result += lanes_of(
                 self.declare(dtype, width, self.instantiate(template, width).format(*operands)), width, count
@@ -182,6 +187,27 @@ class Registers:
 
 def _sources(lanes: Sequence[Lane]) -> list[str]:
     return list(dict.fromkeys(lane.text for lane in lanes if lane.width > 1))
+
+
+def _is_broadcast(lanes: Sequence[Lane]) -> bool:
+    return len(lanes) > 1 and len(set(lanes)) == 1
+
+
+def _is_assembled(lanes: Sequence[Lane]) -> bool:
+    """Whether a vector is put together from several parts, and so is worth a name if it is used twice."""
+    return not _is_broadcast(lanes) and len(_runs(lanes)) > 1
+
+
+def _runs(lanes: Sequence[Lane]) -> list[list[Lane]]:
+    """The lanes in parts, each a scalar or one swizzle of a vector."""
+    found = []
+    for _, members in itertools.groupby(lanes, key=lambda lane: lane.text):
+        run = list(members)
+        while run:
+            count = 1 if run[0].width == 1 else max(width for width in WIDTHS if width <= len(run))
+            found.append(run[:count])
+            run = run[count:]
+    return found
 
 
 def _places(lanes: Sequence[Lane], width: int) -> str:

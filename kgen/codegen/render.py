@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Mapping
 from functools import cache
 
@@ -129,7 +128,6 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
         return operations.value(narrowing(node))
 
     body = _body(survey, plan, Block(memory, scalars, reducer), reducer, in_c)
-    text = "\n".join(part for part in body.parts.values() if isinstance(part, str))
     kernel = f"{identifier(name)}_kernel"
     sizes = from_host.listed(4 if code.index_type == "int" else 8) if from_host else []
     source = (
@@ -144,7 +142,7 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
             scalars=[(ctype(parameters[number].dtype), text) for number, text in scalars.items()],
             sizes=[(ctype(size.dtype), size.name, size.meaning) for size in sizes],
             helpers=list(code.helpers),
-            words=set(re.findall(r"\b[A-Z_]+\b", text)),
+            macros=code.macros,
             index_type=code.index_type,
             doubles=any(node.dtype == dtypes.FLOAT64 for node in nest.nodes),
             is_gpu=is_gpu,

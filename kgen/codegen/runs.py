@@ -56,7 +56,7 @@ def fill_runs(tile: Tile[StagedPlan], turn: Turn, source: Access, numbers: Mappi
         # Spare lanes repeat those half a block before them, and so share their first shuffles.
         own = [table[n if n < len(table) else n - lanes // 2] for n in range(lanes)]
         low, high = (arith.plain(reduce(extreme, own)) for extreme in (arith.minimum, arith.maximum))
-        listed = block.listed([f"({code.index(n)})" for n in own], lane, low, high)
+        listed = block.listed([code.expression(n).parenthesized() for n in own], lane, low, high)
         return first + lane, arith.multiply(table[1], first) + listed
 
     row, in_input = along("row", turn.written, turn.stored, 1, steps)

@@ -45,10 +45,10 @@ class Loops(Generic[_Kind]):
 
     def stepped(self, place: int, number: Term) -> str:
         """The start of a block that never steps back, in C."""
-        lanes, text = self.plan.lanes[place], self.code.index(number)
+        lanes, text = self.plan.lanes[place], self.code.operand(number)
         factor = "VEC_SIZE" if place == self.plan.vector_axis and lanes == self.plan.vec_size else lanes
         self.code.allow_for(number * lanes + lanes)
-        return f"{f'({text})' if ' ' in text else text} * {factor}"
+        return f"{text} * {factor}"
 
     def cursor(self, place: int, number: Term) -> Cursor:
         """The cursor of an axis with lanes, at the block of that number."""
@@ -61,10 +61,10 @@ class Loops(Generic[_Kind]):
         if axis.is_open:
             is_exact = arith.is_multiple(axis.length, lanes)
             step_back = step_back and not is_exact and guards.assume(arith.at_most(lanes, axis.length))
-            text = f"MIN({text}, {self.code.index(axis.length - lanes)})" if step_back else text
+            text = self.code.macro("MIN", text, self.code.index(axis.length - lanes)) if step_back else text
         elif step_back and (is_vector_axis or axis.extent % lanes):
-            text = f"MIN({text}, {'LAST_ACCESSED_X' if is_vector_axis else axis.extent - lanes})"
-        self.code.line(f"const index_t {name} = {text};")
+            text = self.code.macro("MIN", text, "LAST_ACCESSED_X" if is_vector_axis else axis.extent - lanes)
+        self.code.declare("index_t", name, text)
         unrolled = is_vector_axis and plan.unrolled
         return Cursor(axis, place, lanes, name, step_back=step_back, is_vector_axis=is_vector_axis, unrolled=unrolled)
 
@@ -86,15 +86,15 @@ class Loops(Generic[_Kind]):
         pointer = self.block.memory.style.pointers[store.buffer.slot]
         row = f"{pointer} + ({code.index(arith.substitute(store.address, {axis: 0}))})"
         text, name = self.stepped(place, number), code.index_name(axis.name)
-        code.line(f"const index_t {name} = {text} - MISALIGNMENT({row}, {lanes});")
+        code.declare("index_t", name, f"{text} - {code.macro('MISALIGNMENT', row, lanes)}")
         cursor = Cursor(axis, place, lanes, name, on_grid=False, peeled=True, is_vector_axis=True)
         write_blocks(self.block, stores, [cursor], promised=lanes)
 
     @property
     def item_text(self) -> str:
         """The work-item's number in C."""
-        group = self.plan.group
-        return "ID(group)" if group == 1 else f"ID(group) * {group} + ID(local)"
+        group, size = self.code.macro("ID", "group"), self.plan.group
+        return group if size == 1 else f"{group} * {size} + {self.code.macro('ID', 'local')}"
 
     def item(self, count: Term) -> Term:
         """The work-item's number, in a launch of which only `count` have work."""
@@ -102,7 +102,7 @@ class Loops(Generic[_Kind]):
             return arith.lift(0)
         name = self.code.unique("item")
         self.code.allow_for(count + self.plan.group)
-        self.code.line(f"const index_t {name} = {self.item_text};")
+        self.code.declare("index_t", name, self.item_text)
         if not arith.is_multiple(count, self.plan.group):
             self.code.line(f"if ({name} >= {self.code.index(count)}) return;")
         return self.code.variable(name, 0, count - 1) if count != 1 else arith.lift(0)
@@ -178,7 +178,7 @@ def _in_strands(loops: Loops[StreamPlan], strands: Strands) -> Body:
     ):
         start = code.named("start", step + strand * strands.length)
         with code.when(arith.less(start, total)):
-            start = code.variable(code.index(start), 0, total - 1)
+            start = code.variable(code.expression(start), 0, total - 1)
             with code.loop(code.unique("block"), start, stop_after(start)) as number:
                 loops.at(loops.nest.stores, dict(enumerate(code.digits(number, counts))))
     return Body(items, {"blocks": code.take()})

@@ -54,7 +54,7 @@ class Tile(Generic[_Kind]):
                     origins.append(self.code.define(name, text, 0, axis.length - size, arith.divisor(origin)))
                     continue
                 if place == self.plan.vector_axis and self.plan.lanes[place] == self.plan.vec_size < axis.extent:
-                    text = f"MIN({self.code.index(start)}, LAST_ACCESSED_X + VEC_SIZE - {size})"
+                    text = self.code.macro("MIN", self.code.index(start), f"LAST_ACCESSED_X + VEC_SIZE - {size}")
                 origin = self.code.define(name, text, *arith.bounds(origin), arith.divisor(origin))
             origins.append(origin)
         return origins
@@ -100,7 +100,7 @@ class Tile(Generic[_Kind]):
                     if size > lanes
                     else code.index(origin)
                 )
-                code.line(f"const index_t {name} = {text};")
+                code.declare("index_t", name, text)
                 step, is_vector_axis = arith.divisor(start), place == plan.vector_axis
                 companions = {local[-1]: lanes * number}
                 cursors.append(

@@ -27,14 +27,15 @@ def crew(counts: tuple[int, ...], group: int, together: int) -> tuple[int, ...]:
         return ()
     *outer, count = counts
     least = min(together, group, count)
-    even = {-(-count // steps) for steps in range(-(-count // group), -(-count // least) + 1)}
-    choices = {n for along in even if (n := min(-(-along // least) * least, count)) <= group} or {least}
-    ways = [(*crew(tuple(outer), group // along, -(-together // along)), along) for along in sorted(choices)]
+    steps = range(arith.ceil_div(count, group), arith.ceil_div(count, least) + 1)
+    even = {arith.ceil_div(count, step) for step in steps}
+    choices = {n for along in even if (n := min(arith.ceil_div(along, least) * least, count)) <= group} or {least}
+    ways = [(*crew(tuple(outer), group // along, arith.ceil_div(together, along)), along) for along in sorted(choices)]
     return min(ways, key=lambda members: (math.prod(_trips(counts, members)), math.prod(members)))
 
 
 def _trips(counts: Sequence[int], members: Sequence[int]) -> list[int]:
-    return [-(-count // along) for count, along in zip(counts, members)]
+    return [arith.ceil_div(count, along) for count, along in zip(counts, members)]
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Group:
     def fits(self, counts: Sequence[int], together: int) -> bool:
         """Whether a crew needs no more trips than it would if the items lay in one row."""
         members = crew(tuple(counts), self.size, together)
-        return math.prod(_trips(counts, members)) == -(-math.prod(counts) // self.size)
+        return math.prod(_trips(counts, members)) == arith.ceil_div(math.prod(counts), self.size)
 
     @contextmanager
     def each(self, counts: Sequence[int], together: int, repeat_last: bool = False) -> Iterator[list[Term]]:

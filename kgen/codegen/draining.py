@@ -16,9 +16,9 @@ class Drain:
         self.tile, self.is_aligned = tile, tile.is_aligned(LINE) and not tile.plan.carry
         scratch, plan = tile.scratch, tile.plan
         # A row has this many whole lines at most; its partial lines go with its first and last shares.
-        lines = (scratch.run * tile.size + (LINE - 1) * bool(plan.carry)) // LINE
+        lines = (scratch.run * tile.size + (LINE - 1 if plan.carry else 0)) // LINE
         self.shares = max(round(lines / _SHARE), 1)
-        self.share_bytes = -(-lines // self.shares) * LINE
+        self.share_bytes = arith.ceil_div(lines, self.shares) * LINE
         self.count = scratch.rows * self.shares
         #: Stores wait in one queue with those that fill the next tile, so the fewer the better.
         self.store_bytes = LINE if tile.loops.block.registers.register_bytes >= LINE else LINE // 2

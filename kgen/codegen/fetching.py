@@ -39,20 +39,20 @@ class Fetcher:
 
         # A stretch may start anywhere in a line. If it carries on from the unit before, that line is here already.
         if ahead.along is None:
-            self.advance, self.skip, lines = 0, 0, -(-run * source.size // LINE) + 1
+            self.advance, self.skip, lines = 0, 0, arith.ceil_div(run * source.size, LINE) + 1
         else:
             self.advance = int(plan.advances[ahead.along] * source.steps[tile.axes[ahead.along]])
             run += (ahead.count - 1) * self.advance
-            lines = -(-run * source.size // LINE)
+            lines = arith.ceil_div(run * source.size, LINE)
             self.skip = run - 1 - (lines - 1) * (LINE // source.size)
         widest = min(self.rows, self._each_unit(1), ahead.band if lines > _SHARE else 1)
         self.band = min(range(widest, widest // 3, -1), key=lambda band: self._each_unit(band) * (band + 0.5))
-        self.pieces = -(-lines // max(_SHARE // self.band, 1))
-        self.lines = -(-lines // self.pieces)
+        self.pieces = arith.ceil_div(lines, max(_SHARE // self.band, 1))
+        self.lines = arith.ceil_div(lines, self.pieces)
 
         self.shares = self._each_unit(self.band) * self.pieces
         #: The shares for each tile.
-        self.count = -(-self.shares // self.tiles)
+        self.count = arith.ceil_div(self.shares, self.tiles)
         self.first = code.named("part", arith.modulo(number, self.tiles) * self.count)
         self.turn = code.named("turn", arith.modulo(self.next, ahead.count) * self._each_unit(self.band))
         self.wrap = self._wrap() if ahead.count > 1 else None
@@ -62,7 +62,7 @@ class Fetcher:
 
     def _each_unit(self, band: int) -> int:
         """How many bands a unit fetches."""
-        return -(-math.prod(self.outer) * -(-self.rows // band) // self.ahead.count)
+        return arith.ceil_div(math.prod(self.outer) * arith.ceil_div(self.rows, band), self.ahead.count)
 
     def _locate(self, unit: Term, role: str) -> dict[Var, Term]:
         last = arith.floor_divide(self.tile.count, self.tiles) - 1
@@ -83,7 +83,7 @@ class Fetcher:
 
     def fetch(self, number: Term) -> None:
         """One of the tile's `count` shares."""
-        source, bands = self.source, -(-self.rows // self.band)
+        source, bands = self.source, arith.ceil_div(self.rows, self.band)
         share = arith.minimum(self.first + number, self.shares - 1)
         band, piece = arith.digits(share, [self.shares // self.pieces, self.pieces])
         band = arith.minimum(self.turn + band, math.prod(self.outer) * bands - 1)

@@ -20,7 +20,7 @@ def coming_rows(block: Block, nest: Nest, plan: Plan, starts: Sequence[Term]) ->
     source = loads_under([let.body], nest.axes)[0]
     size = source.run(dict(zip(nest.axes[place + 1 :], plan.lanes[place + 1 :])))[0] * source.size
     for row in range(plan.lanes[place]):
-        wanted = (start + (ahead + row) * (other == place) for other, start in enumerate(starts))
+        wanted = (start + ahead + row if other == place else start for other, start in enumerate(starts))
         at = {axis: arith.minimum(position, axis.last) for axis, position in zip(nest.axes, wanted)}
         with block.code.scope():
             at |= block.bind([(let.var, Substitute(at).node(let.value))], TRUE)

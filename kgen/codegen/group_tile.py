@@ -32,8 +32,8 @@ def group_tile(loops: Loops[TilePlan]) -> Body:
     for piece in separate_pieces(plan, loops.nest):
         blocks, skipped = tile.blocks(), [0] * len(plan.axes)
         if piece is not None and (place := plan.vector_axis) is not None:
-            skipped[place] = -(-piece.low // plan.lanes[place])
-            blocks[place] = -(-piece.high // plan.lanes[place]) + 1 - skipped[place]
+            skipped[place] = arith.ceil_div(piece.low, plan.lanes[place])
+            blocks[place] = arith.ceil_div(piece.high, plan.lanes[place]) + 1 - skipped[place]
         with _blocks(tile, group, [blocks[place] for place in plan.order]) as found:
             tile.fill({place: skipped[place] + digit for place, digit in zip(plan.order, found)}, piece)
     fill = code.take()
@@ -97,7 +97,7 @@ def _copy_peeled(tile: Tile[TilePlan], group: Group, width: int) -> None:
     start_unit = SECTOR // tile.size if plan.halo or tile.size >= WORD else width
     stop_unit = start_unit if plan.halo else width
     # No middle has to reach further than the start of the next tile's.
-    longest = min(-(-(run // plan.tile[place] * plan.advances[place]) // stop_unit), run // stop_unit)
+    longest = min(arith.ceil_div(run // plan.tile[place] * plan.advances[place], stop_unit), run // stop_unit)
 
     def middle_of(target: Term) -> tuple[Term, Term]:
         row = code.index(arith.divide_out(target, start_unit)[1])

@@ -81,7 +81,9 @@ class Memory:
     def _words(self, buffer: Buffer, width: int) -> str | None:
         """The type of words in which narrow elements travel, since compilers split vectors of narrow ones."""
         count = width * buffer.dtype.itemsize // _WORD
-        return None if buffer.dtype.itemsize >= _WORD or not count else "uint" + str(count) * (count > 1)
+        if buffer.dtype.itemsize >= _WORD or not count:
+            return None
+        return f"uint{count}" if count > 1 else "uint"
 
     def _reinterpret(self, buffer: Buffer, width: int, text: str) -> str:
         return f"{self.code.macro('AS_TYPE', self.code.type(buffer.dtype, width, True))}({text})"

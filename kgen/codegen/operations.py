@@ -238,7 +238,7 @@ def _periodic(name: str, x: Node) -> Node:
 def _routine(name: str, a: Node, b: Node, quirks: frozenset[Quirk]) -> Node:
     """A function of the driver's library, or the helper that stands for it."""
     in_fours = a.dtype == FLOAT64 and Quirk.WIDE_DOUBLE_ROUTINES in quirks
-    return c(name + "_double<#>" * in_fours + "({0}, {1})", a.dtype, a, b)
+    return c((f"{name}_double<#>" if in_fours else name) + "({0}, {1})", a.dtype, a, b)
 
 
 def _bounded(x: Node, op: str, bound: Node) -> Node:

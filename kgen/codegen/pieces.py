@@ -78,7 +78,9 @@ _cached_forms = arith.cached(_forms)
 
 def interiors(edges: list[int], lanes: int, step: int) -> list[Piece]:
     """For blocks that may start at any multiple of `step`: those that lie between two cuts."""
-    found = [Piece(-(-a // step) * step, (b - lanes) // step * step, lanes) for a, b in itertools.pairwise(edges)]
+    found = [
+        Piece(arith.ceil_div(a, step) * step, (b - lanes) // step * step, lanes) for a, b in itertools.pairwise(edges)
+    ]
     longest = sorted((piece for piece in found if piece.low <= piece.high), key=lambda piece: piece.low - piece.high)
     return sorted(longest[:MOST_PIECES], key=lambda piece: piece.low)
 
@@ -91,7 +93,7 @@ def on_grid(edges: list[int], lanes: int, step_back: bool) -> list[Piece]:
     extent = edges[-1]
     whole = extent // lanes * lanes
     starts = {0, whole} | {
-        s for edge in edges for s in (edge // lanes * lanes, -(-edge // lanes) * lanes) if s <= whole
+        s for edge in edges for s in (edge // lanes * lanes, arith.ceil_div(edge, lanes) * lanes) if s <= whole
     }
     pieces = [Piece(low, stop - lanes, lanes) for low, stop in itertools.pairwise(sorted(starts))]
     if whole < extent and not step_back:

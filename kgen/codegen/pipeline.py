@@ -57,7 +57,7 @@ def pipeline(loops: Loops[StagedPlan], source: Access, fetched: Sequence[Access]
             for place in plan.order[:level]:
                 numbers[place] = loops.each(stack, place, 0, blocks[place])
             cut = plan.order[level]
-            batches = -(-blocks[cut] // batch)
+            batches = arith.ceil_div(blocks[cut], batch)
             first = batch * stack.enter_context(code.loop(code.unique("batch"), 0, batches))
             turns = batches * math.prod(blocks[place] for place in plan.order[:level])
             for fetcher in fetchers:
@@ -119,6 +119,8 @@ def _pace(tile: Tile[StagedPlan], blocks: list[int], point_bytes: int) -> tuple[
 def _paced(code: Code, done: str, credit: str, shares: int, turns: int, only_if: str = "") -> Iterator[Term]:
     """The shares that fall due at one of `turns` turns; after the last, all are done."""
     code.allow_for(shares * turns)
-    test = f"{credit} >= {turns}" + f" && {only_if}" * bool(only_if)
+    test = f"{credit} >= {turns}"
+    if only_if:
+        test += f" && {only_if}"
     with code.scope(f"for ({credit} += {shares}; {test}; {credit} -= {turns}, ++{done})"):
         yield code.variable(done, 0, shares - 1) if shares > 1 else arith.lift(0)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from kgen import arith
 from kgen.arith import Term
 from kgen.codegen.code import Code
 from kgen.powers import ceil_power
@@ -25,7 +26,7 @@ class Refetcher:
 
     def follow(self, offsets: Sequence[Term]) -> None:
         code = self.code
-        for back in dict.fromkeys(-(-delay // len(offsets)) for delay in self.delays):
+        for back in dict.fromkeys(arith.ceil_div(delay, len(offsets)) for delay in self.delays):
             again = code.unique("again")
             code.line(f"const size_t {again} = {self.asked}[({self.count} - {back}) % {self.kept}];")
             for offset in offsets:

@@ -157,7 +157,7 @@ class Registers:
 
         for helper in _HELPER.findall(template):
             self.code.helpers[helper, width] = None
-        return _TYPE.sub(spell, template).replace("<#>", str(width) * (width > 1))
+        return _TYPE.sub(spell, template).replace("<#>", str(width) if width > 1 else "")
 
     def apply(
         self, template: str, dtype: DType, args: Sequence[tuple[Sequence[Lane], DType]], counts: Sequence[int] = ()

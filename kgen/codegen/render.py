@@ -156,7 +156,9 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
         macros["LAST_ACCESSED_X"] = plan.last_accessed_x
     arguments: list[Argument] = []
     for buffer in buffers:
-        arguments += [Argument("buffer", buffer.slot)] + [Argument("offset", buffer.slot)] * bool(buffer.offset_scale)
+        arguments.append(Argument("buffer", buffer.slot))
+        if buffer.offset_scale:
+            arguments.append(Argument("offset", buffer.slot))
     arguments += [Argument("scalar", number) for number in scalars]
     arguments += [Argument("size", number) for number in range(len(sizes))]
     widest = {kind: max(widths) for kind, widths in memory.widths.items() if widths}

@@ -90,7 +90,7 @@ def _dealt_out(
 
 def _trips(loops: Loops[RowPlan], axis: Var) -> int:
     plan = loops.plan
-    return arith.ceil_div(plan.room if axis.is_open else axis.extent, plan.team * plan.vec_size)  # type: ignore[no-any-return]
+    return arith.ceil_div(plan.room if axis.is_open else axis.extent, plan.team * plan.vec_size)
 
 
 def _write_own_part(loops: Loops[RowPlan], nest: Nest, axis: Var, team: Team) -> None:

@@ -66,7 +66,7 @@ class Tile(Generic[_Kind]):
         return set(self.axes).difference(*needed) if isinstance(self.plan, TilePlan) else set()
 
     def blocks(self) -> list[int]:
-        return [-(-size // lanes) for size, lanes in zip(self.plan.tile, self.plan.lanes)]
+        return [arith.ceil_div(size, lanes) for size, lanes in zip(self.plan.tile, self.plan.lanes)]
 
     def fill(self, numbers: dict[int, Term], only: Piece | None = None) -> None:
         """Writes the block that has the given number, within the tile, on each axis.

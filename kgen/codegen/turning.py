@@ -49,7 +49,7 @@ def _transposed(rows: Sequence[Lane], height: int, count: int, side: int, gather
 
     def hold(register: _Register, is_joined: bool) -> _Register:
         """Squares share a register from when they are full."""
-        whole = [[cell for square in register for cell in square]] * (len(register[0]) == side)
+        whole = [[cell for square in register for cell in square]] if len(register[0]) == side else []
         for cells in whole if is_joined else register + whole:
             where.update(zip(cells, gather([where[cell] for cell in cells])))
         return register

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from kgen import arith
 from kgen.codegen.group_tile import separate_pieces
 from kgen.plan import Plan, RowPlan, ScratchPlan, StagedPlan, StreamPlan, TilePlan
 from kgen.program import Launch
@@ -48,16 +49,16 @@ class Assignment:
         )
         self.places = range(len(plan.axes))
         #: On each axis: the blocks in a tile, the blocks in all, and the tiles.
-        self.each = [-(-size // lanes) for size, lanes in zip(plan.tile, plan.lanes)]
+        self.each = [arith.ceil_div(size, lanes) for size, lanes in zip(plan.tile, plan.lanes)]
         self.counts = [self._count(place) for place in self.places]
-        self.tiles = [-(-count // each) for count, each in zip(self.counts, self.each)]
+        self.tiles = [arith.ceil_div(count, each) for count, each in zip(self.counts, self.each)]
 
     def _count(self, place: int) -> int:
         plan, lanes = self.plan, self.plan.lanes[place]
         if isinstance(plan, ScratchPlan):
             return plan.tiles[place] * self.each[place]
         peeled = plan.tail == "peel" and place == plan.vector_axis
-        return -(-(plan.axes[place].extent + (lanes - 1) * peeled) // lanes)
+        return arith.ceil_div(plan.axes[place].extent + (lanes - 1) * peeled, lanes)
 
     def stretch(self, place: int, number: int) -> Stretch:
         """The block of that number on an axis. A peeled row is taken to start aligned."""
@@ -99,7 +100,7 @@ class Assignment:
         digits = [(stretch.within, each) for stretch, each in zip(block, self.each)]
         if (place := self.plan.vector_axis) is not None:
             for piece in self._pieces:
-                first, last = (-(-end // self.plan.lanes[place]) for end in (piece.low, piece.high))
+                first, last = (arith.ceil_div(end, self.plan.lanes[place]) for end in (piece.low, piece.high))
                 if first <= block[place].within <= last:
                     digits[place] = block[place].within - first, last + 1 - first
         return _flat(digits[place] for place in self.plan.order)

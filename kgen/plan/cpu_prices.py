@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kgen import arith
 from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import points
 from kgen.plan.cpu_cores import core_of
@@ -68,7 +69,7 @@ def _accesses(survey: Survey, access: Access, counts: Counts) -> tuple[int, int]
     """The instructions that a block needs for an access, and their width."""
     run, stretches = access.run(counts)
     width = min(survey.target.vector_bytes // access.size, MOST_LANES, floor_power(run))
-    return stretches * -(-run // width), width
+    return stretches * arith.ceil_div(run, width), width
 
 
 def _shuffles(survey: Survey, block: Counts, store_width: int, load_width: int) -> float:
@@ -110,7 +111,8 @@ def _writing_price(survey: Survey, plan: StagedPlan) -> float:
     core, cover, written = core_of(survey.target), _cover(plan), LINE / (plan.scratch.run * out.size)
     partial = 1 / plan.tiles[first] if plan.halo or plan.carry else float(not is_aligned(survey, out, tile))
     partial += plan.carry.distance / plan.repeat if plan.carry else 0
-    price = core.again * (cover - 1) + written * (core.partial_line * partial * cover + core.carried * bool(plan.carry))
+    carried = core.carried if plan.carry else 0
+    price = core.again * (cover - 1) + written * (core.partial_line * partial * cover + carried)
     between = itertools.takewhile(lambda level: level[0] != first, reversed(levels))
     if plan.scratch.rows * math.prod(count for _, count in between) > _WARM_ROWS:
         price = _COLD * price + core.short_write * written**2
@@ -138,7 +140,8 @@ def tile_price(survey: Survey, plan: StagedPlan) -> float:
     touched = size * (2 + share * (1 + (LINE - aligned) / read))
     caches = core.doubling * min(_doublings(touched, _LEAST_TOUCHED), _MOST_DOUBLINGS)
     caches += core.overflow * min(_doublings(touched, _NEAR_BYTES), 1)
-    caches += core.crowded_doubling * _doublings(size, NEAR_TILE_BYTES) * (aligned == LINE and is_crowded(source, tile))
+    if aligned == LINE and is_crowded(source, tile):
+        caches += core.crowded_doubling * _doublings(size, NEAR_TILE_BYTES)
     caches += core.far_doubling * _doublings(touched, _FAR_BYTES) + core.waiting * fetched * stretches / _FAR_BYTES
     return _writing_price(survey, plan) + reading * share + caches + core.tile * LINE / size
 
@@ -175,7 +178,7 @@ def filling_price(survey: Survey, plan: StagedPlan, block: Counts, scratch: Scra
     across = out.stretch(block)[1]
     steps = _steps(plan, scratch, {axis: lanes for axis, lanes in block.items() if axis not in across})
     work = _Work(math.prod(block.values()), box, loads, loaded_bytes, steps, stores, store_width * out.size, shuffling)
-    count = math.prod(-(-size // lanes) for size, lanes in zip(plan.tile, survey.sizes(block)))
+    count = math.prod(arith.ceil_div(size, lanes) for size, lanes in zip(plan.tile, survey.sizes(block)))
     border = _CUT_BORDER * any(plan.box[axis] < axis.hint and survey.has_border(axis) for axis in block)
     return border + _blocks_price(survey, plan, scratch, count, work)
 
@@ -183,7 +186,7 @@ def filling_price(survey: Survey, plan: StagedPlan, block: Counts, scratch: Scra
 def turning_price(survey: Survey, plan: StagedPlan, turn: Turn, scratch: Scratch) -> float:
     sizes, rows, left = plan.tile, {}, turn.rows
     for place in turn.written:
-        rows[survey.axes[place]], left = min(left, sizes[place]), -(-left // sizes[place])
+        rows[survey.axes[place]], left = min(left, sizes[place]), arith.ceil_div(left, sizes[place])
     core, size = core_of(survey.target), survey.out.size
     side, total = SQUARE_BYTES // size, turn.loaded * turn.stored * size
     registers = total / (survey.target.vector_bytes if max(turn.loaded, turn.stored) > side else SQUARE_BYTES)

@@ -71,7 +71,7 @@ class Stager:
         for rank, block in enumerate(blocks):
             for choice in self._tiles(block):
                 filling = filling_price(survey, choice.tiling, block, _scratch(survey, choice))
-                choices.append(choice._replace(price=choice.price + filling + _NEXT_BLOCK * bool(rank)))
+                choices.append(choice._replace(price=choice.price + filling + (_NEXT_BLOCK if rank else 0)))
         for choice in self._tiles({}) if free else ():
             choices += self._turned(free, choice)[:_TURNS_FOR_EACH_TILE]
         yield from map(self._plan, sorted(choices, key=lambda choice: choice.price)[:_MOST_PLANS])

@@ -190,7 +190,7 @@ def _halos(survey: Survey, block: Counts, tile: Counts, scratch: Scratch) -> tup
     is_short = scratch.run * size <= _LONGEST_HALOED_RUN and axis.hint >= 3 * length
     if not is_short or survey.forced == 1 or is_sector_aligned(survey, survey.out, tile):
         return (0,)
-    halo = -(-SECTOR * length // (scratch.run * size * lanes)) * lanes
+    halo = arith.ceil_div(SECTOR * length, scratch.run * size * lanes) * lanes
     return (0, halo) if 4 * halo <= length else (0,)
 
 

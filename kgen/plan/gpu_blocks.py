@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from kgen import arith
 from kgen.plan.blocks import is_legal, with_rows
 from kgen.plan.gpu_work import is_looped
 from kgen.plan.survey import Counts, Survey
@@ -37,7 +38,7 @@ def _outside_warp(survey: Survey, block: Counts, times: int) -> Counts | None:
         fits = axis.hint % times == 0 or axis.hint > 16 * times
         if inner >= WARP // 2 and axis not in block and fits and not survey.has_border(axis):
             return {other: n for other in survey.axes if (n := {**block, axis: times}.get(other, 1)) > 1}
-        inner *= -(-axis.hint // block.get(axis, 1))
+        inner *= arith.ceil_div(axis.hint, block.get(axis, 1))
     return None
 
 

@@ -117,7 +117,7 @@ def wave_price(survey: Survey, tile: Counts, order: Sequence[int]) -> float:
     wave, left = dict(tile), _WAVE_TILES * survey.target.compute_units
     for axis in (survey.axes[place] for place in reversed(order)):
         wave[axis] = min(tile.get(axis, 1) * max(left, 1), axis.hint)
-        left //= -(-axis.hint // tile.get(axis, 1))
+        left //= arith.ceil_div(axis.hint, tile.get(axis, 1))
     out, counts = survey.out, {**survey.reduced, **tile}
     start, run = (
         Weights.wave_write_start * (not warps.is_sector_aligned(survey, out, tile)),
@@ -212,10 +212,11 @@ def tile_price(
         Weights.copy + Weights.ends / (scratch.run * out.size**2) * (not is_aligned and not halo)
     )
     instructions += Weights.tile_store * stores
-    instructions *= 1 + Weights.tile_versions * survey.has_border(survey.vector_axis(block)) * bool(block)
-    blocks = [-(-length // block.get(axis, 1)) for axis, length in tile.items()]
+    if block and survey.has_border(survey.vector_axis(block)):
+        instructions *= 1 + Weights.tile_versions
+    blocks = [arith.ceil_div(length, block.get(axis, 1)) for axis, length in tile.items()]
     instructions += Weights.division * sum(n & n - 1 != 0 for n in blocks)
-    repeated = (-(-math.prod(blocks) // group) * group * count / size) ** 0.5
+    repeated = (arith.ceil_div(math.prod(blocks), group) * group * count / size) ** 0.5
     cycles += Weights.narrow_tile_store * stores * (count * out.size / stores < WORD)
     repeated /= 1 - halo / tile.get(survey.axes[scratch.first], 1)
     excess = max(scratch.elements * out.size / _FREE_TILE_BYTES - 1, 0)

@@ -161,5 +161,5 @@ def _teams(survey: Survey, block: Counts, vector: int, team: int) -> Iterator[Ro
             resident=resident,
             room=_room(survey) if resident else 0,
             held=_length(survey) if resident else 0,
-            reason="a team of work-items reduces each row" + ", then uses it again" * bool(rest),
+            reason="a team of work-items reduces each row" + (", then uses it again" if rest else ""),
         )

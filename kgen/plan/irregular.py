@@ -20,7 +20,7 @@ def unrolls(nest: Nest, divisions: Iterable[Term], axis: Var, lanes: Mapping[Var
     """Whether a division of the vector axis falls on other lanes in each block, as in a resize, so that each should
     have its own code. At a constant position, the lanes' addresses and weights are constants too.
     """
-    blocks = -(-axis.hint // lanes[axis])
+    blocks = arith.ceil_div(axis.hint, lanes[axis])
     row = blocks * math.prod(lanes.values())
     if not 1 < blocks <= _MOST_BLOCKS or row > _MOST_LANES or points(nest.axes) < _LEAST_ROWS * row:
         return False

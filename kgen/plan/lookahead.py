@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from kgen import arith
 from kgen.lowering.accesses import Access, slope
 from kgen.plan.cpu_cores import core_of
 from kgen.plan.plan import Lookahead, StagedPlan
@@ -75,7 +76,7 @@ def _lookahead(survey: Survey, plan: StagedPlan, source: Access) -> Lookahead:
     if along is not None and run * source.size < _SHORT_BYTES:
         wanted = _STRETCH_BYTES if crowded or stretches <= MOST_STRETCHES else 2 * LINE
         count = max(min(round(wanted / (advance * source.size)), units, stretches // 3), 1)
-        count = -(-stretches // -(-stretches // count))  # So that each unit fetches about as many.
+        count = arith.ceil_div(stretches, arith.ceil_div(stretches, count))  # So that each unit fetches about as many.
     lead = core_of(survey.target).lead_bytes
     distance = max(min(lead // (run * stretches * source.size), _MOST_UNITS), 1) if count == 1 else 1
     band, delays = _CROWDED_BAND if crowded else _BAND, _DELAYS[: 1 + (source.size >= 4)]

@@ -51,7 +51,7 @@ class Turn:
         for places, lanes in ((self.read, self.columns), (self.written, self.rows)):
             length = math.prod(tile[place] for place in places)
             for place in places:
-                counts[place] = -(-length // lanes) if place == places[0] else 1
+                counts[place] = arith.ceil_div(length, lanes) if place == places[0] else 1
         return counts
 
 

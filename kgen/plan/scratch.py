@@ -40,12 +40,12 @@ class Scratch:
         odd number of units apart, so that they meet different banks. Without it, the rows are, for cache sets.
         """
         strides, skew = list(self.strides), (0, 1, 0)
-        reach = (-(-self.run // unit) + spare | (across is None)) * unit
+        reach = (arith.ceil_div(self.run, unit) + spare | (across is None)) * unit
         for axis in reversed(range(self.first)):
             strides[axis], reach = reach, reach * tile[axis]
             if across is not None and axis == across[0] and strides[axis] * across[1] // unit % 2 == 0:
                 skew = (*across, unit)
-                reach += -(-tile[axis] // across[1]) * unit
+                reach += arith.ceil_div(tile[axis], across[1]) * unit
         return replace(self, strides=tuple(strides), elements=reach, skew=skew)
 
     def in_pieces(self, tile: Sequence[int], place: int, gap: int, unit: int) -> Scratch:
@@ -54,9 +54,9 @@ class Scratch:
         strides, reach = list(self.strides), piece + gap
         for axis in reversed(range(place)):
             if axis == self.first - 1:
-                reach = (-(-reach // unit) | 1) * unit
+                reach = (arith.ceil_div(reach, unit) | 1) * unit
             strides[axis], reach = reach, reach * tile[axis]
-        return replace(self, strides=tuple(strides), elements=-(-reach // unit) * unit, piece=piece, gap=gap)
+        return replace(self, strides=tuple(strides), elements=arith.ceil_div(reach, unit) * unit, piece=piece, gap=gap)
 
 
 def lay_out(

@@ -37,16 +37,16 @@ def _balanced(axis: Var, wanted: int, unit: int, is_local: bool) -> int:
         return unit * floor_power(most // unit) if most < wanted else max(round(wanted / unit), 1) * unit
     if wanted * 5 >= axis.hint * 4:
         return axis.hint
-    tiles = -(-axis.hint // max(wanted, unit))
-    sizes = [-(-axis.hint // (count * unit)) * unit for count in range(tiles, tiles + tiles // 2 + 1)[:16]]
+    tiles = arith.ceil_div(axis.hint, max(wanted, unit))
+    sizes = [arith.ceil_div(axis.hint, count * unit) * unit for count in range(tiles, tiles + tiles // 2 + 1)[:16]]
     # A tile of half the size costs about as much as computing an eighth of the points twice.
-    size = min(sizes, key=lambda size: -(-axis.hint // size) * size / axis.hint + (1 - size / sizes[0]) / 4)
+    size = min(sizes, key=lambda size: arith.ceil_div(axis.hint, size) * size / axis.hint + (1 - size / sizes[0]) / 4)
     return min(size, axis.hint)
 
 
 def overlap(box: Counts) -> float:
     """How much more than the nest's points a cover by whole boxes has."""
-    return math.prod(-(-axis.hint // size) * size / axis.hint for axis, size in box.items())
+    return math.prod(arith.ceil_div(axis.hint, size) * size / axis.hint for axis, size in box.items())
 
 
 def is_whole_blocks(tile: Counts, block: Counts) -> bool:
@@ -186,7 +186,7 @@ def is_crossing(survey: Survey, within: int, stretch: int) -> bool:
 def halo_of(survey: Survey, tile: Counts) -> tuple[Var, int]:
     """The axis on which a tile's rows end, and how many of its points hold a cache line."""
     scratch = survey.scratch(tile, LINE)
-    return survey.axes[scratch.first], -(-LINE // (scratch.strides[scratch.first] * survey.out.size))
+    return survey.axes[scratch.first], arith.ceil_div(LINE, scratch.strides[scratch.first] * survey.out.size)
 
 
 def with_halo(survey: Survey, tile: Counts, block: Counts) -> tuple[dict[Var, int], int] | None:
@@ -196,5 +196,5 @@ def with_halo(survey: Survey, tile: Counts, block: Counts) -> tuple[dict[Var, in
     if size < 3 * halo or size + halo >= axis.hint:
         return None
     advance = size if axis.is_open else arith.ceil_div(axis.hint - halo, arith.ceil_div(axis.hint - halo, size))
-    size = -(-(advance + halo) // lanes) * lanes
+    size = arith.ceil_div(advance + halo, lanes) * lanes
     return ({**tile, axis: size}, halo) if size < axis.hint else None

@@ -51,8 +51,10 @@ def turns(survey: Survey, free: frozenset[Var], tile: Counts) -> Iterator[Turn]:
             wide, tall = (math.prod(tile[axis] for axis in axes) for axes in (first, second))
             lengths = floor_power(wide), floor_power(tall)
             columns, rows = ([min(pair) // part for part in (1, 2, 4)] for pair in zip(lengths, widths))
-            columns += [wide] * (wide < min(register, MOST_LANES) and _may_read_on(survey))
-            rows += [tall] * (tall < widths[1] and _may_write_on(survey, tile, second))
+            if wide < min(register, MOST_LANES) and _may_read_on(survey):
+                columns.append(wide)
+            if tall < widths[1] and _may_write_on(survey, tile, second):
+                rows.append(tall)
             places = [tuple(map(survey.axes.index, axes)) for axes in (first, second)]
             for lanes in itertools.product(dict.fromkeys([min(lengths[0], widest), *columns]), dict.fromkeys(rows)):
                 turn = Turn(places[0], places[1], *lanes)

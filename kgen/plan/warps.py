@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.accesses import Access
 from kgen.plan.scratch import Scratch
@@ -38,7 +39,7 @@ def first_warp(order: Sequence[Var], box: Counts, block: Counts) -> Warp:
     warp, inner = {}, 1
     for axis in reversed(order):
         lanes = block.get(axis, 1)
-        if inner < WARP and (count := -(-box.get(axis, 1) // lanes)) > 1:
+        if inner < WARP and (count := arith.ceil_div(box.get(axis, 1), lanes)) > 1:
             warp[axis] = [item // inner % count * lanes for item in range(WARP)]
             inner *= count
     return warp
@@ -64,7 +65,7 @@ def is_sector_aligned(survey: Survey, access: Access, box: Counts, sectors: int 
 def _plain(access: Access, counts: Counts, aligned: int) -> tuple[float, int]:
     run, stretches = access.run(counts)
     width = max(min(aligned, VECTOR // access.size, floor_power(run)), 1)
-    return stretches * -(-run // width), width * access.size
+    return stretches * arith.ceil_div(run, width), width * access.size
 
 
 def instructions(survey: Survey, access: Access, counts: Counts, step_back: bool) -> tuple[float, int]:
@@ -77,7 +78,7 @@ def instructions(survey: Survey, access: Access, counts: Counts, step_back: bool
     may_shift = survey.may_shift and access is not survey.out and access.buffer.padded
     if may_shift and run > 2 and ways[0][1] < WORD <= run * access.size:
         # Each word is a load of its own. At a whole vector apart, they meet the same few banks of the cache.
-        words = -(-run * access.size // WORD) + 1
+        words = arith.ceil_div(run * access.size, WORD) + 1
         ways.append((stretches * words * (1.5 if run * access.size % VECTOR == 0 else 1), WORD))
     return min(ways, key=lambda way: way[0])
 

@@ -56,6 +56,8 @@ class Lanes:
 
 
 class Block:
+    """The vectorizer: it writes values and stores for all the lanes of a block."""
+
     def __init__(
         self, memory: Memory, scalars: Mapping[int, str], reduce: Callable[[Block, Reduce, Term], Lanes]
     ) -> None:
@@ -295,7 +297,7 @@ class Block:
         return [chosen[point] for point in points]
 
     def _uniform_branch(self, node: Branch, guard: Term, axes: Sequence[Var], points: Sequence[Point]) -> list[Lane]:
-        """All lanes go the same way, so this is a real `if`; a chain of them stays flat while its tests allow."""
+        """Writes a branch whose lanes all go the same way as a real `if`. A chain stays flat while its tests allow."""
         results = self.variables(node.dtype, len(points))
         with self.code.scope(f"if ({self.code.condition(node.condition)})"):
             self.assign(results, self.at(node.then, guard, axes, points), node.dtype)
@@ -323,7 +325,7 @@ class Block:
             self.code.line(f"{chunk[0].text} = {text};")
 
     def store(self, store: Store, promised: int = 1) -> None:
-        """`promised` is an alignment, in elements, that the address of the first lane is known to have."""
+        """Writes a store. `promised` is an alignment, in elements, that the first lane's address is known to have."""
         with ExitStack() as stack:
             store = self._tested(stack, store)
             while store.lets:  # Each may settle a part of the guard, and so spare loading the next.

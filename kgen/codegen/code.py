@@ -26,6 +26,8 @@ _LARGEST_NARROW = 1 << 30
 
 
 class Code:
+    """A kernel's body while it is written, with the names and the values that are in scope."""
+
     def __init__(self, vec_size: int, data_types: Mapping[DType, str], quirks: frozenset[Quirk] = PORTABLE) -> None:
         self.vec_size, self.quirks = vec_size, quirks
         #: The width that is spelled with macros such as VEC.
@@ -65,7 +67,7 @@ class Code:
 
     @cached_property
     def index_type(self) -> str:
-        """To be asked for once all the code is written."""
+        """The C type of indices, to be asked for once all the code is written."""
         fit = (arith.less(reach, _LARGEST_NARROW) for reach in sorted(self._reaches, key=str))
         return "int" if self._largest < _LARGEST_NARROW and guards.assume(arith.all_of(*fit)) else "long"
 

@@ -40,7 +40,7 @@ def _trips(counts: Sequence[int], members: Sequence[int]) -> list[int]:
 
 @dataclass(frozen=True)
 class Group:
-    """`size` work-items, of which this one is number `member`."""
+    """A work-group of `size` work-items, of which this one is number `member`."""
 
     code: Code
     size: int

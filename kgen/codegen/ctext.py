@@ -31,7 +31,7 @@ class Expression(NamedTuple):
 
 
 def ctype(dtype: DType) -> str:
-    """16-bit floats are held as their bits, so that they need no extension; a bool is 0 or 1."""
+    """The C type of an element. 16-bit floats are held as their bits, and so need no extension; a bool is 0 or 1."""
     if dtype in (dtypes.FLOAT32, dtypes.FLOAT64):
         return "float" if dtype == dtypes.FLOAT32 else "double"
     return ("" if dtype.kind == "i" else "u") + _INTEGERS[dtype.itemsize]

@@ -55,6 +55,8 @@ def write_blocks(block: Block, stores: tuple[Store, ...], cursors: Sequence[Curs
 
 
 class _Versions:
+    """The writer of a block's versions, and of the tests that choose among them."""
+
     def __init__(self, block: Block, promised: int) -> None:
         self.block, self.code, self.promised = block, block.code, promised
         self.is_simd, self.is_open = block.registers.is_simd, self.code.sizes is not None

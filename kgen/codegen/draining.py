@@ -12,6 +12,8 @@ _SHARE = 8
 
 
 class Drain:
+    """The writer of the code that copies a finished tile to the output, in `count` shares."""
+
     def __init__(self, tile: Tile[StagedPlan]) -> None:
         self.tile, self.is_aligned = tile, tile.is_aligned(LINE) and not tile.plan.carry
         scratch, plan = tile.scratch, tile.plan
@@ -57,7 +59,7 @@ class Drain:
         return test if condition == arith.TRUE else f"{test} && {self.tile.code.condition(condition, nested=True)}"
 
     def write(self, share: Term, number: Term | None) -> None:
-        """One of the `count` shares. `number` is that of the tile being computed, if there is one."""
+        """Writes one of the `count` shares. `number` is that of the tile being computed, if there is one."""
         code, plan = self.tile.code, self.tile.plan
         if number is None or self.is_aligned or not (plan.halo or plan.carry):
             self._write(share, number, "ends", "pending_ends")

@@ -21,7 +21,7 @@ _SHARE = 5
 
 
 class Fetcher:
-    """For use while the tile of a `number` is computed."""
+    """The writer of one input's prefetches, which are made while the tile of a `number` is computed."""
 
     def __init__(
         self, tile: Tile[StagedPlan], source: Access, ahead: Lookahead, number: Term, again: Refetcher
@@ -76,13 +76,13 @@ class Fetcher:
         return left * self.advance, code.named("jump", beyond - here - left * self.advance)
 
     def _address(self, origins: Mapping[Var, Term], places: Mapping[Var, Term]) -> Term:
-        """Of a stretch's lowest element, which is its last point on an axis that runs backwards."""
+        """The address of a stretch's lowest element, which is its last point on an axis that runs backwards."""
         source = self.source
         corner = {axis: (n - 1) * (slope(source.address, axis) < 0) for axis, n in self.box.items()} | dict(places)
         return source.at({axis: origins.get(axis, 0) + place for axis, place in corner.items()})
 
     def fetch(self, number: Term) -> None:
-        """One of the tile's `count` shares."""
+        """Prefetches one of the tile's `count` shares."""
         source, bands = self.source, arith.ceil_div(self.rows, self.band)
         share = arith.minimum(self.first + number, self.shares - 1)
         band, piece = arith.digits(share, [self.shares // self.pieces, self.pieces])

@@ -13,7 +13,7 @@ from kgen.plan import LINE, Plan
 
 
 def coming_rows(block: Block, nest: Nest, plan: Plan, starts: Sequence[Term]) -> None:
-    """Those that a later block will read, given where this one starts on each axis."""
+    """Prefetches the rows that a later block will read, given where this one starts on each axis."""
     if plan.gather is None:
         return
     (let,), (place, ahead) = (node for node in nest.nodes if isinstance(node, Let)), plan.gather

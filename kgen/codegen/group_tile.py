@@ -22,6 +22,7 @@ _MOST_SEPARATE_PIECES = 128
 
 
 def group_tile(loops: Loops[TilePlan]) -> Body:
+    """The body of a tile kernel."""
     tile, code, plan = Tile(loops), loops.code, loops.plan
     count = tile.count
     group = Group(code, plan.group, code.define(code.unique("member"), code.macro("ID", "local"), 0, plan.group - 1))
@@ -47,7 +48,10 @@ def group_tile(loops: Loops[TilePlan]) -> Body:
 
 
 def separate_pieces(plan: TilePlan, nest: Nest) -> Sequence[Piece | None]:
-    """If the tile has whole rows with borders, each piece gets its own loop, and no work-item waits for a branch."""
+    """The pieces of the vector axis that have their own loops, or `[None]` for one loop.
+
+    If the tile has whole rows with borders, each piece gets its own loop, and no work-item waits for a branch.
+    """
     place = plan.vector_axis
     if place is None or not 1 < plan.lanes[place] < plan.tile[place] == plan.axes[place].length:
         return [None]
@@ -88,7 +92,7 @@ def _copy_aligned(tile: Tile[TilePlan], group: Group, width: int) -> None:
 
 
 def _copy_peeled(tile: Tile[TilePlan], group: Group, width: int) -> None:
-    """Aligned words in the middle of each row, then the elements at its two ends, side by side.
+    """Copies out aligned words in the middle of each row, then the elements at its two ends, side by side.
 
     With a halo the middle is whole sectors, and the ends are left to the neighbouring tiles if there are any.
     """

@@ -43,7 +43,7 @@ def _magnitude(x: Node, quirks: frozenset[Quirk] = PORTABLE) -> Node:
 
 
 def long_to_double(x: Node) -> Node:
-    """From its two words, for Quirk.LONG_CONVERSIONS."""
+    """A 64-bit integer as a float64, made from its two words, for Quirk.LONG_CONVERSIONS."""
     word = INT32 if x.dtype != UINT64 else dtypes.unsigned(4)
     high, low = convert(c("{0} >> 32", x.dtype, x), word), convert(x, dtypes.unsigned(4))
     parts = convert(high, FLOAT64), literal(2.0**32, FLOAT64), convert(low, FLOAT64)
@@ -51,7 +51,10 @@ def long_to_double(x: Node) -> Node:
 
 
 def long_to_float(x: Node) -> Node:
-    """As `long_to_double`, from the leading 31 or 32 bits. The last stands for all beyond, so it rounds only once."""
+    """A 64-bit integer as a float32, made from its leading 31 or 32 bits.
+
+    The last stands for all beyond, so it rounds only once.
+    """
     word = dtypes.unsigned(4)
     size = c("as_<ulong>({0})", UINT64, _magnitude(x))
     high = convert(convert(c("{0} >> 32", UINT64, size), word), FLOAT32)
@@ -100,7 +103,7 @@ def _divmod(a: Node, b: Node) -> tuple[Node, Node]:
 
 
 def _shift(op: str, a: Node, count: Node) -> Node:
-    """A count that is negative, or the width or more, shifts everything out."""
+    """A shift in which a count that is negative, or the width or more, shifts everything out."""
     dtype, bits = a.dtype, 8 * a.dtype.itemsize
     bare = dtypes.unsigned(dtype.itemsize)
     beyond = literal(-1 if isinstance(count, Literal) and count.bits >= bits else 0, dtypes.signed(dtype.itemsize))

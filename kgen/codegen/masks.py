@@ -16,7 +16,7 @@ _WIDEST_SPREAD = 126
 
 
 def mask(registers: Registers, tests: Sequence[Term | None], dtype: DType) -> str:
-    """To choose between vectors of a type. A lane with no test may go either way."""
+    """The mask that chooses between two vectors of a type. A lane with no test may go either way."""
     code, width = registers.code, fitted(len(tests))
     distinct = list(dict.fromkeys(test for test in tests if test is not None))
     if len(distinct) == 1:

@@ -42,13 +42,16 @@ class Style:
 
 
 def widest_access(vector_bytes: int, lanes: Iterable[int], sizes: Iterable[int]) -> int:
-    """In bytes. Odd shuffles of 16-bit lanes across a wider register are slow, and on AMD can be very slow."""
+    """The widest access, in bytes.
+
+    Odd shuffles of 16-bit lanes across a wider register are slow, and on AMD can be very slow.
+    """
     is_narrow = set(sizes) == {2} and any(count & count - 1 for count in lanes)
     return min(vector_bytes, SQUARE_BYTES) if is_narrow else vector_bytes
 
 
 class Window(NamedTuple):
-    """Where a guard holds, everything from `low` to `high` after `base` may be read."""
+    """A readable part of a buffer: where a guard holds, everything from `low` to `high` after `base`."""
 
     buffer: Buffer
     base: Term
@@ -58,6 +61,8 @@ class Window(NamedTuple):
 
 
 class Memory:
+    """The writer of a kernel's loads, stores and prefetches."""
+
     def __init__(self, registers: Registers, style: Style) -> None:
         self.registers, self.code, self.style = registers, registers.code, style
         #: The widths in bytes of the accesses made so far.
@@ -113,7 +118,7 @@ class Memory:
         return self._read(window, cover)
 
     def _fetch_ahead(self, buffer: Buffer, base: Term, starts: list[int], ahead: int) -> None:
-        """Once for each line's worth of loads."""
+        """Prefetches `ahead` bytes after the loads, once for each line's worth of them."""
         for start in starts:
             key = "fetched", buffer.slot, base, start * buffer.dtype.itemsize // LINE
             if key not in self.code.known:
@@ -128,7 +133,10 @@ class Memory:
             self.code.line(f"FETCH(ahead {self.code.added(offset)});")
 
     def _nearer(self, lanes: list[Lane]) -> list[Lane]:
-        """On a CPU, loading a vector's lanes again where they lie is faster than mixing them from more registers."""
+        """The same values, in fewer vectors if loading them again gives that.
+
+        On a CPU, loading a vector's lanes again where they lie is faster than mixing them from more registers.
+        """
         wanted: dict[Window, dict[Lane, int]] = {}
         for lane in lanes if any(lane.text != lanes[0].text for lane in lanes) else ():
             if origin := self.code.known.get(("origin", lane.text)):

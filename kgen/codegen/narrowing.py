@@ -40,7 +40,7 @@ class Narrowing:
         return next((kind for kind in kinds if dtypes.limits(kind)[0] <= low and high <= dtypes.limits(kind)[1]), None)
 
     def _sum(self, node: Reduce) -> Node | None:
-        """Of narrow integers."""
+        """A sum of narrow integers, in the narrowest type that holds it."""
         terms = [_uncast(term) for term in _terms(node, node.body)]
         if not terms or not all(term and (dtypes.is_integer(term.dtype) or term.dtype == BOOL) for term in terms):
             return None
@@ -72,7 +72,10 @@ class Narrowing:
 
 
 def _half_extreme(node: Reduce) -> Node | None:
-    """Of 16-bit floats, as the greatest of integer keys. The least is the negative of the greatest negative."""
+    """An extreme of 16-bit floats, as the greatest of integer keys.
+
+    The least is the negative of the greatest negative.
+    """
     kinds = {half.dtype if (half := _uncast(term)) else node.dtype for term in _terms(node, node.body)}
     if len(kinds) != 1 or (dtype := kinds.pop()) not in HALVES or not dtypes.is_float(node.dtype):
         return None
@@ -82,7 +85,10 @@ def _half_extreme(node: Reduce) -> Node | None:
         return _short("bitxor", bits, 0x8000) if node.op == "min" else bits
 
     def key(bits: Node) -> Node:
-        """Its own inverse. Minus infinity becomes the least key, and a negative NaN wraps round to a positive one."""
+        """A key that orders floats, and is its own inverse.
+
+        Minus infinity becomes the least, and a negative NaN wraps round to a positive one.
+        """
         sign = _short("shr", bits, 15)
         return _short("add", _short("bitxor", bits, sign), _short("bitand", sign, infinity + 1))
 

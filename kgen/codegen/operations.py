@@ -42,6 +42,8 @@ def _memoised(method: Callable[..., Node]) -> Callable[..., Node]:
 
 
 class Operations:
+    """The rewriter of a map's operations into templates of OpenCL C."""
+
     def __init__(self, kind: str | None = None, quirks: frozenset[Quirk] = PORTABLE) -> None:
         """`kind` is that of the target, if the code is for only one."""
         #: Converting to a 16-bit float and back takes longer than three operations.

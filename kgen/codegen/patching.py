@@ -15,6 +15,8 @@ from kgen.plan import StagedPlan, Survey
 
 
 class Border(NamedTuple):
+    """What a tile's blocks leave to be mended."""
+
     boxes: Sequence[Box]
     #: Loads of the blocks that may leave their tensors.
     strays: Sequence[Load]
@@ -35,7 +37,7 @@ def border_of(survey: Survey, plan: StagedPlan, in_c: Callable[[Node], Node]) ->
 
 
 class Patcher:
-    """For a tile that has been located."""
+    """The writer of the code that mends a tile, once the tile has been located."""
 
     def __init__(self, tile: Tile[StagedPlan], border: Border) -> None:
         self.tile, self.border = tile, border

@@ -77,7 +77,7 @@ _cached_forms = arith.cached(_forms)
 
 
 def interiors(edges: list[int], lanes: int, step: int) -> list[Piece]:
-    """For blocks that may start at any multiple of `step`: those that lie between two cuts."""
+    """The pieces that lie between two cuts, for blocks that may start at any multiple of `step`."""
     found = [
         Piece(arith.ceil_div(a, step) * step, (b - lanes) // step * step, lanes) for a, b in itertools.pairwise(edges)
     ]

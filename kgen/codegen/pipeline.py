@@ -26,7 +26,10 @@ from kgen.plan import LINE, Shift, StagedPlan
 
 
 def pipeline(loops: Loops[StagedPlan], source: Access, fetched: Sequence[Access], border: Border | None) -> Body:
-    """`fetched` has a load for each lookahead. With a `border`, the nest of `loops` is only the interior."""
+    """The body of a staged kernel.
+
+    `fetched` has a load for each lookahead. With a `border`, the nest of `loops` is only the interior.
+    """
     tile, code, plan = Tile(loops), loops.code, loops.plan
     scratch = tile.scratch
     count, blocks = tile.count, plan.turn.trips(plan.tile) if plan.turn else tile.blocks()

@@ -39,6 +39,8 @@ class Team:
 
 
 class Reducer:
+    """The writer of a kernel's reductions, with what they share."""
+
     def __init__(self, lanes: Mapping[Var, int], unrolled: Iterable[Var]) -> None:
         self.lanes, self.unrolled = lanes, set(unrolled)
         #: The local memory that each work-item needs to hand its vectors round its team.
@@ -59,6 +61,8 @@ def _lie_apart(node: Reduce, lanes: Sequence[Var], vector: Var) -> bool:
 
 
 class _Reduction:
+    """The writer of one reduction."""
+
     def __init__(self, block: Block, node: Reduce, guard: Term, reducer: Reducer, team: Team) -> None:
         self.reducer, lanes = reducer, reducer.lanes
         self.block, self.code, self.node, self.team = block, block.code, node, team

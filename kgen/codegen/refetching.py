@@ -15,7 +15,7 @@ from kgen.powers import ceil_power
 
 
 class Refetcher:
-    """For one place in a kernel that prefetches the lines at some offsets from `ahead`."""
+    """The writer of repeated prefetches, for one place that prefetches the lines at some offsets from `ahead`."""
 
     def __init__(self, code: Code, delays: Sequence[int]) -> None:
         """Each is repeated after so many lines. What this declares must outlast the loops round that place."""

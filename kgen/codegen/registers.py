@@ -29,6 +29,8 @@ Item = TypeVar("Item")
 
 
 class Registers:
+    """The writer of vectors: it gathers lanes, and declares the results of operations on them."""
+
     def __init__(self, code: Code, register_bytes: int) -> None:
         """`register_bytes` is the width of a SIMD register, or 0 where each lane has a register of its own."""
         self.code, self.register_bytes = code, register_bytes
@@ -45,7 +47,7 @@ class Registers:
         return str(self.code.known[key])
 
     def chunks(self, lanes: Sequence[Item], kinds: Iterable[DType], row: int = 1) -> list[Sequence[Item]]:
-        """As many at a time as a vector of each of the `kinds` holds.
+        """The lanes in groups, each as long as a vector of every one of the `kinds` holds.
 
         In SIMD registers each `row` of lanes starts a new vector, to keep its places.
         """
@@ -69,7 +71,10 @@ class Registers:
         return groups
 
     def _spread(self, lanes: list[Lane], dtype: DType, of_tensor: bool) -> list[Lane]:
-        """Among lanes of vectors, a scalar that recurs becomes a vector too: one blend is cheaper than insertions."""
+        """The lanes, with a recurring scalar broadcast.
+
+        Among lanes of vectors, a scalar that recurs becomes a vector too: one blend is cheaper than insertions.
+        """
         scalars, width = [lane for lane in lanes if lane.width == 1], len(lanes)
         if len(set(scalars)) != 1 or not 1 < len(scalars) < width:
             return lanes
@@ -84,7 +89,10 @@ class Registers:
         return lanes_of(self.declare(dtype, len(lanes), self._spell(lanes, dtype, of_tensor), of_tensor), len(lanes))
 
     def _gathered_bytes(self, low: Sequence[Lane], high: Sequence[Lane], dtype: DType, of_tensor: bool) -> list[Lane]:
-        """A register of bytes is wider than any OpenCL vector, so it is held as words, and read by halves."""
+        """Gathers two halves into one register of bytes.
+
+        A register of bytes is wider than any OpenCL vector, so it is held as words, and read by halves.
+        """
         sources = _sources(low) + _sources(high)
         alike = _places(low, MOST_LANES) == _places(high, MOST_LANES) and len(_sources(low)) == len(_sources(high)) == 2
         if not alike or any(lane.width != MOST_LANES for lane in (*low, *high)):
@@ -162,7 +170,10 @@ class Registers:
     def apply(
         self, template: str, dtype: DType, args: Sequence[tuple[Sequence[Lane], DType]], counts: Sequence[int] = ()
     ) -> list[Lane]:
-        """An operation on equally long lists of lanes. `counts` cuts them into vectors, if not all are to be full."""
+        """Applies an operation to equally long lists of lanes.
+
+        `counts` cuts them into vectors, if not all are to be full.
+        """
         distinct = [(list(set(lanes) - {UNUSED}), kind) for lanes, kind in args]
         if all(len(lanes) == 1 for lanes, _ in distinct) and len(args[0][0]) > 1:
             return self.apply(template, dtype, distinct) * len(args[0][0])
@@ -211,12 +222,12 @@ def _runs(lanes: Sequence[Lane]) -> list[list[Lane]]:
 
 
 def _places(lanes: Sequence[Lane], width: int) -> str:
-    """Numbered through two vectors of that width."""
+    """The places of lanes, numbered through two vectors of that width."""
     return ", ".join(str(lane.place + width * (lane.text != lanes[0].text)) for lane in lanes)
 
 
 def _swizzle(run: Sequence[Lane]) -> str:
-    """Lanes of one value."""
+    """The swizzle that selects some lanes of one value."""
     text, width, _ = run[0]
     places = [lane.place for lane in run]
     return text if places == list(range(width)) else f"{text}.s{''.join(f'{place:x}' for place in places)}"

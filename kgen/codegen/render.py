@@ -83,7 +83,7 @@ def _body(survey: Survey, plan: Plan, block: Block, reducer: Reducer, in_c: Call
 
 
 def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parameter]) -> Launch:
-    """`positions` has the argument for each run-time integer that index arithmetic may use."""
+    """The kernel for a plan. `positions` has the argument for each run-time integer that index arithmetic may use."""
     nest, target = survey.nest, survey.target
     code = Code(plan.vec_size, _data_types(survey), target.quirks)
     has_turn = isinstance(plan, StagedPlan) and plan.turn is not None

@@ -17,6 +17,7 @@ from kgen.plan import LINE, RowPlan
 
 
 def row(loops: Loops[RowPlan], reducer: Reducer, source: Access) -> Body:
+    """The body of a row kernel."""
     plan, code, axes = loops.plan, loops.code, loops.axes
     outer = [place for place, size in enumerate(plan.tile) if size == 1]
     inner = [place for place in range(len(axes)) if place not in outer]
@@ -105,7 +106,7 @@ def _write_own_part(loops: Loops[RowPlan], nest: Nest, axis: Var, team: Team) ->
 def _fetch_row(
     loops: Loops[RowPlan], source: Access, row: Mapping[Var, Term], numbers: list[Term], counts: list[Term]
 ) -> None:
-    """While a row is used again from cache, memory would be idle: each block fetches its share of the next row."""
+    """Prefetches a block's share of the next row. While a row is used again from cache, memory would else be idle."""
     length = source.run({axis: axis.hint for axis in source.steps if axis not in row})[0]
     each = arith.ceil_div(length, arith.hint(arith.product(counts)))
     number = arith.dot(numbers, [arith.product(counts[place + 1 :]) for place in range(len(counts))])

@@ -27,7 +27,7 @@ def _offset(tile: Tile[StagedPlan], places: Sequence[int], strides: Sequence[Ter
 
 
 def fill_row_table(tile: Tile[StagedPlan], turn: Turn, source: Access) -> None:
-    """Where the input's strides are open, a work-item first works out the table of its rows."""
+    """Writes the code in which a work-item works out the table of its rows, where the input's strides are open."""
     code, steps = tile.code, [arith.stride(source.address, axis) for axis in tile.axes]
     table = _table(tile, turn.written, steps)
     if len(turn.written) > 1 and turn.stored < len(table) and any(map(arith.has_sizes, table)):

@@ -24,7 +24,7 @@ _Kind = TypeVar("_Kind", bound=Plan, covariant=True)
 
 @dataclass(frozen=True)
 class Body:
-    """`parts` fill the template of the plan's shape."""
+    """A kernel's number of work-groups, and the `parts` that fill the template of its plan's shape."""
 
     groups: Term
     parts: dict[str, Any] = field(default_factory=dict)
@@ -131,6 +131,7 @@ class Loops(Generic[_Kind]):
 
 
 def stream(loops: Loops[StreamPlan]) -> Body:
+    """The body of a stream kernel."""
     plan, code = loops.plan, loops.code
     if plan.strands:
         return _in_strands(loops, plan.strands)

@@ -13,6 +13,8 @@ from kgen.dtypes import DType
 
 
 class SizeArgument(NamedTuple):
+    """An argument of a kernel that the host computes from sizes."""
+
     name: str
     term: Term
     dtype: DType
@@ -21,6 +23,8 @@ class SizeArgument(NamedTuple):
 
 
 class SizeArguments:
+    """The size arguments that a kernel has asked for so far."""
+
     def __init__(self, unique: Callable[[str], str]) -> None:
         """`unique` reserves a name for the whole kernel."""
         self._unique = unique
@@ -42,7 +46,10 @@ class SizeArguments:
         return self._reciprocals[divisor]
 
     def listed(self, index_bytes: int) -> list[SizeArgument]:
-        """With l = ceil(log2(d)) and m = 2**(N - 1 + l) // d + 1, n // d = n*m >> (N - 1 + l) for n below 2**(N - 1)."""
+        """The arguments, in order.
+
+        With l = ceil(log2(d)) and m = 2**(N - 1 + l) // d + 1, n // d = n*m >> (N - 1 + l) for n below 2**(N - 1).
+        """
         signed, unsigned = dtypes.signed(index_bytes), dtypes.unsigned(index_bytes)
         found = [
             SizeArgument(name, term, signed, "" if isinstance(term, Var) else arith.written(term, plain_name))

@@ -23,6 +23,8 @@ _Kind = TypeVar("_Kind", bound=ScratchPlan, covariant=True)
 
 
 class Tile(Generic[_Kind]):
+    """A tile in local memory, and the writer of the blocks that fill it."""
+
     def __init__(self, loops: Loops[_Kind]) -> None:
         scratch = loops.plan.scratch
         self.loops, self.code, self.plan, self.axes, self.scratch = loops, loops.code, loops.plan, loops.axes, scratch
@@ -61,7 +63,10 @@ class Tile(Generic[_Kind]):
 
     @cached_property
     def _unnamed(self) -> set[Var]:
-        """A GPU's positions stay sums where no test or division needs them, so that its trips differ by constants."""
+        """The axes whose positions get no variable.
+
+        A GPU's positions stay sums where no test or division needs them, so that its trips differ by constants.
+        """
         needed = (arith.variables(node) for term in self.loops.nest.terms for node in nonlinear_nodes(term))
         return set(self.axes).difference(*needed) if isinstance(self.plan, TilePlan) else set()
 

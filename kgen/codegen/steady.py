@@ -36,7 +36,10 @@ def _is_two_sided(node: Term, lanes: Collection[Var]) -> bool:
 def _version(
     nest: Nest, lanes: Collection[Var], taps: Collection[Var], flipped: bool
 ) -> tuple[Term, tuple[Store, ...]]:
-    """`flipped` says which arm is the greater, where there are two sides."""
+    """One condition, and the stores for where it holds.
+
+    `flipped` says which arm is the greater, where there are two sides.
+    """
     stores, conditions = nest.stores, []
     bound = {var for node in nest.nodes for var in node.binds} | {var for store in stores for var, _ in store.lets}
 

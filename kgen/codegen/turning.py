@@ -44,11 +44,14 @@ def turned(wanted: Sequence[list[Lane]], size: int, register_bytes: int, gather:
 
 
 def _transposed(rows: Sequence[Lane], height: int, count: int, side: int, gather: Gather) -> dict[_Cell, Lane]:
-    """Each row is `count` lanes from the one given, and each square is `height` rows."""
+    """The lane of each cell after a transpose.
+
+    Each row is `count` lanes from the one given, and each square is `height` rows.
+    """
     where = {(r, c): lane._replace(place=lane.place + c) for r, lane in enumerate(rows) for c in range(count)}
 
     def hold(register: _Register, is_joined: bool) -> _Register:
-        """Squares share a register from when they are full."""
+        """Gathers the squares of a register. They share it from when they are full."""
         whole = [[cell for square in register for cell in square]] if len(register[0]) == side else []
         for cells in whole if is_joined else register + whole:
             where.update(zip(cells, gather([where[cell] for cell in cells])))

@@ -43,7 +43,7 @@ def _offers(survey: Survey, access: Access) -> Iterator[dict[Var, int]]:
 
 
 def legal_blocks(survey: Survey) -> list[dict[Var, int]]:
-    """With a forced vector size, those that have it if there are any."""
+    """The blocks that a plan may have. With a forced vector size, those that have it if there are any."""
     # Where each lane of a row has a test of its own, more rows in a block would only multiply the code.
     tested = (axis for axis in survey.source.chain[:1] if survey.unrolled.get(axis, 0) > MOST_LANES)
     if survey.forced == 1 or (survey.is_open and survey.row is None and any(map(survey.has_border, tested))):

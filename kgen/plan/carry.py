@@ -19,7 +19,7 @@ _OPEN_STRIPS = 6
 
 
 def carry_of(plan: StagedPlan, room: int) -> Carry | None:
-    """For the tiles of a plan, if their lines can wait in `room` bytes."""
+    """The carry for the tiles of a plan, if their lines can wait in `room` bytes."""
     scratch, counts, order = plan.scratch, plan.tiles, plan.tile_order
     left = min(max(_MOST_ROWS // scratch.rows, 1), room // (LINE * scratch.rows), max(plan.repeat // _STEPS, 1))
     if left < 1 or plan.repeat == 1 or counts[scratch.first] == 1:

@@ -52,6 +52,7 @@ _READS = 5
 
 
 def plans(survey: Survey) -> Iterator[Plan]:
+    """A CPU's legal plans, best first."""
     ranked = ranked_blocks(survey, block_price)
     if survey.row is not None:
         yield from itertools.islice(_rows(survey, ranked), 2)
@@ -97,7 +98,10 @@ def _staged(survey: Survey, ranked: Sequence[Counts]) -> Iterator[StagedPlan]:
 
 
 def _patched(survey: Survey) -> Iterator[StagedPlan]:
-    """Windows that slide over a border have tests on several axes, which no cut of one axis settles."""
+    """Staged plans that ignore the border, and then compute it again.
+
+    Windows that slide over a border have tests on several axes, which no cut of one axis settles.
+    """
     overlap = survey.source.bytes // survey.source.size * _WINDOW_READS <= points(survey.axes)
     # Where whole vectors lie within a pixel, each has one test.
     in_pixels = any(not survey.has_border(a) and a.hint * survey.out.size >= SQUARE_BYTES for a in survey.axes[-1:])
@@ -108,7 +112,7 @@ def _patched(survey: Survey) -> Iterator[StagedPlan]:
 
 
 def stager(survey: Survey, block: Counts) -> Stager:
-    """`block` is the best one."""
+    """The maker of staged plans for a nest whose best block is `block`."""
     crossing = is_crossed(survey, block)
     # The hardware's prefetchers keep up with one stream that is read again and again, or far less than is written.
     rereads = bool(survey.nest.reductions) and core_of(survey.target).follows_streams
@@ -145,7 +149,10 @@ def is_crossed(survey: Survey, block: Counts) -> bool:
 
 
 def _gains_from_prefetch(survey: Survey, block: Counts) -> bool:
-    """One stream that is mostly reads, or runs backwards, or jumps often, goes faster when it is asked for early."""
+    """Whether prefetching the input pays.
+
+    One stream that is mostly reads, or runs backwards, or jumps often, goes faster when it is asked for early.
+    """
     source = survey.source
     if not survey.is_predictable or not source.chain or source.bytes < survey.out.bytes // 2:
         return False
@@ -167,7 +174,10 @@ def _stumbles(survey: Survey, block: Counts) -> bool:
 
 
 def _permutes_words(survey: Survey) -> bool:
-    """Then a core has time to spare for a tile, whose steady prefetches gain up to a third."""
+    """Whether the nest only moves elements of 4 bytes or more.
+
+    Then a core has time to spare for a tile, whose steady prefetches gain up to a third.
+    """
     is_move = len(survey.loads) == 1 and not survey.operations and not survey.reduced
     return is_move and len(survey.axes) > 1 and survey.source.size >= 4 and survey.source.bytes == survey.out.bytes
 
@@ -187,7 +197,7 @@ def _writes_planes(survey: Survey, block: Counts) -> bool:
 
 
 def _rows(survey: Survey, ranked: Sequence[Counts]) -> Iterator[RowPlan]:
-    """Two for each block."""
+    """The row plans: for each block, one for data that outgrows the cache and one for data that does not."""
     assert survey.row is not None
     rest = {axis: axis.hint for axis in survey.axes if axis not in survey.row}
     out, length, large = survey.out, math.prod(rest.values()), outgrows_cache(survey)

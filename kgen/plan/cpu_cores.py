@@ -10,7 +10,10 @@ from kgen.target import Target
 
 @dataclass(frozen=True)
 class Core:
-    """Prices are times for each line of the output, where a copy takes about 1. These are fitted to an AMD Zen 3."""
+    """The constants of the cost model for one kind of core.
+
+    Prices are times for each line of the output, where a copy takes about 1. These are fitted to an AMD Zen 3.
+    """
 
     #: Of the first-level cache.
     ways: int = 8

@@ -50,7 +50,7 @@ _REGISTERS = 16
 
 
 class _Work(NamedTuple):
-    """Of one block."""
+    """The instructions and the accesses of one block."""
 
     points: int
     #: The box that it reads.
@@ -73,7 +73,10 @@ def _accesses(survey: Survey, access: Access, counts: Counts) -> tuple[int, int]
 
 
 def _shuffles(survey: Survey, block: Counts, store_width: int, load_width: int) -> float:
-    """For one stored vector: a power of two of sources mix in a network, others by a shuffle and a blend each."""
+    """The shuffles for one stored vector.
+
+    A power of two of sources mix in a network; others take a shuffle and a blend each.
+    """
     steps = [[int(survey.source.steps.get(axis, 0) * lane) for lane in range(n)] for axis, n in block.items()]
     offsets = map(sum, itertools.islice(itertools.product(*steps), store_width))
     sources = len({offset // load_width for offset in offsets})
@@ -81,7 +84,7 @@ def _shuffles(survey: Survey, block: Counts, store_width: int, load_width: int) 
 
 
 def block_price(survey: Survey, block: Counts) -> float:
-    """Instructions for each point."""
+    """The price of a block, in instructions for each point."""
     out, source, count = survey.out, survey.source, math.prod(block.values())
     stores, store_width = _accesses(survey, out, block)
     loads, load_width = _accesses(survey, source, {**survey.unrolled, **block})
@@ -120,7 +123,7 @@ def _writing_price(survey: Survey, plan: StagedPlan) -> float:
 
 
 def tile_price(survey: Survey, plan: StagedPlan) -> float:
-    """Of moving a plan's tiles through memory, whatever their blocks."""
+    """The price of moving a plan's tiles through memory, whatever their blocks."""
     core, tile, ahead = core_of(survey.target), plan.box, plan.lookaheads[0]
     out, source, box = survey.out, survey.source, {**survey.unrolled, **tile}
     run, stretches = source.run({**survey.unrolled, **dict(zip(survey.axes, ahead.unit))})

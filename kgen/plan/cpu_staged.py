@@ -45,6 +45,8 @@ _TILES_FOR_EACH_BLOCK, _TURNS_FOR_EACH_TILE, _MOST_PLANS = 6, 2, 12
 
 
 class _Choice(NamedTuple):
+    """A candidate for a staged plan, with its price."""
+
     price: float
     #: A plan that has no blocks yet.
     tiling: StagedPlan
@@ -54,6 +56,8 @@ class _Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Stager:
+    """The maker of a nest's staged plans."""
+
     survey: Survey
     crossing: bool
     prefetch: bool
@@ -63,7 +67,10 @@ class Stager:
     ragged: bool = True
 
     def plans(self, blocks: Sequence[Counts], free: frozenset[Var]) -> Iterator[StagedPlan]:
-        """Runs of lanes may cross the `free` axes."""
+        """The cheapest staged plans with any of the `blocks`, or with turns.
+
+        Runs of lanes may cross the `free` axes.
+        """
         survey = self.survey
         if not self._is_possible():
             return

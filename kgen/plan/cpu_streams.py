@@ -46,7 +46,10 @@ def rows_read(survey: Survey, block: Counts) -> int:
 
 
 def swept_slab(survey: Survey) -> int:
-    """Its bytes, if blocks reduce down the columns of one short slab after another, which no prefetcher follows."""
+    """The bytes in a slab, if blocks reduce down the columns of one short slab after another, and else 0.
+
+    No prefetcher follows that.
+    """
     source = survey.source
     reduced = [place for place, axis in enumerate(source.chain) if axis not in survey.axes]
     if not reduced or reduced[0] == 0 or len(source.chain) < len(source.steps) or survey.nest.serial:
@@ -56,7 +59,10 @@ def swept_slab(survey: Survey) -> int:
 
 
 def _ahead(survey: Survey, block: Counts) -> tuple[tuple[int, int], ...]:
-    """Each row that a block reduces is a stream of its own. In a short slab, it fetches its place in the next."""
+    """What a stream prefetches, by slot and distance.
+
+    Each row that a block reduces is a stream of its own. In a short slab, it fetches its place in the next.
+    """
     if survey.reduced != survey.unrolled and survey.is_predictable and (slab := swept_slab(survey)):
         return ((survey.source.buffer.slot, slab),)
     reduced = [load.run({**survey.reduced, **block})[1] for load in survey.loads if survey.reduced]
@@ -123,7 +129,9 @@ def _in_strands(survey: Survey, plan: StreamPlan, block: Counts) -> StreamPlan:
 
 
 def pixel_windows(survey: Survey, block: Counts, deep: Counts) -> Iterator[StreamPlan]:
-    """Where the taps are long pixels, a near tile holds too few windows to share their loads.
+    """A stream plan for windows whose taps are long pixels.
+
+    Where the taps are long pixels, a near tile holds too few windows to share their loads.
 
     Wide elements wait for memory, which delivers one row of windows sooner than several.
     """
@@ -137,7 +145,10 @@ def pixel_windows(survey: Survey, block: Counts, deep: Counts) -> Iterator[Strea
 
 
 def column_reductions(survey: Survey, block: Counts) -> Iterator[StreamPlan]:
-    """A loop down the columns takes whole lines from each row, and several if the rows compete for a cache set."""
+    """A plan with wide blocks, for a reduction down columns.
+
+    A loop down the columns takes whole lines from each row, and several if the rows compete for a cache set.
+    """
     source, axis = survey.source, survey.vector_axis(block)
     loops = survey.reduced != survey.unrolled and survey.may_repeat and not survey.forced
     if not loops or axis is None or dict(block) != {axis: MOST_LANES} or source.steps.get(axis) != 1:
@@ -151,7 +162,10 @@ def column_reductions(survey: Survey, block: Counts) -> Iterator[StreamPlan]:
 
 
 def inner_reductions(survey: Survey) -> list[StreamPlan]:
-    """One row at a time, or several side by side where that hides the wait for memory better than prefetching."""
+    """The plans for a reduction along the input's rows.
+
+    One row at a time, or several side by side where that hides the wait for memory better than prefetching.
+    """
     nearer = itertools.takewhile(lambda axis: axis != survey.reduced_run, survey.source.chain)
     block = {axis: axis.hint for axis in nearer if axis in survey.axes and not axis.is_open}
     block = block if math.prod(block.values()) <= MOST_LANES // 2 and survey.forced != 1 else {}

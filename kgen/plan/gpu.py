@@ -43,6 +43,7 @@ _TileOffer = tuple[float, Callable[[], TilePlan]]
 
 
 def plans(survey: Survey) -> Iterator[Plan]:
+    """A GPU's legal plans, best first."""
     if has_rows(survey):
         yield from row_plans(survey)
     if survey.row is not None:
@@ -113,7 +114,7 @@ def _may_tile(survey: Survey) -> bool:
 
 
 def _wanted_bytes(survey: Survey) -> int:
-    """A small tensor gets small tiles, so that every compute unit has several."""
+    """The size that a tile aims for. A small tensor gets small tiles, so that every compute unit has several."""
     target = survey.target
     return min(_TILE_BYTES, target.local_bytes // 2, max(survey.out.bytes // (4 * target.compute_units), 1024))
 
@@ -176,7 +177,10 @@ def _filled_by(survey: Survey, block: Counts, tile: Counts, order: tuple[int, ..
 
 
 def _row_unit(survey: Survey, block: Counts, tile: Counts, halo: int) -> int:
-    """Rows of a tile are aligned no further than its accesses need, so that they start in as many banks as can be."""
+    """The alignment of a tile's rows, in elements.
+
+    Rows of a tile are aligned no further than its accesses need, so that they start in as many banks as can be.
+    """
     out = survey.out
     copied = 1 if halo else math.gcd(survey.alignment(out, tile, True), out.run(tile)[0])
     widest = max(math.gcd(count * out.size, VECTOR) for count in (copied, out.run(block)[0]))
@@ -184,7 +188,7 @@ def _row_unit(survey: Survey, block: Counts, tile: Counts, halo: int) -> int:
 
 
 def _halos(survey: Survey, block: Counts, tile: Counts, scratch: Scratch) -> tuple[int, ...]:
-    """No halo; and, if many tiles share sectors of each row of the output, one that is a sector long."""
+    """The halos to try: none and, if many tiles share sectors of each row of the output, one that is a sector long."""
     axis, size = survey.axes[scratch.first], survey.out.size
     length, lanes = tile.get(axis, 1), block.get(axis, 1)
     is_short = scratch.run * size <= _LONGEST_HALOED_RUN and axis.hint >= 3 * length
@@ -195,14 +199,14 @@ def _halos(survey: Survey, block: Counts, tile: Counts, scratch: Scratch) -> tup
 
 
 def _is_modest(survey: Survey, block: Counts) -> bool:
-    """Wider stretches than one access gain a tile nothing, unless they are whole pixels."""
+    """Whether a block is narrow enough for a tile, where only whole pixels gain from more than one access."""
     cut = [axis for axis, lanes in block.items() if lanes < axis.hint]
     size = min(survey.out.size, survey.source.size)
     return all(block[axis] * size <= VECTOR for axis in cut) and math.prod(block.values()) * size <= 4 * VECTOR
 
 
 def _tile_order(survey: Survey, tile: Counts) -> tuple[int, ...]:
-    """The output's order or the input's; or the input's, but with the tiles along a row of the output together."""
+    """The cheapest order of tiles: the output's, the input's, or the input's with each row of the output together."""
     places, inward = tuple(range(len(survey.axes))), survey.input_order
     cut = [place for place in places if tile.get(survey.axes[place], 1) < survey.axes[place].hint]
     if len(cut) < 2 or any(survey.axes[place] not in survey.source.steps for place in cut):

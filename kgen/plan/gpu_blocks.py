@@ -20,7 +20,7 @@ _STACKED_LOADS = 4
 
 
 def in_streams(survey: Survey, block: Counts) -> Iterator[Counts]:
-    """The block itself; then on an axis that a warp does not run along; then on one whose windows overlap."""
+    """A stream's variants of a block: itself, then deeper off a warp's axes, then deeper where windows overlap."""
     yield block
     most = max(_BYTES_IN_FLIGHT, 2 * _bytes_in_flight(survey, {}))
     for times in () if survey.forced else (2, 4, 8):
@@ -43,13 +43,16 @@ def _outside_warp(survey: Survey, block: Counts, times: int) -> Counts | None:
 
 
 def _bytes_in_flight(survey: Survey, block: Counts) -> int:
-    """The loads of a block overlap, and so do those of a few trips of a reduction's loop."""
+    """The bytes that a work-item has asked for at once.
+
+    The loads of a block overlap, and so do those of a few trips of a reduction's loop.
+    """
     source = survey.source
     return math.prod(source.run({**survey.unrolled, **block})) * source.size * (4 if is_looped(survey) else 1)
 
 
 def stacked(survey: Survey, block: Counts, tile: Counts) -> Iterator[Counts]:
-    """The block, on either of the two axes of a tile that lie next outside it."""
+    """Deeper blocks: the block repeated on either of the two axes of a tile that lie next outside it."""
     if survey.forced or len(survey.loads) > _STACKED_LOADS:
         return
     outside = survey.axes[: min(map(survey.axes.index, block), default=0)]

@@ -38,6 +38,8 @@ _BUSY_ITEMS, _FREE_LANES = 512, 4
 
 
 class Weights:
+    """The constants of the cost model."""
+
     # Bytes that could be moved in the time it takes to start a stretch. An unaligned write shares its end sectors.
     aligned_read_start = 30
     unaligned_read_start = 25
@@ -151,7 +153,7 @@ def _computing(survey: Survey, block: Counts, warp: Warp, step_back: bool, store
 
 
 def _total(survey: Survey, block: Counts, each: float, memory: float, cycles: float, instructions: float) -> float:
-    """`each` is how many points one work-item takes."""
+    """The price of a plan, from the times of its three parts. `each` is how many points one work-item takes."""
     source, count = survey.source, math.prod(block.values())
     run, stretches = source.run({**survey.unrolled, **block})
     memory *= 1 + Weights.long_reads * (run * source.size > _LONG_READ) + Weights.rows * math.log2(stretches)

@@ -39,7 +39,7 @@ def has_rows(survey: Survey) -> bool:
 
 
 def row_plans(survey: Survey) -> Iterator[RowPlan]:
-    """The best team, then one of twice and one of half its size."""
+    """The row plans for the best team, then for one of twice and one of half its size."""
     vector, team = _best(survey)
     largest = largest_group(survey)
     block = min(_blocks(survey, vector), key=lambda block: stream_price(survey, block))
@@ -139,13 +139,13 @@ def _may_reside(survey: Survey) -> bool:
 
 
 def _blocks(survey: Survey, vector: int) -> list[Counts]:
-    """Those that could write what depends on a row's result."""
+    """The blocks that could write what depends on a row's result."""
     blocks = (block for block in legal_blocks(survey) if _outer(survey).isdisjoint(block))
     return [block for block in blocks if math.prod(block.values()) <= vector] or [{}]
 
 
 def _teams(survey: Survey, block: Counts, vector: int, team: int) -> Iterator[RowPlan]:
-    """With each member's part kept in registers if it can be, and without."""
+    """The plans for one size of team: with each member's part kept in registers if it can be, and without."""
     outer = _outer(survey)
     rest = {axis: axis.hint for axis in survey.axes if axis not in outer}
     fits = team > 1 and _may_reside(survey) and guards.assume(arith.at_most(_length(survey), team * _MOST_RESIDENT))

@@ -43,7 +43,10 @@ def _whole(block: Counts) -> set[Var]:
 
 
 def operations(survey: Survey, block: Counts) -> float:
-    """A value is computed once for the lanes of the axes that it does not depend on, and never if it is constant."""
+    """The cost of the operations in a block.
+
+    A value is computed once for the lanes of the axes that it does not depend on, and never if it is constant.
+    """
     counts, share, whole = {**survey.reduced, **block}, own_share(survey, block), _whole(block)
     constants: set[Node] = set()
     total = 0.0
@@ -66,7 +69,7 @@ def _is_uneven(division: Term, block: Counts) -> bool:
 
 
 def divisions(survey: Survey, block: Counts) -> int:
-    """In its index arithmetic."""
+    """How many divisions a block has in its index arithmetic."""
     left = (node for node in survey.divisions if not arith.variables(node) <= _whole(block))
     return sum(_lanes(arith.variables(node), block) if _is_uneven(node, block) else 1 for node in left)
 

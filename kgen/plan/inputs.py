@@ -33,7 +33,7 @@ def leading_inputs(out: Access, loads: Sequence[Access], axes: Sequence[Var]) ->
 
 
 def foremost(source: Access, loads: Sequence[Access]) -> Access:
-    """Of loads that differ from the `source` by a constant, as a stencil's do, the first to reach each line."""
+    """The first load to reach each line, of those that differ from the `source` by a constant, as a stencil's do."""
     offsets = {load: arith.constant(load.address - source.address) for load in loads if load.buffer == source.buffer}
     ahead = {load: offset for load, offset in offsets.items() if offset is not None and offset > 0}
     return source if source.runs_backwards else max(ahead, key=ahead.__getitem__, default=source)

@@ -29,7 +29,10 @@ def unrolls(nest: Nest, divisions: Iterable[Term], axis: Var, lanes: Mapping[Var
 
 
 def gather_of(nest: Nest, source: Access) -> tuple[int, int] | None:
-    """See `Plan.gather`. With no branch in the nest, a position is safe to read at every point."""
+    """The axis that lists gathered rows and how far ahead to prefetch on it, if that pays.
+
+    With no branch in the nest, a position is safe to read at every point.
+    """
     special = [node for node in nest.nodes if isinstance(node, Let | Branch | Reduce)]
     if len(special) != 1 or not isinstance(let := special[0], Let) or let.var not in arith.variables(source.address):
         return None

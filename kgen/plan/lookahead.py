@@ -52,7 +52,7 @@ def stream_ahead(survey: Survey, tile: Counts, streams: int) -> tuple[tuple[int,
 
 
 def lookaheads(survey: Survey, plan: StagedPlan) -> tuple[Lookahead, ...]:
-    """For the leading input, and for each of its rivals."""
+    """What a staged plan prefetches of the leading input, and of each of its rivals."""
     return tuple(_lookahead(survey, plan, source) for source in (survey.source, *survey.rivals))
 
 

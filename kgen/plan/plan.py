@@ -46,7 +46,7 @@ class Turn:
         return (self.loaded, self.stored) != (self.columns, self.rows)
 
     def trips(self, tile: Sequence[int]) -> list[int]:
-        """Of the loop on each axis of a tile. A run is one loop, on its innermost axis."""
+        """The trips of the loop on each axis of a tile. A run is one loop, on its innermost axis."""
         counts = list(tile)
         for places, lanes in ((self.read, self.columns), (self.written, self.rows)):
             length = math.prod(tile[place] for place in places)
@@ -57,7 +57,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class Lookahead:
-    """The input is prefetched by units: a tile, or all the tiles along the axes that advance first."""
+    """How one input is prefetched. It goes by units: a tile, or all the tiles along the axes that advance first."""
 
     unit: tuple[int, ...]
     #: The axis along which the next unit carries on this one's stretches, if it does.
@@ -76,7 +76,10 @@ class Lookahead:
 
 @dataclass(frozen=True)
 class Shift:
-    """Tiles start up to `period - 1` points early on an axis, as the input's address requires, to read whole lines."""
+    """An early start for the tiles on an axis, so that they read whole lines.
+
+    It is up to `period - 1` points, as the input's address requires.
+    """
 
     place: int
     period: int
@@ -84,20 +87,20 @@ class Shift:
 
 @dataclass(frozen=True)
 class Carry:
-    """A tile leaves the bytes after the last whole line of each row to the next tile along those rows."""
+    """A handover between tiles: each leaves the bytes after the last whole line of its rows to the next along them."""
 
     #: The levels between the two. The first may be only a strip of its axis.
     between: tuple[Level, ...]
 
     @property
     def distance(self) -> int:
-        """In tiles."""
+        """How many tiles later the bytes are taken over."""
         return math.prod(count for _, count in self.between)
 
 
 @dataclass(frozen=True)
 class Strands:
-    """A work-item has `count` runs of `length` successive blocks, and takes `step` blocks from each in turn."""
+    """Interleaved parts of a stream: `count` runs of `length` blocks. A work-item takes `step` from each in turn."""
 
     count: int
     length: int

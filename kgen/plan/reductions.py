@@ -22,13 +22,15 @@ _UNROLLED_INSIDE_LOOP, _UNROLLED_AT_BORDER = 8, 16
 
 
 def bordered_variables(nest: Nest) -> frozenset[Var]:
-    """Those that tests or clamps depend on, so that blocks along them take different paths."""
+    """The variables that tests or clamps depend on, so that blocks along them take different paths."""
     nodes = (node for term in nest.terms for node in nonlinear_nodes(term))
     edges = (node for node in nodes if isinstance(node, arith.NonNegative | arith.Min | arith.Max))
     return frozenset().union(*map(arith.variables, edges))
 
 
 class ReductionOrder:
+    """The choices that fix the order in which a nest's reductions combine their terms."""
+
     def __init__(self, nest: Nest, target: Target) -> None:
         self.nest, self.target = nest, target
         self.unrolled = {axis: axis.extent for node in nest.reductions for axis in self._unrolled_axes(node)}

@@ -12,7 +12,7 @@ from kgen.arith import Term
 
 @dataclass(frozen=True)
 class Scratch:
-    """The tile is `rows` stretches of the output, each `run` elements long."""
+    """The layout of a tile in local memory: `rows` stretches of the output, each `run` elements long."""
 
     #: The axes from this one on make up a run.
     first: int
@@ -27,14 +27,17 @@ class Scratch:
     gap: int = 0
 
     def address(self, position: Sequence[Term], pads: Term | None = None) -> Term:
-        """Of a position within the tile; the axes that it leaves out are 0. The `pads` before it may be known."""
+        """The address of a position in the tile; the axes that it leaves out are 0.
+
+        The `pads` before it may be known.
+        """
         axis, lanes, padding = self.skew
         if pads is None:
             pads = arith.floor_divide(position[axis], lanes) if padding else 0
         return arith.join(zip(position, self.strides)) + padding * pads
 
     def padded(self, tile: Sequence[int], unit: int, across: tuple[int, int] | None, spare: int = 0) -> Scratch:
-        """With rows that start at multiples of `unit` elements, and are followed by at least `spare` units.
+        """The layout with rows that start at multiples of `unit` elements, and have at least `spare` units after them.
 
         `across` is the axis along which neighbouring work-items fill the tile, and their lanes on it. They are put an
         odd number of units apart, so that they meet different banks. Without it, the rows are, for cache sets.
@@ -49,7 +52,10 @@ class Scratch:
         return replace(self, strides=tuple(strides), elements=reach, skew=skew)
 
     def in_pieces(self, tile: Sequence[int], place: int, gap: int, unit: int) -> Scratch:
-        """With a gap after each piece of a run that the axes from `place` on make up. Rows stay odd `unit`s apart."""
+        """The layout with a gap after each piece of a run that the axes from `place` on make up.
+
+        Rows stay odd `unit`s apart.
+        """
         piece = math.prod(tile[place:])
         strides, reach = list(self.strides), piece + gap
         for axis in reversed(range(place)):
@@ -62,7 +68,7 @@ class Scratch:
 def lay_out(
     extents: Sequence[Term], tile: Sequence[int], dense: int, unit: int, across: tuple[int, int] | None, spare: int
 ) -> Scratch:
-    """The last `dense` axes are contiguous in the output. See `Scratch.padded` for the rest."""
+    """The layout of a tile whose last `dense` axes are contiguous in the output. See `Scratch.padded` for the rest."""
     first = len(tile) - 1
     while first > len(tile) - dense and tile[first] == extents[first]:
         if across is not None and across[0] == first - 1 and math.prod(tile[first:]) % unit == 0:

@@ -31,7 +31,7 @@ def is_one_sweep(survey: Survey, block: Counts) -> bool:
 
 
 def strands_of(survey: Survey, block: Counts, item: int) -> Strands:
-    """For about `item` points in a work-item. The strands lie so that their stores do not look alike."""
+    """The strands for about `item` points in a work-item. They lie so that their stores do not look alike."""
     points = math.prod(block.values())
     size = points * survey.out.size
     step = LINE // math.gcd(size, LINE) if block else 1

@@ -37,6 +37,8 @@ _Kind = TypeVar("_Kind", bound=Plan)
 
 
 class Survey:
+    """The analysis of a nest's accesses, for one target."""
+
     def __init__(self, nest: Nest, target: Target, vec_size: int | None) -> None:
         self.nest, self.target, self.forced = nest, target, vec_size
         self.axes = nest.axes
@@ -95,13 +97,13 @@ class Survey:
 
     @cached_property
     def interior(self) -> Interior | None:
-        """If the nest is one plain store, with a border."""
+        """The nest without its border, if it is one plain store that has one."""
         is_plain = self.dense and self.may_repeat and not self.is_open
         return interior_of(self.nest) if is_plain and self._bordered else None
 
     @cached_property
     def inside(self) -> Survey:
-        """Of the interior, if there is one."""
+        """The survey of the interior if there is one, and else this one."""
         return Survey(self.interior.nest, self.target, self.forced) if self.interior else self
 
     def has_border(self, axis: Var | None) -> bool:
@@ -124,7 +126,7 @@ class Survey:
         return math.gcd(*known)
 
     def scratch(self, tile: Counts, unit: int, across: tuple[int, int] | None = None, spare: int = 0) -> Scratch:
-        """`unit` is in bytes. See `lay_out`."""
+        """The layout of a tile in local memory. `unit` is in bytes. See `lay_out`."""
         extents = [axis.length for axis in self.axes]
         return lay_out(extents, self.sizes(tile), self.dense, max(unit // self.out.size, 1), across, spare)
 
@@ -139,7 +141,10 @@ class Survey:
         return max(reversed(cut or self.axes), key=lambda axis: lanes.get(axis, 1), default=None)
 
     def tail(self, lanes: Counts, keep_grid: bool) -> Tail:
-        """`keep_grid` asks that blocks start at multiples of their lanes, which keeps them aligned."""
+        """What the vector axis does at its end.
+
+        `keep_grid` asks that blocks start at multiples of their lanes, which keeps them aligned.
+        """
         axis = self.vector_axis(lanes)
         if axis is None or arith.is_multiple(axis.length, lanes.get(axis, 1)):
             return "exact"

@@ -105,7 +105,10 @@ def read_alignment(survey: Survey, tile: Counts) -> int:
 
 
 def shift_of(survey: Survey, tile: Counts) -> Shift | None:
-    """Where tiles would read whole lines if the input started on one. NumPy's large arrays start 16 bytes into one."""
+    """The shift, where tiles would read whole lines if the input started on one.
+
+    NumPy's large arrays start 16 bytes into one.
+    """
     source, aligned = survey.source, read_alignment(survey, tile)
     axis = next((axis for axis in source.chain if tile.get(axis, 1) < axis.hint), None)
     if axis not in survey.axes[: survey.scratch(tile, LINE).first] or survey.has_border(axis):

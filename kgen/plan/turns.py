@@ -22,7 +22,7 @@ _MOST_BYTES = 1024
 
 
 def free_axes(survey: Survey) -> frozenset[Var]:
-    """Those that do nothing but step through the output and the heaviest input."""
+    """The axes that do nothing but step through the output and the heaviest input."""
     nest, source = survey.nest, survey.source
     if not survey.dense or not survey.is_predictable or nest.reductions or survey.forced:
         return frozenset()
@@ -31,7 +31,7 @@ def free_axes(survey: Survey) -> frozenset[Var]:
 
 
 def stepping_axes(nest: Nest, source: Load, atoms: Iterable[arith.Term]) -> frozenset[Var]:
-    """Those that no other value uses, and that stand alone among the `atoms` of the source's address."""
+    """The axes that no other value uses, and that stand alone among the `atoms` of the source's address."""
     others = [term for node in nest.nodes if node is not source for term in node.terms]
     others += [atom for atom in atoms if not isinstance(atom, Var)]
     return frozenset(nest.axes).difference(*map(arith.variables, others))

@@ -30,7 +30,7 @@ def largest_group(survey: Survey) -> int:
 
 
 def group_for(survey: Survey, items: int) -> int:
-    """Small tensors get smaller groups, so that every compute unit has some."""
+    """The size of a work-group. Small tensors get smaller groups, so that every compute unit has some."""
     return min(largest_group(survey), floor_power(max(items // (2 * survey.target.compute_units), WARP)))
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from kgen import arith
 from kgen.arith import Term
+from kgen.codegen.code import Code
 from kgen.codegen.crews import Group
 from kgen.codegen.pieces import Piece, cuts, on_grid
 from kgen.codegen.shapes import Body, Loops
@@ -25,10 +26,8 @@ def group_tile(loops: Loops[TilePlan]) -> Body:
     """The body of a tile kernel."""
     tile, code, plan = Tile(loops), loops.code, loops.plan
     count = tile.count
-    group = Group(code, plan.group, code.define(code.unique("member"), code.macro("ID", "local"), 0, plan.group - 1))
-    tile.origins = tile.locate(
-        code.define(code.unique("tile_number"), code.macro("ID", "group"), 0, count - 1), "origin"
-    )
+    group = Group(code, plan.group, _id(code, "member", "local", plan.group))
+    tile.origins = tile.locate(_id(code, "tile_number", "group", count), "origin")
     start = code.take()
     for piece in separate_pieces(plan, loops.nest):
         blocks, skipped = tile.blocks(), [0] * len(plan.axes)
@@ -45,6 +44,11 @@ def group_tile(loops: Loops[TilePlan]) -> Body:
     else:
         _copy_peeled(tile, group, widths[0])
     return tile.body(count, start=start, fill=fill)
+
+
+def _id(code: Code, name: str, kind: str, count: Term) -> Term:
+    """The number of this work-item or work-group, of which there are `count`."""
+    return arith.lift(0) if count == 1 else code.define(code.unique(name), code.macro("ID", kind), 0, count - 1)
 
 
 def separate_pieces(plan: TilePlan, nest: Nest) -> Sequence[Piece | None]:

@@ -227,14 +227,17 @@ class Memory:
     def store(self, buffer: Buffer, rows: Mapping[Term, Mapping[int, Lane]], promised: int = 1) -> None:
         """Stores each lane at its offset from a base. Each least offset is `promised` to be so aligned, in elements."""
         pieces = [piece for base, values in rows.items() for piece in self._pieces(buffer, base, values, promised)]
-        texts = self.registers.vectors([lanes for _, lanes, _ in pieces], buffer.dtype, of_tensor=True)
-        for (address, lanes, way), text in zip(pieces, texts):
+        whole = [lanes for _, lanes, way in pieces if way != "packed"]
+        texts = iter(self.registers.vectors(whole, buffer.dtype, of_tensor=True))
+        for address, lanes, way in pieces:
             if buffer.space == "global":
                 self.widths["store"].add(len(lanes) * buffer.dtype.itemsize)
-            if len(lanes) == 1:
-                self.code.line(f"{self._element(buffer, address)} = {text};")
+            if way == "packed":
+                self.code.line(self._packed_store(buffer, self._pointer(buffer, address), lanes))
+            elif len(lanes) == 1:
+                self.code.line(f"{self._element(buffer, address)} = {next(texts)};")
             else:
-                self.code.line(self._wide_store(buffer, self._pointer(buffer, address), lanes, text, way))
+                self.code.line(self._wide_store(buffer, self._pointer(buffer, address), lanes, next(texts), way))
 
     def _pieces(
         self, buffer: Buffer, base: Term, values: Mapping[int, Lane], promised: int
@@ -246,18 +249,26 @@ class Memory:
         streaming = self.style.streaming and buffer.space == "global" and len(values) > 1
         known = aligned if self.style.aligned or streaming else None
         for start, width, way in self._exact_cover(sorted(values), self._widest(buffer), known):
-            yield base + start, [values[start + place] for place in range(width)], "streamed" if streaming else way
+            if streaming:
+                way = "streamed"
+            elif way == "aligned" and self._words(buffer, width):
+                way = "packed"
+            yield base + start, [values[start + place] for place in range(width)], way
+
+    def _packed_store(self, buffer: Buffer, pointer: str, lanes: Sequence[Lane]) -> str:
+        words = self._words(buffer, len(lanes))
+        assert words is not None
+        return f"*({buffer.space} {words} *)({pointer}) = {self._packed(lanes, buffer, words)};"
 
     def _wide_store(self, buffer: Buffer, pointer: str, lanes: Sequence[Lane], text: str, way: str) -> str:
-        name = self.code.type(buffer.dtype, len(lanes), True)
+        size = len(lanes) * buffer.dtype.itemsize
+        if way == "streamed" and self.registers.register_bytes == LINE > size >= SQUARE_BYTES:
+            name = f"uint{size // _WORD}"
+            text = self.code.macro("APART", f"as_{name}({text})")  # AVX-512 narrows as it stores.
+        else:
+            name = self.code.type(buffer.dtype, len(lanes), True)
         if way == "plain":
             return f"VSTORE({buffer.space}, {name}, {pointer}, {text});"
         if way == "streamed":
-            size = len(lanes) * buffer.dtype.itemsize
-            if self.registers.register_bytes == LINE > size >= SQUARE_BYTES:  # AVX-512 narrows as it stores.
-                name = f"uint{size // _WORD}"
-                text = self.code.macro("APART", f"as_{name}({text})")
             return f"STREAM({text}, (global {name} *)({pointer}));"
-        if words := self._words(buffer, len(lanes)):
-            return f"*({buffer.space} {words} *)({pointer}) = {self._packed(lanes, buffer, words)};"
         return f"*({buffer.space} {name} *)({pointer}) = {text};"

@@ -48,7 +48,7 @@ class SizeArguments:
     def listed(self, index_bytes: int) -> list[SizeArgument]:
         """The arguments, in order.
 
-        With l = ceil(log2(d)) and m = 2**(N - 1 + l) // d + 1, n // d = n*m >> (N - 1 + l) for n below 2**(N - 1).
+        With l = ceil(log2(d)) and m = 2**(B + l) // d + 1, n // d is n*m >> (B + l) for any n of B bits.
         """
         signed, unsigned = dtypes.signed(index_bytes), dtypes.unsigned(index_bytes)
         found = [

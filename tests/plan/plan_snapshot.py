@@ -106,7 +106,7 @@ CASES = {
 
 def choice(launch):
     plan = launch.plan
-    facts = launch.widest | {"ahead": plan.ahead, "gather": plan.gather}
+    facts = launch.widest | {"ahead": getattr(plan, "ahead", ()), "gather": plan.gather}
     return f"    {plan.label}; " + " ".join(f"{name}={value}" for name, value in facts.items() if value)
 
 

@@ -55,6 +55,8 @@ def write_blocks(block: Block, stores: tuple[Store, ...], cursors: Sequence[Curs
 
 
 class _Versions:
+    """The writer of a block's versions, and of the tests that choose among them."""
+
     def __init__(self, block: Block, promised: int) -> None:
         self.block, self.code, self.promised = block, block.code, promised
         self.is_simd, self.is_open = block.registers.is_simd, self.code.sizes is not None
@@ -135,7 +137,8 @@ class _Versions:
             low, high = writers[: len(writers) // 2], writers[len(writers) // 2 :]
             writers = [(half[-1][0], partial(self._choose, half, True)) for half in (low, high)]
         for place, (test, writer) in enumerate(writers):
-            with self.code.scope("else" if place == len(writers) - 1 else f"{'else ' * bool(place)}if ({test})"):
+            is_last = place == len(writers) - 1
+            with self.code.otherwise("" if is_last else test) if place else self.code.scope(f"if ({test})"):
                 writer()
 
     def _pieces(self, stores: tuple[Store, ...], cursor: Cursor, allowed: int) -> tuple[list[Piece], bool]:
@@ -219,7 +222,7 @@ class _Versions:
             for condition, plain in versions.items():
                 with code.when(condition):
                     self._stores(plain)
-                stack.enter_context(code.scope("else"))
+                stack.enter_context(code.otherwise())
             # A division for each lane, written out, would take every register from the other version as well.
             is_light = arith.divisions(*versions) and len(nest.nodes) <= _MOST_LOOPED_NODES
             if is_light or (versions and self.is_open and self.is_simd and nest.reductions):

@@ -5,20 +5,22 @@ from __future__ import annotations
 from kgen import arith
 from kgen.arith import Term
 from kgen.codegen.staging import Tile
-from kgen.plan import LINE
+from kgen.plan import LINE, StagedPlan
 
 # Lines in one share: enough to pay for finding its address, and too few to fill the core's queues.
 _SHARE = 8
 
 
 class Drain:
-    def __init__(self, tile: Tile) -> None:
+    """The writer of the code that copies a finished tile to the output, in `count` shares."""
+
+    def __init__(self, tile: Tile[StagedPlan]) -> None:
         self.tile, self.is_aligned = tile, tile.is_aligned(LINE) and not tile.plan.carry
         scratch, plan = tile.scratch, tile.plan
         # A row has this many whole lines at most; its partial lines go with its first and last shares.
-        lines = (scratch.run * tile.size + (LINE - 1) * bool(plan.carry)) // LINE
+        lines = (scratch.run * tile.size + (LINE - 1 if plan.carry else 0)) // LINE
         self.shares = max(round(lines / _SHARE), 1)
-        self.share_bytes = -(-lines // self.shares) * LINE
+        self.share_bytes = arith.ceil_div(lines, self.shares) * LINE
         self.count = scratch.rows * self.shares
         #: Stores wait in one queue with those that fill the next tile, so the fewer the better.
         self.store_bytes = LINE if tile.loops.block.registers.register_bytes >= LINE else LINE // 2
@@ -57,7 +59,7 @@ class Drain:
         return test if condition == arith.TRUE else f"{test} && {self.tile.code.condition(condition, nested=True)}"
 
     def write(self, share: Term, number: Term | None) -> None:
-        """One of the `count` shares. `number` is that of the tile being computed, if there is one."""
+        """Writes one of the `count` shares. `number` is that of the tile being computed, if there is one."""
         code, plan = self.tile.code, self.tile.plan
         if number is None or self.is_aligned or not (plan.halo or plan.carry):
             self._write(share, number, "ends", "pending_ends")
@@ -66,7 +68,7 @@ class Drain:
         usual = "CONTINUES" if plan.carry else "0"
         with code.scope(f"if (ends == {usual} && pending_ends == {usual})"):
             self._write(share, number, usual, usual)
-        with code.scope("else"):
+        with code.otherwise():
             self._write(share, number, "ends", "pending_ends")
 
     def _write(self, share: Term, number: Term | None, ends: str, pending_ends: str) -> None:

@@ -9,29 +9,31 @@ from dataclasses import replace
 
 from kgen import arith
 from kgen.arith import Term
+from kgen.codegen.code import Code
 from kgen.codegen.crews import Group
 from kgen.codegen.pieces import Piece, cuts, on_grid
 from kgen.codegen.shapes import Body, Loops
 from kgen.codegen.staging import Tile
 from kgen.lowering.nodes import Load, Nest
-from kgen.plan import Plan
+from kgen.plan import TilePlan
 from kgen.plan.warps import SECTOR, WARP, WIDE_LINE, WORD
 
 # A loop for each piece is less code than a choice among them in an unrolled loop, so nearly any number get their own.
 _MOST_SEPARATE_PIECES = 128
 
 
-def group_tile(loops: Loops) -> Body:
+def group_tile(loops: Loops[TilePlan]) -> Body:
+    """The body of a tile kernel."""
     tile, code, plan = Tile(loops), loops.code, loops.plan
     count = tile.count
-    group = Group(code, plan.group, code.define(code.unique("member"), "ID(local)", 0, plan.group - 1))
-    tile.origins = tile.locate(code.define(code.unique("tile_number"), "ID(group)", 0, count - 1), "origin")
+    group = Group(code, plan.group, _id(code, "member", "local", plan.group))
+    tile.origins = tile.locate(_id(code, "tile_number", "group", count), "origin")
     start = code.take()
     for piece in separate_pieces(plan, loops.nest):
         blocks, skipped = tile.blocks(), [0] * len(plan.axes)
         if piece is not None and (place := plan.vector_axis) is not None:
-            skipped[place] = -(-piece.low // plan.lanes[place])
-            blocks[place] = -(-piece.high // plan.lanes[place]) + 1 - skipped[place]
+            skipped[place] = arith.ceil_div(piece.low, plan.lanes[place])
+            blocks[place] = arith.ceil_div(piece.high, plan.lanes[place]) + 1 - skipped[place]
         with _blocks(tile, group, [blocks[place] for place in plan.order]) as found:
             tile.fill({place: skipped[place] + digit for place, digit in zip(plan.order, found)}, piece)
     fill = code.take()
@@ -44,8 +46,16 @@ def group_tile(loops: Loops) -> Body:
     return tile.body(count, start=start, fill=fill)
 
 
-def separate_pieces(plan: Plan, nest: Nest) -> Sequence[Piece | None]:
-    """If the tile has whole rows with borders, each piece gets its own loop, and no work-item waits for a branch."""
+def _id(code: Code, name: str, kind: str, count: Term) -> Term:
+    """The number of this work-item or work-group, of which there are `count`."""
+    return arith.lift(0) if count == 1 else code.define(code.unique(name), code.macro("ID", kind), 0, count - 1)
+
+
+def separate_pieces(plan: TilePlan, nest: Nest) -> Sequence[Piece | None]:
+    """The pieces of the vector axis that have their own loops, or `[None]` for one loop.
+
+    If the tile has whole rows with borders, each piece gets its own loop, and no work-item waits for a branch.
+    """
     place = plan.vector_axis
     if place is None or not 1 < plan.lanes[place] < plan.tile[place] == plan.axes[place].length:
         return [None]
@@ -54,7 +64,7 @@ def separate_pieces(plan: Plan, nest: Nest) -> Sequence[Piece | None]:
 
 
 @contextmanager
-def _blocks(tile: Tile, group: Group, counts: Sequence[int]) -> Iterator[list[Term]]:
+def _blocks(tile: Tile[TilePlan], group: Group, counts: Sequence[int]) -> Iterator[list[Term]]:
     """Each position in a box of blocks. Spare trips are worth it only where they save divisions in the map."""
     if group.fits(counts, WARP) or arith.divisions(*tile.loops.nest.terms):
         with group.each(counts, WARP, repeat_last=True) as position:
@@ -66,13 +76,13 @@ def _blocks(tile: Tile, group: Group, counts: Sequence[int]) -> Iterator[list[Te
 
 
 @contextmanager
-def _rows(tile: Tile, group: Group, each: int, together: int) -> Iterator[tuple[Term, Term, Term]]:
+def _rows(tile: Tile[TilePlan], group: Group, each: int, together: int) -> Iterator[tuple[Term, Term, Term]]:
     """With `each` items to a row: an item's row in the output and in the tile, and its place in the row."""
     with group.each((*tile.plan.tile[: tile.scratch.first], each), together) as (*row, place):
         yield tile.destination(row), tile.scratch.address(row), place
 
 
-def _copy(tile: Tile, target: Term, source: Term, width: int, promised: int = 1) -> None:
+def _copy(tile: Tile[TilePlan], target: Term, source: Term, width: int, promised: int = 1) -> None:
     block = tile.loops.block
     lane = block.lane_axis(width, 0)
     block.store(
@@ -80,13 +90,13 @@ def _copy(tile: Tile, target: Term, source: Term, width: int, promised: int = 1)
     )
 
 
-def _copy_aligned(tile: Tile, group: Group, width: int) -> None:
+def _copy_aligned(tile: Tile[TilePlan], group: Group, width: int) -> None:
     with _rows(tile, group, tile.scratch.run // width, WIDE_LINE // (width * tile.size)) as (target, source, word):
         _copy(tile, target + width * word, source + width * word, width)
 
 
-def _copy_peeled(tile: Tile, group: Group, width: int) -> None:
-    """Aligned words in the middle of each row, then the elements at its two ends, side by side.
+def _copy_peeled(tile: Tile[TilePlan], group: Group, width: int) -> None:
+    """Copies out aligned words in the middle of each row, then the elements at its two ends, side by side.
 
     With a halo the middle is whole sectors, and the ends are left to the neighbouring tiles if there are any.
     """
@@ -95,11 +105,11 @@ def _copy_peeled(tile: Tile, group: Group, width: int) -> None:
     start_unit = SECTOR // tile.size if plan.halo or tile.size >= WORD else width
     stop_unit = start_unit if plan.halo else width
     # No middle has to reach further than the start of the next tile's.
-    longest = min(-(-(run // plan.tile[place] * plan.advances[place]) // stop_unit), run // stop_unit)
+    longest = min(arith.ceil_div(run // plan.tile[place] * plan.advances[place], stop_unit), run // stop_unit)
 
     def middle_of(target: Term) -> tuple[Term, Term]:
         row = code.index(arith.divide_out(target, start_unit)[1])
-        text = f"-(MISALIGNMENT({tile.out}, {start_unit}) + {row}) & {start_unit - 1}"
+        text = f"-({code.macro('MISALIGNMENT', tile.out, start_unit)} + {row}) & {start_unit - 1}"
         head = code.define(code.unique("head"), text, 0, start_unit - 1)
         return head, arith.minimum(arith.floor_divide(run - head, stop_unit), longest)
 

@@ -1,7 +1,8 @@
 """Rewrites the map's operations as OpenCL C expressions with NumPy's results, the same for scalars and vectors.
 
 In a template, `{0}` is an argument, `<float>` that type at the operation's width, `<#>` the width alone, and `<mask>`
-the sign that makes a scalar comparison give -1 as a vector one does. A mask is a signed integer, 0 or -1.
+the sign that makes a scalar comparison give -1 as a vector one does. A mask is a signed integer, 0 or -1. A name in
+capitals, such as `<CHOOSE>`, is a macro that the kernel then defines.
 """
 
 from __future__ import annotations
@@ -42,6 +43,8 @@ def _memoised(method: Callable[..., Node]) -> Callable[..., Node]:
 
 
 class Operations:
+    """The rewriter of a map's operations into templates of OpenCL C."""
+
     def __init__(self, kind: str | None = None, quirks: frozenset[Quirk] = PORTABLE) -> None:
         """`kind` is that of the target, if the code is for only one."""
         #: Converting to a 16-bit float and back takes longer than three operations.

@@ -11,23 +11,23 @@ from kgen.arith import Term
 from kgen.codegen.staging import Tile
 from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import Load, Rewrite, Store, Substitute
-from kgen.plan import Turn
+from kgen.plan import StagedPlan, Turn
 
 
-def _table(tile: Tile, places: Sequence[int], strides: Sequence[Term]) -> tuple[Term, ...]:
+def _table(tile: Tile[StagedPlan], places: Sequence[int], strides: Sequence[Term]) -> tuple[Term, ...]:
     """How far each point of a run lies along `strides`."""
     offsets = ([n * strides[place] for n in range(tile.plan.tile[place])] for place in reversed(places))
     return tuple(arith.plain(sum(offset)) for offset in itertools.product(*offsets))
 
 
-def _offset(tile: Tile, places: Sequence[int], strides: Sequence[Term], point: Term) -> Term:
+def _offset(tile: Tile[StagedPlan], places: Sequence[int], strides: Sequence[Term], point: Term) -> Term:
     """An entry of that table."""
     digits = arith.digits(point, [tile.plan.tile[place] for place in reversed(places)])
     return arith.dot(digits, [strides[place] for place in reversed(places)])
 
 
-def fill_row_table(tile: Tile, turn: Turn, source: Access) -> None:
-    """Where the input's strides are open, a work-item first works out the table of its rows."""
+def fill_row_table(tile: Tile[StagedPlan], turn: Turn, source: Access) -> None:
+    """Writes the code in which a work-item works out the table of its rows, where the input's strides are open."""
     code, steps = tile.code, [arith.stride(source.address, axis) for axis in tile.axes]
     table = _table(tile, turn.written, steps)
     if len(turn.written) > 1 and turn.stored < len(table) and any(map(arith.has_sizes, table)):
@@ -36,7 +36,7 @@ def fill_row_table(tile: Tile, turn: Turn, source: Access) -> None:
             code.line(f"row_offsets[{code.index(entry)}] = {code.index(_offset(tile, turn.written, steps, entry))};")
 
 
-def fill_runs(tile: Tile, turn: Turn, source: Access, numbers: Mapping[int, Term]) -> None:
+def fill_runs(tile: Tile[StagedPlan], turn: Turn, source: Access, numbers: Mapping[int, Term]) -> None:
     code, block, sizes = tile.code, tile.loops.block, tile.plan.tile
     steps = [arith.stride(source.address, axis) for axis in tile.axes]
 
@@ -56,7 +56,7 @@ def fill_runs(tile: Tile, turn: Turn, source: Access, numbers: Mapping[int, Term
         # Spare lanes repeat those half a block before them, and so share their first shuffles.
         own = [table[n if n < len(table) else n - lanes // 2] for n in range(lanes)]
         low, high = (arith.plain(reduce(extreme, own)) for extreme in (arith.minimum, arith.maximum))
-        listed = block.listed([f"({code.index(n)})" for n in own], lane, low, high)
+        listed = block.listed([code.expression(n).parenthesized() for n in own], lane, low, high)
         return first + lane, arith.multiply(table[1], first) + listed
 
     row, in_input = along("row", turn.written, turn.stored, 1, steps)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from kgen import arith
 from kgen.arith import Term
@@ -14,24 +14,26 @@ from kgen.codegen.block import Block
 from kgen.codegen.cursors import Cursor, write_blocks
 from kgen.codegen.gathering import coming_rows
 from kgen.lowering.nodes import Nest, Store, Substitute
-from kgen.plan import Plan, Strands
+from kgen.plan import Plan, Strands, StreamPlan
 
 # A tile that takes an open axis whole at its hint does so up to this many times that length.
 _WHOLE_HINTS = 4
 
+_Kind = TypeVar("_Kind", bound=Plan, covariant=True)
+
 
 @dataclass(frozen=True)
 class Body:
-    """`parts` fill the template of the plan's shape."""
+    """A kernel's number of work-groups, and the `parts` that fill the template of its plan's shape."""
 
     groups: Term
     parts: dict[str, Any] = field(default_factory=dict)
 
 
-class Loops:
+class Loops(Generic[_Kind]):
     """What the kernel shapes share: turning numbers of blocks into positions."""
 
-    def __init__(self, block: Block, nest: Nest, plan: Plan) -> None:
+    def __init__(self, block: Block, nest: Nest, plan: _Kind) -> None:
         self.block, self.code, self.nest, self.plan = block, block.code, nest, plan
         self.axes = nest.axes
 
@@ -43,10 +45,10 @@ class Loops:
 
     def stepped(self, place: int, number: Term) -> str:
         """The start of a block that never steps back, in C."""
-        lanes, text = self.plan.lanes[place], self.code.index(number)
+        lanes, text = self.plan.lanes[place], self.code.operand(number)
         factor = "VEC_SIZE" if place == self.plan.vector_axis and lanes == self.plan.vec_size else lanes
         self.code.allow_for(number * lanes + lanes)
-        return f"{f'({text})' if ' ' in text else text} * {factor}"
+        return f"{text} * {factor}"
 
     def cursor(self, place: int, number: Term) -> Cursor:
         """The cursor of an axis with lanes, at the block of that number."""
@@ -59,10 +61,10 @@ class Loops:
         if axis.is_open:
             is_exact = arith.is_multiple(axis.length, lanes)
             step_back = step_back and not is_exact and guards.assume(arith.at_most(lanes, axis.length))
-            text = f"MIN({text}, {self.code.index(axis.length - lanes)})" if step_back else text
+            text = self.code.macro("MIN", text, self.code.index(axis.length - lanes)) if step_back else text
         elif step_back and (is_vector_axis or axis.extent % lanes):
-            text = f"MIN({text}, {'LAST_ACCESSED_X' if is_vector_axis else axis.extent - lanes})"
-        self.code.line(f"const index_t {name} = {text};")
+            text = self.code.macro("MIN", text, "LAST_ACCESSED_X" if is_vector_axis else axis.extent - lanes)
+        self.code.declare("index_t", name, text)
         unrolled = is_vector_axis and plan.unrolled
         return Cursor(axis, place, lanes, name, step_back=step_back, is_vector_axis=is_vector_axis, unrolled=unrolled)
 
@@ -84,15 +86,15 @@ class Loops:
         pointer = self.block.memory.style.pointers[store.buffer.slot]
         row = f"{pointer} + ({code.index(arith.substitute(store.address, {axis: 0}))})"
         text, name = self.stepped(place, number), code.index_name(axis.name)
-        code.line(f"const index_t {name} = {text} - MISALIGNMENT({row}, {lanes});")
+        code.declare("index_t", name, f"{text} - {code.macro('MISALIGNMENT', row, lanes)}")
         cursor = Cursor(axis, place, lanes, name, on_grid=False, peeled=True, is_vector_axis=True)
         write_blocks(self.block, stores, [cursor], promised=lanes)
 
     @property
     def item_text(self) -> str:
         """The work-item's number in C."""
-        group = self.plan.group
-        return "ID(group)" if group == 1 else f"ID(group) * {group} + ID(local)"
+        group, size = self.code.macro("ID", "group"), self.plan.group
+        return group if size == 1 else f"{group} * {size} + {self.code.macro('ID', 'local')}"
 
     def item(self, count: Term) -> Term:
         """The work-item's number, in a launch of which only `count` have work."""
@@ -100,15 +102,15 @@ class Loops:
             return arith.lift(0)
         name = self.code.unique("item")
         self.code.allow_for(count + self.plan.group)
-        self.code.line(f"const index_t {name} = {self.item_text};")
+        self.code.declare("index_t", name, self.item_text)
         if not arith.is_multiple(count, self.plan.group):
             self.code.line(f"if ({name} >= {self.code.index(count)}) return;")
         return self.code.variable(name, 0, count - 1) if count != 1 else arith.lift(0)
 
-    def repeated(self, stack: ExitStack, name: str, count: Term) -> Term:
+    def repeated(self, stack: ExitStack, name: str, count: Term, repeat: int) -> Term:
         """The number of each of the `repeat` tiles or rows that this work-item takes."""
-        first = self.item(arith.ceil_div(count, self.plan.repeat)) * self.plan.repeat
-        stop = first + 1 if self.plan.repeat == 1 else arith.minimum(first + self.plan.repeat, count)
+        first = self.item(arith.ceil_div(count, repeat)) * repeat
+        stop = first + 1 if repeat == 1 else arith.minimum(first + repeat, count)
         return stack.enter_context(self.code.loop(self.code.unique(name), first, stop))
 
     def each(self, stack: ExitStack, place: int, start: Term, stop: Term) -> Term:
@@ -128,7 +130,8 @@ class Loops:
         return stores
 
 
-def stream(loops: Loops) -> Body:
+def stream(loops: Loops[StreamPlan]) -> Body:
+    """The body of a stream kernel."""
     plan, code = loops.plan, loops.code
     if plan.strands:
         return _in_strands(loops, plan.strands)
@@ -159,7 +162,7 @@ def stream(loops: Loops) -> Body:
     return Body(arith.ceil_div(arith.product(tiles), plan.group), {"blocks": code.take()})
 
 
-def _in_strands(loops: Loops, strands: Strands) -> Body:
+def _in_strands(loops: Loops[StreamPlan], strands: Strands) -> Body:
     code, counts = loops.code, [loops.blocks(place) for place in range(len(loops.axes))]
     total, each = arith.product(counts), strands.count * strands.length
     items = arith.ceil_div(total, each)
@@ -176,7 +179,7 @@ def _in_strands(loops: Loops, strands: Strands) -> Body:
     ):
         start = code.named("start", step + strand * strands.length)
         with code.when(arith.less(start, total)):
-            start = code.variable(code.index(start), 0, total - 1)
+            start = code.variable(code.expression(start), 0, total - 1)
             with code.loop(code.unique("block"), start, stop_after(start)) as number:
                 loops.at(loops.nest.stores, dict(enumerate(code.digits(number, counts))))
     return Body(items, {"blocks": code.take()})

@@ -10,6 +10,7 @@ from dataclasses import replace
 from kgen import arith
 from kgen.lowering.nodes import points, volume
 from kgen.plan.blocks import divides, ranked_blocks
+from kgen.plan.choices import Choices
 from kgen.plan.cpu_cores import core_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
 from kgen.plan.cpu_staged import Stager, staged_blocks, with_window_rows
@@ -30,7 +31,7 @@ from kgen.plan.cpu_streams import (
     swept_slab,
 )
 from kgen.plan.lookahead import stream_ahead
-from kgen.plan.plan import Plan
+from kgen.plan.plan import Plan, RowPlan, StagedPlan
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
 from kgen.plan.tiles import is_crossing, looks_alike
 from kgen.plan.turns import free_axes
@@ -52,6 +53,7 @@ _SHORT_OPEN_ROW_BYTES = int(__import__("os").environ.get("SR", 2048))
 
 
 def plans(survey: Survey) -> Iterator[Plan]:
+    """A CPU's legal plans, best first."""
     ranked = ranked_blocks(survey, block_price)
     if survey.row is not None:
         yield from itertools.islice(_rows(survey, ranked), 2)
@@ -101,12 +103,15 @@ def _has_short_open_rows(survey: Survey) -> bool:
     return first.hint * survey.out.steps[first] * survey.out.size < _SHORT_OPEN_ROW_BYTES
 
 
-def _staged(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
+def _staged(survey: Survey, ranked: Sequence[Counts]) -> Iterator[StagedPlan]:
     yield from stager(survey, ranked[0]).plans(staged_blocks(survey, ranked), free_axes(survey))
 
 
-def _patched(survey: Survey) -> Iterator[Plan]:
-    """Windows that slide over a border have tests on several axes, which no cut of one axis settles."""
+def _patched(survey: Survey) -> Iterator[StagedPlan]:
+    """Staged plans that ignore the border, and then compute it again.
+
+    Windows that slide over a border have tests on several axes, which no cut of one axis settles.
+    """
     overlap = survey.source.bytes // survey.source.size * _WINDOW_READS <= points(survey.axes)
     # Where whole vectors lie within a pixel, each has one test.
     in_pixels = any(not survey.has_border(a) and a.hint * survey.out.size >= SQUARE_BYTES for a in survey.axes[-1:])
@@ -117,7 +122,7 @@ def _patched(survey: Survey) -> Iterator[Plan]:
 
 
 def stager(survey: Survey, block: Counts) -> Stager:
-    """`block` is the best one."""
+    """The maker of staged plans for a nest whose best block is `block`."""
     crossing = is_crossed(survey, block)
     # The hardware's prefetchers keep up with one stream that is read again and again, or far less than is written.
     rereads = bool(survey.nest.reductions) and core_of(survey.target).follows_streams
@@ -127,25 +132,24 @@ def stager(survey: Survey, block: Counts) -> Stager:
     return Stager(survey, crossing, prefetch, item_points(survey, _STAGED_ITEM_BYTES))
 
 
-def named(survey: Survey, label: str) -> Plan | None:
-    """A legal plan that `plans` may have left out."""
-    if " patched" in label:
-        plan = named(survey.inside, label.replace(" patched", "")) if survey.interior else None
-        return plan and replace(plan, patched=True)
+def plans_like(survey: Survey, choices: Choices) -> Iterator[Plan]:
+    """Legal plans that `plans` may have left out. If any has these choices, it is among them."""
+    if "patched" in choices:
+        if survey.interior and survey.row is None:
+            inside = stager(survey.inside, ranked_blocks(survey.inside, block_price)[0])
+            yield from (replace(plan, patched=True) for plan in inside.plans_like(choices))
+        return
     ranked = ranked_blocks(survey, block_price)
     if survey.row is not None:
-        others = _rows(survey, ranked)
-    elif label.startswith("staged"):
-        return stager(survey, ranked[0]).named(label)
+        yield from _rows(survey, ranked)
+    elif choices.get("kind") == StagedPlan.shape:
+        yield from stager(survey, ranked[0]).plans_like(choices)
     else:
         ranked += [deep for block in ranked if (deep := with_window_rows(survey, block))]
         blocks = [other for block in ranked for other in (*gathering(survey, block), block)]
-        others = itertools.chain(
-            stranded_plans(survey, ranked),
-            (streamed_plan(survey, block) for block in blocks if is_streamable(survey, block)),
-            (cached_plan(survey, block, crossing) for block in ranked for crossing in (False, True)),
-        )
-    return next((plan for plan in others if plan.label == label), None)
+        yield from stranded_plans(survey, ranked)
+        yield from (streamed_plan(survey, block) for block in blocks if is_streamable(survey, block))
+        yield from (cached_plan(survey, block, crossing) for block in ranked for crossing in (False, True))
 
 
 def is_crossed(survey: Survey, block: Counts) -> bool:
@@ -155,7 +159,10 @@ def is_crossed(survey: Survey, block: Counts) -> bool:
 
 
 def _gains_from_prefetch(survey: Survey, block: Counts) -> bool:
-    """One stream that is mostly reads, or runs backwards, or jumps often, goes faster when it is asked for early."""
+    """Whether prefetching the input pays.
+
+    One stream that is mostly reads, or runs backwards, or jumps often, goes faster when it is asked for early.
+    """
     source = survey.source
     if not survey.is_predictable or not source.chain or source.bytes < survey.out.bytes // 2:
         return False
@@ -177,7 +184,10 @@ def _stumbles(survey: Survey, block: Counts) -> bool:
 
 
 def _permutes_words(survey: Survey) -> bool:
-    """Then a core has time to spare for a tile, whose steady prefetches gain up to a third."""
+    """Whether the nest only moves elements of 4 bytes or more.
+
+    Then a core has time to spare for a tile, whose steady prefetches gain up to a third.
+    """
     is_move = len(survey.loads) == 1 and not survey.operations and not survey.reduced
     return is_move and len(survey.axes) > 1 and survey.source.size >= 4 and survey.source.bytes == survey.out.bytes
 
@@ -196,8 +206,8 @@ def _writes_planes(survey: Survey, block: Counts) -> bool:
     return looks_alike(out, block) or (is_far and not survey.operations and not survey.reduced)
 
 
-def _rows(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
-    """Two for each block."""
+def _rows(survey: Survey, ranked: Sequence[Counts]) -> Iterator[RowPlan]:
+    """The row plans: for each block, one for data that outgrows the cache and one for data that does not."""
     assert survey.row is not None
     rest = {axis: axis.hint for axis in survey.axes if axis not in survey.row}
     out, length, large = survey.out, math.prod(rest.values()), outgrows_cache(survey)
@@ -207,7 +217,7 @@ def _rows(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
         )
         whole = divides(block) and out.run(rest) == (length, 1)
         yield survey.plan(
-            "row",
+            RowPlan,
             block,
             rest,
             survey.forced or MOST_LANES,

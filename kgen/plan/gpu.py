@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,9 +14,10 @@ from kgen.arith import Var
 from kgen.lowering.nodes import points
 from kgen.plan import gpu_prices as prices
 from kgen.plan.blocks import is_legal, legal_blocks
+from kgen.plan.choices import Choices, box_in, order_in
 from kgen.plan.gpu_blocks import in_streams, stacked
 from kgen.plan.gpu_rows import every_row_plan, has_rows, row_plans
-from kgen.plan.plan import Plan, Tail, box_in, order_in
+from kgen.plan.plan import Plan, RowPlan, StreamPlan, Tail, TilePlan
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import Counts, Survey
 from kgen.plan.tiles import along, filled, is_whole_blocks, overlap
@@ -38,9 +39,11 @@ _VARIED_TILES = 2
 
 #: A price, and how to make the plan that has it.
 _Offer = tuple[float, Callable[[], Plan]]
+_TileOffer = tuple[float, Callable[[], TilePlan]]
 
 
 def plans(survey: Survey) -> Iterator[Plan]:
+    """A GPU's legal plans, best first."""
     if has_rows(survey):
         yield from row_plans(survey)
     if survey.row is not None:
@@ -51,33 +54,32 @@ def plans(survey: Survey) -> Iterator[Plan]:
     yield from (make() for _, make in sorted(offers, key=lambda offer: offer[0]))
 
 
-def named(survey: Survey, label: str) -> Plan | None:
-    """A legal plan that `plans` may have left out."""
-    blocks, tile = legal_blocks(survey), box_in(label, "tile", survey.axes) or box_in(label, "lanes", survey.axes)
-    others: Iterable[Plan] = ()
-    if label.startswith("row") and has_rows(survey):
-        others = every_row_plan(survey)
-    elif label.startswith("stream") and survey.row is None:
+def plans_like(survey: Survey, choices: Choices) -> Iterator[Plan]:
+    """Legal plans that `plans` may have left out. If any has these choices, it is among them."""
+    kind, blocks = choices.get("kind"), legal_blocks(survey)
+    tile = box_in(choices, "tile", survey.axes) or box_in(choices, "lanes", survey.axes)
+    if kind == RowPlan.shape and has_rows(survey):
+        yield from every_row_plan(survey)
+    elif kind == StreamPlan.shape and survey.row is None:
         lanes = {axis: count for axis, count in (tile or {}).items() if count > 1}
         is_plain = all(count in (2, 4, 8, 16, axis.hint) for axis, count in lanes.items())
         blocks += [lanes] if is_plain and not survey.forced and is_legal(survey, lanes) else []
-        others = (make() for _, make in itertools.chain(_streams(survey, blocks), _peeled(survey)))
-    elif tile and survey.row is None and _may_tile(survey):
+        yield from (make() for _, make in itertools.chain(_streams(survey, blocks), _peeled(survey)))
+    elif kind == TilePlan.shape and tile and survey.row is None and _may_tile(survey):
         blocks = [block for block in blocks if is_whole_blocks(tile, block)]
         variants = (variant for block in blocks for variant in (block, *stacked(survey, block, tile)))
-        order = order_in(label, survey.axes)
+        order = order_in(choices, survey.axes)
         found = (make() for block in variants for _, make in _filled_by(survey, block, tile, order))
         # Stored results may write rows in half vectors.
-        others = (replace(plan, copy_bytes=n) for plan in found for n in (plan.copy_bytes, plan.copy_bytes // 2))
-    return next((plan for plan in others if plan.label == label), None)
+        yield from (replace(plan, copy_bytes=n) for plan in found for n in (plan.copy_bytes, plan.copy_bytes // 2))
 
 
-def _stream(survey: Survey, block: Counts, reason: str, tail: Tail | None = None) -> Plan:
+def _stream(survey: Survey, block: Counts, reason: str, tail: Tail | None = None) -> StreamPlan:
     group = group_for(survey, points(survey.axes) // math.prod(block.values()))
     # Stepping back saves a branch, and costs nothing if the rows are not aligned anyway.
     axis = survey.vector_axis(block)
     keep_grid = axis is not None and any(a.steps.get(axis, 2) <= 4 for a in (survey.out, survey.source))
-    return survey.plan("stream", block, {}, tail=tail or survey.tail(block, keep_grid), group=group, reason=reason)
+    return survey.plan(StreamPlan, block, {}, tail=tail or survey.tail(block, keep_grid), group=group, reason=reason)
 
 
 def _streams(survey: Survey, blocks: list[dict[Var, int]]) -> Iterator[_Offer]:
@@ -112,7 +114,7 @@ def _may_tile(survey: Survey) -> bool:
 
 
 def _wanted_bytes(survey: Survey) -> int:
-    """A small tensor gets small tiles, so that every compute unit has several."""
+    """The size that a tile aims for. A small tensor gets small tiles, so that every compute unit has several."""
     target = survey.target
     return min(_TILE_BYTES, target.local_bytes // 2, max(survey.out.bytes // (4 * target.compute_units), 1024))
 
@@ -156,7 +158,7 @@ def _tiles(survey: Survey, blocks: list[dict[Var, int]]) -> Iterator[_Offer]:
             yield from _filled_by(survey, deeper, tile)
 
 
-def _filled_by(survey: Survey, block: Counts, tile: Counts, order: tuple[int, ...] = ()) -> Iterator[_Offer]:
+def _filled_by(survey: Survey, block: Counts, tile: Counts, order: tuple[int, ...] = ()) -> Iterator[_TileOffer]:
     """The plans for one tile and one block, if the tile fits."""
     moving = [p for p in survey.input_order if tile.get(survey.axes[p], 1) > block.get(survey.axes[p], 1)]
     across = (moving[-1], block.get(survey.axes[moving[-1]], 1)) if moving else None
@@ -175,7 +177,10 @@ def _filled_by(survey: Survey, block: Counts, tile: Counts, order: tuple[int, ..
 
 
 def _row_unit(survey: Survey, block: Counts, tile: Counts, halo: int) -> int:
-    """Rows of a tile are aligned no further than its accesses need, so that they start in as many banks as can be."""
+    """The alignment of a tile's rows, in elements.
+
+    Rows of a tile are aligned no further than its accesses need, so that they start in as many banks as can be.
+    """
     out = survey.out
     copied = 1 if halo else math.gcd(survey.alignment(out, tile, True), out.run(tile)[0])
     widest = max(math.gcd(count * out.size, VECTOR) for count in (copied, out.run(block)[0]))
@@ -183,25 +188,25 @@ def _row_unit(survey: Survey, block: Counts, tile: Counts, halo: int) -> int:
 
 
 def _halos(survey: Survey, block: Counts, tile: Counts, scratch: Scratch) -> tuple[int, ...]:
-    """No halo; and, if many tiles share sectors of each row of the output, one that is a sector long."""
+    """The halos to try: none and, if many tiles share sectors of each row of the output, one that is a sector long."""
     axis, size = survey.axes[scratch.first], survey.out.size
     length, lanes = tile.get(axis, 1), block.get(axis, 1)
     is_short = scratch.run * size <= _LONGEST_HALOED_RUN and axis.hint >= 3 * length
     if not is_short or survey.forced == 1 or is_sector_aligned(survey, survey.out, tile):
         return (0,)
-    halo = -(-SECTOR * length // (scratch.run * size * lanes)) * lanes
+    halo = arith.ceil_div(SECTOR * length, scratch.run * size * lanes) * lanes
     return (0, halo) if 4 * halo <= length else (0,)
 
 
 def _is_modest(survey: Survey, block: Counts) -> bool:
-    """Wider stretches than one access gain a tile nothing, unless they are whole pixels."""
+    """Whether a block is narrow enough for a tile, where only whole pixels gain from more than one access."""
     cut = [axis for axis, lanes in block.items() if lanes < axis.hint]
     size = min(survey.out.size, survey.source.size)
     return all(block[axis] * size <= VECTOR for axis in cut) and math.prod(block.values()) * size <= 4 * VECTOR
 
 
 def _tile_order(survey: Survey, tile: Counts) -> tuple[int, ...]:
-    """The output's order or the input's; or the input's, but with the tiles along a row of the output together."""
+    """The cheapest order of tiles: the output's, the input's, or the input's with each row of the output together."""
     places, inward = tuple(range(len(survey.axes))), survey.input_order
     cut = [place for place in places if tile.get(survey.axes[place], 1) < survey.axes[place].hint]
     if len(cut) < 2 or any(survey.axes[place] not in survey.source.steps for place in cut):
@@ -210,9 +215,9 @@ def _tile_order(survey: Survey, tile: Counts) -> tuple[int, ...]:
     return min(orders, key=partial(prices.wave_price, survey, tile))
 
 
-def _tile(survey: Survey, block: Counts, tile: Counts, **choices: Any) -> Plan:
+def _tile(survey: Survey, block: Counts, tile: Counts, **choices: Any) -> TilePlan:
     return survey.plan(
-        "tile",
+        TilePlan,
         block,
         tile,
         tail=survey.tail(block, keep_grid=False),

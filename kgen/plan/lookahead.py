@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from kgen import arith
 from kgen.lowering.accesses import Access, slope
 from kgen.plan.cpu_cores import core_of
-from kgen.plan.plan import Lookahead, Plan
+from kgen.plan.plan import Lookahead, StagedPlan
 from kgen.plan.survey import LINE, Counts, Survey
 from kgen.plan.tiles import is_crowded
 
@@ -36,7 +37,10 @@ _LIGHT = 16
 
 
 def stream_ahead(survey: Survey, tile: Counts, streams: int) -> tuple[tuple[int, int], ...]:
-    """See `Plan.ahead`. A work-item takes a `tile`, and reads so many `streams` of each input side by side."""
+    """The inputs that a stream prefetches, and how many bytes ahead.
+
+    A work-item takes a `tile`, and reads so many `streams` of each input side by side.
+    """
     serial = survey.nest.serial
     totals = {store.buffer.slot for store in survey.nest.stores if serial}  # These stay in cache.
     inputs = (replace(load, axes=(*load.axes, *serial)) for load in survey.loads if load.buffer.slot not in totals)
@@ -47,12 +51,12 @@ def stream_ahead(survey: Survey, tile: Counts, streams: int) -> tuple[tuple[int,
     return tuple({load.buffer.slot: ahead // LINE * LINE for load in fit}.items())
 
 
-def lookaheads(survey: Survey, plan: Plan) -> tuple[Lookahead, ...]:
-    """For the leading input, and for each of its rivals."""
+def lookaheads(survey: Survey, plan: StagedPlan) -> tuple[Lookahead, ...]:
+    """What a staged plan prefetches of the leading input, and of each of its rivals."""
     return tuple(_lookahead(survey, plan, source) for source in (survey.source, *survey.rivals))
 
 
-def _lookahead(survey: Survey, plan: Plan, source: Access) -> Lookahead:
+def _lookahead(survey: Survey, plan: StagedPlan, source: Access) -> Lookahead:
     strip_axis = plan.strip_axis
     unit = {axis: axis.hint for axis in source.steps} | plan.box
     along, units, advance = None, 1, 0.0
@@ -72,7 +76,7 @@ def _lookahead(survey: Survey, plan: Plan, source: Access) -> Lookahead:
     if along is not None and run * source.size < _SHORT_BYTES:
         wanted = _STRETCH_BYTES if crowded or stretches <= MOST_STRETCHES else 2 * LINE
         count = max(min(round(wanted / (advance * source.size)), units, stretches // 3), 1)
-        count = -(-stretches // -(-stretches // count))  # So that each unit fetches about as many.
+        count = arith.ceil_div(stretches, arith.ceil_div(stretches, count))  # So that each unit fetches about as many.
     lead = core_of(survey.target).lead_bytes
     distance = max(min(lead // (run * stretches * source.size), _MOST_UNITS), 1) if count == 1 else 1
     band, delays = _CROWDED_BAND if crowded else _BAND, _DELAYS[: 1 + (source.size >= 4)]

@@ -8,7 +8,7 @@ import json
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from kgen import arith
 from kgen.arith import Var
@@ -17,7 +17,7 @@ from kgen.lowering.interior import Interior, interior_of
 from kgen.lowering.nodes import Nest, Operation, Reduce
 from kgen.plan.inputs import foremost, leading_inputs
 from kgen.plan.irregular import gather_of, unrolls
-from kgen.plan.plan import Plan, Shape, Tail
+from kgen.plan.plan import Plan, Tail
 from kgen.plan.reductions import MOST_LANES as MOST_LANES
 from kgen.plan.reductions import ReductionOrder, bordered_variables
 from kgen.plan.scratch import Scratch, lay_out
@@ -33,8 +33,12 @@ _FEW_INPUTS = 4
 
 Counts = Mapping[Var, int]
 
+_Kind = TypeVar("_Kind", bound=Plan)
+
 
 class Survey:
+    """The analysis of a nest's accesses, for one target."""
+
     def __init__(self, nest: Nest, target: Target, vec_size: int | None) -> None:
         self.nest, self.target, self.forced = nest, target, vec_size
         self.axes = nest.axes
@@ -93,13 +97,13 @@ class Survey:
 
     @cached_property
     def interior(self) -> Interior | None:
-        """If the nest is one plain store, with a border."""
+        """The nest without its border, if it is one plain store that has one."""
         is_plain = self.dense and self.may_repeat and not self.is_open
         return interior_of(self.nest) if is_plain and self._bordered else None
 
     @cached_property
     def inside(self) -> Survey:
-        """Of the interior, if there is one."""
+        """The survey of the interior if there is one, and else this one."""
         return Survey(self.interior.nest, self.target, self.forced) if self.interior else self
 
     def has_border(self, axis: Var | None) -> bool:
@@ -122,7 +126,7 @@ class Survey:
         return math.gcd(*known)
 
     def scratch(self, tile: Counts, unit: int, across: tuple[int, int] | None = None, spare: int = 0) -> Scratch:
-        """`unit` is in bytes. See `lay_out`."""
+        """The layout of a tile in local memory. `unit` is in bytes. See `lay_out`."""
         extents = [axis.length for axis in self.axes]
         return lay_out(extents, self.sizes(tile), self.dense, max(unit // self.out.size, 1), across, spare)
 
@@ -137,7 +141,10 @@ class Survey:
         return max(reversed(cut or self.axes), key=lambda axis: lanes.get(axis, 1), default=None)
 
     def tail(self, lanes: Counts, keep_grid: bool) -> Tail:
-        """`keep_grid` asks that blocks start at multiples of their lanes, which keeps them aligned."""
+        """What the vector axis does at its end.
+
+        `keep_grid` asks that blocks start at multiples of their lanes, which keeps them aligned.
+        """
         axis = self.vector_axis(lanes)
         if axis is None or arith.is_multiple(axis.length, lanes.get(axis, 1)):
             return "exact"
@@ -178,17 +185,16 @@ class Survey:
         is_plain = self.target.kind == "cpu" and self.dense and self.may_repeat
         return gather_of(self.nest, self.source) if is_plain else None
 
-    def plan(self, shape: Shape, lanes: Counts, tile: Counts, vector: int = 1, **choices: Any) -> Plan:
-        """`vector` is the lanes for reductions that run through memory."""
+    def plan(self, kind: type[_Kind], lanes: Counts, tile: Counts, vector: int = 1, **choices: Any) -> _Kind:
+        """A plan for this nest. `vector` is the lanes for reductions that run through memory."""
         axis = self.vector_axis(lanes)
         width = max(lanes.get(axis, 1) if axis is not None else 1, vector)
-        return Plan(
-            shape,
-            self.axes,
-            self.sizes(lanes),
-            self.sizes({**lanes, **tile}),
-            None if axis is None else self.axes.index(axis),
-            self.forced or min(ceil_power(width), MOST_LANES),
+        return kind(
+            axes=self.axes,
+            lanes=self.sizes(lanes),
+            tile=self.sizes({**lanes, **tile}),
+            vector_axis=None if axis is None else self.axes.index(axis),
+            vec_size=self.forced or min(ceil_power(width), MOST_LANES),
             gather=self.gather,
             unrolled=self.uneven_axis(lanes) is not None,
             reduce_lanes=tuple(self.order.lanes(vector).items()),

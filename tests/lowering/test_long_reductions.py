@@ -31,7 +31,7 @@ def test_few_outputs_are_computed_in_parallel_and_repeatably(shape, axis, target
     assert total(x, axis).tobytes() == result.tobytes()
 
 
-@pytest.mark.parametrize("shape", [(4099, 16), (1154, 65), (129, 1023), (131, 1024)])
+@pytest.mark.parametrize("shape", [(16387, 16), (3458, 65), (257, 1023), (259, 1024)])
 def test_a_cpu_adds_every_row_once_whichever_rows_a_band_takes(shape):
     x = RANDOM.integers(-1000, 1000, shape, "int32")
     total = ops.sum.with_options(target="cpu")

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import kgen
 from kgen import runtime
 
-from . import chains, generic, layouts, maps, programs, proofs, running, simulator, states, texts, values
+from . import chains, generic, layouts, maps, programs, proofs, running, simulator, states, texts, values, variants
 
 _PATIENCE_SECONDS = 300
 
@@ -28,6 +28,7 @@ KINDS = {
     "value": (_differential(values.generate), 2),
     "layout": (_differential(layouts.generate), 1),
     "generic": (generic.check, 2),
+    "variants": (variants.check, 2),
     "proof": (proofs.check_prover, 0),
     "inference": (proofs.check_inference, 0),
     "simplifier": (proofs.check_simplifier, 0),

@@ -10,8 +10,8 @@ import kgen
 from .case import Mismatch
 
 
-def _layout(rng, shape, plain):
-    """Strides, the first element's offset and the room needed, in elements."""
+def _layout(rng, shape, plain, gap):
+    """Strides, the first element's offset and the room needed, in elements. `gap` more lie between rows, and before them."""
     order = list(range(len(shape)))
     if not plain and rng.random() < 0.3:
         rng.shuffle(order)
@@ -19,7 +19,8 @@ def _layout(rng, shape, plain):
     for axis in reversed(order):
         strides[axis] = -step if not plain and rng.random() < 0.2 else step
         step = step * max(shape[axis], 1) + (0 if plain else rng.choice([0, 0, 0, 1, 3, 16]))
-    before = rng.choice([0, 0, 64, 64, 1, 2, 3, 4, 5, 8, 17])
+        step += gap * (axis == order[-1])
+    before = rng.choice([0, 0, 64, 64, 1, 2, 3, 4, 5, 8, 17]) + gap
     backwards = sum(-stride * max(extent - 1, 0) for stride, extent in zip(strides, shape) if stride < 0)
     reach = sum(abs(stride) * max(extent - 1, 0) for stride, extent in zip(strides, shape)) + 1
     return strides, before + backwards, before + reach + rng.choice([0, 0, 1, 64])
@@ -28,9 +29,9 @@ def _layout(rng, shape, plain):
 class Placed:
     """`array` is what the op is given."""
 
-    def __init__(self, rng, values, on_device, plain):
+    def __init__(self, rng, values, on_device, plain, gap=0):
         self.shape, self.dtype, self.on_device = values.shape, values.dtype, on_device
-        strides, offset, room = _layout(rng, values.shape, plain)
+        strides, offset, room = _layout(rng, values.shape, plain, gap)
         self.strides, self.offset = tuple(n * values.itemsize for n in strides), offset * values.itemsize
         raw = np.empty(room * values.itemsize + 64, np.uint8)
         self.before = raw[-raw.ctypes.data % 64 :][: room * values.itemsize]

@@ -26,7 +26,7 @@ class Series:
 
 
 class _Steady(random.Random):
-    """Takes one draw for a choice among any number of things, so that other extents leave later choices as they were."""
+    """Takes one draw for a choice among any number of things, so that other extents leave later choices alone."""
 
     def random(self):
         return super().random()
@@ -79,7 +79,7 @@ def resized(rng, session):
 
 
 def _steps(rng, rank, is_rough):
-    """Python text in `x`, in `y` of the first shape, the positions `at`, the integers `p` and `q`, and the float `r`."""
+    """Python text in `x`, a `y` of the first shape, positions `at`, the integers `p` and `q`, and the float `r`."""
     pick = rng.choice
     axis, other, k, layout = rng.randrange(rank), rng.randrange(rank), pick([2, 3, 4]), pick(["'NCHW'", "'NHWC'"])
     n, before, layout = f"x.shape[{axis}]", ":, " * axis, f"layout={layout}"
@@ -87,10 +87,8 @@ def _steps(rng, rank, is_rough):
     number = pick(["p", "q", n, f"({n} - p)", "p * q", "x.size", f"int({n} * 0.7)", "(p - 3)", "r"])
     widths = ", ".join(pick(["(0, 0)", "(1, 2)", "(p, q)", "(0, p)", f"(0, -{n} % 8)"]) for _ in range(rank))
     window = pick([f"{k}, {pick([1, 2])}, {pick([0, 1])}"] * 3 + ["p + 1", "(2, p + 1), (1, q + 1)", "3, q + 1, 1"])
-    cut = pick(
-        ["p:", ":q", "p:p + q", "p:-q", "-p:", "p::2", "::q + 1", "p::-1", "::-q - 1", "p", "-p", f"{n} // 2:", "1:-1"]
-        + [f":int({n} * 0.6)", f"round({n} * 0.3):", "p:p + 4"]
-    )
+    cuts = ["p:", ":q", "p:p + q", "p:p + 4", "p:-q", "-p:", "p::2", "::q + 1", "p::-1", "::-q - 1", "p", "-p", "1:-1"]
+    cut = pick([*cuts, f"{n} // 2:", f":int({n} * 0.6)", f"round({n} * 0.3):"])
     size = pick(["(p + 1, q + 1)", "(7, 24)", "(int(x.shape[-2] * 1.3), int(x.shape[-1] * 0.6) + 1)"])
     sums = [
         f"ops.sum(x, {axes}, keepdims={pick([True, False])})",

@@ -82,9 +82,8 @@ class _Caller:
         return placed, {name: placed[name].array for name in case.inputs} | case.scalars, out or None
 
     def _points(self, case, op):
-        """How many points the largest tensor or statement has. It raises if the call is unsafe."""
-        bound, arguments = op.bind(**case.inputs, **case.scalars)
-        tensors = bound.graph.tensors()
+        """How many points the largest tensor or statement has."""
+        tensors = op.bind(**case.inputs, **case.scalars)[0].graph.tensors()
         boxes = [t.shape for t in tensors] + [s.extents.values() for t in tensors for s in t.statements]
         return max(map(math.prod, boxes))
 

@@ -11,7 +11,7 @@ from .case import Mismatch
 
 
 def _layout(rng, shape, plain, gap):
-    """Strides, the first element's offset and the room needed, in elements. `gap` more lie between rows, and before them."""
+    """Strides, the first element's offset and the room needed, in elements. Each row follows a `gap`."""
     order = list(range(len(shape)))
     if not plain and rng.random() < 0.3:
         rng.shuffle(order)

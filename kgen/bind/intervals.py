@@ -88,7 +88,7 @@ def _atom_interval(atom: Term, extents: Mapping[Var, Term]) -> tuple[Term, Term]
 
 def longest(subscript: Expr, index: Index, length: Any, extents: Mapping[Index, Any]) -> Any:
     """How far `index` can count before a subscript leaves an axis of `length`; None if it never does."""
-    term, variables, ranges = counted(subscript, {**extents, index: sized(arith.counter("all", LARGEST))})
+    term, variables, ranges = counted(subscript, {**extents, index: LARGEST})
     var = variables[index]
     low, high = map(sized, interval(arith.substitute(term, {var: 0}), ranges))
     last = length - 1

@@ -14,6 +14,7 @@ from kgen.calling.arguments import Arguments, Slot
 from kgen.calling.state import Snapshot
 from kgen.calling.symbolic import trace_symbolic, with_inputs
 from kgen.calling.tracing import Traced
+from kgen.dtypes import DType
 from kgen.ir import Apply, Graph, Measure, walk
 from kgen.program import Shaped, Spec
 from kgen.proof import Proof
@@ -136,7 +137,16 @@ def _sizes_act_as_numbers(graph: Graph) -> bool:
     for node in walk(*(expr for statement in statements for expr in statement.expressions)):
         if isinstance(node, Apply) and not node.positional:
             conditions += _exact_operands(node)
+    for tensor in tensors:
+        stored = [tensor.fill, *(statement.value for statement in tensor.statements)]
+        if tensor.dtype.kind in "biu":
+            conditions += [_fits(value, tensor.dtype) for value in stored if isinstance(value, Measure)]
     return guards.assume(arith.all_of(*conditions))
+
+
+def _fits(number: Measure, dtype: DType) -> Term:
+    low, high = dtypes.limits(dtype)
+    return arith.within(number.value.term - low, high - low + 1)
 
 
 def _exact_operands(node: Apply) -> Iterator[Term]:
@@ -145,5 +155,4 @@ def _exact_operands(node: Apply) -> Iterator[Term]:
             if node.op == "pow" and place == 1:  # A square is a product, whose last bit may differ.
                 yield arith.less(2, arg.value.term)
             if dtypes.is_integer(node.operand):
-                low, high = dtypes.limits(node.operand)
-                yield arith.within(arg.value.term - low, high - low + 1)
+                yield _fits(arg, node.operand)

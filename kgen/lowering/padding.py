@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from kgen import arith
 from kgen.bind import guards
-from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, branch, volume
+from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, branch, volume, walk
 from kgen.lowering.storage import Storage
 from kgen.lowering.translate import identity
 
@@ -15,11 +15,16 @@ from kgen.lowering.translate import identity
 UNROLLED = 32
 
 
+def may_unroll(node: Reduce) -> bool:
+    """One that has another inside it stays a loop, however short it is."""
+    return not any(isinstance(inner, Reduce) and not inner.shared for inner in walk(node.body))
+
+
 def padded(nest: Nest, storage: Storage) -> Nest:
     def pad(node: Node) -> Node:
         if not isinstance(node, Reduce) or not guards.keeps_order(length := volume(node.axes)):
             return node
-        if not guards.decide(arith.at_most(length, UNROLLED)):
+        if not may_unroll(node) or not guards.decide(arith.at_most(length, UNROLLED)):
             return node
         if len(node.axes) > 1:
             guards.pin(length)

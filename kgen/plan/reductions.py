@@ -11,8 +11,8 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.lowering.accesses import Access, guarded_loads
-from kgen.lowering.nodes import Nest, Reduce, guarded_reductions, nonlinear_nodes, volume, walk
-from kgen.lowering.padding import UNROLLED
+from kgen.lowering.nodes import Nest, Reduce, guarded_reductions, nonlinear_nodes, volume
+from kgen.lowering.padding import UNROLLED, may_unroll
 from kgen.target import Target
 
 #: OpenCL's widest vector.
@@ -34,7 +34,7 @@ class ReductionOrder:
         self.unrolled = {axis: axis.extent for node in nest.reductions for axis in self._unrolled_axes(node)}
 
     def _unrolled_axes(self, node: Reduce) -> tuple[Var, ...]:
-        if any(isinstance(inner, Reduce) and not inner.shared for inner in walk(node.body)):
+        if not may_unroll(node):
             return ()
         if isinstance(length := volume(node.axes), int) and length <= UNROLLED:
             return node.axes

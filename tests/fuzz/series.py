@@ -154,12 +154,10 @@ _NAMES = {"ops": kgen.ops, "kgen": kgen, "np": np, "updated": _updated, "triangl
 
 
 def _op_of(steps):
-    def chain(x, y, at, p: int, q: int, r: float):
-        for step in steps:
-            x = eval(step, _NAMES | {"x": x, "y": y, "at": at, "p": p, "q": q, "r": r})
-        return x
-
-    return kgen.op(chain)
+    """From source, since a function that calls `eval` is traced afresh at every call."""
+    lines, names = ["def chain(x, y, at, p, q, r):", *(f"x = {step}" for step in steps), "return x"], dict(_NAMES)
+    exec("\n    ".join(lines), names)
+    return kgen.op(names["chain"])
 
 
 def chained(rng, session):

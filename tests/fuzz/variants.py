@@ -112,7 +112,7 @@ class _Caller:
     def _results(self, op, case, numbers, outputs):
         """The results and then the inputs after a call. All memory around them is checked."""
         placed, given, out = self._placed(case, numbers, outputs, self.on_device)
-        self.session.story.append("  " + "; ".join(f"{name}: {each}" for name, each in placed.items()))
+        self.session.story[-1] += "; " + "; ".join(f"{name}: {each}" for name, each in placed.items())
         results = [fetch(result).copy() for result in as_tuple(op(**given, **({"out": out} if out else {})))]
         after = {
             name: each.read(name, name in case.updated or name not in case.inputs) for name, each in placed.items()
@@ -141,6 +141,7 @@ class _Caller:
                 got = self._results(self.op, case, numbers, wanted)
         for variant, *_ in (call.args for call in served.call_args_list):
             self._note(variant, numbers)
+        self.session.reached["variants: open traces"] += self.op.bind(**case.inputs, **case.scalars)[0]._is_open
         if not self.session.lower_only:
             self._compare(case, numbers, got, wanted, own, bool(served.called) and has_float_reductions(bound.graph))
 

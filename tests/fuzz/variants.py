@@ -17,7 +17,7 @@ from kgen import compiler, runtime
 from kgen.codegen import code
 from kgen.lowering import inlining, remainders
 from kgen.plan import cpu_streams, planner
-from kgen.variants import Variant, classes, has_float_reductions
+from kgen.variants import Variant, classes
 
 from . import running, series
 from .case import Mismatch, as_tuple, compare
@@ -141,9 +141,10 @@ class _Caller:
                 got = self._results(self.op, case, numbers, wanted)
         for variant, *_ in (call.args for call in served.call_args_list):
             self._note(variant, numbers)
-        self.session.reached["variants: open traces"] += self.op.bind(**case.inputs, **case.scalars)[0]._is_open
+        bound = self.op.bind(**case.inputs, **case.scalars)[0]
+        self.session.reached["variants: open traces"] += bound._is_open
         if not self.session.lower_only:
-            self._compare(case, numbers, got, wanted, own, bool(served.called) and has_float_reductions(bound.graph))
+            self._compare(case, numbers, got, wanted, own, served.called and bound._member.family.keeps_order)
 
     def _compile(self, case, numbers, outputs):
         _, given, out = self._placed(case, numbers, outputs, False)

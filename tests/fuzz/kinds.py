@@ -7,11 +7,26 @@ import random
 import threading
 import traceback
 from contextlib import contextmanager
+from functools import partial
 
 import kgen
 from kgen import runtime
 
-from . import chains, generic, layouts, maps, programs, proofs, running, simulator, states, texts, values, variants
+from . import (
+    chains,
+    generic,
+    layouts,
+    maps,
+    programs,
+    proofs,
+    running,
+    series,
+    simulator,
+    states,
+    texts,
+    values,
+    variants,
+)
 
 _PATIENCE_SECONDS = 300
 
@@ -28,7 +43,8 @@ KINDS = {
     "value": (_differential(values.generate), 2),
     "layout": (_differential(layouts.generate), 1),
     "generic": (generic.check, 2),
-    "variants": (variants.check, 2),
+    "variants": (partial(variants.check, series.generate), 2),
+    "order": (partial(variants.check, series.rough), 1),
     "proof": (proofs.check_prover, 0),
     "inference": (proofs.check_inference, 0),
     "simplifier": (proofs.check_simplifier, 0),

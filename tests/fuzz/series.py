@@ -98,7 +98,7 @@ def _steps(rng, rank, is_rough):
         f"[{before}:1], ops.take(x, at % {n}, {axis}), {axis})",
         "ops.fold(ops.unfold(x, 3, padding=1, stride=2), x.shape[-2:], 3, padding=1, stride=2)",
     ]
-    rough = [
+    inexact = [
         f"ops.{pick(['softmax', 'log_softmax'])}(x, {pick([axis, -1])})",
         f"ops.mean(x, {axes}, keepdims={pick([True, False])})",
         f"(d := x - ops.mean(x, {axes}, keepdims=True)) / kgen.sqrt(ops.mean(d * d, {axes}, keepdims=True) + 1)",
@@ -135,7 +135,7 @@ def _steps(rng, rank, is_rough):
         pick([f"x {sign} {number}" for sign in ("+", "*", "//", "%", "<", "==", "&", ">>")]),
         pick([f"ops.clip(x, -{number}, {number})", f"kgen.where(x > 1, x, {number})", f"kgen.maximum(x, {number})"]),
     ]
-    return sums * 2 + rough * 2 + exact[: rng.choice([7, None])] if is_rough else exact + sums
+    return sums[:3] * 2 + inexact * 2 + rng.choice([sums, exact[:7], exact]) if is_rough else exact + sums
 
 
 def _updated(x, where, value):
@@ -160,9 +160,9 @@ def _op_of(steps):
     return kgen.op(names["chain"])
 
 
-def chained(rng, session):
+def chained(rng, session, is_rough=False):
     """Steps that are written in their input's extents and in integer arguments."""
-    is_rough, seed = rng.random() < 0.4, rng.getrandbits(32)
+    seed = rng.getrandbits(32)
     dtype = np.dtype(rng.choice(["f4", "f4", "f4", "f2", "f8"])) if is_rough else rng.choice(data.USUAL)
     points = data.point_count(rng, session.most_points)
     first = _extents(data.extents(rng, rng.choice([1, 2, 2, 2, 3, 3, 4]), points))
@@ -196,5 +196,9 @@ def chained(rng, session):
     return Series(op, first, lambda numbers: case_of(op, steps, numbers), is_rough)
 
 
+def rough(rng, session):
+    return chained(rng, session, is_rough=True)
+
+
 def generate(rng, session):
-    return rng.choice([chained] * 6 + [regenerated] * 3 + [resized])(rng, session)
+    return rng.choice([chained] * 5 + [regenerated] * 3 + [resized])(rng, session)

@@ -6,13 +6,7 @@ import numpy as np
 import pytest
 
 import kgen
-from kgen import arith, ops
-from kgen.bind import guards
-from kgen.bind.size import assumptions
-
-from . import kinds
-from .case import Mismatch
-from .running import Session
+from kgen import ops
 
 
 def _noise(*shape, dtype="f4"):

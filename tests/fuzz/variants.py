@@ -19,7 +19,7 @@ from kgen.lowering import inlining, remainders
 from kgen.plan import cpu_streams, planner
 from kgen.variants import Variant, classes
 
-from . import running, series
+from . import running
 from .case import Mismatch, as_tuple, compare
 from .views import Placed, fetch
 
@@ -231,8 +231,8 @@ def _moved(rng, name, value, multiple):
     return max(value + rng.randint(-3, 6), 0)
 
 
-def check(rng, session):
-    drawn = series.generate(rng, session)
+def check(generate, rng, session):
+    drawn = generate(rng, session)
     first = drawn.first = drawn.first | {"gap": 0}
     names = [name for name in first if rng.random() < (0.25 if name == "gap" else 0.7)] or list(first)[:1]
     caller, multiple = _Caller(rng, drawn, session), rng.choice([1, 1, 1, 4, 16])

@@ -26,10 +26,10 @@ def assume(condition: Term) -> bool:
     return given.may_specialise and given.holds(condition) and given.decide(condition)
 
 
-def insist(condition: Term) -> None:
-    """Makes a condition a guard. If it fails for this call, its sizes are pinned."""
+def insist(condition: Term, *terms: Term) -> None:
+    """Makes a condition on some terms a guard. If it fails for this call, or for all, their sizes are pinned."""
     if not decide(condition):
-        pin(condition)
+        pin(condition, *terms)
 
 
 def pin(*terms: Term) -> NoReturn:

@@ -92,7 +92,9 @@ class Bindings:
         if snapshot.is_empty:
             return Bound(traced, options, share)
         key = fingerprint(traced.graph), traced.form, traced.quantization, len(traced.constants)
-        bound = self._by_graph.get(key) or Bound(traced, options, share)
+        bound = self._by_graph.get(key)
+        if bound is None or bound.may_trace_again:  # With its own arguments and today's state, that is another map.
+            bound = Bound(traced, options, share)
         if bound.constants is not traced.constants:
             bound = copy.copy(bound)
             bound.constants = traced.constants

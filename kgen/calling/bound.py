@@ -84,6 +84,11 @@ class Bound:
         with compiling():
             return trace_call(self._share[1], Trace(), self._share[1].snapshot()).graph
 
+    @property
+    def may_trace_again(self) -> bool:
+        """Whether it has yet to join a family, for which the op may be traced with open sizes."""
+        return self._may_share and self._member is None
+
     @cached_property
     def proof(self) -> Proof:
         with compiling():

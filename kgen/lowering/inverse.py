@@ -101,7 +101,7 @@ class _System:
                     return False
                 dividend, by = atom.args[0], arith.plain(atom.args[1])
                 if (dividend, by) not in divisions:
-                    guards.insist(arith.less(0, by))
+                    guards.insist(arith.less(0, by), by)
                     low, high = (arith.floor_divide(end, by) for end in arith.ends(dividend))
                     quotient, remainder = self._unknown("q", high - low + 1) + low, self._unknown("r", by)
                     divisions[dividend, by] = quotient, remainder

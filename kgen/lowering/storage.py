@@ -36,7 +36,7 @@ def is_long(extent: Any) -> bool:
     length = arith.plain(number_of(extent))
     if isinstance(length, int):
         return length > 1
-    guards.insist(arith.less(int(guards.keeps_order(length)), length))
+    guards.insist(arith.less(int(guards.keeps_order(length)), length), length)
     return True
 
 

@@ -41,7 +41,7 @@ class ReductionOrder:
         last = node.axes[-1]
         most = _UNROLLED_AT_BORDER if last in bordered_variables(self.nest) else _UNROLLED_INSIDE_LOOP
         if guards.keeps_order(last):
-            guards.insist(arith.less(most, last.length))
+            guards.insist(arith.less(most, last.length), last.length)
         return (last,) if not last.is_open and last.extent <= most else ()
 
     @cached_property

@@ -1,12 +1,51 @@
 """Open kernels: the first cases of their fuzzer, proof that it notices a missing guard, and what it has found."""
 
 import copy
+import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import kgen
-from kgen import ops
+from kgen import arith, ops
+from kgen.bind import guards
+from kgen.bind.size import assumptions
+from kgen.lowering import padding
+
+from . import kinds, variants
+from .case import Case, Mismatch
+from .running import Session
+from .series import Series
+
+
+@pytest.mark.parametrize(("kind", "count"), [("variants", 6), ("order", 3)])
+def test_open_kernels_agree_at_the_edges_of_their_guards(kind, count):
+    session = Session(most_points=2000)
+    for seed in range(count):
+        kinds.check(kind, seed, session)
+    assert all(session.reached[f"variants: {what}"] >= 2 * count for what in ("edges", "open calls", "open traces"))
+
+
+def _lose_guards(monkeypatch, module):
+    """The module's questions about sizes are still answered for the call at hand, but leave no guard."""
+
+    def answer(condition):
+        return assumptions().holds(condition) if arith.has_sizes(condition) else condition == arith.TRUE
+
+    monkeypatch.setattr(module, "guards", SimpleNamespace(**vars(guards) | {"assume": answer, "decide": answer}))
+
+
+@pytest.mark.once
+def test_a_missing_guard_is_noticed(monkeypatch):
+    _lose_guards(monkeypatch, padding)
+    rows = kgen.op(lambda x: ops.sum(x, 1))
+
+    def case(numbers):
+        return Case("sums of rows", rows, {"x": np.ones((5, numbers["n"]), "f4")})
+
+    with pytest.raises(Mismatch, match="differ"):
+        variants.check(lambda *_: Series(rows, {"n": 12}, case), random.Random(0), Session())
 
 
 def _noise(*shape, dtype="f4"):
@@ -41,3 +80,18 @@ def test_a_range_is_inferred_through_a_crooked_subscript():
     for shape in ((4, 4, 5), (4, 4, 6), (5, 4, 6)):
         a = np.arange(np.prod(shape)).reshape(shape)
         assert np.array_equal(op(a), copy.copy(op).reference(a))
+
+
+def test_an_extent_that_is_never_long_is_pinned():
+    op = kgen.op(lambda x: ops.sum(x[: x.shape[0] % 2], 0))
+    for n in (3, 5):
+        assert np.array_equal(op(x := _noise(n, 40)), x[0])
+
+
+def test_a_map_that_was_traced_but_never_run_is_not_traced_again_in_another_state():
+    offset = [1]
+    op, x = kgen.op(lambda x, p: x + (p + offset[0])), np.zeros(4, "i4")
+    op(x, 5)
+    op.reference(x, 1)
+    offset[0] = 2
+    assert op(x, 0).tolist() == [2] * 4

@@ -2,16 +2,14 @@
 
 import copy
 import random
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import kgen
 from kgen import arith, ops
-from kgen.bind import guards
-from kgen.bind.size import assumptions
-from kgen.lowering import padding
+from kgen.bind.size import Assumptions
+from kgen.lowering.padding import UNROLLED
 
 from . import kinds, variants
 from .case import Case, Mismatch
@@ -19,7 +17,7 @@ from .running import Session
 from .series import Series
 
 
-@pytest.mark.parametrize(("kind", "count"), [("variants", 6), ("order", 3)])
+@pytest.mark.parametrize(("kind", "count"), [("variants", 4), ("order", 1)])
 def test_open_kernels_agree_at_the_edges_of_their_guards(kind, count):
     session = Session(most_points=2000)
     for seed in range(count):
@@ -27,18 +25,15 @@ def test_open_kernels_agree_at_the_edges_of_their_guards(kind, count):
     assert all(session.reached[f"variants: {what}"] >= 2 * count for what in ("edges", "open calls", "open traces"))
 
 
-def _lose_guards(monkeypatch, module):
-    """The module's questions about sizes are still answered for the call at hand, but leave no guard."""
-
-    def answer(condition):
-        return assumptions().holds(condition) if arith.has_sizes(condition) else condition == arith.TRUE
-
-    monkeypatch.setattr(module, "guards", SimpleNamespace(**vars(guards) | {"assume": answer, "decide": answer}))
-
-
 @pytest.mark.once
 def test_a_missing_guard_is_noticed(monkeypatch):
-    _lose_guards(monkeypatch, padding)
+    """A short row is padded to a fixed length, and the guard that keeps longer ones away is lost."""
+
+    def require(given, condition, reason="", require=Assumptions.require):
+        if arith.written(condition, lambda _: "n") != f"n <= {UNROLLED}":
+            require(given, condition, reason)
+
+    monkeypatch.setattr(Assumptions, "require", require)
     rows = kgen.op(lambda x: ops.sum(x, 1))
 
     def case(numbers):

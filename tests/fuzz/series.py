@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -160,6 +161,18 @@ def _op_of(steps):
     return kgen.op(names["chain"])
 
 
+def _case_of(seed, dtype, is_rough, op, steps, numbers):
+    source, shape = np.random.default_rng(seed), _shape(numbers)
+    x, y = (
+        source.normal(0, 3, shape).astype(dtype) if is_rough else data.array(_Steady(seed + n), shape, dtype, "tame")
+        for n in range(2)
+    )
+    at = source.integers(-2, 3, max(numbers["count"], 0)).astype("i4")
+    scalars = {"p": numbers["p"], "q": numbers["q"], "r": numbers["q"] / 4}
+    updated = frozenset("x" * any("updated" in step for step in steps))
+    return Case("\n".join(steps), op, {"x": x, "y": y, "at": at}, scalars, updated, match="numbers")
+
+
 def chained(rng, session, is_rough=False):
     """Steps that are written in their input's extents and in integer arguments."""
     seed = rng.getrandbits(32)
@@ -168,19 +181,7 @@ def chained(rng, session, is_rough=False):
     first = _extents(data.extents(rng, rng.choice([1, 2, 2, 2, 3, 3, 4]), points))
     first |= {"count": rng.choice([3, 20, 70]), "p": rng.randint(1, 5), "q": rng.randint(1, 9)}
 
-    def case_of(op, steps, numbers):
-        source, shape = np.random.default_rng(seed), _shape(numbers)
-        x, y = (
-            source.normal(0, 3, shape).astype(dtype)
-            if is_rough
-            else data.array(_Steady(seed + n), shape, dtype, "tame")
-            for n in range(2)
-        )
-        at = source.integers(-2, 3, max(numbers["count"], 0)).astype("i4")
-        scalars = {"p": numbers["p"], "q": numbers["q"], "r": numbers["q"] / 4}
-        updated = frozenset("x" * any("updated" in step for step in steps))
-        return Case("\n".join(steps), op, {"x": x, "y": y, "at": at}, scalars, updated, match="numbers")
-
+    case_of = partial(_case_of, seed, dtype, is_rough)
     steps, rank, length = [], len(_shape(first)), rng.choice([1, 1, 1, 2, 2, 3])
     while len(steps) < length and rank:
         longer = [*steps, rng.choice(_steps(rng, rank, is_rough))]
@@ -193,7 +194,18 @@ def chained(rng, session, is_rough=False):
         if math.prod(shape := bound.outputs[0].shape) <= 4 * points + 500:
             steps, rank = longer, len(shape)
     op = _op_of(steps)
-    return Series(op, first, lambda numbers: case_of(op, steps, numbers), is_rough)
+    return Series(op, first, partial(case_of, op, steps), is_rough)
+
+
+def turned(rng, session):
+    """A permutation that is large enough for tiles, at times after a crop, a border or a flip."""
+    rank = rng.choice([2, 2, 3, 3, 4, 5])
+    shape = data.extents(rng, rank, rng.randint(session.most_points // 2, session.most_points))
+    before = ["x"] * 4 + ["x[p:]", "x[..., q:]", "x[..., ::-1]", "x.astype('f4')", "ops.pad(x, 1)", "x + x[:1]"]
+    steps = [rng.choice(before), f"ops.transpose(x, {rng.sample(range(rank), rank)})"]
+    first = _extents(shape) | {"count": 1, "p": 1, "q": 1}
+    case = partial(_case_of, rng.getrandbits(32), rng.choice(data.USUAL), False, op := _op_of(steps), steps)
+    return Series(op, first, case)
 
 
 def rough(rng, session):
@@ -201,4 +213,4 @@ def rough(rng, session):
 
 
 def generate(rng, session):
-    return rng.choice([chained] * 5 + [regenerated] * 3 + [resized])(rng, session)
+    return rng.choice([chained] * 5 + [regenerated] * 3 + [turned] * 2 + [resized])(rng, session)

@@ -14,6 +14,7 @@ import numpy as np
 
 import kgen
 from kgen import compiler, runtime
+from kgen.bind import guards
 from kgen.codegen import code
 from kgen.lowering import inlining, remainders
 from kgen.plan import cpu_streams, planner
@@ -42,7 +43,7 @@ def _rare_plans(seed):
         rng, plans = random.Random(seed), list(planner._PLANNERS[survey.target.kind].plans(survey))
         forms = [(plan.shape, plan.tail, *running.features(plan)) for plan in plans]
         order = sorted(zip(forms, plans), key=lambda pair: rng.expovariate(1 / forms.count(pair[0])))
-        return (plan for _, plan in order if planner._is_guarded(plan))
+        return (plan for _, plan in order if guards.assume(plan.requirement))
 
     return legal_plans
 

@@ -85,7 +85,10 @@ class Quirk(Enum):
     """`x != 0 ? x.s10 : 0` becomes `x.s10`. The integer constants of comparisons are hidden."""
 
     INT16_MAGNITUDE = Driver.NVIDIA
-    """Once the assembler sees an `int16` magnitude, it takes that of -32768 for 32768. The sign is hidden."""
+    """Once the assembler sees the magnitude or the negative of an `int16`, it takes that of -32768 for 32768.
+
+    The sign is hidden, and so is a constant that an `int16` is subtracted from.
+    """
 
     SWAPPED_DIFFERENCE = Driver.NVIDIA
     """`max(a - b, c)` may compute `b - a`, if the assembler's own unrolling of a loop makes `a` constant.

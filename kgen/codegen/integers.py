@@ -17,6 +17,9 @@ _BITWISE = {"bitand": "{0} & {1}", "bitor": "{0} | {1}", "bitxor": "{0} ^ {1}", 
 def operation(op: str, dtype: DType, args: Sequence[Node], quirks: frozenset[Quirk] = PORTABLE) -> Node:
     if op in _BITWISE:
         return c(_BITWISE[op], dtype, *args)
+    if op in ("sub", "neg") and dtype == dtypes.signed(2) and Quirk.INT16_MAGNITUDE in quirks:
+        first = args[0] if op == "sub" else literal(0, dtype)
+        return c(wrapping("{0} - {1}", dtype), dtype, hidden(first) if isinstance(first, Literal) else first, args[-1])
     if op in ("sub", "neg"):
         return c(wrapping("{0} - {1}" if op == "sub" else "-{0}", dtype), dtype, *args)
     if op == "abs":

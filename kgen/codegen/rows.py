@@ -96,11 +96,16 @@ def _trips(loops: Loops[RowPlan], axis: Var) -> int:
 
 def _write_own_part(loops: Loops[RowPlan], nest: Nest, axis: Var, team: Team) -> None:
     block, width = loops.block, loops.plan.vec_size
-    trip, lane = block.lane_axis(_trips(loops, axis), 0), block.lane_axis(width, 1)
-    place = (trip * team.size + team.member) * width + lane
-    inside = arith.less(place, axis.length)
-    for store in Substitute({axis: place}).stores(nest.stores):
-        block.store(replace(store, guard=arith.all_of(store.guard, inside)))
+    trips = _trips(loops, axis)
+    # An open row may leave many trips idle, so they are skipped in pairs. Those of a pair share their tests' loads.
+    together = 2 if axis.is_open else trips
+    for first in range(0, trips, together):
+        trip, lane = first + block.lane_axis(min(together, trips - first), 0), block.lane_axis(width, 1)
+        place = (trip * team.size + team.member) * width + lane
+        inside = arith.less(place, axis.length)
+        with loops.code.when(arith.less(first * team.size * width, axis.length)):
+            for store in Substitute({axis: place}).stores(nest.stores):
+                block.store(replace(store, guard=arith.all_of(store.guard, inside)))
 
 
 def _fetch_row(

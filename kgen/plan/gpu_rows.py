@@ -127,9 +127,10 @@ def _room(survey: Survey) -> int:
     length = _length(survey)
     if isinstance(length, int):
         return length
-    rooms = (ceil_power(max(arith.hint(length), _LEAST_ROOM)) << doublings for doublings in range(32))
-    rooms = (min(room, largest_group(survey) * _MOST_RESIDENT) for room in rooms)
-    return next(room for room in rooms if guards.assume(arith.at_most(length, room)))
+    # Once the team has its full size, more room takes more registers, so it grows in smaller steps.
+    full, least = largest_group(survey) * _MOST_RESIDENT, max(arith.hint(length), _LEAST_ROOM)
+    rooms = [*(room for room in (*_powers(full // 2), 3 * full // 4) if room >= least), full]
+    return next((room for room in rooms if guards.assume(arith.at_most(length, room))), full)
 
 
 def _may_reside(survey: Survey) -> bool:

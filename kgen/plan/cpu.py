@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from kgen import arith
 from kgen.lowering.nodes import points, volume
-from kgen.plan.blocks import divides, ranked_blocks
+from kgen.plan.blocks import divides, ranked_blocks, with_shared_positions
 from kgen.plan.choices import Choices
 from kgen.plan.cpu_cores import core_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
@@ -49,7 +49,7 @@ _DEARER = 1.15
 _WINDOW_READS = 2
 # Where this much more is read than written, the output hardly counts.
 _READS = 5
-_SHORT_OPEN_ROW_BYTES = int(__import__("os").environ.get("SR", 2048))
+_SHORT_OPEN_ROW_BYTES = 1024
 
 
 def plans(survey: Survey) -> Iterator[Plan]:
@@ -62,6 +62,8 @@ def plans(survey: Survey) -> Iterator[Plan]:
         if core_of(survey.target).follows_streams:
             yield from pixel_windows(survey, ranked[0], deep)
         yield from _plans(survey, [deep])
+    if deep := with_shared_positions(survey, ranked[0]):
+        yield cached_plan(survey, deep, crossing=False)
     yield from _plans(survey, ranked)
 
 
@@ -88,19 +90,18 @@ def _plans(survey: Survey, ranked: Sequence[Counts]) -> Iterator[Plan]:
         yield from itertools.chain(itertools.islice(streamed, 1), itertools.islice(cached, 1))
     if core_of(survey.target).follows_streams:
         yield from stranded
-    prefers_tiles = crossing or only_reads or _writes_planes(survey, blocks[0]) or _stumbles(survey, blocks[0])
-    if prefers_tiles and not _has_short_open_rows(survey):
+    if not crossing and _has_short_open_rows(survey) and not is_streamable(survey, blocks[0]):
+        yield from itertools.islice(cached, 1)
+    if crossing or only_reads or _writes_planes(survey, blocks[0]) or _stumbles(survey, blocks[0]):
         yield from itertools.chain(staged, streamed, stranded, cached)
     else:
         yield from itertools.chain(streamed, staged, stranded, cached)
 
 
 def _has_short_open_rows(survey: Survey) -> bool:
-    """Whether input and output share their first open axis, which a tile would cut into parts too short to stream."""
-    first, own = (next((a for a in access.chain if a.is_open), None) for access in (survey.out, survey.source))
-    if first is None or first != own or survey.source.steps[first] * survey.source.size > LINE:
-        return False
-    return first.hint * survey.out.steps[first] * survey.out.size < _SHORT_OPEN_ROW_BYTES
+    """Whether the rows of a plain move are open and so short that a staged tile would write mostly parts of lines."""
+    row = survey.axes[-1] if survey.axes and not survey.reduced else None
+    return row is not None and row.is_open and row.hint * survey.out.size < _SHORT_OPEN_ROW_BYTES
 
 
 def _staged(survey: Survey, ranked: Sequence[Counts]) -> Iterator[StagedPlan]:

@@ -22,8 +22,8 @@ _BATCH_LINES = 8
 _FEW_STRETCHES = 16
 # Shifting adds a tile to an axis, which hardly counts among this many.
 _SHIFTED_TILES = 32
-# An open axis has at least this many tiles at its hint.
-_OPEN_TILES = float(__import__("os").environ.get("OT", 1.6))
+# A tile takes at most this share of the hint of an open axis.
+_OPEN_SHARE = 0.625
 # A shorter piece of a run does not repay the copy of a line.
 _LEAST_PIECE_BYTES = 96
 # The stores of one turn, to pieces this long, fall in four sets of the cache.
@@ -33,7 +33,7 @@ _CROWDED_PIECE_BYTES = 1024
 def _balanced(axis: Var, wanted: int, unit: int, is_local: bool) -> int:
     """About `wanted` points of an axis, in whole `unit`s, chosen so that the last tile overlaps little."""
     if axis.is_open and is_local:  # The tile has a fixed size, and should serve lengths well below the hint.
-        most = min(wanted, int(axis.hint / _OPEN_TILES))
+        most = min(wanted, int(axis.hint * _OPEN_SHARE))
         return unit * floor_power(most // unit) if most < wanted else max(round(wanted / unit), 1) * unit
     if wanted * 5 >= axis.hint * 4:
         return axis.hint

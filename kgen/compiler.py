@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -13,6 +12,7 @@ from kgen.codegen.render import render
 from kgen.errors import DTypeError
 from kgen.ir import Graph, Tensor
 from kgen.lowering import Array, Storage, among_owners, fuse, normalise, privatise, spread, untyped, without_remainder
+from kgen.lowering.fusion import homes_of
 from kgen.lowering.nodes import Nest
 from kgen.lowering.padding import padded
 from kgen.options import Options
@@ -54,12 +54,9 @@ def compile_graph(graph: Graph, layouts: Sequence[Layout], target: Target, optio
     """`layouts` has one entry for each input, then for each output that is not an updated input."""
     storage = Storage(layouts)
     slots = graph.output_slots
-    inputs = {t: [storage.array(slot, t.name, t.shape, t.dtype)] for slot, t in enumerate(graph.inputs)}
-    homes = defaultdict(list, {t: list(inputs[t.origin]) for t in (*graph.inputs, *graph.updates)})
-    for tensor, slot in zip(graph.outputs, slots):
-        if slot >= len(graph.inputs):
-            homes[tensor].append(storage.array(slot, tensor.name, tensor.shape, tensor.dtype))
-    launches, notes = _launches(graph, dict(homes), storage, target, options)
+    homes = homes_of(graph, storage)
+    inputs = {tensor: homes[tensor][:1] for tensor in graph.inputs}
+    launches, notes = _launches(graph, homes, storage, target, options)
 
     checks: list[Launch] = []
     flag = None

@@ -113,6 +113,15 @@ def witness(condition: Term) -> dict[Var, int] | None:
         return {node: int(value.to_str()) for node, value in zip(problem.unknowns, values) if isinstance(node, Var)}
 
 
+@arith.cached
+def is_impossible(condition: Term) -> bool:
+    """Whether a condition is proved never to hold. A question that is too hard proves nothing."""
+    try:
+        return witness(condition) is None
+    except LimitError:
+        return False
+
+
 def holds_at(condition: Term, point: dict[Var, int]) -> bool:
     return bool(arith.substitute(condition, point) == arith.TRUE)
 

@@ -55,7 +55,7 @@ from kgen.arith.nodes import (
     lift,
     plain,
 )
-from kgen.arith.ranges import counter, ends, ranging, reaches
+from kgen.arith.ranges import counter, ends, ends_over, ranging, reaches
 from kgen.arith.rewrite import Substitution, substitute, transformed
 from kgen.arith.rules import (
     ceil_div,

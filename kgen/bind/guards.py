@@ -6,6 +6,8 @@ a term in sizes, it answers for the call that is being compiled, and records the
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from kgen import arith
@@ -24,6 +26,28 @@ def assume(condition: Term) -> bool:
         return bool(condition == TRUE)
     given = assumptions()
     return given.may_specialise and given.holds(condition) and given.decide(condition)
+
+
+def establish(condition: Term, reason: str) -> bool:
+    """Whether a proof may count on a condition. A yes becomes a guard even in an export, which has no other way."""
+    if condition in (TRUE, FALSE) or keeps_order(condition):
+        return decide(condition)
+    if holds := assumptions().holds(condition):
+        assumptions().require(condition, reason)
+    return holds
+
+
+@contextmanager
+def unless(is_empty: Term) -> Iterator[None]:
+    """An export also takes empty tensors, so its guards for a statement are waived where that has no points."""
+    if is_empty == FALSE or (given := assumptions()).may_specialise:
+        yield
+        return
+    outer, given.exemption = given.exemption, arith.any_of(given.exemption, is_empty)
+    try:
+        yield
+    finally:
+        given.exemption = outer
 
 
 def insist(condition: Term) -> None:

@@ -38,6 +38,11 @@ def is_size(var: Var) -> bool:
     return isinstance(var, arith.SizeVar)
 
 
+def is_named_size(var: Var) -> bool:
+    """Whether a variable is that of a `Size`, and not a stride or an integer scalar."""
+    return var.name.startswith(_PREFIX)
+
+
 def plain_name(var: Var) -> str:
     return var.name.lstrip("$")
 
@@ -53,6 +58,8 @@ class Assumptions:
         self.may_specialise = False
         #: Reductions must run in the order that a kernel for the example's very sizes would have.
         self.keeps_order = False
+        #: Where this holds, the conditions that are recorded meanwhile do not matter.
+        self.exemption: Term = arith.FALSE
         #: Each with what it ensures, if that is known.
         self.conditions: dict[Term, str] = {}
         #: The sizes whose very values were asked for.
@@ -65,13 +72,13 @@ class Assumptions:
         return arith.lift(arith.evaluate(term, self._value))
 
     def _value(self, var: Var) -> int:
-        return self.examples.get(var, USUAL if is_size(var) else 0)
+        return self.examples.get(var, var.hint if is_size(var) else 0)
 
     def holds(self, condition: Term) -> bool:
         return bool(arith.evaluate(condition, self._value))
 
     def require(self, condition: Term, reason: str = "") -> None:
-        if condition != TRUE:
+        if (condition := arith.any_of(condition, self.exemption)) != TRUE:
             self.conditions.setdefault(condition, reason)
 
     def decide(self, condition: Term) -> bool:

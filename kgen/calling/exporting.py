@@ -17,8 +17,8 @@ from kgen.calling.symbolic import NeedsScalars, NeedsSizes, Shaped, trace_symbol
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, Error, NotationError, ShapeError
 from kgen.exclusive import compiling
+from kgen.export import Assembly, Draft, assemble
 from kgen.frontend import TextMap, containers
-from kgen.generic import Assembly, Draft, assemble
 from kgen.options import VEC_SIZES, Options
 from kgen.program import Spec
 
@@ -137,7 +137,7 @@ def assembled(
         drafts = _drafts(definition, args, kwargs, every_type=options.target is None)
         if options.target is None:
             vec_sizes = VEC_SIZES if options.vec_size is None else [options.vec_size]
-            return assemble(drafts, name, "acl" if abi == "acl" else "native", vec_sizes, is_export=True)
+            return assemble(drafts, name, "acl" if abi == "acl" else "native", vec_sizes)
         graph = drafts[0].graph
         if abi != "native":
             raise NotationError("a tuned kernel has its strides built in", advice="Leave out the target, or the abi.")

@@ -16,9 +16,9 @@ from kgen import dtypes, export, runtime
 from kgen.calling.quantized import Parameters, Quantized
 from kgen.codegen.ctext import ctype
 from kgen.errors import DTypeError, NotationError, ShapeError
-from kgen.generic import Assembly, Call
-from kgen.generic.calls import usual_vec_size
-from kgen.generic.recipe import Recipe, Variant, arguments_for
+from kgen.export import Assembly, Call
+from kgen.export.calls import usual_vec_size
+from kgen.export.recipe import Recipe, Variant, arguments_for
 from kgen.program import MAX_ALIGNMENT, Layout, Program, Spec
 from kgen.runtime import foreign
 from kgen.target import CPU, Target

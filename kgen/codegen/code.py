@@ -114,6 +114,11 @@ class Code:
             else f"{name}{width}"
         )
 
+    def helper(self, name: str, width: int) -> str:
+        """What to call a helper function by that exists at every width."""
+        self.helpers[name, width] = None
+        return name if width == 1 else f"{name}{width}"
+
     def variable(self, name: str, low: Term, high: Term, scale: int = 1) -> Term:
         """A term for a C variable whose value is a multiple of `scale` from `low` to `high`."""
         key = f"{name}#c{next(self._numbers)}"

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from kgen import arith, dtypes
 from kgen.arith import Term
-from kgen.codegen.ctext import ctype
 from kgen.codegen.lanes import fitted
 from kgen.codegen.registers import Registers
 from kgen.dtypes import DType
@@ -21,7 +20,7 @@ def mask(registers: Registers, tests: Sequence[Term | None], dtype: DType) -> st
     distinct = list(dict.fromkeys(test for test in tests if test is not None))
     if len(distinct) == 1:
         return code.condition(distinct[0], nested=True)
-    scalar = ctype(dtypes.signed(dtype.itemsize))
+    scalar = code.type(dtypes.signed(dtype.itemsize), 1)
     kind, tests = code.vector(scalar, width), [*tests, *[None] * (width - len(tests))]
     if registers.is_simd and (found := _thresholds(distinct)):
         value, least = found

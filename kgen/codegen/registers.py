@@ -140,7 +140,8 @@ class Registers:
         widest = max(widths.values())
         a, b = (_swizzle(lanes_of(text, width) * (widest // width)) for text, width in widths.items())
         self.code.helpers["shuffle", len(lanes)] = None
-        return f"SHUFFLE{len(lanes)}({ctype(dtypes.unsigned(dtype.itemsize))}, {a}, {b}, {_places(lanes, widest)})"
+        kind = self.code.type(dtypes.unsigned(dtype.itemsize), 1)
+        return f"SHUFFLE{len(lanes)}({kind}, {a}, {b}, {_places(lanes, widest)})"
 
     def instantiate(self, template: str, width: int) -> str:
         """A template of `operations`, with its types at one width."""
@@ -153,8 +154,7 @@ class Registers:
                 return f"{prefix[:-1].upper()}({name})"
             return prefix + self.code.vector(name, width)
 
-        for helper in _HELPER.findall(template):
-            self.code.helpers[helper, width] = None
+        template = _HELPER.sub(lambda match: self.code.helper(match[1], width), template)
         return _TYPE.sub(spell, template).replace("<#>", str(width) * (width > 1))
 
     def apply(

@@ -10,8 +10,9 @@ from kgen.codegen.code import Code
 from kgen.codegen.ctext import identifier
 from kgen.codegen.render import environment
 from kgen.errors import LimitError
-from kgen.generic import Recipe, calls, formulas
-from kgen.generic.formulas import Formula
+from kgen.export import calls, formulas
+from kgen.export.formulas import Formula
+from kgen.export.recipe import Recipe
 from kgen.quirks import CPU_DRIVERS, CPU_SOURCE_MARK, TOLERANT_DRIVERS
 
 # KGEN_MAX_RANK in the header.

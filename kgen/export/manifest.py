@@ -9,8 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from kgen.errors import NotationError
-from kgen.generic import Assembly, Recipe
-from kgen.generic.recipe import ArgumentEntry, Condition, KernelEntry, ScalarEntry, SizeEntry, TensorEntry, Variant
+from kgen.export.assembly import Assembly
+from kgen.export.recipe import (
+    ArgumentEntry,
+    Condition,
+    KernelEntry,
+    Recipe,
+    ScalarEntry,
+    SizeEntry,
+    TensorEntry,
+    Variant,
+)
 
 FORMAT = 1
 _AGAIN = "Export it again."

@@ -7,9 +7,9 @@ from dataclasses import replace
 from kgen.codegen.render import environment
 from kgen.compiler import compile_graph
 from kgen.errors import LimitError
-from kgen.generic import Assembly, Draft, formulas
-from kgen.generic.assembly import interface
-from kgen.generic.recipe import ArgumentEntry, KernelEntry, Variant, type_name
+from kgen.export import formulas
+from kgen.export.assembly import Assembly, Draft, interface
+from kgen.export.recipe import ArgumentEntry, KernelEntry, Variant, type_name
 from kgen.ir import Apply, Const, Graph, Read, Scalar, walk
 from kgen.options import Options
 from kgen.program import PADDING, Layout, Spec

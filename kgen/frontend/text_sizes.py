@@ -7,7 +7,6 @@ from typing import Any
 
 from kgen import arith, dtypes, limits
 from kgen.bind import Positions, Size, is_symbolic
-from kgen.bind.intervals import grouped
 from kgen.bind.size import is_size, may_add_sizes, sized, term_of
 from kgen.errors import ShapeError
 from kgen.frontend.names import Names
@@ -58,7 +57,7 @@ def solve(names: Names, shapes: Mapping[str, tuple[int, ...]], given: Mapping[st
 def _solve_one(zeros: Sequence[arith.Term], unknowns: Sequence[arith.Var]) -> dict[arith.Var, Any]:
     """For symbolic shapes: the first unknown that an equation holds alone, and linearly."""
     for term in zeros:
-        groups, rest = grouped(term, unknowns)
+        groups, rest = arith.grouped(term, unknowns)
         for atom, scale in groups.items():
             if len(groups) == 1 and atom in unknowns:
                 value = sized(-rest) // sized(scale)

@@ -37,7 +37,7 @@ def _atom_slope(atom: Term, var: Var, measure: Measure) -> float:
         return inner / (measure(atom.args[1]) or 1) if isinstance(atom, arith.FloorDiv) else inner
     if isinstance(atom, arith.Min | arith.Max | arith.Choice):
         return max((slope(arm, var, measure) for arm in atom.args[-2:]), key=abs)
-    return measure(arith.ends(atom)[1]) // measure(var.length) + 1  # type: ignore[no-any-return]
+    return measure(arith.ends(atom)[1]) // (measure(var.length) or 1) + 1  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class Forms:
         return cast(reduce(partial(combine, tensor.reduction), totals), tensor.dtype)
 
     def _placed(self, site: Site, inverse: Inverse) -> tuple[Translator, tuple[Var, ...], Term]:
-        loops = tuple(arith.counter(self.workshop.storage.fresh(var.name), var.length) for var in inverse.loops)
+        loops = tuple(map(self.workshop.storage.twin, inverse.loops))
         pairs = zip((*inverse.axes, *inverse.loops), (*site.subscripts, *loops))
         place = arith.Substitution({var: term for var, term in pairs if isinstance(var, Var)})
         indices = {i: place(term) for i, term in inverse.indices.items()}

@@ -30,16 +30,20 @@ def fuse(
 
     An input's own memory comes first in its list, and so does that of a state in `graph.updates`.
     """
-    fusion = _Fusion(graph, homes, storage, target)
-    try:
-        return fusion.run()
-    finally:
-        # The table of interned nodes leads to each kernel, whose stores would keep that table's entries alive for ever.
-        for kernel in fusion.workshop.kernels:
-            kernel.stores.clear()
+    return Fusion(graph, homes, storage, target).run()
 
 
-class _Fusion:
+def homes_of(graph: Graph, storage: Storage) -> dict[Tensor, list[Array]]:
+    """The memory of a graph's inputs, of their later states, and of its outputs."""
+    inputs = {t: storage.array(slot, t.name, t.shape, t.dtype) for slot, t in enumerate(graph.inputs)}
+    homes = {tensor: [inputs[tensor.origin]] for tensor in (*graph.inputs, *graph.updates)}
+    for tensor, slot in zip(graph.outputs, graph.output_slots):
+        if slot >= len(graph.inputs):
+            homes.setdefault(tensor, []).append(storage.array(slot, tensor.name, tensor.shape, tensor.dtype))
+    return homes
+
+
+class Fusion:
     def __init__(self, graph: Graph, homes: Mapping[Tensor, Sequence[Array]], storage: Storage, target: Target):
         self.graph, self.homes, self.storage, self.target = graph, homes, storage, target
         self.order = graph.tensors()
@@ -56,8 +60,16 @@ class _Fusion:
             self.times[tensor] = (self.steps[tensor], 0) if tensor in self.steps else (after, rank)
 
     def run(self) -> tuple[list[Nest], list[str]]:
+        try:
+            return self._nests()
+        finally:
+            # The table of interned nodes leads to each kernel, whose stores would keep its entries alive for ever.
+            for kernel in self.workshop.kernels:
+                kernel.stores.clear()
+
+    def _nests(self) -> tuple[list[Nest], list[str]]:
         for tensor in reversed(self.order):
-            if 0 in tensor.shape:
+            if 0 in map(number_of, tensor.shape):
                 continue
             if tensor in self.steps or not tensor.statements:
                 self._resident(tensor)

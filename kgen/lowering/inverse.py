@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import Positions, guards
-from kgen.bind.size import number_of
+from kgen.bind.size import assumptions, number_of
 from kgen.ir import Index, Statement
 from kgen.lowering.nodes import volume
 from kgen.lowering.storage import Storage
@@ -139,10 +139,12 @@ class _System:
         """Several points reach each element, so the shortest unknown becomes a loop."""
         parts = self._parts(equation)
         steps = [step for _, step in parts]
-        if open_steps := [step for step in steps if not isinstance(step, int)]:
+        open_steps = [step for step in steps if not isinstance(step, int)]
+        if open_steps and assumptions().may_specialise:
             guards.pin(*open_steps)
         var, step = min(parts, key=lambda part: guards.measure(part[0].length))
-        coarser = [abs(other // step) for other in steps if abs(other) > abs(step) and other % step == 0]
+        fixed = [] if open_steps else steps
+        coarser = [abs(other // step) for other in fixed if abs(other) > abs(step) and other % step == 0]
         if coarser and guards.prefer(arith.less(period := min(coarser), var.length)):
             # In `2y + k`, the element fixes k % 2; only k // 2 has to be searched.
             loop = arith.counter(self.storage.fresh(var.name), arith.ceil_div(var.length, period))

@@ -12,7 +12,7 @@ import numpy as np
 from kgen import arith, dtypes, limits
 from kgen.arith import Term, Var
 from kgen.bind import guards, scalar_variable
-from kgen.bind.size import number_of, sized
+from kgen.bind.size import assumptions, number_of, sized
 from kgen.dtypes import DType
 from kgen.errors import LimitError
 from kgen.ir import Expr, Scalar, walk
@@ -32,11 +32,12 @@ def words(dtype: DType) -> int:
 
 
 def is_long(extent: Any) -> bool:
-    """Whether an integer, a `Size` or a term needs an axis. An open axis has at least one point."""
+    """Whether an integer, a `Size` or a term needs an axis. Except in an export, an open axis has points."""
     length = arith.plain(number_of(extent))
     if isinstance(length, int):
         return length > 1
-    guards.insist(arith.less(int(guards.keeps_order(length)), length))
+    if assumptions().may_specialise:
+        guards.insist(arith.less(int(guards.keeps_order(length)), length))
     return True
 
 
@@ -86,6 +87,10 @@ class Storage:
     def axis(self, name: str, extent: Any) -> Term:
         """A variable that counts to `extent`, or 0 if there is nothing to count."""
         return arith.counter(self.fresh(name), number_of(extent)) if is_long(extent) else arith.lift(0)
+
+    def twin(self, var: Var) -> Var:
+        """Another variable with the same range."""
+        return Var(self.fresh(var.name), var.low, var.high, (var.first, var.last), var.hint)
 
     def parameter(self, expr: Expr, dtype: DType, word: int = 0, is_position: bool = False) -> Parameter:
         key = expr, dtype, word, is_position

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from kgen import arith, solver
 from kgen.arith import Term, Var
-from kgen.bind.size import number_of
+from kgen.bind import guards
+from kgen.bind.size import assumptions, number_of
 from kgen.errors import BoundsError, Counterexample
 from kgen.ir import Expr, Read, Scalar, Statement, Tensor, branches, indices_in, locate, walk
-from kgen.proof.scope import Scope, listed, rules_out
+from kgen.proof.scope import Scope, listed, never
 
 _Context = tuple[tuple[Expr, bool], ...]
 
 
-def prove_bounds(tensor: Tensor, scope: Scope) -> None:
-    """Positions from data are left to `faults`."""
+class NeedsCheck(Exception):
+    """Positions from data may leave their tensor, so only a check of the data can tell."""
+
+
+def prove_bounds(tensor: Tensor, scope: Scope, with_data: bool = False) -> None:
+    """Positions from data are left to `faults`, unless `with_data` is set."""
     statement = scope.statement
     # A context is a chain of (condition, truth) pairs. It becomes arithmetic only if intervals fail, so that a
     # run-time scalar in a condition delays the proof only when the proof needs it.
@@ -26,37 +31,60 @@ def prove_bounds(tensor: Tensor, scope: Scope) -> None:
         if item in seen or expr.positional:
             continue
         seen.add(item)
-        if isinstance(expr, Read) and expr not in safe and _check(scope, expr, expr.tensor, context):
+        if isinstance(expr, Read) and expr not in safe and _check(scope, expr, expr.tensor, context, with_data):
             safe.add(expr)
         for child, under in reversed(branches(expr)):
             pending.append((child, (*context, under) if under and _tells_position(under[0]) else context))
-    _check(scope, statement, tensor, root)
+    _check(scope, statement, tensor, root, with_data)
 
 
 def _tells_position(condition: Expr) -> bool:
     return any(node.positional and node.dtype.kind == "b" for node in walk(condition))
 
 
-def _check(scope: Scope, owner: Read | Statement, tensor: Tensor, context: _Context) -> bool:
+def _check(scope: Scope, owner: Read | Statement, tensor: Tensor, context: _Context, with_data: bool) -> bool:
     """Raises if an access can miss. Returns whether it is safe in any context."""
     unconditionally = True
+    access = f"`{tensor.name}` is {'read' if isinstance(owner, Read) else 'written'}"
     for axis, (subscript, extent) in enumerate(zip(owner.subscripts, tensor.shape)):
-        if not subscript.positional:
+        if not (subscript.positional or with_data):
             continue
-        term, _ = scope.positions.subscript(subscript)
+        term, data = scope.positions.subscript(subscript)
+        if any(datum.cut for datum in data):
+            raise NeedsCheck(f"{access} at positions from data")
         misses = arith.negate(arith.within(term, length := number_of(extent)))
         if misses == arith.FALSE:
             continue
         unconditionally = False
-        misses = arith.all_of(misses, *(scope.positions.possible(*test) for test in context))
-        if arith.has_sizes(misses):
-            low, high = arith.ends(term)
-            inside = arith.all_of(arith.at_most(0, low), arith.less(high, length))
-            if not rules_out(misses, inside):
-                raise BoundsError(f"cannot prove that `{tensor.name}` is reached inside its shape {tensor.shape}")
-        elif (point := solver.witness(misses)) is not None:
-            raise _error(scope, owner, tensor, axis, misses, point)
+        where = arith.all_of(*(scope.positions.possible(*test) for test in context))
+        misses = arith.all_of(misses, where)
+        if not data and not arith.has_sizes(misses):
+            if (point := solver.witness(misses)) is not None:
+                raise _error(scope, owner, tensor, axis, misses, point)
+        elif not _stays_inside(scope, term, length, where, f"{access} inside axis {axis}"):
+            if data:
+                raise NeedsCheck(f"{access} at positions from data")
+            raise BoundsError(
+                f"cannot prove that {access} inside its shape {tensor.shape}",
+                locate(scope.statement, owner, axis),
+                "Shorten the range, guard it with `if`, use clip(), or give numbers for the extents.",
+            )
     return unconditionally
+
+
+def _stays_inside(scope: Scope, term: Term, length: Term, where: Term, reason: str) -> bool:
+    """Whether a subscript is in range at all sizes of the class, if need be with a guard on each of its ends."""
+    (low, high), has_points, given = arith.ends(term), arith.negate(scope.is_empty), assumptions()
+    sides = (arith.less(term, 0), arith.at_most(0, low)), (arith.at_most(length, term), arith.less(high, length))
+    for misses, enough in sides:
+        if enough == arith.TRUE or never(misses, where, has_points):
+            continue
+        # A call's sizes have to meet the guard. An export's examples stand for no call, so any sizes may.
+        if not given.holds(enough) and (given.may_specialise or never(enough, has_points)):
+            return False
+        with guards.unless(scope.is_empty):
+            given.require(enough, reason)
+    return True
 
 
 def _error(

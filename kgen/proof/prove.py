@@ -40,8 +40,14 @@ class Proof:
             self._passed.add(values)
 
 
-def _prove(tensor: Tensor, scalars: Mapping[str, Any] | None) -> None:
+def prove_ahead(graph: Graph, integers: Mapping[str, Any]) -> None:
+    """Leaves nothing to a call but guards. `integers` has a size variable for each run-time integer."""
+    for tensor in graph.tensors():
+        _prove(tensor, integers, with_data=True)
+
+
+def _prove(tensor: Tensor, scalars: Mapping[str, Any] | None, with_data: bool = False) -> None:
     for statement in tensor.statements:
         if not statement.is_empty:
-            prove_bounds(tensor, Scope(statement, scalars))
+            prove_bounds(tensor, Scope(statement, scalars), with_data)
     prove_distinct(tensor, scalars)

@@ -12,7 +12,7 @@ from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.errors import Counterexample, RaceError
 from kgen.ir import Statement, Tensor, describe, locate, whole
-from kgen.proof.scope import Scope, listed, rules_out
+from kgen.proof.scope import Scope, listed, never
 
 _REMEDY = "Write each element once, or combine the values with a reduction such as `+=` or `max=`."
 
@@ -25,7 +25,9 @@ def prove_distinct(tensor: Tensor, scalars: Mapping[str, Any] | None) -> None:
     for statement in statements:
         scope = Scope(statement, scalars)
         terms = _subscripts(scope)
-        if not determined(terms).issuperset(var for var in scope.variables.values() if var.length != 1):
+        with guards.unless(scope.is_empty):
+            known = determined(terms)
+        if not known.issuperset(var for var in scope.variables.values() if var.length != 1):
             _compare(tensor, scope, Scope(statement, scalars, "j"))
         boxes.append(list(map(_progression, terms)))
     for (first, a), (second, b) in itertools.combinations(zip(statements, boxes), 2):
@@ -50,7 +52,7 @@ def is_positional_system(parts: Iterable[tuple[Var, Term]]) -> bool:
         distance = arith.maximum(step, -step)
         apart.append(arith.TRUE if var.length == 1 else arith.less(reach, distance))
         reach += arith.multiply(distance, var.length - 1)
-    return guards.rely_on(arith.all_of(*apart))
+    return guards.establish(arith.all_of(*apart), "no element is written twice")
 
 
 def determined(terms: Sequence[Term]) -> set[Var]:
@@ -75,15 +77,26 @@ def _subscripts(scope: Scope) -> list[Term]:
     return [scope.positions.subscript(subscript)[0] for subscript in statement.subscripts]
 
 
+def _kept_apart(tensor: Tensor, a: Scope, b: Scope, meet: Term) -> bool:
+    """Whether two points never meet at any sizes of the class, if need be with a guard that separates their boxes."""
+    is_empty = arith.any_of(a.is_empty, b.is_empty)
+    if never(meet, arith.negate(is_empty)):
+        return True
+    boxes = zip(map(arith.ends, _subscripts(a)), map(arith.ends, _subscripts(b)))
+    apart = arith.any_of(*(arith.less(p[1], q[0]) for pair in boxes for p, q in (pair, pair[::-1])))
+    with guards.unless(is_empty):
+        reason = f"no element of `{tensor.name}` is written twice"
+        return a.statement is not b.statement and guards.establish(apart, reason)
+
+
 def _compare(tensor: Tensor, a: Scope, b: Scope) -> None:
     meet = arith.all_of(a.domain, b.domain, *map(arith.equal, _subscripts(a), _subscripts(b)))
     if a.statement is b.statement:
         meet = arith.all_of(meet, arith.any_of(*map(arith.less, a.variables.values(), b.variables.values())))
     if arith.has_sizes(meet):
-        boxes = zip(map(arith.ends, _subscripts(a)), map(arith.ends, _subscripts(b)))
-        apart = arith.any_of(*(arith.less(p[1], q[0]) for pair in boxes for p, q in (pair, pair[::-1])))
-        if not rules_out(meet, apart):
-            raise RaceError(f"cannot prove that each element of `{tensor.name}` is written once", whole(b.statement))
+        if not _kept_apart(tensor, a, b, meet):
+            headline = f"cannot prove that each element of `{tensor.name}` is written once"
+            raise RaceError(headline, whole(b.statement), _REMEDY)
         return
     point = solver.witness(meet)
     if point is None:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from kgen import arith, solver
 from kgen.arith import Term, Var
-from kgen.bind import Positions, guards
+from kgen.bind import Positions
 from kgen.bind.size import assumptions, number_of
-from kgen.errors import LimitError
 from kgen.ir import Expr, Index, Scalar, Statement
 
 
@@ -31,16 +29,21 @@ class Scope:
         names = (f"{tag}_data{n}" for n in itertools.count())
         self.positions = Positions(self.variables, self._scalar, names.__next__)
 
-    def _scalar(self, scalar: Scalar) -> int:
+    def _scalar(self, scalar: Scalar) -> Term:
         if self.scalars is None:
             raise NeedsScalars
-        return int(self.scalars[scalar.name])
+        return value if isinstance(value := self.scalars[scalar.name], Var) else int(value)
 
     @property
     def domain(self) -> Term:
         """Where the statement may write."""
         guard = self.statement.guard
         return arith.TRUE if guard is None else self.positions.possible(guard, True)
+
+    @property
+    def is_empty(self) -> Term:
+        """The condition on the sizes that the statement has no points."""
+        return arith.any_of(*(arith.at_most(var.length, 0) for var in self.variables.values()))
 
     def complete(self, point: Mapping[Var, int]) -> dict[Var, int]:
         return dict.fromkeys(self.variables.values(), 0) | dict(point)
@@ -54,13 +57,13 @@ class Scope:
         return tuple(arith.constant(at(self.positions.integer(s))) or 0 if s.positional else 0 for s in subscripts)
 
 
-def rules_out(fault: Term, enough: Term) -> bool:
-    """Whether a fault cannot happen at any sizes of the class, if need be with a condition on them that is `enough`."""
-    related = (c for c in assumptions().conditions if not arith.variables(c).isdisjoint(_sizes_in(fault)))
-    with suppress(LimitError):
-        if solver.witness(arith.all_of(fault, *related)) is None:
-            return True
-    return arith.is_uniform(enough) and guards.assume(enough)
+def never(*conditions: Term) -> bool:
+    """Whether conditions are proved not to hold together at any sizes of the class."""
+    fault, given = arith.all_of(*conditions), assumptions()
+    sizes = _sizes_in(fault)
+    # An export is proved once and for all, so it can afford the guards that bear on the question only through others.
+    related = (c for c in given.conditions if not (given.may_specialise and arith.variables(c).isdisjoint(sizes)))
+    return solver.is_impossible(arith.all_of(fault, *related))
 
 
 def _sizes_in(term: Term) -> frozenset[Var]:

@@ -10,7 +10,7 @@ from export_kit import Placed, noise
 import kgen
 from kgen import ops, runtime
 from kgen.calling import bound
-from kgen.generic import Call
+from kgen.export import Call
 from kgen.program import Layout
 from kgen.target import GPU
 

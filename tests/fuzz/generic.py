@@ -12,7 +12,7 @@ import numpy as np
 import kgen
 from kgen import runtime
 from kgen.calling import sharing
-from kgen.generic import Call
+from kgen.export import Call
 from kgen.runtime.properties import is_known_cpu, is_simulator
 from kgen.target import named
 

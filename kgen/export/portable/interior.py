@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import reduce
 
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
-from kgen.bind.intervals import interval
-from kgen.bind.size import assumptions
-from kgen.generic.space import Space
+from kgen.bind.size import assumptions, is_size
 from kgen.lowering.nodes import Nest
 
 
@@ -23,15 +21,14 @@ class Interior:
     high: Term
 
 
-def interior(nest: Nest, x: Var, others: Iterable[Var], space: Space) -> Interior:
+def interior(nest: Nest, x: Var, others: Collection[Var]) -> Interior:
     """A block may lie anywhere on the `others`."""
-    lows, highs = [arith.lift(0)], [space.extents[x]]
-    inner = {axis: space.extents[axis] for axis in others}
-    halves = {axis: arith.floor_divide(assumptions().example(extent), 2) for axis, extent in space.extents.items()}
-    middle = arith.Substitution(halves)
+    lows, highs = [arith.lift(0)], [arith.lift(x.length)]
+    axes = {*nest.axes, *(axis for node in nest.reductions for axis in node.axes)}
+    middle = arith.Substitution({axis: arith.floor_divide(assumptions().example(axis.length), 2) for axis in axes})
 
     def is_edge(term: Term) -> bool:
-        known = all(var in space.extents or var.name.startswith("$") for var in arith.variables(term))
+        known = all(var in axes or is_size(var) for var in arith.variables(term))
         return known and arith.coefficient(term, x) != 0 and arith.is_linear_in(term, x)
 
     def holds(term: Term) -> bool:
@@ -39,7 +36,7 @@ def interior(nest: Nest, x: Var, others: Iterable[Var], space: Space) -> Interio
         truth = assumptions().holds(arith.non_negative(middle(term)))
         term = term if truth else -term - 1
         step = arith.coefficient(term, x)
-        rest = interval(term - step * x, inner)[0]
+        rest = arith.ends_over(term - step * x, others)[0]
         if step > 0:
             lows.append(-arith.floor_divide(rest, step))
         else:

@@ -94,11 +94,17 @@ def of_term(term: Term) -> Formula:
     return pieces[0] if len(pieces) == 1 else ["add", *pieces]
 
 
+def integer_variable(scalar: Scalar) -> Var:
+    """A run-time integer as a size, since the host knows it and can check conditions on it."""
+    var = scalar_variable(scalar)
+    return arith.SizeVar(var.name, var.low, var.high, hint=0)
+
+
 def integer_term(expr: Expr) -> Term | None:
     """A scalar argument as index arithmetic, if that has the same value: only weak integers never wrap."""
     if not expr.positional or any(isinstance(node, Apply) and not node.weak for node in walk(expr)):
         return None
-    return Positions({}, scalar_variable, str).integer(expr)
+    return Positions({}, integer_variable, str).integer(expr)
 
 
 def of_scalars(expr: Expr, dtype: DType) -> Formula:

@@ -12,8 +12,7 @@ from dataclasses import dataclass, replace
 
 from kgen import arith, target
 from kgen.arith import TRUE, Term, Var
-from kgen.bind.intervals import grouped
-from kgen.generic.space import SHORT_AXIS, Space
+from kgen.export.storage import SHORT_AXIS, StridedStorage, longest
 from kgen.lowering.accesses import slope
 from kgen.lowering.nodes import Buffer, Let, Load, Nest, Store, Substitute, points
 from kgen.plan import LINE, Plan, Survey, Turn, cpu
@@ -73,22 +72,22 @@ class Staging:
     ragged: Var | None
 
 
-def staging(nest: Nest, space: Space) -> Staging | None:
+def staging(nest: Nest, storage: StridedStorage) -> Staging | None:
     if (source := _source(nest)) is None:
         return None
     store = nest.stores[0]
-    axes = tuple(sorted(nest.axes, key=lambda axis: -slope(space.typical(store.address), axis)))
-    free = stepping_axes(nest, source, grouped(source.address, nest.axes)[0])
-    surveys = [survey for size in _SIZES if (survey := _stand_in(axes, store, source, space, size))]
+    axes = tuple(sorted(nest.axes, key=lambda axis: -slope(storage.typical(store.address), axis)))
+    free = stepping_axes(nest, source, arith.grouped(source.address, nest.axes)[0])
+    surveys = [survey for size in _SIZES if (survey := _stand_in(axes, store, source, storage, size))]
     crossed = [survey for survey in surveys if cpu.is_crossed(survey, ranked_blocks(survey, block_price)[0])]
     survey = next(iter(crossed or surveys), None)
     if survey is None or (plan := _best_plan(survey, [axis in free for axis in axes])) is None:
         return None
     lanes = {axis: n for axis, n in zip(axes, plan.lanes) if n > 1}
-    cut = [axis for axis, n in lanes.items() if n != space.extents[axis]]
+    cut = [axis for axis, n in lanes.items() if n != axis.length]
     interleaves = len(cut) == 1 < len(lanes) and free == set(axes) and len(survey.source.steps) == len(axes)
-    is_ragged = interleaves and arith.divisor(space.extents[cut[0]]) * store.buffer.dtype.itemsize % LINE != 0
-    is_backwards = interleaves and slope(space.typical(source.address), cut[0]) < 0
+    is_ragged = interleaves and arith.divisor(cut[0].length) * store.buffer.dtype.itemsize % LINE != 0
+    is_backwards = interleaves and slope(storage.typical(source.address), cut[0]) < 0
     if not crossed and not is_ragged and not is_backwards:
         return None
     read = written = Run()
@@ -97,7 +96,7 @@ def staging(nest: Nest, space: Space) -> Staging | None:
         lanes = {run.axes[0]: run.lanes for run in runs if len(run.axes) == 1}
         read, written = (run if len(run.axes) > 1 else Run() for run in runs)
     least = lanes | _least(read) | _least(written)
-    strides = space.inner_strides(nest, set(least), _SHORT_STRIDE)
+    strides = storage.inner_strides(nest, set(least), _SHORT_STRIDE)
     settled = Substitute(dict(strides))
     source = Load(source.dtype, source.buffer, settled.term(source.address))
     nest = Nest(axes, settled.stores(nest.stores), nest.statements)
@@ -127,7 +126,9 @@ def _source(nest: Nest) -> Load | None:
     if not is_plain or not nest.loads or nest.reductions or any(isinstance(node, Let) for node in nest.nodes):
         return None
     source = max(nest.loads, key=lambda load: len(load.free.intersection(nest.axes)))
-    read, written = (set(grouped(term, nest.axes)[0]) for term in (unclamped(source.address, nest.axes), store.address))
+    read, written = (
+        set(arith.grouped(term, nest.axes)[0]) for term in (unclamped(source.address, nest.axes), store.address)
+    )
     return source if read <= written == set(nest.axes) else None
 
 
@@ -146,14 +147,14 @@ def _runs(turn: Turn, chain: Sequence[int], axes: Sequence[Var], free: frozenset
     return [Run(tuple(axes[p] for p in run), lanes) for run, lanes in ((read, turn.columns), (written, rows))]
 
 
-def _stand_in(axes: Sequence[Var], store: Store, source: Load, space: Space, size: int) -> Survey | None:
-    extents = [arith.constant(space.typical(space.extents[axis], size)) or 0 for axis in axes]
+def _stand_in(axes: Sequence[Var], store: Store, source: Load, storage: StridedStorage, size: int) -> Survey | None:
+    extents = [arith.constant(storage.typical(axis.length, size)) or 0 for axis in axes]
     if min(extents, default=0) < 2:
         return None
     twins = tuple(arith.counter(axis.name, extent) for axis, extent in zip(axes, extents))
 
     def moved(buffer: Buffer, address: Term) -> tuple[Buffer, Term]:
-        typical = space.typical(address, size)
+        typical = storage.typical(address, size)
         linear = arith.join((twin, round(slope(typical, axis))) for twin, axis in zip(twins, axes))
         return replace(buffer, span=arith.bounds(linear), alignment=LINE), linear
 
@@ -164,9 +165,13 @@ def _stand_in(axes: Sequence[Var], store: Store, source: Load, space: Space, siz
 
 def _is_busy(run: Sequence[int], lanes: int, axes: Sequence[Var]) -> bool:
     """Whether few lanes are lost to stepping back, even if an open axis is short. One long axis saves a table."""
-    extents = [axes[place].extent for place in run]
+    extents = [longest(axes[place]) for place in run]
     length = math.prod(extents)
-    return len(run) == 1 if extents[-1] > SHORT_AXIS else length >= max(0.85 * (-(-length // lanes) * lanes), lanes)
+    return (
+        len(run) == 1
+        if extents[-1] > SHORT_AXIS
+        else length >= max(0.85 * (arith.ceil_div(length, lanes) * lanes), lanes)
+    )
 
 
 def _shortest(run: Sequence[int], lanes: int, axes: Sequence[Var]) -> Sequence[int]:
@@ -186,12 +191,12 @@ def _least(run: Run) -> dict[Var, int]:
     least: dict[Var, int] = {}
     for axis in run.axes:
         if (count := math.prod(least.values())) < run.lanes:
-            least[axis] = min(-(-run.lanes // count), axis.extent)
+            least[axis] = min(arith.ceil_div(run.lanes, count), longest(axis))
     return least
 
 
 def _is_run(address: Term, counts: Mapping[Var, int]) -> bool:
     """Whether these points follow one another in memory, forwards or backwards, at all sizes."""
-    steps = grouped(address, counts)[0]
+    steps = arith.grouped(address, counts)[0]
     wanted = [math.prod(list(counts.values())[:place]) for place in range(len(counts))]
     return any([steps.get(axis) for axis in counts] == [sign * step for step in wanted] for sign in (1, -1))

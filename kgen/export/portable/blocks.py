@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -12,14 +11,15 @@ from kgen.arith import TRUE, Term, Var
 from kgen.codegen.block import Block, Lanes
 from kgen.codegen.code import Code
 from kgen.codegen.covers import loose_cover
-from kgen.codegen.ctext import ctype, literal_text
+from kgen.codegen.ctext import literal_text
 from kgen.codegen.lanes import Lane, fitted, lanes_of
 from kgen.codegen.memory import Memory, Style, Window
 from kgen.codegen.primitives import binary_template
 from kgen.codegen.reductions import Reducer
-from kgen.codegen.registers import HELPERS, Registers
-from kgen.generic.schedule import Schedule, is_unrolled
-from kgen.generic.space import Space
+from kgen.codegen.registers import Registers
+from kgen.dtypes import DType
+from kgen.export.portable.schedule import Schedule, is_unrolled
+from kgen.export.storage import longest
 from kgen.lowering.nodes import Buffer, Literal, Nest, Node, Operation, Parameter, Position, Reduce, Substitute
 from kgen.lowering.translate import identity
 from kgen.plan import SQUARE_BYTES
@@ -36,16 +36,26 @@ class Names:
     variables: dict[Var, str]
     pointers: dict[int, str]
     scalars: dict[int, str]
+    #: The types that are spelled as macros.
+    types: Mapping[DType, str]
     helpers: dict[tuple[object, ...], None] = field(default_factory=dict)
 
 
 class Text(Code):
     def __init__(self, names: Names, vec_size: int = 1) -> None:
-        super().__init__(vec_size, {})
+        super().__init__(vec_size, names.types)
         self.helpers = names.helpers
         for var, name in names.variables.items():
             self.adopt(var, name)
             self.unique(name)
+
+    def type(self, dtype: DType, width: int, of_tensor: bool = False) -> str:
+        return super().type(dtype, width, of_tensor=True)
+
+    def helper(self, name: str, width: int) -> str:
+        """By its macro where it can be, so that vector sizes share their text."""
+        own = super().helper(name, width)
+        return f"VEC({name})" if width == self.macro_width > 1 else own
 
     def _atom(self, atom: Term) -> str:
         """Nothing bounds a dividend well enough to be raised above 0."""
@@ -69,7 +79,7 @@ class _Memory(Memory):
     def load(self, window: Window, offsets: list[int]) -> dict[int, Lane]:
         buffer, base, guard = window.buffer, window.base, window.guard
         found: dict[int, Lane] = {}
-        kind, exact = ctype(buffer.dtype), buffer.slot in self.style.written
+        kind, exact = self.code.type(buffer.dtype, 1), buffer.slot in self.style.written
         for start, width, *_ in self._exact_cover(offsets, _WIDEST, None) if exact else loose_cover(offsets, _WIDEST):
             if width == 1:
                 text = self._element(buffer, base + start)
@@ -82,18 +92,18 @@ class _Memory(Memory):
         return found
 
     def _wide_store(self, buffer: Buffer, pointer: str, lanes: Sequence[Lane], text: str, way: str) -> str:
-        return f"STORE({ctype(buffer.dtype)}, {self._lanes(len(lanes))}, {pointer}, {text});"
+        return f"STORE({self.code.type(buffer.dtype, 1)}, {self._lanes(len(lanes))}, {pointer}, {text});"
 
 
 class _Reducer:
     """Loops to symbolic extents. `along` is an axis to take in vectors."""
 
-    def __init__(self, space: Space, along: Var | None) -> None:
-        self.space, self.along = space, along
+    def __init__(self, along: Var | None) -> None:
+        self.along = along
 
     def __call__(self, block: Block, node: Reduce, guard: Term) -> Lanes:
         if is_unrolled(node):
-            return Reducer({axis: axis.extent for axis in node.axes})(block, node, guard)
+            return Reducer({axis: axis.extent for axis in node.axes}, node.axes)(block, node, guard)
         code, axes = block.code, block.axes_of(node.free, arith.variables(guard))
         live = block.live(guard, axes)[0]
         if not live:
@@ -103,12 +113,12 @@ class _Reducer:
         wide, total = _Total(block, node, width * bool(along)), _Total(block, node, len(live))
         with ExitStack() as stack:
             values = {
-                axis: stack.enter_context(code.loop(code.index_name(axis.name), 0, self.space.extents[axis]))
+                axis: stack.enter_context(code.loop(code.index_name(axis.name), 0, axis.length))
                 for axis in node.axes
                 if axis != along
             }
             if along is not None:
-                extent = self.space.extents[along]
+                extent = along.length
                 vectors = arith.floor_divide(extent, width)
                 with code.loop(code.index_name(along.name, "block"), 0, vectors) as number:
                     lane = block.lane_axis(width, -1)
@@ -153,18 +163,18 @@ class _Total:
         return self._apply("isfinite({1}) ? {0} + {1} : {0}", self.lanes, self.errors) if self.errors else self.lanes
 
 
-def vector_block(schedule: Schedule, nest: Nest, names: Names, space: Space, vec_size: int, vectors: int = 1) -> str:
+def vector_block(schedule: Schedule, nest: Nest, names: Names, vec_size: int, vectors: int = 1) -> str:
     """So many vectors from the current value of each axis. `nest` is the interior, with operations in C."""
     code = Text(names, fitted(vec_size))
     memory = _Memory(code, nest, names)
-    block = Block(memory, names.scalars, _Reducer(space, schedule.reduced))
+    block = Block(memory, names.scalars, _Reducer(schedule.reduced))
     values: dict[Var, Term] = {}
     for rank, axis in enumerate(schedule.whole):
         values[axis] = block.lane_axis(axis.extent, rank)
     if schedule.turns and schedule.y is not None:
         values[schedule.y] = schedule.y + block.lane_axis(vec_size, -1)
     if schedule.x is not None and schedule.reduced is None:
-        columns = min(vec_size * vectors, TURNED_COLUMNS if schedule.turns else schedule.x.extent)
+        columns = min(vec_size * vectors, TURNED_COLUMNS if schedule.turns else longest(schedule.x))
         values[schedule.x] = schedule.x + block.lane_axis(columns, len(schedule.whole))
     stores = Substitute(values).stores(nest.stores)
     with ExitStack() as stack:
@@ -174,7 +184,7 @@ def vector_block(schedule: Schedule, nest: Nest, names: Names, space: Space, vec
             stack.enter_context(code.scope(f"for (index_t {y} = top; {y} < bottom; ++{y})"))
         for store in stores:
             block.store(store)
-    return re.sub(rf"\b({HELPERS}){code.vec_size}\(", r"VEC(\1)(", code.take())
+    return code.take()
 
 
 def _hoist(block: Block, nest: Nest, moving: set[Var]) -> None:
@@ -192,10 +202,10 @@ def _hoist(block: Block, nest: Nest, moving: set[Var]) -> None:
                 block.code.index(term)
 
 
-def single_point(schedule: Schedule, nest: Nest, names: Names, space: Space) -> str:
+def single_point(schedule: Schedule, nest: Nest, names: Names) -> str:
     """One point of the long axes, at any strides."""
     code = Text(names)
-    block = Block(_Memory(code, nest, names), names.scalars, _Reducer(space, None))
+    block = Block(_Memory(code, nest, names), names.scalars, _Reducer(None))
     with ExitStack() as stack:
         for axis in schedule.whole:
             stack.enter_context(code.loop(names.variables[axis], 0, axis.extent))

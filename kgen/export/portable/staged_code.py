@@ -10,17 +10,15 @@ from typing import Any
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.bind.intervals import grouped
 from kgen.codegen.block import Block
 from kgen.codegen.memory import Memory, Style, widest_access
 from kgen.codegen.operations import Operations
 from kgen.codegen.reductions import Reducer
 from kgen.codegen.registers import Registers
 from kgen.codegen.staging import TILE_SLOT
-from kgen.generic.blocks import Names, Text
-from kgen.generic.interior import interior
-from kgen.generic.space import Space
-from kgen.generic.staging import Run, Staging, unclamped
+from kgen.export.portable.blocks import Names, Text
+from kgen.export.portable.interior import interior
+from kgen.export.portable.staging import Run, Staging, unclamped
 from kgen.lowering.nodes import Load, Nest, Node, Rewrite, Store, Substitute
 from kgen.plan.survey import LINE, MOST_LANES
 from kgen.target import CPU
@@ -32,8 +30,8 @@ _TESTS = arith.NonNegative, arith.Min, arith.Max, arith.Mod
 class StagedCode:
     """`names` has the nest's axes. The template numbers them from the output's innermost."""
 
-    def __init__(self, staging: Staging, space: Space, names: Names) -> None:
-        self.staging, self.space, self.names = staging, space, names
+    def __init__(self, staging: Staging, names: Names) -> None:
+        self.staging, self.names = staging, names
         self.axes = staging.nest.axes[::-1]
         self.code = Text(names, MOST_LANES)
         self.code.macro_width = 0
@@ -41,7 +39,7 @@ class StagedCode:
         sizes = self.store.buffer.dtype.itemsize, staging.source.dtype.itemsize
         widest = widest_access(CPU.vector_bytes, staging.lanes.values(), sizes)
         style = Style({**names.pointers, TILE_SLOT: "tile"}, frozenset({TILE_SLOT}), widest, MOST_LANES, False)
-        self.block = Block(Memory(Registers(self.code, CPU.vector_bytes), style), names.scalars, Reducer({}))
+        self.block = Block(Memory(Registers(self.code, CPU.vector_bytes), style), names.scalars, Reducer({}, ()))
         #: The innermost axes that blocks take whole. They are dense in the tile, and so is the next.
         self.dense: dict[Var, int] = {}
         pitch = 1
@@ -52,21 +50,21 @@ class StagedCode:
             pitch *= axis.extent
 
     def _is_whole(self, axis: Var) -> bool:
-        return self.staging.lanes.get(axis) == self.space.extents[axis]
+        return self.staging.lanes.get(axis) == axis.length
 
     def parts(self) -> dict[str, Any]:
-        """What `generic_staged.cl.j2` lays out."""
-        staging, code, extents = self.staging, self.code, self.space.extents
-        out, out_rest = grouped(self.store.address, self.axes)
-        source, source_rest = grouped(unclamped(staging.source.address, self.axes), self.axes)
+        """What `portable_staged.cl.j2` lays out."""
+        staging, code = self.staging, self.code
+        out, out_rest = arith.grouped(self.store.address, self.axes)
+        source, source_rest = arith.grouped(unclamped(staging.source.address, self.axes), self.axes)
         tests = [arith.equal(out[axis], pitch) for axis, pitch in self.dense.items()]
-        tests += [arith.at_most(staging.least.get(axis, 1), extents[axis]) for axis in self.axes]
+        tests += [arith.at_most(staging.least.get(axis, 1), axis.length) for axis in self.axes]
         conditions = [f"{self.names.variables[stride]} == {value}" for stride, value in staging.strides.items()]
         conditions += [code.condition(test, nested=True) for test in tests if test != arith.TRUE]
-        if staging.ragged is not None and arith.constant(extents[staging.ragged]) is None:
-            conditions.append(f"({code.index(extents[staging.ragged])}) % {LINE // self.store.buffer.dtype.itemsize}")
+        if staging.ragged is not None and staging.ragged.is_open:
+            conditions.append(f"({code.index(staging.ragged.length)}) % {LINE // self.store.buffer.dtype.itemsize}")
         rows = [
-            [code.index(arith.lift(term)) for term in (extents[axis], source.get(axis, 0), out[axis])]
+            [code.index(arith.lift(term)) for term in (axis.length, source.get(axis, 0), out[axis])]
             + [str(staging.least.get(axis, 1)), str(staging.lanes.get(axis, 1)), str(self._is_indexed(axis)).lower()]
             for axis in self.axes
         ]
@@ -98,7 +96,7 @@ class StagedCode:
     def _is_looped(self) -> bool:
         """Whether a block is a short loop of vectors, as input and output share their rows."""
         staging, x = self.staging, self.axes[0]
-        is_shared = grouped(staging.source.address, self.axes)[0].get(x) == 1
+        is_shared = arith.grouped(staging.source.address, self.axes)[0].get(x) == 1
         return is_shared and set(staging.lanes) == {x} <= staging.free and not self._is_whole(x)
 
     def _interior(self) -> tuple[Nest, Term]:
@@ -107,7 +105,7 @@ class StagedCode:
         for x in filter(self._is_indexed, self.axes):
             nodes = (node for term in nest.terms for node in arith.subterms(term) if isinstance(node, _TESTS))
             if any(x in found and not found.isdisjoint(lanes) for found in map(arith.variables, nodes)):
-                inside = interior(nest, x, [axis for axis in lanes if axis != x], self.space)
+                inside = interior(nest, x, [axis for axis in lanes if axis != x])
                 if inside.nest.stores != nest.stores:
                     nest = inside.nest
                     tests += [arith.at_most(inside.low, x), arith.at_most(x + lanes.get(x, 1), inside.high)]
@@ -172,7 +170,7 @@ class StagedCode:
             address, moved = address + lane, moved + in_source
         if staging.read.axes:
             lane, in_tile = along(staging.read, "in_tile")
-            step = grouped(staging.source.address, self.axes)[0][staging.read.axes[0]]
+            step = arith.grouped(staging.source.address, self.axes)[0][staging.read.axes[0]]
             address, moved = address + in_tile, moved + arith.multiply(step, lane)
 
         def shifted(node: Node) -> Node:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kgen.dtypes import FLOAT32, DType
-from kgen.generic import formulas
-from kgen.generic.space import Space
+from kgen.export import formulas
+from kgen.export.storage import StridedStorage
+from kgen.ir import Expr
 
 
 @dataclass(frozen=True)
@@ -19,17 +20,17 @@ class Slot:
 class Slots:
     """The `shared` arguments, followed by any others that the program for one type needs."""
 
-    def __init__(self, space: Space, shared: Sequence[Slot]) -> None:
+    def __init__(self, storage: StridedStorage, ranks: Mapping[Expr, int], shared: Sequence[Slot]) -> None:
         self.all = list(shared)
-        #: The slot of each of the program's parameters.
-        self.places: list[int] = []
+        #: The slot of each of the program's parameters, by its number.
+        self.places: dict[int, int] = {}
         types = {}
-        for expr, parameter in space.parameters:
+        for expr, parameter in sorted(storage.parameters, key=lambda pair: ranks[pair[0]]):
             formula = formulas.of_scalars(expr, parameter.dtype)
             free = (n for n, slot in enumerate(self.all) if slot.formula == formula and n not in types)
             if (place := next(free, len(self.all))) == len(self.all):
                 self.all.append(Slot(parameter.name, formula))
-            self.places.append(place)
+            self.places[parameter.number] = place
             types[place] = parameter.dtype
         #: An argument that this program leaves unread is a float32, to which every value converts.
         self.types: list[DType] = [types.get(place, FLOAT32) for place in range(len(self.all))]

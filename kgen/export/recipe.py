@@ -9,7 +9,7 @@ from typing import Literal
 from kgen import dtypes
 from kgen.codegen.ctext import ctype
 from kgen.dtypes import DType
-from kgen.generic.formulas import Formula
+from kgen.export.formulas import Formula
 
 Abi = Literal["native", "acl"]
 _SPECIAL_NAMES = {dtypes.BOOL: "bool", dtypes.FLOAT16: "half", dtypes.BFLOAT16: "bfloat16"}

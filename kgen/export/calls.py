@@ -9,8 +9,8 @@ from typing import Any
 from kgen import dtypes
 from kgen.bind.size import LARGEST
 from kgen.errors import DTypeError, LimitError, ShapeError
-from kgen.generic.formulas import evaluate
-from kgen.generic.recipe import ArgumentEntry, KernelEntry, Recipe
+from kgen.export.formulas import evaluate
+from kgen.export.recipe import ArgumentEntry, KernelEntry, Recipe
 from kgen.ir.build import convert_number
 from kgen.powers import ceil_power, floor_power
 from kgen.program import Argument, Launch, Layout, Program, Spec

@@ -12,9 +12,7 @@ from dataclasses import dataclass, replace
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.bind.intervals import grouped
-from kgen.bind.size import sized
-from kgen.generic.space import SHORT_AXIS, Space
+from kgen.export.storage import SHORT_AXIS, StridedStorage, longest
 from kgen.lowering.nodes import Branch, Load, Nest, Position, Substitute
 
 
@@ -27,12 +25,12 @@ class Merged:
     zeros: tuple[Term, ...] = ()
 
 
-def merged(nest: Nest, space: Space, order: Callable[[Term, Sequence[Var]], Sequence[Var]]) -> Merged:
+def merged(nest: Nest, storage: StridedStorage, order: Callable[[Term, Sequence[Var]], Sequence[Var]]) -> Merged:
     """`order` gives the axes that move an address, nearest first."""
     result = Merged(nest, nest)
-    while (found := _pair(result.straight, space, order)) is not None:
+    while (found := _pair(result.straight, storage, order)) is not None:
         outer, inner, zeros = found
-        joined = space.axis(outer.name, sized(space.extents[outer] * inner.extent))
+        joined = storage.axis(outer.name, outer.length * inner.extent)
         axes = tuple(joined if axis == inner else axis for axis in result.straight.axes if axis != outer)
         apart = {outer: arith.floor_divide(joined, inner.extent), inner: arith.modulo(joined, inner.extent)}
         straight, general = (
@@ -44,17 +42,17 @@ def merged(nest: Nest, space: Space, order: Callable[[Term, Sequence[Var]], Sequ
 
 
 def _pair(
-    nest: Nest, space: Space, order: Callable[[Term, Sequence[Var]], Sequence[Var]]
+    nest: Nest, storage: StridedStorage, order: Callable[[Term, Sequence[Var]], Sequence[Var]]
 ) -> tuple[Var, Var, list[Term]] | None:
     addresses = [nest.stores[0].address, *(node.address for node in nest.nodes if isinstance(node, Load))]
     others = [nest.stores[0].guard, *(t for n in nest.nodes if isinstance(n, Branch | Position) for t in n.terms)]
-    steps = [grouped(address, nest.axes)[0] for address in addresses]
+    steps = [arith.grouped(address, nest.axes)[0] for address in addresses]
     others += [atom for step in steps for atom in step if not isinstance(atom, Var)]
     free = set(nest.axes).difference(*map(arith.variables, others))
-    dense = arith.Substitution({stride: value for array in space.arrays for stride, value in array.dense.items()})
+    dense = arith.Substitution(storage.dense_strides)
     for address in addresses:
         for inner, outer in itertools.pairwise(order(address, nest.axes)):
-            if inner.extent > SHORT_AXIS:
+            if longest(inner) > SHORT_AXIS:
                 break
             zeros = [arith.lift(step.get(outer, 0) - inner.extent * step.get(inner, 0)) for step in steps]
             plain = all(isinstance(atom, Var) for zero in zeros for atom in arith.split(zero)[0])

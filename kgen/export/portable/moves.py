@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,8 +9,9 @@ from kgen import dtypes
 from kgen.dtypes import DType
 from kgen.lowering.nodes import Branch, Buffer, Literal, Load, Nest, Node, Parameter, Rewrite
 
-#: The type in which such code is generated, before `in_elements` renames it.
+#: The type in which such code is generated, and the macros that spell it and the type of its tests.
 _STAND_IN = dtypes.unsigned(4)
+MACROS = {_STAND_IN: "ELEMENT", dtypes.signed(4): "MASK"}
 
 
 def only_moves(nests: Sequence[Nest]) -> bool:
@@ -36,11 +36,3 @@ def as_elements(nest: Nest, constants: list[int], dtype: DType = _STAND_IN) -> N
 
     nest = nest.mapped(Rewrite(rule))
     return replace(nest, stores=tuple(replace(store, buffer=untyped(store.buffer)) for store in nest.stores))
-
-
-def in_elements(text: str) -> str:
-    def rename(match: re.Match[str]) -> str:
-        name = "ELEMENT" if match[1] else "MASK"
-        return f"VEC_OF({name}, {match[2]})" if match[2] else name
-
-    return re.sub(r"\b(u?)int(2|4|8|16)?\b", rename, text)

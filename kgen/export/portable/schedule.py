@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.bind.intervals import grouped
-from kgen.bind.size import sized
-from kgen.generic.merging import Merged, merged
-from kgen.generic.space import Space
+from kgen.export.portable.merging import Merged, merged
+from kgen.export.storage import StridedStorage, most_points
 from kgen.lowering.accesses import slope
-from kgen.lowering.nodes import Nest, Reduce, Substitute, points, walk
+from kgen.lowering.nodes import Nest, Reduce, walk
 
 # Short axes of fixed length are taken whole into a block, up to this many points, such as a 3x3 window or 12 = 2*2*3.
 _MOST_WHOLE = 12
@@ -23,7 +21,7 @@ UNROLLED = 32
 
 def is_unrolled(node: Reduce) -> bool:
     """The points of reductions inside it count too, as each would be written out again."""
-    return points(axis for inner in walk(node) if isinstance(inner, Reduce) for axis in inner.axes) <= UNROLLED
+    return most_points(axis for inner in walk(node) if isinstance(inner, Reduce) for axis in inner.axes) <= UNROLLED
 
 
 @dataclass(frozen=True)
@@ -58,21 +56,20 @@ class Schedule:
         return self.forms.general
 
 
-def schedule(nest: Nest, space: Space) -> Schedule:
-    nest = _split(nest.with_terms(space.simplified), space)
-    forms = merged(nest, space, lambda address, axes: list(_steps(address, axes, space)))
+def schedule(nest: Nest, storage: StridedStorage) -> Schedule:
+    forms = merged(nest, storage, lambda address, axes: list(_steps(address, axes, storage)))
     nest = forms.straight
     reduced = [axis for node in nest.reductions for axis in node.axes]
     every = (*nest.axes, *reduced)
-    written = _steps(nest.stores[0].address, nest.axes, space)
+    written = _steps(nest.stores[0].address, nest.axes, storage)
     order = sorted(nest.axes, key=lambda axis: (written.get(axis, math.inf), -nest.axes.index(axis)))
-    read = max((_steps(load.address, every, space) for load in nest.loads), key=len, default={})
+    read = max((_steps(load.address, every, storage) for load in nest.loads), key=len, default={})
     whole: list[Var] = []
 
     def take(axes: Sequence[Var], limit: int = _MOST_WHOLE) -> list[Var]:
         """Takes the short ones at the head of some axes, and gives back the rest."""
         rest = [axis for axis in axes if axis not in whole]
-        while rest and rest[0] in order and points((*whole, rest[0])) <= limit and len(whole) < len(order) - 1:
+        while rest and rest[0] in order and most_points((*whole, rest[0])) <= limit and len(whole) < len(order) - 1:
             whole.append(rest.pop(0))
         return rest
 
@@ -85,9 +82,9 @@ def schedule(nest: Nest, space: Space) -> Schedule:
         if whole and read and axis not in read and axis != x:
             take([axis], 4)
     rest = [axis for axis in order if axis != x and axis not in whole]
-    turns = along in rest and not whole and not reduced and x in read and read[x] > 16 and _is_plain(nest, x, space)
+    turns = along in rest and not whole and not reduced and x in read and read[x] > 16 and _is_plain(nest, x, storage)
     inner: list[Var] = []
-    while not turns and len(rest) > 1 and points((*inner, rest[0])) <= _MOST_WHOLE:
+    while not turns and len(rest) > 1 and most_points((*inner, rest[0])) <= _MOST_WHOLE:
         inner.insert(0, rest.pop(0))
     y = along if turns else next(iter(rest), None)
     outer = tuple(axis for axis in reversed(rest) if axis != y)
@@ -105,7 +102,7 @@ def schedule(nest: Nest, space: Space) -> Schedule:
         turns,
         sweeps,
         across,
-        space.inner_strides(nest, lanes, _MOST_WHOLE),
+        storage.inner_strides(nest, lanes, _MOST_WHOLE),
     )
 
 
@@ -117,34 +114,18 @@ def _is_costly(nest: Nest, x: Var | None, y: Var | None) -> bool:
     return y is not None and any(x in arith.variables(node) for node in divided) and not is_mixed
 
 
-def _is_plain(nest: Nest, x: Var, space: Space) -> bool:
+def _is_plain(nest: Nest, x: Var, storage: StridedStorage) -> bool:
     """Whether the nest stores every point, to another tensor, in rows that have no gaps along `x`."""
-    (store,), strides = nest.stores, space.inner_strides(nest, {x}, _MOST_WHOLE)
+    (store,), strides = nest.stores, storage.inner_strides(nest, {x}, _MOST_WHOLE)
     address = arith.substitute(store.address, strides)
     factors = (factor for atom in arith.split(address)[0] for factor in arith.factors(atom))
-    steps = grouped(address, nest.axes)[0]
+    steps = arith.grouped(address, nest.axes)[0]
     linear = all(isinstance(factor, Var) for factor in factors) and set(steps) == set(nest.axes)
     return linear and steps[x] == 1 and store.guard == arith.TRUE and not nest.in_place
 
 
-def _steps(address: Term, axes: Sequence[Var], space: Space) -> dict[Var, float]:
+def _steps(address: Term, axes: Sequence[Var], storage: StridedStorage) -> dict[Var, float]:
     """How far each axis moves an address, nearest first."""
-    typical = space.typical(address)
+    typical = storage.typical(address)
     steps = {axis: step for axis in axes if (step := abs(slope(typical, axis)))}
     return dict(sorted(steps.items(), key=lambda item: item[1]))
-
-
-def _split(nest: Nest, space: Space) -> Nest:
-    """Splits an axis that appears under `//` or `%`, if its extent is a multiple of the period at all sizes."""
-    for node in (node for term in nest.terms for node in arith.subterms(term)):
-        by = arith.denominator(node)
-        for axis in nest.axes if by else ():
-            period = (by or 1) // math.gcd(by or 1, arith.coefficient(node.args[0], axis))
-            extent = space.extents[axis]
-            if period > 1 and extent != period and arith.divisor(extent) % period == 0:
-                high = space.axis(axis.name, sized(arith.floor_divide(extent, period)))
-                low = space.axis(f"d{axis.name}", period)
-                axes = tuple(new for old in nest.axes for new in ((high, low) if old == axis else (old,)))
-                nest = replace(nest, axes=axes, stores=Substitute({axis: period * high + low}).stores(nest.stores))
-                return _split(nest.with_terms(space.simplified), space)
-    return nest

@@ -1,9 +1,8 @@
-"""The passes for size-generic kernels, in order: from one trace for each element type to a source and a recipe."""
+"""Assembles a size-generic export: from one trace for each element type to one source and a recipe."""
 
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,17 +10,21 @@ from typing import Any
 import numpy as np
 
 from kgen import arith, dtypes
-from kgen.bind.size import Assumptions, is_size, plain_name, term_of
+from kgen.bind.size import Assumptions, is_named_size, plain_name, term_of
 from kgen.codegen.ctext import ctype
 from kgen.codegen.render import environment
 from kgen.dtypes import DType
 from kgen.errors import Error, NotationError
-from kgen.generic import formulas, moves
-from kgen.generic.blocks import TURNED_COLUMNS
-from kgen.generic.conditions import conditions
-from kgen.generic.lowering import Lowering
-from kgen.generic.proofs import prove
-from kgen.generic.recipe import (
+from kgen.export import formulas
+from kgen.export.conditions import conditions
+from kgen.export.lowering import lower
+from kgen.export.portable import moves
+from kgen.export.portable.blocks import TURNED_COLUMNS
+from kgen.export.portable.schedule import schedule
+from kgen.export.portable.sections import joined
+from kgen.export.portable.staging import TILE_BYTES, TILE_PRICES
+from kgen.export.portable.writing import Writer
+from kgen.export.recipe import (
     Abi,
     ArgumentEntry,
     Condition,
@@ -34,12 +37,8 @@ from kgen.generic.recipe import (
     arguments_for,
     type_name,
 )
-from kgen.generic.schedule import schedule
-from kgen.generic.sections import joined
-from kgen.generic.slots import Slot, Slots
-from kgen.generic.space import Space, refusal
-from kgen.generic.staging import TILE_BYTES, TILE_PRICES
-from kgen.generic.writing import Writer
+from kgen.export.slots import Slot, Slots
+from kgen.export.storage import StridedStorage, refusal
 from kgen.ir import Graph, Measure, Scalar, describe, walk
 from kgen.lowering.nodes import Parameter
 
@@ -99,18 +98,15 @@ def interface(draft: Draft, name: str, abi: Abi, shapes: Sequence[tuple[str, Seq
 class _Version:
     """The program for one DATA_TYPE."""
 
-    def __init__(self, draft: Draft, name: str, abi: Abi, is_export: bool, slots: Sequence[Slot]) -> None:
+    def __init__(self, draft: Draft, name: str, abi: Abi, slots: Sequence[Slot]) -> None:
         self.draft, graph = draft, draft.graph
         if any(tensor.dtype.kind == "c" for tensor in graph.tensors()):
             raise refusal("it has complex elements", "View them as pairs of floats.")
-        if is_export:
-            prove(graph)
-        lowering = Lowering(graph)
-        self.space = space = lowering.space
-        nests = lowering.nests
+        self.storage = storage = StridedStorage()
+        nests, ranks = lower(graph, scalars_of(graph), storage)
         if not nests:
             raise refusal("it writes no element")
-        self.types = [array.buffer.dtype for array in space.arrays]
+        self.types = [array.buffer.dtype for array in storage.arrays]
         self.doubles = any(node.dtype == dtypes.FLOAT64 for nest in nests for node in nest.nodes)
         self.constants: list[int] | None = None
         self.element, carries = nests[0].stores[0].buffer.dtype, False
@@ -119,15 +115,15 @@ class _Version:
             self.constants, self.doubles = [], self.doubles and moved_scalars
             nests = [moves.as_elements(nest, self.constants) for nest in nests]
             carries = not any(self.constants) and not moved_scalars and not draft.constants
-        self.schedules = [schedule(nest, space) for nest in nests]
-        recipe = interface(draft, name, abi, [(array.buffer.name, array.shape) for array in space.arrays])
-        self.slots = Slots(space, slots)
+        self.schedules = [schedule(nest, storage) for nest in nests]
+        recipe = interface(draft, name, abi, [(array.buffer.name, array.shape) for array in storage.arrays])
+        self.slots = Slots(storage, ranks, slots)
         values = [slot.formula for slot in self.slots.all]
-        sizes = _sizes(draft, space, [term for nest in nests for term in nest.terms])
+        sizes = _sizes(draft, storage, [term for nest in nests for term in nest.terms])
         if clash := {size.name for size in sizes} & {scalar.name for scalar in recipe.scalars}:
             raise NotationError(f"`{min(clash)}` names both a size and a scalar")
-        self.writer = Writer(space, [size.name for size in sizes], abi, self.constants, self.slots)
-        arguments = _arguments(space, abi, len(sizes), len(values))
+        self.writer = Writer(storage, [size.name for size in sizes], abi, self.constants, self.slots)
+        arguments = _arguments(storage, abi, len(sizes), len(values))
         kernels = [
             KernelEntry(
                 f"{name}_kernel" + f"_{number}" * (len(nests) > 1),
@@ -172,12 +168,9 @@ class _Version:
 
 
 def assemble(
-    drafts: Sequence[Draft], name: str, abi: Abi, vec_sizes: Sequence[int], is_export: bool, slots: Sequence[Slot] = ()
+    drafts: Sequence[Draft], name: str, abi: Abi, vec_sizes: Sequence[int], slots: Sequence[Slot] = ()
 ) -> Assembly:
-    """The first draft has to work. A later one is left out if it cannot share the first one's interface.
-
-    Unless it `is_export`, nothing is proved: the caller proves each shape that it runs.
-    """
+    """The first draft has to work. A later one is left out if it cannot share the first one's interface."""
     versions: list[_Version] = []
     #: For each version and kernel: its first lines, a CPU's own way, and its loops.
     bodies: list[list[tuple[str, str, str]]] = []
@@ -186,11 +179,15 @@ def assemble(
     for draft in drafts:
         try:
             with draft.assumptions.active():
-                version = _Version(draft, name, abi, is_export, versions[-1].slots.all if versions else slots)
+                version = _Version(draft, name, abi, versions[-1].slots.all if versions else slots)
                 if versions and not version.fits(versions[0]):
                     continue
                 nests, relied = [plan.nest for plan in version.schedules], draft.assumptions.conditions
-                code = tuple(nest.stores for nest in nests), *version.space.extents.items(), *version.slots.places
+                code = (
+                    tuple(nest.stores for nest in nests),
+                    *(nest.axes for nest in nests),
+                    *version.slots.places.items(),
+                )
                 key = code, tuple(relied), tuple(map(bool, version.constants or ()))
                 if key not in written:  # A program that only moves elements is the same for most types.
                     written[key] = [version.writer.body(plan, vec_sizes) for plan in version.schedules], dict(relied)
@@ -201,7 +198,7 @@ def assemble(
                     )
                 body = [(head, staged, loops) for (head, loops), staged in zip(written[key][0], written[sized][0])]
                 relied |= written[key][1] | written[sized][1]
-                need = conditions(version.space, nests, scalars_of(draft.graph), tidy=is_export)
+                need = conditions(version.storage, nests, scalars_of(draft.graph))
         except Error:
             if not versions:
                 raise
@@ -209,7 +206,7 @@ def assemble(
         versions, bodies, needs = [*versions, version], [*bodies, body], [*needs, need]
     first = versions[0]
     if len(versions[-1].slots.all) > len(first.slots.all):  # A later type needs more arguments, so all take them.
-        return assemble([v.draft for v in versions], name, abi, vec_sizes, is_export, versions[-1].slots.all)
+        return assemble([v.draft for v in versions], name, abi, vec_sizes, versions[-1].slots.all)
     shared = []
     for condition in {repr(condition): condition for need in needs for condition in need}.values():
         users = [number for number, need in enumerate(needs) if condition in need]
@@ -219,7 +216,7 @@ def assemble(
     tests = [f"TYPE == TYPE_{variant.data_type}" for variant in variants]
     source = (
         environment()
-        .get_template("generic.cl.j2")
+        .get_template("portable.cl.j2")
         .render(
             recipe=recipe,
             shown=formulas.shown,
@@ -235,29 +232,31 @@ def assemble(
             bodies=[[joined(dict(zip(tests, part))) for part in zip(*kernel)] for kernel in zip(*bodies)],
         )
     )
-    return Assembly(recipe, re.sub(r"(?m)^ +(?=#)", "", source))
+    return Assembly(recipe, source)
 
 
 def _helpers(versions: Sequence[_Version]) -> list[tuple[Any, ...]]:
     return sorted({helper for version in versions for helper in version.writer.names.helpers})
 
 
-def _sizes(draft: Draft, space: Space, terms: Sequence[arith.Term]) -> list[SizeEntry]:
+def _sizes(draft: Draft, storage: StridedStorage, terms: Sequence[arith.Term]) -> list[SizeEntry]:
     """Those that are extents of inputs, in order, and then the others."""
     found: dict[str, SizeEntry] = {}
     for slot, tensor in enumerate(draft.graph.inputs):
         for axis, term in enumerate(map(term_of, tensor.shape)):
             if isinstance(term, arith.Var):
                 found.setdefault(plain_name(term), SizeEntry(plain_name(term), slot, axis))
-    shapes = (term_of(extent) for array in space.arrays for extent in array.shape)
-    measures = (n.value.term for expr, _ in space.parameters for n in walk(expr) if isinstance(n, Measure))
-    every = (*terms, *shapes, *measures, *space.extents.values(), *draft.assumptions.conditions)
-    others = sorted({plain_name(var) for term in every for var in arith.variables(term) if is_size(var)} - set(found))
+    shapes = (term_of(extent) for array in storage.arrays for extent in array.shape)
+    measures = (n.value.term for expr, _ in storage.parameters for n in walk(expr) if isinstance(n, Measure))
+    every = (*terms, *shapes, *measures, *storage.lengths, *draft.assumptions.conditions)
+    others = sorted(
+        {plain_name(var) for term in every for var in arith.variables(term) if is_named_size(var)} - set(found)
+    )
     return [*found.values(), *map(SizeEntry, others)]
 
 
-def _arguments(space: Space, abi: Abi, sizes: int, values: int) -> list[ArgumentEntry]:
-    arguments = arguments_for([len(array.shape) for array in space.arrays], abi, sizes, values)
+def _arguments(storage: StridedStorage, abi: Abi, sizes: int, values: int) -> list[ArgumentEntry]:
+    arguments = arguments_for([len(array.shape) for array in storage.arrays], abi, sizes, values)
     narrow = ("size",) if abi == "native" else ("size", "stride", "step", "offset")
     if sum(4 if argument.kind in narrow else 8 for argument in arguments) > _ARGUMENT_BYTES:
         raise refusal(f"its arguments would take more than {_ARGUMENT_BYTES} bytes", "Export it as several ops.")

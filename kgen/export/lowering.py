@@ -1,0 +1,160 @@
+"""Runs the common proofs and lowering for a size-generic export.
+
+Its temporaries and scalars are arguments, which a C program passes by hand. So they follow from the graph alone, and no
+cost model has a say. A tensor is computed where it is used, unless that would repeat a reduction or it has no read
+form.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from kgen import arith, limits, target
+from kgen.bind import guards
+from kgen.export.formulas import integer_variable
+from kgen.export.storage import SHORT_AXIS, StridedStorage, longest, refusal
+from kgen.ir import Expr, Graph, Read, Scalar, Tensor, walk
+from kgen.lowering import normalise
+from kgen.lowering.forms import live_statements
+from kgen.lowering.fusion import Fusion, homes_of
+from kgen.lowering.inlining import Inlining
+from kgen.lowering.inverse import Inverse, invert
+from kgen.lowering.kernel import Reference
+from kgen.lowering.nodes import Load, Nest
+from kgen.proof import NeedsCheck, prove_ahead
+from kgen.proof.scope import Scope, never
+
+# Chained windows multiply the places at which a tensor is computed.
+_MOST_INLINED = 2000
+
+
+def lower(graph: Graph, scalars: Sequence[Scalar], storage: StridedStorage) -> tuple[list[Nest], dict[Expr, int]]:
+    """The nests in running order, and the rank among the arguments of each expression that may be one."""
+    try:
+        prove_ahead(graph, {scalar.name: integer_variable(scalar) for scalar in scalars if scalar.positional})
+    except NeedsCheck as error:
+        advice = "Take them from a type of at most 32 bits, and hold them in range with clip()."
+        raise refusal(str(error), advice) from None
+    fusion = _ExportFusion(graph, storage)
+    nests = [normalise(nest, storage) for nest in fusion.run()[0]]
+    if any(nest.serial for nest in nests):
+        raise refusal("the positions at which it reduces cannot be inverted")
+    return [nest for nest in nests if nest.stores], _reading_order(graph, fusion.homes)
+
+
+class _ExportInlining(Inlining):
+    def objection(self, tensor: Tensor, inverses: Sequence[Inverse], references: Sequence[Reference]) -> str | None:
+        is_deep = any(reference.kernel.reads[tensor] > limits.NESTING for reference in references)
+        return "the fused expression would be too large" if is_deep or len(references) > _MOST_INLINED else None
+
+
+class _ExportFusion(Fusion):
+    def __init__(self, graph: Graph, storage: StridedStorage) -> None:
+        homes = homes_of(graph, storage)
+        super().__init__(graph, homes, storage, target.CPU)
+        self.inlining = _ExportInlining(self.order, self.target)
+        self._read_forms: dict[Tensor, list[Inverse] | None] = {}
+        heavy: set[Tensor] = set()  # Those that hold a reduction which is not in memory.
+        for tensor in self.order:
+            if tensor.origin in graph.inputs:
+                continue
+            inverses = self._read_forms[tensor] = self._read_form(tensor)
+            is_heavy = any(inverse.loops for inverse in inverses or ()) or not heavy.isdisjoint(tensor.sources())
+            if tensor not in homes and (inverses is None or (is_heavy and not _is_used_once(tensor, self.order))):
+                homes[tensor] = [storage.temporary(tensor.name, tensor.shape, tensor.dtype)]
+            if is_heavy and tensor not in homes:
+                heavy.add(tensor)
+
+    def _read_form(self, tensor: Tensor) -> list[Inverse] | None:
+        inverses = []
+        for statement in live_statements(tensor):
+            with guards.unless(Scope(statement, None).is_empty):
+                if (inverse := invert(statement, tensor.shape, self.storage)) is None:
+                    return None
+            inverses.append(inverse)
+        return inverses
+
+    def _inverses(self, tensor: Tensor) -> list[Inverse] | None:
+        """Statements that take turns, or have run-time steps, are fastest in write form."""
+        inverses = self._read_forms[tensor] if tensor in self._read_forms else self._read_form(tensor)
+        if inverses is None or tensor.reduction or tensor not in self.homes:
+            return inverses
+        is_covered = tensor.fill is None and tensor.base is None
+        return None if any(map(_divides_by_sizes, inverses)) or (is_covered and _take_turns(inverses)) else inverses
+
+    def _host(self, tensor: Tensor, references: Sequence[Reference]) -> None:
+        """A portable kernel has one output."""
+
+    def _resident(self, tensor: Tensor) -> None:
+        """Reads that are proved to miss the update in their own kernel need no copy."""
+        references, array = self.workshop.references[tensor], self.homes[tensor][0]
+        update = self.times[self.successor[tensor]] if tensor in self.successor else None
+        for reference in [reference for reference in references if reference.kernel.time[:2] == update]:
+            if self._misses_writes(reference):
+                self.resolved[reference] = Load(tensor.dtype, array.buffer, array.address(reference.subscripts))
+                del references[reference]
+        super()._resident(tensor)
+
+    def _misses_writes(self, reference: Reference) -> bool:
+        kernel = reference.kernel
+        if kernel.written is None:
+            return False
+        other = arith.Substitution({axis: self.storage.twin(axis) for axis in kernel.axes})
+        same = map(arith.equal, reference.subscripts, map(other, kernel.written))
+        return never(reference.guard, other(kernel.stores[0].guard), *same)
+
+
+def _divides_by_sizes(inverse: Inverse) -> bool:
+    """If not, neighbouring elements are known to have neighbouring sources."""
+    nodes = (node for term in inverse.indices.values() for node in arith.subterms(term))
+    divisions = (node for node in nodes if isinstance(node, arith.FloorDiv | arith.Mod) and not arith.denominator(node))
+    return any(arith.variables(node).intersection(inverse.axes) for node in divisions)
+
+
+def _take_turns(inverses: Sequence[Inverse]) -> bool:
+    """Whether statements take whole runs of a long axis in turn, as in a concatenation."""
+    return any(
+        longest(var) > SHORT_AXIS and not any(isinstance(node, arith.Mod) for node in arith.subterms(inverse.guard))
+        for inverse in inverses[1:]
+        for var in arith.variables(inverse.guard).intersection(inverse.axes)
+    )
+
+
+def _is_used_once(tensor: Tensor, tensors: Sequence[Tensor]) -> bool:
+    """Whether one read takes each element, once."""
+    uses = [
+        (statement, node)
+        for user in tensors
+        for statement in user.statements
+        for node in walk(*statement.expressions)
+        if isinstance(node, Read) and node.tensor is tensor
+    ]
+    return len(uses) == 1 and set(uses[0][0].extents) <= set(uses[0][1].subscripts)
+
+
+def _reading_order(graph: Graph, stored: Collection[Tensor]) -> dict[Expr, int]:
+    """Numbers the expressions as the kernels come to them, with each fused tensor's at the place of its first read."""
+    ranks: dict[Expr, int] = {}
+    seen: set[Tensor] = set()
+
+    def visit(*roots: Expr | None) -> None:
+        for node in walk(*(root for root in roots if root is not None)):
+            ranks.setdefault(node, len(ranks))
+            if isinstance(node, Read) and node.tensor not in stored:
+                visit(*node.subscripts)
+                enter(node.tensor)
+
+    def enter(tensor: Tensor) -> None:
+        if tensor not in seen:
+            seen.add(tensor)
+            visit(
+                *(expr for statement in tensor.statements for expr in (statement.guard, statement.value)), tensor.fill
+            )
+            if tensor.base is not None:
+                enter(tensor.base)
+
+    for tensor in graph.tensors():
+        visit(*(subscript for statement in tensor.statements for subscript in statement.subscripts))
+        if tensor in stored:
+            enter(tensor)
+    return ranks

@@ -1,0 +1,100 @@
+"""The arrays and axes of a size-generic export, whose extents and strides are arguments of its kernels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kgen import arith, dtypes
+from kgen.arith import Term, Var
+from kgen.bind.size import LARGEST, USUAL, assumptions, is_size, term_of
+from kgen.dtypes import DType
+from kgen.errors import LimitError
+from kgen.export.formulas import integer_variable
+from kgen.ir import Scalar
+from kgen.lowering import Array, Storage
+from kgen.lowering.nodes import Buffer, Nest
+
+#: An extent up to this is short: it may be built in, as three channels are, and may lie inside one block.
+SHORT_AXIS = 16
+_LARGEST_STRIDE = 1 << 40
+
+
+def refusal(reason: str, advice: str = "") -> LimitError:
+    fixed = "Give numbers for all extents, and a target, to export the kernel for one shape."
+    return LimitError(f"cannot make a size-generic kernel: {reason}", advice=f"{advice} {fixed}".strip())
+
+
+def longest(axis: Var) -> int:
+    """The extent of an axis. An open one counts as long, whatever its hint."""
+    return LARGEST if axis.is_open else axis.extent
+
+
+def most_points(axes: Iterable[Var]) -> int:
+    return math.prod(map(longest, axes))
+
+
+@dataclass(frozen=True)
+class Strided(Array):
+    """An array whose strides are variables."""
+
+    shape: tuple[Any, ...]
+    #: Each stride's value in row-major order.
+    dense: tuple[Term, ...]
+
+
+class StridedStorage(Storage):
+    """Its `arrays` are the inputs, then the fresh outputs, then the temporaries."""
+
+    def __init__(self) -> None:
+        super().__init__(())
+        self.arrays: list[Strided] = []
+        #: The lengths of the open axes, each of which the host has to hold to `LARGEST`.
+        self.lengths: dict[Term, None] = {}
+
+    def array(self, slot: int, name: str, shape: Sequence[Any], dtype: DType) -> Strided:
+        dense = tuple(term_of(math.prod(shape[axis + 1 :])) for axis in range(len(shape)))
+        strides = tuple(
+            arith.SizeVar(f"$#{slot}.{axis}", -_LARGEST_STRIDE, _LARGEST_STRIDE, hint=max(arith.hint(stride), 1))
+            for axis, stride in enumerate(dense)
+        )
+        # No address is known to be inside an empty span, so every load keeps its guard.
+        buffer = Buffer(slot, name, dtype, (0, -1), dtype.itemsize, False)
+        self.arrays.append(Strided(buffer, strides, 1, tuple(shape), dense))
+        return self.arrays[-1]
+
+    def temporary(self, name: str, shape: Sequence[Any], dtype: DType) -> Strided:
+        return self.array(len(self.arrays), name, shape, dtype)
+
+    def axis(self, name: str, extent: Any) -> Term:
+        """An open axis is held to 32 bits, so that its position is cheap as a value."""
+        var = super().axis(name, extent)
+        if not (isinstance(var, Var) and var.is_open):
+            return var
+        self.lengths[var.length] = None
+        return Var(var.name, 0, min(var.high, LARGEST - 1), (0, var.last), var.hint)
+
+    def position(self, scalar: Scalar) -> Var:
+        var = integer_variable(scalar)
+        self.positions.setdefault(var, self.parameter(scalar, dtypes.INT64, is_position=True))
+        return var
+
+    @property
+    def dense_strides(self) -> dict[Var, Term]:
+        return {stride: value for array in self.arrays for stride, value in zip(array.strides, array.dense)}
+
+    def typical(self, term: Term, size: int | None = None) -> Term:
+        """Its value for dense tensors whose sizes are all `size`; or else are the examples, but none of them short."""
+        dense = arith.substitute(term, self.dense_strides)
+        sizes = filter(is_size, arith.variables(dense))
+        return arith.substitute(dense, {var: size or max(int(assumptions().example(var)), USUAL) for var in sizes})
+
+    def inner_strides(self, nest: Nest, lanes: Collection[Var | None], most: int) -> dict[Var, int]:
+        """The strides between lanes that are constants up to `most` in a dense tensor."""
+        addresses = [nest.stores[0].address, *(load.address for load in nest.loads)]
+        products = (arith.variables(atom) for address in addresses for atom in arith.split(address)[0])
+        crossed = frozenset().union(*(found for found in products if found.intersection(lanes)))
+        dense = ((stride, arith.constant(value)) for stride, value in self.dense_strides.items())
+        return {stride: value for stride, value in dense if stride in crossed and value and value <= most}

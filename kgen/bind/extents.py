@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from kgen import arith
 from kgen.bind import intervals
 from kgen.bind.positions import Positions
-from kgen.bind.ranges import plain_term
 from kgen.bind.size import Size
 from kgen.errors import ShapeError
 from kgen.ir import Statement, indices_in, locate, scalars_in
@@ -35,7 +34,7 @@ def _reach(statement: Statement, axis: int) -> int:
         return extent
     if any(statement.extents[i] == 0 for i in indices_in(subscript)):
         return 0
-    term, variables = plain_term(subscript, statement.extents)
+    term, variables = intervals.counted(subscript, statement.extents)
     strided = max((abs(arith.coefficient(term, var)) * var.extent for var in variables.values()), default=0)
     highest = arith.bounds(term)[1]
     guard = statement.guard

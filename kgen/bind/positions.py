@@ -12,7 +12,8 @@ from kgen.bind.size import assumptions
 from kgen.errors import LimitError
 from kgen.ir import COMPARISONS, LOGIC, POSITION_OPS, Apply, Const, Expr, Index, Measure, Scalar
 
-_ARITHMETIC: dict[str, Callable[..., Term]] = {
+#: The operations of a map as index arithmetic.
+ARITHMETIC: dict[str, Callable[..., Term]] = {
     "add": lambda a, b: a + b,
     "sub": lambda a, b: a - b,
     "neg": lambda a: -a,
@@ -84,7 +85,7 @@ class Positions:
         assert isinstance(expr, Apply)
         if expr.op == "where":
             return arith.choose(self.exact(expr.args[0]), *map(self.integer, expr.args[1:]))
-        term = _ARITHMETIC[expr.op](*map(self.exact if expr.op in LOGIC else self.integer, expr.args))
+        term = ARITHMETIC[expr.op](*map(self.exact if expr.op in LOGIC else self.integer, expr.args))
         if expr.op in COMPARISONS:
             require_fit(term)
         return term
@@ -124,7 +125,7 @@ class Positions:
         known = _data_range(expr)
         if known is None and isinstance(expr, Apply):
             if expr.op != "where":
-                return _ARITHMETIC[expr.op](*map(inner, expr.args))
+                return ARITHMETIC[expr.op](*map(inner, expr.args))
             test, a, b = expr.args
             condition = self.exact(test) if test.positional else arith.less(0, inner(test))
             return arith.choose(condition, inner(a, self.possible(test, True)), inner(b, self.possible(test, False)))

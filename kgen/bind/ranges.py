@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from kgen import arith, limits
 from kgen.arith import Term
 from kgen.bind import intervals
-from kgen.bind.positions import Positions
 from kgen.bind.size import LARGEST, assumptions, is_symbolic
 from kgen.errors import BoundsError, Counterexample, ShapeError
 from kgen.ir import (
@@ -85,12 +84,6 @@ def _uses(statement: Statement) -> Iterator[_Use]:
             stack.append((child, conditional or (under is not None and (is_choice or _tests_position(under[0])))))
 
 
-def plain_term(subscript: Expr, extents: Mapping[Index, int]) -> tuple[Term, dict[Index, arith.Var]]:
-    """A positional subscript with no scalars, over the given ranges. An empty range stands as one point."""
-    variables = {i: arith.counter(f"i{n}", max(extents[i], 1)) for n, i in enumerate(indices_in(subscript))}
-    return Positions(variables, lambda _: 0, str).integer(subscript), variables
-
-
 def _mentions(term: Term) -> int:
     """How many times variables appear in a term."""
     return 1 if isinstance(term, arith.Var) else sum(map(_mentions, term.args))
@@ -111,12 +104,12 @@ def _longest(use: _Use, index: Index, extents: Mapping[Index, int]) -> int | Non
         return intervals.longest(use.subscript, index, use.length, extents)
 
     def inside(count: int) -> bool:
-        low, high = _ends(plain_term(use.subscript, {**extents, index: count})[0])
+        low, high = _ends(intervals.counted(use.subscript, {**extents, index: count})[0])
         return low >= 0 and high < use.length
 
     if not inside(1):
         return 0
-    term, variables = plain_term(use.subscript, {**extents, index: limits.POSITION})
+    term, variables = intervals.counted(use.subscript, {**extents, index: limits.POSITION})
     var = variables[index]
     if arith.is_linear_in(term, var):
         step = arith.coefficient(term, var)
@@ -135,7 +128,7 @@ def _longest(use: _Use, index: Index, extents: Mapping[Index, int]) -> int | Non
 
 def _falls(use: _Use, index: Index, extents: Mapping[Index, int]) -> bool:
     """Whether a subscript goes down as `index` goes up."""
-    term, variables, _ = intervals.counted(use.subscript, {**extents, index: LARGEST})
+    term, variables = intervals.counted(use.subscript, {**extents, index: LARGEST})
     start = dict.fromkeys(variables.values(), 0)
     end = start | {variables[index]: LARGEST - 1}
     falls = arith.less(arith.substitute(term, end), arith.substitute(term, start))

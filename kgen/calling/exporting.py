@@ -13,7 +13,7 @@ from kgen.bind import Size, is_symbolic
 from kgen.bind.intervals import involves_sizes
 from kgen.calling.arguments import Arguments, Definition, Slot
 from kgen.calling.patterns import Pattern, as_patterns, guesses
-from kgen.calling.symbolic import NeedsScalars, NeedsSizes, Shaped, trace_symbolic, with_inputs
+from kgen.calling.symbolic import NeedsScalars, NeedsSizes, Shaped, trace_for_export, with_inputs
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, Error, NotationError, ShapeError
 from kgen.exclusive import compiling
@@ -90,7 +90,7 @@ class _Request:
                 inputs.append(Shaped(pattern.shape(slot.name), dtype if own is None else own))
                 is_open |= own is None
             try:
-                traced, given = trace_symbolic(with_inputs(arguments, inputs), {}, is_export=True)
+                traced, given = trace_for_export(with_inputs(arguments, inputs))
                 break
             except NeedsScalars as error:
                 if not may_fix_scalars or error.names <= fixed:

@@ -116,7 +116,7 @@ def open_trace(
         return None
     examples = {term: number for term, number in zip(terms, numbers) if isinstance(term, Var)}
     try:
-        traced, given = trace_symbolic(symbolic, examples, is_export=False)
+        traced, given = trace_symbolic(symbolic, examples)
         with given.active():
             if Proof(traced.graph).deferred or not _sizes_act_as_numbers(traced.graph):
                 return None

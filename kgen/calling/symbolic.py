@@ -42,13 +42,20 @@ def without_data(arguments: Arguments) -> Arguments:
     return kept
 
 
-def trace_symbolic(arguments: Arguments, examples: Mapping[Var, int], is_export: bool) -> tuple[Traced, Assumptions]:
-    """For an export, the examples are only a first guess, and are changed until the op accepts them."""
+def trace_symbolic(arguments: Arguments, examples: Mapping[Var, int]) -> tuple[Traced, Assumptions]:
+    """The trace for the class of calls that take the same path through the op as one with the example sizes."""
+    given = Assumptions(examples)
+    given.may_specialise = True
+    return _trace(arguments, given), given
+
+
+def trace_for_export(arguments: Arguments) -> tuple[Traced, Assumptions]:
+    """An export has no call to take its examples from, so they are changed until the op accepts them."""
     first_error: Error | None = None
-    repairs = _MOST_REPAIRS * is_export
+    examples: dict[Var, int] = {}
+    repairs = _MOST_REPAIRS
     while True:
-        given = Assumptions(examples, may_add_sizes=is_export)
-        given.may_specialise = not is_export
+        given = Assumptions(examples, may_add_sizes=True)
         try:
             traced = _trace(arguments, given)
         except (NeedsSizes, NeedsScalars):
@@ -59,7 +66,7 @@ def trace_symbolic(arguments: Arguments, examples: Mapping[Var, int], is_export:
                 raise first_error from None
             examples, repairs = {**examples, **better}, repairs - 1
             continue
-        if not is_export or not (forced := _forced(given, arguments)):
+        if not (forced := _forced(given, arguments)):
             return traced, given
         change = arith.Substitution(forced)
         shapes = [tuple(sized(change(term_of(extent))) for extent in array.shape) for array in arguments.arrays]

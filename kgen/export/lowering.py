@@ -7,20 +7,21 @@ form.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from kgen import arith, limits, target
+from kgen import arith, dtypes, limits, target
+from kgen.arith import Var
 from kgen.bind import guards
 from kgen.export.formulas import integer_variable
 from kgen.export.storage import SHORT_AXIS, StridedStorage, longest, refusal
-from kgen.ir import Expr, Graph, Read, Scalar, Tensor, walk
+from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, scalars_in, walk
 from kgen.lowering import normalise
-from kgen.lowering.forms import live_statements
+from kgen.lowering.forms import Forms, live_statements
 from kgen.lowering.fusion import Fusion, homes_of
 from kgen.lowering.inlining import Inlining
 from kgen.lowering.inverse import Inverse, invert
 from kgen.lowering.kernel import Reference
-from kgen.lowering.nodes import Load, Nest
+from kgen.lowering.nodes import Load, Nest, nonlinear_nodes
 from kgen.proof import NeedsCheck, prove_ahead
 from kgen.proof.scope import Scope, never
 
@@ -30,15 +31,14 @@ _MOST_INLINED = 2000
 
 def lower(graph: Graph, scalars: Sequence[Scalar], storage: StridedStorage) -> tuple[list[Nest], dict[Expr, int]]:
     """The nests in running order, and the rank among the arguments of each expression that may be one."""
+    integers = {scalar.name: integer_variable(scalar) for scalar in scalars if scalar.positional}
     try:
-        prove_ahead(graph, {scalar.name: integer_variable(scalar) for scalar in scalars if scalar.positional})
+        prove_ahead(graph, integers)
     except NeedsCheck as error:
         advice = "Take them from a type of at most 32 bits, and hold them in range with clip()."
         raise refusal(str(error), advice) from None
-    fusion = _ExportFusion(graph, storage)
+    fusion = _ExportFusion(graph, integers, storage)
     nests = [normalise(nest, storage) for nest in fusion.run()[0]]
-    if any(nest.serial for nest in nests):
-        raise refusal("the positions at which it reduces cannot be inverted")
     return [nest for nest in nests if nest.stores], _reading_order(graph, fusion.homes)
 
 
@@ -49,10 +49,11 @@ class _ExportInlining(Inlining):
 
 
 class _ExportFusion(Fusion):
-    def __init__(self, graph: Graph, storage: StridedStorage) -> None:
+    def __init__(self, graph: Graph, integers: Mapping[str, Var], storage: StridedStorage) -> None:
         homes = homes_of(graph, storage)
         super().__init__(graph, homes, storage, target.CPU)
         self.inlining = _ExportInlining(self.order, self.target)
+        self._integers = integers
         self._read_forms: dict[Tensor, list[Inverse] | None] = {}
         heavy: set[Tensor] = set()  # Those that hold a reduction which is not in memory.
         for tensor in self.order:
@@ -66,11 +67,19 @@ class _ExportFusion(Fusion):
                 heavy.add(tensor)
 
     def _read_form(self, tensor: Tensor) -> list[Inverse] | None:
+        """Plain writes at quotients and remainders stay in write form, in which their reads are contiguous."""
         inverses = []
         for statement in live_statements(tensor):
-            with guards.unless(Scope(statement, None).is_empty):
-                if (inverse := invert(statement, tensor.shape, self.storage)) is None:
-                    return None
+            scope = Scope(statement, self._integers)
+            places = (scope.positions.integer(subscript) for subscript in statement.subscripts if subscript.positional)
+            if not statement.reduction and any(map(nonlinear_nodes, places)):
+                return None
+            with guards.unless(scope.is_empty):
+                inverse = invert(statement, tensor.shape, self.storage, may_waste=True)
+            if inverse is None and statement.reduction:
+                raise refusal(f"the positions at which `{tensor.name}` is reduced cannot be inverted")
+            if inverse is None:
+                return None
             inverses.append(inverse)
         return inverses
 
@@ -84,6 +93,10 @@ class _ExportFusion(Fusion):
 
     def _host(self, tensor: Tensor, references: Sequence[Reference]) -> None:
         """A portable kernel has one output."""
+
+    def _updates_in_write_form(self, forms: Forms, statement: Statement) -> bool:
+        """A reduction over no points would still store, at positions that no proof covers."""
+        return not statement.reduction
 
     def _resident(self, tensor: Tensor) -> None:
         """Reads that are proved to miss the update in their own kernel need no copy."""
@@ -135,26 +148,33 @@ def _is_used_once(tensor: Tensor, tensors: Sequence[Tensor]) -> bool:
 def _reading_order(graph: Graph, stored: Collection[Tensor]) -> dict[Expr, int]:
     """Numbers the expressions as the kernels come to them, with each fused tensor's at the place of its first read."""
     ranks: dict[Expr, int] = {}
-    seen: set[Tensor] = set()
+    seen: set[tuple[Expr, bool]] = set()
 
-    def visit(*roots: Expr | None) -> None:
-        for node in walk(*(root for root in roots if root is not None)):
-            ranks.setdefault(node, len(ranks))
-            if isinstance(node, Read) and node.tensor not in stored:
-                visit(*node.subscripts)
-                enter(node.tensor)
+    def visit(expr: Expr | None, is_value: bool = True) -> None:
+        if expr is None or (expr, is_value) in seen:
+            return
+        seen.add((expr, is_value))
+        if expr.positional and not is_value:  # Only its integers are arguments.
+            for scalar in scalars_in(expr):
+                visit(scalar)
+            return
+        ranks.setdefault(expr, len(ranks))
+        for child in expr.children:
+            visit(child, not isinstance(expr, Read) and (child.dtype != dtypes.BOOL or child.uniform))
+        if isinstance(expr, Read) and expr.tensor not in stored:
+            enter(expr.tensor)
 
     def enter(tensor: Tensor) -> None:
-        if tensor not in seen:
-            seen.add(tensor)
-            visit(
-                *(expr for statement in tensor.statements for expr in (statement.guard, statement.value)), tensor.fill
-            )
-            if tensor.base is not None:
-                enter(tensor.base)
+        for statement in tensor.statements:
+            visit(statement.guard, is_value=False)
+            visit(statement.value)
+        visit(tensor.fill)
+        if tensor.base is not None and tensor.base not in stored:
+            enter(tensor.base)
 
     for tensor in graph.tensors():
-        visit(*(subscript for statement in tensor.statements for subscript in statement.subscripts))
+        for subscript in (subscript for statement in tensor.statements for subscript in statement.subscripts):
+            visit(subscript, is_value=False)
         if tensor in stored:
             enter(tensor)
     return ranks

@@ -25,7 +25,7 @@ class Slots:
         #: The slot of each of the program's parameters, by its number.
         self.places: dict[int, int] = {}
         types = {}
-        for expr, parameter in sorted(storage.parameters, key=lambda pair: ranks[pair[0]]):
+        for expr, parameter in sorted(storage.parameters, key=lambda pair: ranks.get(pair[0], len(ranks))):
             formula = formulas.of_scalars(expr, parameter.dtype)
             free = (n for n, slot in enumerate(self.all) if slot.formula == formula and n not in types)
             if (place := next(free, len(self.all))) == len(self.all):

@@ -13,7 +13,7 @@ from kgen.bind.size import LARGEST, USUAL, assumptions, is_size, term_of
 from kgen.dtypes import DType
 from kgen.errors import LimitError
 from kgen.export.formulas import integer_variable
-from kgen.ir import Scalar
+from kgen.ir import Expr, Scalar, walk
 from kgen.lowering import Array, Storage
 from kgen.lowering.nodes import Buffer, Nest
 
@@ -75,6 +75,10 @@ class StridedStorage(Storage):
             return var
         self.lengths[var.length] = None
         return Var(var.name, 0, min(var.high, LARGEST - 1), (0, var.last), var.hint)
+
+    def takes_arguments(self, expr: Expr) -> bool:
+        """What a value needs of the sizes is an argument too, which the host works out."""
+        return any(isinstance(node, Scalar) for node in walk(expr))
 
     def position(self, scalar: Scalar) -> Var:
         var = integer_variable(scalar)

@@ -12,7 +12,7 @@ from kgen import arith
 from kgen.bind import guards
 from kgen.bind.size import number_of
 from kgen.errors import LimitError
-from kgen.ir import Graph, Tensor, describe
+from kgen.ir import Graph, Statement, Tensor, describe
 from kgen.lowering.forms import Forms, Site, axis_names, live_statements
 from kgen.lowering.inlining import Inlining, is_row, most_buffers
 from kgen.lowering.inverse import Inverse, invert
@@ -124,7 +124,7 @@ class Fusion:
                 self.resolved[reference] = _load(array, reference)
         for statement in live_statements(tensor):
             forms = Forms(self.workshop, tensor)
-            if not forms.repeats_writes(statement):
+            if self._updates_in_write_form(forms, statement):
                 forms.scatter(statement, array, time)
             elif (inverses := self._inverses(tensor)) is not None:
                 site = self._site(tensor, time)
@@ -132,6 +132,9 @@ class Fusion:
                 self._store(site, forms.element(site, inverses), [array])
             else:
                 self._scattered(tensor, array, in_place=True)
+
+    def _updates_in_write_form(self, forms: Forms, statement: Statement) -> bool:
+        return not forms.repeats_writes(statement)
 
     def _temporary(self, tensor: Tensor, reason: str) -> Array:
         self.notes.append(f"`{tensor.name}` {tensor.shape} is kept in a pooled temporary: {reason}.")

@@ -32,7 +32,7 @@ class Inverse:
     guard: Term
 
 
-def invert(statement: Statement, shape: Sequence[int], storage: Storage) -> Inverse | None:
+def invert(statement: Statement, shape: Sequence[int], storage: Storage, may_waste: bool = False) -> Inverse | None:
     """None if the subscripts come from data or are not quasi-affine, or a gather would waste too much work."""
     if not all(subscript.positional for subscript in statement.subscripts):
         return None
@@ -52,7 +52,8 @@ def invert(statement: Statement, shape: Sequence[int], storage: Storage) -> Inve
     if not system.solve() or (system.loops and not statement.reduction):
         return None
     size = volume(axis for axis in axes if isinstance(axis, Var))
-    if guards.prefer(arith.less(_MOST_WASTE * (size + system.size), arith.multiply(size, volume(system.loops)))):
+    is_wasteful = arith.less(_MOST_WASTE * (size + system.size), arith.multiply(size, volume(system.loops)))
+    if not may_waste and guards.prefer(is_wasteful):
         return None
     return Inverse(axes, system.indices, tuple(system.loops), arith.all_of(*system.guards))
 

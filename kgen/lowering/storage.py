@@ -15,7 +15,7 @@ from kgen.bind import guards, scalar_variable
 from kgen.bind.size import assumptions, number_of, sized
 from kgen.dtypes import DType
 from kgen.errors import LimitError
-from kgen.ir import Expr, Scalar, walk
+from kgen.ir import Expr, Scalar, scalars_in, walk
 from kgen.ir.build import convert_number
 from kgen.ir.host import host_value
 from kgen.lowering.nodes import Buffer, Parameter
@@ -91,6 +91,10 @@ class Storage:
     def twin(self, var: Var) -> Var:
         """Another variable with the same range."""
         return Var(self.fresh(var.name), var.low, var.high, (var.first, var.last), var.hint)
+
+    def takes_arguments(self, expr: Expr) -> bool:
+        """Whether the value of some index arithmetic is computed from scalar arguments."""
+        return bool(scalars_in(expr))
 
     def parameter(self, expr: Expr, dtype: DType, word: int = 0, is_position: bool = False) -> Parameter:
         key = expr, dtype, word, is_position

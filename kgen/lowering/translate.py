@@ -12,7 +12,7 @@ from kgen.arith import Term, Var
 from kgen.bind import Datum, Positions, Size, guards
 from kgen.bind.size import term_of
 from kgen.dtypes import BOOL, INT32, INT64, DType
-from kgen.ir import Apply, Const, Expr, Index, Read, Tensor, numerics, scalars_in
+from kgen.ir import Apply, Const, Expr, Index, Read, Tensor, numerics
 from kgen.ir.build import convert_number
 from kgen.lowering.nodes import Let, Literal, Node, Operation, Position, branch, literal, position
 from kgen.lowering.storage import Storage, word_type, words
@@ -93,7 +93,7 @@ class Translator:
     def _value(self, expr: Expr, guard: Term) -> Node:
         if expr.positional and expr.dtype == BOOL:
             return branch(self.positions.exact(expr), literal(True, BOOL), literal(False, BOOL))
-        if expr.positional and expr.weak and not scalars_in(expr):
+        if expr.positional and expr.weak and not self.context.storage.takes_arguments(expr):
             term = self.positions.exact(expr)
             if guards.fits(term, limits.POSITION):
                 return position(term, INT64)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from kgen import arith, dtypes
 from kgen.bind import guards
+from kgen.bind.positions import ARITHMETIC
 from kgen.dtypes import INT32, INT64, DType
 from kgen.ir import COMPARISONS
 from kgen.lowering.nodes import Branch, Literal, Node, Operation, Position, branch
@@ -109,18 +110,8 @@ def _interval_of(op: str, operands: Sequence[_Interval]) -> _Interval | None:
     if op in ("bitand", "bitor", "bitxor", "invert"):
         power = 1 << max(max(end, ~end) for end in (low, high, least, most)).bit_length()
         return 0 if op != "invert" and min(low, least) >= 0 else -power, power - 1
-    if op == "shr" or (op == "floordiv" and least >= 0):
+    if op == "shr":
         return min(low, 0), max(high, 0)
-    products = [a * b for a in (low, high) for b in (least, most)]
-    size = max(-low, high)
-    return {
-        "add": (low + least, high + most),
-        "sub": (low - most, high - least),
-        "mul": (min(products), max(products)),
-        "neg": (-high, -low),
-        "abs": (0, size),
-        "min": (min(low, least), min(high, most)),
-        "max": (max(low, least), max(high, most)),
-        "floordiv": (-size, size),
-        "mod": (min(least + 1, 0), max(most - 1, 0)),
-    }.get(op)
+    if op not in ARITHMETIC:
+        return None
+    return arith.bounds(ARITHMETIC[op](*(arith.Var(f"operand{n}", *ends) for n, ends in enumerate(operands))))

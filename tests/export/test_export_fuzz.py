@@ -1,14 +1,12 @@
-"""Random maps, as exported kernels and as the JIT's shared ones, against the reference."""
+"""Random maps, as exported kernels, against the reference."""
 
 import random
 from collections import Counter
 
-import pytest
 from fuzz import maps, running, values
 from fuzz.case import as_tuple, compare
 
 import kgen
-from kgen.calling import sharing
 
 
 def exported(rng, case, folder):
@@ -32,7 +30,7 @@ def attempt(seed, folder):
         wanted = None
     inputs = {name: array.copy() for name, array in case.inputs.items()}
     try:
-        results = (case.op if seed % 3 == 2 else exported(rng, case, folder))(**inputs, **case.scalars)
+        results = exported(rng, case, folder)(**inputs, **case.scalars)
     except kgen.DeviceError:
         raise
     except kgen.Error:
@@ -41,11 +39,6 @@ def attempt(seed, folder):
     for number, (got, expected) in enumerate(zip(as_tuple(results), wanted, strict=True)):
         compare(case, got, expected, f"output {number} of case {seed}, {case.description}")
     return "ran"
-
-
-@pytest.fixture(autouse=True)
-def share_at_once(monkeypatch):
-    monkeypatch.setattr(sharing, "OWN_SHAPES", 0)
 
 
 def test_random_maps(tmp_path):

@@ -10,7 +10,7 @@ from export_kit import Placed, noise
 import kgen
 from kgen import ops, runtime
 from kgen.calling import bound
-from kgen.export import Call
+from kgen.export import Call, formulas
 from kgen.program import Layout
 from kgen.target import GPU
 
@@ -135,6 +135,10 @@ def test_axes_that_vectors_span_may_still_have_gaps(tmp_path):
     [
         ("out[2y + d, x] = in[y, x] for d < 2", [[(0, 3)], [(1, 1)], [(3, 0)], [(2, 9)]]),
         ("in: [N]; at: int32; out[i] = in[clip(at[i] - 99, 0, N - 1)]", [[(1,), (9,)], [(50,), (40,)], [(0,), (0,)]]),
+        ("in: [H, W]; out: [H*W]; out[(H - 1 - y)*W + x] = in[y, x]", [[(0, 3)], [(3, 0)], [(1, 1)], [(5, 7)]]),
+        ("in: [H, W]; out: [300*H]; out[300y + x] = in[y, x]", [[(0, 400)], [(2, 300)], [(2, 0)]]),
+        ("in: [H, W]; out[x] += in[y, x] * b[y + 5]", [[(0, 3), (0,)], [(2, 0), (1,)], [(2, 9), (7,)]]),
+        ("out[i + j] += a[i] * b[j]", [[(1,), (1,)], [(70,), (90,)]]),
     ],
 )
 def test_conditions_leave_unit_and_empty_extents_in(tmp_path, text, calls):
@@ -143,6 +147,32 @@ def test_conditions_leave_unit_and_empty_extents_in(tmp_path, text, calls):
     for shapes in calls:
         arrays = [noise(rng, shape, "int32") for shape in shapes]
         np.testing.assert_array_equal(loaded(*arrays), op.reference(*arrays), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "shapes", "temporaries"),
+    [
+        ("a: inout; a[i] = a[i + 1]", [(50,)], 1),
+        ("a: inout; a[0, j] = a[1, j]", [(3, 50)], 0),
+        ("a: inout; b: [N, K]; a[i + 5] += b[i, k] for i < N", [(9,), (4, 3)], 0),
+        ("a: inout; b: [N, K]; a[i + 5] += b[i, k] for i < N", [(2,), (40, 0)], 0),
+    ],
+)
+def test_an_update_in_place_copies_only_what_it_may_overwrite(tmp_path, text, shapes, temporaries):
+    op, rng = kgen.op(text).with_options(vec_size=4), np.random.default_rng(7)
+    loaded = kgen.load(op.export(tmp_path, *(",".join("?" * len(shape)) + ":int32" for shape in shapes))[2])
+    assert sum(tensor.role == "temporary" for tensor in loaded.recipe.tensors) == temporaries
+    arrays = [noise(rng, shape, "int32") for shape in shapes]
+    wanted = op.reference(*arrays)
+    loaded(*arrays)
+    np.testing.assert_array_equal(arrays[0], wanted, strict=True)
+
+
+def test_arguments_come_in_the_order_of_the_map(tmp_path):
+    text = "top[y] max= in[y, x] * a; sum[y] += in[y, x] - top[y] * b; out[y, x] = (in[y, x] - top[y]) * c / sum[y]"
+    recipe = kgen.load(kgen.op(text).export(tmp_path, "HxW:float32")[2]).recipe
+    assert [tensor.name for tensor in recipe.tensors] == ["in", "out", "top", "sum"]
+    assert [formulas.shown(value) for value in recipe.values] == ["float32(a)", "float32(b)", "float32(c)"]
 
 
 def programs():

@@ -1,4 +1,4 @@
-"""Size-generic kernels, exported or shared by the JIT: made for one case, then run at other sizes too."""
+"""Size-generic exports: made for one case, then run at other sizes too."""
 
 import re
 import tempfile
@@ -11,7 +11,6 @@ import numpy as np
 
 import kgen
 from kgen import runtime
-from kgen.calling import sharing
 from kgen.export import Call
 from kgen.runtime.properties import is_known_cpu, is_simulator
 from kgen.target import named
@@ -89,12 +88,12 @@ def check(rng, session):
     small = replace(session, most_points=min(session.most_points, most), lower_only=False)
     case = generate(rng, small)
     try:
-        op = case.op if rng.random() < 0.3 else _exported(rng, case, small)
+        op = _exported(rng, case, small)
     except kgen.Error:
         session.reached["generic: not exportable"] += 1
         return
     # A sum of means was chosen for being exact, which it is not at other sizes.
     sizes = 0 if re.search(r"ops\.(mean|avg_pool).*ops\.(sum|mean|avg_pool|fold)", case.description, re.S) else 4
-    with mock.patch.object(sharing, "OWN_SHAPES", 0), varied(rng.choice(_KINDS), rng.random() < 0.6, session):
+    with varied(rng.choice(_KINDS), rng.random() < 0.6, session):
         for each in [case, *(_resized(rng, case) for _ in range(sizes))]:
             _run(rng, each, op, small)

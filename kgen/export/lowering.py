@@ -15,15 +15,15 @@ from kgen.bind import guards
 from kgen.export.formulas import integer_variable
 from kgen.export.storage import SHORT_AXIS, StridedStorage, longest, refusal
 from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, scalars_in, walk
-from kgen.lowering import normalise
+from kgen.lowering import Array, normalise
 from kgen.lowering.forms import Forms, live_statements
 from kgen.lowering.fusion import Fusion, homes_of
 from kgen.lowering.inlining import Inlining
 from kgen.lowering.inverse import Inverse, invert
 from kgen.lowering.kernel import Reference
-from kgen.lowering.nodes import Load, Nest, nonlinear_nodes
+from kgen.lowering.nodes import Nest, nonlinear_nodes
 from kgen.proof import NeedsCheck, prove_ahead
-from kgen.proof.scope import Scope, never
+from kgen.proof.scope import Scope
 
 # Chained windows multiply the places at which a tensor is computed.
 _MOST_INLINED = 2000
@@ -98,23 +98,9 @@ class _ExportFusion(Fusion):
         """A reduction over no points would still store, at positions that no proof covers."""
         return not statement.reduction
 
-    def _resident(self, tensor: Tensor) -> None:
-        """Reads that are proved to miss the update in their own kernel need no copy."""
-        references, array = self.workshop.references[tensor], self.homes[tensor][0]
-        update = self.times[self.successor[tensor]] if tensor in self.successor else None
-        for reference in [reference for reference in references if reference.kernel.time[:2] == update]:
-            if self._misses_writes(reference):
-                self.resolved[reference] = Load(tensor.dtype, array.buffer, array.address(reference.subscripts))
-                del references[reference]
-        super()._resident(tensor)
-
-    def _misses_writes(self, reference: Reference) -> bool:
-        kernel = reference.kernel
-        if kernel.written is None:
-            return False
-        other = arith.Substitution({axis: self.storage.twin(axis) for axis in kernel.axes})
-        same = map(arith.equal, reference.subscripts, map(other, kernel.written))
-        return never(reference.guard, other(kernel.stores[0].guard), *same)
+    def _write_in_groups(self, tensor: Tensor, array: Array, time: tuple[int, ...]) -> bool:
+        """In write form, each statement has a kernel of its own."""
+        return False
 
 
 def _divides_by_sizes(inverse: Inverse) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from kgen import arith, dtypes
 from kgen.arith import Term, Var
-from kgen.bind.size import LARGEST, USUAL, assumptions, is_size, term_of
+from kgen.bind.size import LARGEST, USUAL, assumptions, is_size, number_of, sized, term_of
 from kgen.dtypes import DType
 from kgen.errors import LimitError
 from kgen.export.formulas import integer_variable
@@ -66,7 +66,7 @@ class StridedStorage(Storage):
         return self.arrays[-1]
 
     def temporary(self, name: str, shape: Sequence[Any], dtype: DType) -> Strided:
-        return self.array(len(self.arrays), name, shape, dtype)
+        return self.array(len(self.arrays), name, [sized(number_of(extent)) for extent in shape], dtype)
 
     def axis(self, name: str, extent: Any) -> Term:
         """An open axis is held to 32 bits, so that its position is cheap as a value."""

@@ -59,8 +59,9 @@ class Scope:
 
 def never(*conditions: Term) -> bool:
     """Whether conditions are proved not to hold together at any sizes of the class."""
-    fault, given = arith.all_of(*conditions), assumptions()
-    sizes = _sizes_in(fault)
+    if not arith.has_sizes(fault := arith.all_of(*conditions)):
+        return solver.is_impossible(fault)
+    given, sizes = assumptions(), _sizes_in(fault)
     # An export is proved once and for all, so it can afford the guards that bear on the question only through others.
     related = (c for c in given.conditions if not (given.may_specialise and arith.variables(c).isdisjoint(sizes)))
     return solver.is_impossible(arith.all_of(fault, *related))

@@ -114,9 +114,8 @@ class Code:
             else f"{name}{width}"
         )
 
-    def helper(self, name: str, width: int) -> str:
-        """What to call a helper function by that exists at every width."""
-        self.helpers[name, width] = None
+    def function(self, name: str, width: int) -> str:
+        """The name at one width of a function that exists at every width."""
         return name if width == 1 else f"{name}{width}"
 
     def variable(self, name: str, low: Term, high: Term, scale: int = 1) -> Term:

@@ -18,10 +18,10 @@ from kgen.plan import MOST_LANES
 
 _OWN_HELPERS = "half_to_float|float_to_half|double_to_half|power_uint|power_ulong"
 _ROUTINES = "exp|log|tanh|erf|sin|cos|pow|fmod"
-#: The functions of `helpers.cl.j2` that exist at every width, as a pattern.
-HELPERS = f"{_OWN_HELPERS}|(?:{_ROUTINES})_(?:float|double)"
+#: The functions of `helpers.cl.j2` that exist at every width.
 _HELPER = re.compile(f"({_OWN_HELPERS})<#>")
 _ROUTINE = re.compile(f"({_ROUTINES})_(float|double)<#>")
+_FUNCTION = re.compile(r"(\w*)<#>")
 _TYPE = re.compile(r"(convert_|as_)?<([a-z]+)>")
 #: A vector is blended from up to this many others, one at a time.
 MOST_BLENDED = 3
@@ -157,10 +157,11 @@ class Registers:
                 return f"{prefix[:-1].upper()}({name})"
             return prefix + self.code.vector(name, width)
 
-        template = _HELPER.sub(lambda match: self.code.helper(match[1], width), template)
+        for helper in _HELPER.findall(template):
+            self.code.helpers[helper, width] = None
         for name, kind in _ROUTINE.findall(template):
             self.code.helpers[f"{kind}_routine", name, width] = None
-        return _TYPE.sub(spell, template).replace("<#>", str(width) * (width > 1))
+        return _FUNCTION.sub(lambda match: self.code.function(match[1], width), _TYPE.sub(spell, template))
 
     def apply(
         self, template: str, dtype: DType, args: Sequence[tuple[Sequence[Lane], DType]], counts: Sequence[int] = ()

@@ -14,7 +14,7 @@ from kgen.arith import Var
 from kgen.bind import guards
 from kgen.export.formulas import integer_variable
 from kgen.export.storage import SHORT_AXIS, StridedStorage, longest, refusal
-from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, scalars_in, walk
+from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, branches, scalars_in, walk
 from kgen.lowering import Array, normalise
 from kgen.lowering.forms import Forms, live_statements
 from kgen.lowering.fusion import Fusion, homes_of
@@ -145,7 +145,8 @@ def _reading_order(graph: Graph, stored: Collection[Tensor]) -> dict[Expr, int]:
                 visit(scalar)
             return
         ranks.setdefault(expr, len(ranks))
-        for child in expr.children:
+        tests = [under[0] for _, under in branches(expr) if under and not under[0].positional]
+        for child in sorted(expr.children, key=tests.__contains__):  # A test of data comes after its arms.
             visit(child, not isinstance(expr, Read) and (child.dtype != dtypes.BOOL or child.uniform))
         if isinstance(expr, Read) and expr.tensor not in stored:
             enter(expr.tensor)

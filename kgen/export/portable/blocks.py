@@ -52,10 +52,9 @@ class Text(Code):
     def type(self, dtype: DType, width: int, of_tensor: bool = False) -> str:
         return super().type(dtype, width, of_tensor=True)
 
-    def helper(self, name: str, width: int) -> str:
+    def function(self, name: str, width: int) -> str:
         """By its macro where it can be, so that vector sizes share their text."""
-        own = super().helper(name, width)
-        return f"VEC({name})" if width == self.macro_width > 1 else own
+        return f"VEC({name})" if width == self.macro_width > 1 else super().function(name, width)
 
     def _atom(self, atom: Term) -> str:
         """Nothing bounds a dividend well enough to be raised above 0."""

@@ -103,7 +103,7 @@ class _Version:
         if any(tensor.dtype.kind == "c" for tensor in graph.tensors()):
             raise refusal("it has complex elements", "View them as pairs of floats.")
         self.storage = storage = StridedStorage()
-        nests, ranks = lower(graph, scalars_of(graph), storage)
+        nests, parameters = lower(graph, scalars_of(graph), storage)
         if not nests:
             raise refusal("it writes no element")
         self.types = [array.buffer.dtype for array in storage.arrays]
@@ -117,7 +117,7 @@ class _Version:
             carries = not any(self.constants) and not moved_scalars and not draft.constants
         self.schedules = [schedule(nest, storage) for nest in nests]
         recipe = interface(draft, name, abi, [(array.buffer.name, array.shape) for array in storage.arrays])
-        self.slots = Slots(storage, ranks, slots)
+        self.slots = Slots(parameters, slots)
         values = [slot.formula for slot in self.slots.all]
         sizes = _sizes(draft, storage, [term for nest in nests for term in nest.terms])
         if clash := {size.name for size in sizes} & {scalar.name for scalar in recipe.scalars}:

@@ -14,14 +14,14 @@ from kgen.arith import Var
 from kgen.bind import guards
 from kgen.export.formulas import integer_variable
 from kgen.export.storage import SHORT_AXIS, StridedStorage, longest, refusal
-from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, branches, scalars_in, walk
+from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, branches, walk
 from kgen.lowering import Array, normalise
 from kgen.lowering.forms import Forms, live_statements
 from kgen.lowering.fusion import Fusion, homes_of
 from kgen.lowering.inlining import Inlining
 from kgen.lowering.inverse import Inverse, invert
 from kgen.lowering.kernel import Reference
-from kgen.lowering.nodes import Nest, nonlinear_nodes
+from kgen.lowering.nodes import Nest, Parameter, nonlinear_nodes
 from kgen.proof import NeedsCheck, prove_ahead
 from kgen.proof.scope import Scope
 
@@ -29,8 +29,10 @@ from kgen.proof.scope import Scope
 _MOST_INLINED = 2000
 
 
-def lower(graph: Graph, scalars: Sequence[Scalar], storage: StridedStorage) -> tuple[list[Nest], dict[Expr, int]]:
-    """The nests in running order, and the rank among the arguments of each expression that may be one."""
+def lower(
+    graph: Graph, scalars: Sequence[Scalar], storage: StridedStorage
+) -> tuple[list[Nest], list[tuple[Expr, Parameter]]]:
+    """The nests in running order, and their scalar arguments in order."""
     integers = {scalar.name: integer_variable(scalar) for scalar in scalars if scalar.positional}
     try:
         prove_ahead(graph, integers)
@@ -39,7 +41,9 @@ def lower(graph: Graph, scalars: Sequence[Scalar], storage: StridedStorage) -> t
         raise refusal(str(error), advice) from None
     fusion = _ExportFusion(graph, integers, storage)
     nests = [normalise(nest, storage) for nest in fusion.run()[0]]
-    return [nest for nest in nests if nest.stores], _reading_order(graph, fusion.homes)
+    ranks, positions = _reading_order(graph, fusion.homes), storage.positions.values()
+    parameters = sorted(storage.parameters, key=lambda pair: ranks.get((pair[0], pair[1] not in positions), len(ranks)))
+    return [nest for nest in nests if nest.stores], parameters
 
 
 class _ExportInlining(Inlining):
@@ -131,20 +135,21 @@ def _is_used_once(tensor: Tensor, tensors: Sequence[Tensor]) -> bool:
     return len(uses) == 1 and set(uses[0][0].extents) <= set(uses[0][1].subscripts)
 
 
-def _reading_order(graph: Graph, stored: Collection[Tensor]) -> dict[Expr, int]:
-    """Numbers the expressions as the kernels come to them, with each fused tensor's at the place of its first read."""
-    ranks: dict[Expr, int] = {}
-    seen: set[tuple[Expr, bool]] = set()
+def _reading_order(graph: Graph, stored: Collection[Tensor]) -> dict[tuple[Expr, bool], int]:
+    """Numbers the expressions as the kernels come to them, with each fused tensor's at the place of its first read.
+
+    Each comes with whether it is a value there, and not a position.
+    """
+    ranks: dict[tuple[Expr, bool], int] = {}
 
     def visit(expr: Expr | None, is_value: bool = True) -> None:
-        if expr is None or (expr, is_value) in seen:
+        if expr is None or (key := (expr, is_value or not expr.positional)) in ranks:
             return
-        seen.add((expr, is_value))
-        if expr.positional and not is_value:  # Only its integers are arguments.
-            for scalar in scalars_in(expr):
-                visit(scalar)
+        ranks[key] = len(ranks)
+        if not key[1]:
+            for child in expr.children:
+                visit(child, is_value=False)
             return
-        ranks.setdefault(expr, len(ranks))
         tests = [under[0] for _, under in branches(expr) if under and not under[0].positional]
         for child in sorted(expr.children, key=tests.__contains__):  # A test of data comes after its arms.
             visit(child, not isinstance(expr, Read) and (child.dtype != dtypes.BOOL or child.uniform))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kgen.dtypes import FLOAT32, DType
 from kgen.export import formulas
-from kgen.export.storage import StridedStorage
 from kgen.ir import Expr
+from kgen.lowering.nodes import Parameter
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,12 @@ class Slot:
 class Slots:
     """The `shared` arguments, followed by any others that the program for one type needs."""
 
-    def __init__(self, storage: StridedStorage, ranks: Mapping[Expr, int], shared: Sequence[Slot]) -> None:
+    def __init__(self, parameters: Sequence[tuple[Expr, Parameter]], shared: Sequence[Slot]) -> None:
         self.all = list(shared)
         #: The slot of each of the program's parameters, by its number.
         self.places: dict[int, int] = {}
         types = {}
-        for expr, parameter in sorted(storage.parameters, key=lambda pair: ranks.get(pair[0], len(ranks))):
+        for expr, parameter in parameters:
             formula = formulas.of_scalars(expr, parameter.dtype)
             free = (n for n, slot in enumerate(self.all) if slot.formula == formula and n not in types)
             if (place := next(free, len(self.all))) == len(self.all):

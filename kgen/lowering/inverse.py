@@ -75,14 +75,12 @@ class _System:
         if not self._linearise():
             return False
         while self.equations:
-            equation = min(
-                self.equations, key=lambda e: (not is_positional_system(self._parts(e)), len(self._parts(e)))
-            )
-            if is_positional_system(self._parts(equation)):
+            by_size = sorted(self.equations, key=lambda e: len(self._parts(e)))
+            if (equation := next((e for e in by_size if is_positional_system(self._parts(e))), None)) is not None:
                 self.equations.remove(equation)
                 self._read_digits(equation)
             else:
-                self._loop_over_one(equation)
+                self._loop_over_one(by_size[0])
         self.loops += self.unknowns
         return True
 

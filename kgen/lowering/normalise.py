@@ -91,7 +91,8 @@ def _divides(period: Term, length: Term) -> Term:
     is_longer = arith.less(period, length)
     if not guards.keeps_order(is_longer) and period != length and is_longer != arith.FALSE:
         is_longer = arith.TRUE  # An open axis may have just one point.
-    return arith.all_of(is_longer, arith.equal(arith.modulo(length, period), 0))
+    is_multiple = isinstance(period, int) and arith.is_multiple(length, period)
+    return is_longer if is_multiple else arith.all_of(is_longer, arith.equal(arith.modulo(length, period), 0))
 
 
 def _split(axes: Sequence[Var], terms: Sequence[Term], storage: Storage) -> _Change:

@@ -58,8 +58,8 @@ def is_positional_system(parts: Iterable[tuple[Var, Term]]) -> bool:
 def determined(terms: Sequence[Term]) -> set[Var]:
     """Variables whose values follow from the values of the terms."""
     found: set[Var] = set()
-    for term in terms:
-        parts = arith.strides(term)
+    for strides in sorted(map(arith.strides, terms), key=len):
+        parts = {atom: step for atom, step in strides.items() if atom not in found}
         if all(isinstance(atom, Var) for atom in parts) and is_positional_system(parts.items()):
             found.update(parts)
     return found

@@ -138,6 +138,7 @@ def test_axes_that_vectors_span_may_still_have_gaps(tmp_path):
         ("in: [H, W]; out: [H*W]; out[(H - 1 - y)*W + x] = in[y, x]", [[(0, 3)], [(3, 0)], [(1, 1)], [(5, 7)]]),
         ("in: [H, W]; out: [300*H]; out[300y + x] = in[y, x]", [[(0, 400)], [(2, 300)], [(2, 0)]]),
         ("in: [H, W]; out[x] += in[y, x] * b[y + 5] for y < H", [[(0, 3), (0,)], [(2, 0), (1,)], [(2, 9), (7,)]]),
+        ("in: [H, W]; out[y, 300y + x] = in[y, x]", [[(2, 400)]]),
         ("out[i + j] += a[i] * b[j]", [[(1,), (1,)], [(70,), (90,)]]),
     ],
 )
@@ -169,7 +170,9 @@ def test_an_update_in_place_copies_only_what_it_may_overwrite(tmp_path, text, sh
 
 
 def test_arguments_come_in_the_order_of_the_map(tmp_path):
-    text = "_top[y] max= in[y, x] * a; _sum[y] += in[y, x] - _top[y] * b; out[y, x] = (in[y, x] - _top[y]) * c / _sum[y]"
+    text = (
+        "_top[y] max= in[y, x] * a; _sum[y] += in[y, x] - _top[y] * b; out[y, x] = (in[y, x] - _top[y]) * c / _sum[y]"
+    )
     recipe = kgen.load(kgen.op(text).export(tmp_path, "HxW:float32")[2]).recipe
     assert [tensor.name for tensor in recipe.tensors] == ["in", "out", "_top", "_sum"]
     assert [formulas.shown(value) for value in recipe.values] == ["float32(a)", "float32(b)", "float32(c)"]

@@ -73,7 +73,7 @@ def reach(subscript: Expr, extents: Mapping[Index, Any], guarded: bool) -> Any:
         return 0
     term, variables = _over(subscript, extents)
     ranges, highest = {var: term_of(extents[i]) for i, var in variables.items()}, arith.ends(term)[1]
-    spans = [abs(arith.coefficient(term, var)) * sized(n) for var, n in ranges.items()]
+    spans = [abs(sized(arith.stride(term, var))) * sized(n) for var, n in ranges.items()]
     step = max((abs(arith.coefficient(term, var)) for var, n in ranges.items() if isinstance(n, Var)), default=0)
     # A fixed span within one step of a size's is never the longest, since nothing is written if that size is 0.
     strided = Size.largest(0, *(span for span in spans if is_symbolic(span) or span > step))

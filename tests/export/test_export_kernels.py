@@ -169,6 +169,14 @@ def test_an_update_in_place_copies_only_what_it_may_overwrite(tmp_path, text, sh
     np.testing.assert_array_equal(arrays[0], wanted, strict=True)
 
 
+@pytest.mark.parametrize("text", ["out[S*y, S*x] = in[y, x]", "out[S*y + x] += in[y, x] for x < 2"])
+def test_a_step_that_is_a_size_gives_the_shape_that_a_number_does(tmp_path, text):
+    op, x = kgen.op(text).with_options(vec_size=4), np.arange(6, dtype="int32").reshape(3, 2)
+    loaded = kgen.load(op.export(tmp_path, "HxW:int32")[2])
+    for step in (2, 5):
+        np.testing.assert_array_equal(loaded(x, S=step), op.reference(x, S=step), strict=True)
+
+
 def test_arguments_come_in_the_order_of_the_map(tmp_path):
     text = (
         "_top[y] max= in[y, x] * a; _sum[y] += in[y, x] - _top[y] * b; out[y, x] = (in[y, x] - _top[y]) * c / _sum[y]"

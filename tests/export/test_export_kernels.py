@@ -10,7 +10,7 @@ from export_kit import Placed, noise
 import kgen
 from kgen import ops, runtime
 from kgen.calling import bound
-from kgen.export import Call, formulas
+from kgen.export import Call
 from kgen.program import Layout
 from kgen.target import GPU
 
@@ -183,7 +183,7 @@ def test_arguments_come_in_the_order_of_the_map(tmp_path):
     )
     recipe = kgen.load(kgen.op(text).export(tmp_path, "HxW:float32")[2]).recipe
     assert [tensor.name for tensor in recipe.tensors] == ["in", "out", "_top", "_sum"]
-    assert [formulas.shown(value) for value in recipe.values] == ["float32(a)", "float32(b)", "float32(c)"]
+    assert recipe.values == ["a", "b", "c"]
 
 
 def programs():

@@ -27,19 +27,20 @@ def crew(counts: tuple[int, ...], group: int, together: int) -> tuple[int, ...]:
         return ()
     *outer, count = counts
     least = min(together, group, count)
-    even = {-(-count // steps) for steps in range(-(-count // group), -(-count // least) + 1)}
-    choices = {n for along in even if (n := min(-(-along // least) * least, count)) <= group} or {least}
-    ways = [(*crew(tuple(outer), group // along, -(-together // along)), along) for along in sorted(choices)]
+    steps = range(arith.ceil_div(count, group), arith.ceil_div(count, least) + 1)
+    even = {arith.ceil_div(count, step) for step in steps}
+    choices = {n for along in even if (n := min(arith.ceil_div(along, least) * least, count)) <= group} or {least}
+    ways = [(*crew(tuple(outer), group // along, arith.ceil_div(together, along)), along) for along in sorted(choices)]
     return min(ways, key=lambda members: (math.prod(_trips(counts, members)), math.prod(members)))
 
 
 def _trips(counts: Sequence[int], members: Sequence[int]) -> list[int]:
-    return [-(-count // along) for count, along in zip(counts, members)]
+    return [arith.ceil_div(count, along) for count, along in zip(counts, members)]
 
 
 @dataclass(frozen=True)
 class Group:
-    """`size` work-items, of which this one is number `member`."""
+    """A work-group of `size` work-items, of which this one is number `member`."""
 
     code: Code
     size: int
@@ -48,7 +49,7 @@ class Group:
     def fits(self, counts: Sequence[int], together: int) -> bool:
         """Whether a crew needs no more trips than it would if the items lay in one row."""
         members = crew(tuple(counts), self.size, together)
-        return math.prod(_trips(counts, members)) == -(-math.prod(counts) // self.size)
+        return math.prod(_trips(counts, members)) == arith.ceil_div(math.prod(counts), self.size)
 
     @contextmanager
     def each(self, counts: Sequence[int], together: int, repeat_last: bool = False) -> Iterator[list[Term]]:
@@ -61,8 +62,8 @@ class Group:
         with ExitStack() as stack:
             is_member = TRUE if repeat_last else arith.less(self.member, size)
             stack.enter_context(code.scope() if is_member == TRUE else code.when(is_member))
-            text = code.index(arith.minimum(self.member, size - 1) if repeat_last else self.member)
-            member = code.variable(text, 0, size - 1) if size > 1 else arith.lift(0)
+            spelled = code.expression(arith.minimum(self.member, size - 1) if repeat_last else self.member)
+            member = code.variable(spelled, 0, size - 1) if size > 1 else arith.lift(0)
             places = [code.named("place", digit) for digit in arith.digits(member, members)]
             position, inside = [], []
             for axis, (count, along, place) in enumerate(zip(counts, members, places)):

@@ -35,20 +35,23 @@ class Style:
     streaming: bool = False
     #: Narrow elements at any address may be cut from the aligned words that hold them.
     shifting: bool = True
-    #: See `Plan.touch_bytes`.
+    #: See `StagedPlan.touch_bytes`.
     touch_bytes: int = 0
     #: By slot: how many bytes ahead of its loads it is prefetched.
     ahead: Mapping[int, int] = field(default_factory=dict)
 
 
 def widest_access(vector_bytes: int, lanes: Iterable[int], sizes: Iterable[int]) -> int:
-    """In bytes. Odd shuffles of 16-bit lanes across a wider register are slow, and on AMD can be very slow."""
+    """The widest access, in bytes.
+
+    Odd shuffles of 16-bit lanes across a wider register are slow, and on AMD can be very slow.
+    """
     is_narrow = set(sizes) == {2} and any(count & count - 1 for count in lanes)
     return min(vector_bytes, SQUARE_BYTES) if is_narrow else vector_bytes
 
 
 class Window(NamedTuple):
-    """Where a guard holds, everything from `low` to `high` after `base` may be read."""
+    """A readable part of a buffer: where a guard holds, everything from `low` to `high` after `base`."""
 
     buffer: Buffer
     base: Term
@@ -58,6 +61,8 @@ class Window(NamedTuple):
 
 
 class Memory:
+    """The writer of a kernel's loads, stores and prefetches."""
+
     def __init__(self, registers: Registers, style: Style) -> None:
         self.registers, self.code, self.style = registers, registers.code, style
         #: The widths in bytes of the accesses made so far.
@@ -71,8 +76,8 @@ class Memory:
 
     def _pointer(self, buffer: Buffer, address: Term) -> str:
         looked_up = arith.join(part for part in arith.split(address)[0].items() if part[0] in self.looked_up)
-        texts = [self.code.index(part) for part in (address - looked_up, looked_up) if part != 0]
-        added = (f"({text})" if " - " in text or " + " in text or text[0] == "-" else text for text in texts)
+        addends = [self.code.expression(part) for part in (address - looked_up, looked_up) if part != 0]
+        added = (f"({addend.text})" if addend.has_sum else addend.text for addend in addends)
         return " + ".join([self.style.pointers[buffer.slot], *added])
 
     def _element(self, buffer: Buffer, address: Term) -> str:
@@ -81,15 +86,18 @@ class Memory:
     def _words(self, buffer: Buffer, width: int) -> str | None:
         """The type of words in which narrow elements travel, since compilers split vectors of narrow ones."""
         count = width * buffer.dtype.itemsize // _WORD
-        return None if buffer.dtype.itemsize >= _WORD or not count else "uint" + str(count) * (count > 1)
+        if buffer.dtype.itemsize >= _WORD or not count:
+            return None
+        return f"uint{count}" if count > 1 else "uint"
 
     def _reinterpret(self, buffer: Buffer, width: int, text: str) -> str:
-        return f"AS_TYPE({self.code.type(buffer.dtype, width, True)})({text})"
+        return f"{self.code.macro('AS_TYPE', self.code.type(buffer.dtype, width, True))}({text})"
 
     def _packed(self, lanes: Sequence[Lane], buffer: Buffer, words: str) -> str:
         """Narrow lanes as words. Each is packed alone, or a compiler may store the vector piece by piece."""
         each = _WORD // buffer.dtype.itemsize
         if len(lanes) > each and list(lanes) == lanes_of(lanes[0].text, len(lanes)):
+            self.code.used.add(lanes[0].text)
             return f"as_{words}({lanes[0].text})"
         groups = [lanes[start : start + each] for start in range(0, len(lanes), each)]
         parts = [f"as_uint({text})" for text in self.registers.vectors(groups, buffer.dtype, of_tensor=True)]
@@ -104,13 +112,13 @@ class Memory:
         cover = list(self._load_cover(window, offsets))
         for start, width, _ in cover if guard == TRUE else ():
             if 0 < self.style.touch_bytes <= (size := width * buffer.dtype.itemsize):
-                self.code.line(f"TOUCH({self._pointer(buffer, base + start)}, {size - 1});")
+                self.code.line(self.code.macro("TOUCH", self._pointer(buffer, base + start), size - 1) + ";")
         if guard == TRUE and (ahead := self.style.ahead.get(buffer.slot)):
             self._fetch_ahead(buffer, base, [start for start, _, _ in cover], ahead)
         return self._read(window, cover)
 
     def _fetch_ahead(self, buffer: Buffer, base: Term, starts: list[int], ahead: int) -> None:
-        """Once for each line's worth of loads."""
+        """Prefetches `ahead` bytes after the loads, once for each line's worth of them."""
         for start in starts:
             key = "fetched", buffer.slot, base, start * buffer.dtype.itemsize // LINE
             if key not in self.code.known:
@@ -125,7 +133,10 @@ class Memory:
             self.code.line(f"FETCH(ahead {self.code.added(offset)});")
 
     def _nearer(self, lanes: list[Lane]) -> list[Lane]:
-        """On a CPU, loading a vector's lanes again where they lie is faster than mixing them from more registers."""
+        """The same values, in fewer vectors if loading them again gives that.
+
+        On a CPU, loading a vector's lanes again where they lie is faster than mixing them from more registers.
+        """
         wanted: dict[Window, dict[Lane, int]] = {}
         for lane in lanes if any(lane.text != lanes[0].text for lane in lanes) else ():
             if origin := self.code.known.get(("origin", lane.text)):
@@ -216,14 +227,17 @@ class Memory:
     def store(self, buffer: Buffer, rows: Mapping[Term, Mapping[int, Lane]], promised: int = 1) -> None:
         """Stores each lane at its offset from a base. Each least offset is `promised` to be so aligned, in elements."""
         pieces = [piece for base, values in rows.items() for piece in self._pieces(buffer, base, values, promised)]
-        texts = self.registers.vectors([lanes for _, lanes, _ in pieces], buffer.dtype, of_tensor=True)
-        for (address, lanes, way), text in zip(pieces, texts):
+        whole = [lanes for _, lanes, way in pieces if way != "packed"]
+        texts = iter(self.registers.vectors(whole, buffer.dtype, of_tensor=True))
+        for address, lanes, way in pieces:
             if buffer.space == "global":
                 self.widths["store"].add(len(lanes) * buffer.dtype.itemsize)
-            if len(lanes) == 1:
-                self.code.line(f"{self._element(buffer, address)} = {text};")
+            if way == "packed":
+                self.code.line(self._packed_store(buffer, self._pointer(buffer, address), lanes))
+            elif len(lanes) == 1:
+                self.code.line(f"{self._element(buffer, address)} = {next(texts)};")
             else:
-                self.code.line(self._wide_store(buffer, self._pointer(buffer, address), lanes, text, way))
+                self.code.line(self._wide_store(buffer, self._pointer(buffer, address), lanes, next(texts), way))
 
     def _pieces(
         self, buffer: Buffer, base: Term, values: Mapping[int, Lane], promised: int
@@ -235,18 +249,26 @@ class Memory:
         streaming = self.style.streaming and buffer.space == "global" and len(values) > 1
         known = aligned if self.style.aligned or streaming else None
         for start, width, way in self._exact_cover(sorted(values), self._widest(buffer), known):
-            yield base + start, [values[start + place] for place in range(width)], "streamed" if streaming else way
+            if streaming:
+                way = "streamed"
+            elif way == "aligned" and self._words(buffer, width):
+                way = "packed"
+            yield base + start, [values[start + place] for place in range(width)], way
+
+    def _packed_store(self, buffer: Buffer, pointer: str, lanes: Sequence[Lane]) -> str:
+        words = self._words(buffer, len(lanes))
+        assert words is not None
+        return f"*({buffer.space} {words} *)({pointer}) = {self._packed(lanes, buffer, words)};"
 
     def _wide_store(self, buffer: Buffer, pointer: str, lanes: Sequence[Lane], text: str, way: str) -> str:
-        name = self.code.type(buffer.dtype, len(lanes), True)
+        size = len(lanes) * buffer.dtype.itemsize
+        if way == "streamed" and self.registers.register_bytes == LINE > size >= SQUARE_BYTES:
+            name = f"uint{size // _WORD}"
+            text = self.code.macro("APART", f"as_{name}({text})")  # AVX-512 narrows as it stores.
+        else:
+            name = self.code.type(buffer.dtype, len(lanes), True)
         if way == "plain":
             return f"VSTORE({buffer.space}, {name}, {pointer}, {text});"
         if way == "streamed":
-            size = len(lanes) * buffer.dtype.itemsize
-            if self.registers.register_bytes == LINE > size >= SQUARE_BYTES:  # AVX-512 narrows as it stores.
-                name = f"uint{size // _WORD}"
-                text = f"APART(as_{name}({text}))"
             return f"STREAM({text}, (global {name} *)({pointer}));"
-        if words := self._words(buffer, len(lanes)):
-            return f"*({buffer.space} {words} *)({pointer}) = {self._packed(lanes, buffer, words)};"
         return f"*({buffer.space} {name} *)({pointer}) = {text};"

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from kgen import arith
 from kgen.arith import Term
 from kgen.codegen.code import Code
 from kgen.powers import ceil_power
 
 
 class Refetcher:
-    """For one place in a kernel that prefetches the lines at some offsets from `ahead`."""
+    """The writer of repeated prefetches, for one place that prefetches the lines at some offsets from `ahead`."""
 
     def __init__(self, code: Code, delays: Sequence[int]) -> None:
         """Each is repeated after so many lines. What this declares must outlast the loops round that place."""
@@ -25,9 +26,9 @@ class Refetcher:
 
     def follow(self, offsets: Sequence[Term]) -> None:
         code = self.code
-        for back in dict.fromkeys(-(-delay // len(offsets)) for delay in self.delays):
+        for back in dict.fromkeys(arith.ceil_div(delay, len(offsets)) for delay in self.delays):
             again = code.unique("again")
             code.line(f"const size_t {again} = {self.asked}[({self.count} - {back}) % {self.kept}];")
             for offset in offsets:
-                code.line(f"FETCH_AGAIN({again} {code.added(offset)});")
+                code.line(code.macro("FETCH_AGAIN", f"{again} {code.added(offset)}") + ";")
         code.line(f"{self.asked}[{self.count}++ % {self.kept}] = ahead;")

@@ -37,7 +37,7 @@ def is_long(extent: Any) -> bool:
     if isinstance(length, int):
         return length > 1
     if assumptions().may_specialise:
-        guards.insist(arith.less(int(guards.keeps_order(length)), length))
+        guards.insist(arith.less(int(guards.keeps_order(length)), length), length)
     return True
 
 

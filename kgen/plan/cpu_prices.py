@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kgen import arith
 from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import points
 from kgen.plan.cpu_cores import core_of
 from kgen.plan.lookahead import MOST_STRETCHES
-from kgen.plan.plan import Plan, Turn
+from kgen.plan.plan import StagedPlan, Turn
 from kgen.plan.scratch import Scratch
 from kgen.plan.survey import LINE, MOST_LANES, SQUARE_BYTES, Counts, Survey
 from kgen.plan.tiles import is_aligned, is_crowded, looks_alike, overlap, read_alignment
@@ -49,7 +50,7 @@ _REGISTERS = 16
 
 
 class _Work(NamedTuple):
-    """Of one block."""
+    """The instructions and the accesses of one block."""
 
     points: int
     #: The box that it reads.
@@ -68,11 +69,14 @@ def _accesses(survey: Survey, access: Access, counts: Counts) -> tuple[int, int]
     """The instructions that a block needs for an access, and their width."""
     run, stretches = access.run(counts)
     width = min(survey.target.vector_bytes // access.size, MOST_LANES, floor_power(run))
-    return stretches * -(-run // width), width
+    return stretches * arith.ceil_div(run, width), width
 
 
 def _shuffles(survey: Survey, block: Counts, store_width: int, load_width: int) -> float:
-    """For one stored vector: a power of two of sources mix in a network, others by a shuffle and a blend each."""
+    """The shuffles for one stored vector.
+
+    A power of two of sources mix in a network; others take a shuffle and a blend each.
+    """
     steps = [[int(survey.source.steps.get(axis, 0) * lane) for lane in range(n)] for axis, n in block.items()]
     offsets = map(sum, itertools.islice(itertools.product(*steps), store_width))
     sources = len({offset // load_width for offset in offsets})
@@ -80,7 +84,7 @@ def _shuffles(survey: Survey, block: Counts, store_width: int, load_width: int) 
 
 
 def block_price(survey: Survey, block: Counts) -> float:
-    """Instructions for each point."""
+    """The price of a block, in instructions for each point."""
     out, source, count = survey.out, survey.source, math.prod(block.values())
     stores, store_width = _accesses(survey, out, block)
     loads, load_width = _accesses(survey, source, {**survey.unrolled, **block})
@@ -100,25 +104,26 @@ def _crowd(access: Access, box: Counts, way: int = _WAY_BYTES) -> int:
     return int(np.bincount(starts.ravel() % way // max(floor_power(run * access.size), LINE)).max())
 
 
-def _cover(plan: Plan) -> float:
+def _cover(plan: StagedPlan) -> float:
     """How much more than the nest's points the tiles have."""
     return plan.tile_count * math.prod(plan.tile) / points(plan.axes)
 
 
-def _writing_price(survey: Survey, plan: Plan) -> float:
-    out, tile, first, levels = survey.out, plan.box, plan.layout.first, plan.levels
-    core, cover, written = core_of(survey.target), _cover(plan), LINE / (plan.layout.run * out.size)
+def _writing_price(survey: Survey, plan: StagedPlan) -> float:
+    out, tile, first, levels = survey.out, plan.box, plan.scratch.first, plan.levels
+    core, cover, written = core_of(survey.target), _cover(plan), LINE / (plan.scratch.run * out.size)
     partial = 1 / plan.tiles[first] if plan.halo or plan.carry else float(not is_aligned(survey, out, tile))
     partial += plan.carry.distance / plan.repeat if plan.carry else 0
-    price = core.again * (cover - 1) + written * (core.partial_line * partial * cover + core.carried * bool(plan.carry))
+    carried = core.carried if plan.carry else 0
+    price = core.again * (cover - 1) + written * (core.partial_line * partial * cover + carried)
     between = itertools.takewhile(lambda level: level[0] != first, reversed(levels))
-    if plan.layout.rows * math.prod(count for _, count in between) > _WARM_ROWS:
+    if plan.scratch.rows * math.prod(count for _, count in between) > _WARM_ROWS:
         price = _COLD * price + core.short_write * written**2
     return price + core.crowded_write * written * looks_alike(out, tile)
 
 
-def tile_price(survey: Survey, plan: Plan) -> float:
-    """Of moving a plan's tiles through memory, whatever their blocks."""
+def tile_price(survey: Survey, plan: StagedPlan) -> float:
+    """The price of moving a plan's tiles through memory, whatever their blocks."""
     core, tile, ahead = core_of(survey.target), plan.box, plan.lookaheads[0]
     out, source, box = survey.out, survey.source, {**survey.unrolled, **tile}
     run, stretches = source.run({**survey.unrolled, **dict(zip(survey.axes, ahead.unit))})
@@ -138,7 +143,8 @@ def tile_price(survey: Survey, plan: Plan) -> float:
     touched = size * (2 + share * (1 + (LINE - aligned) / read))
     caches = core.doubling * min(_doublings(touched, _LEAST_TOUCHED), _MOST_DOUBLINGS)
     caches += core.overflow * min(_doublings(touched, _NEAR_BYTES), 1)
-    caches += core.crowded_doubling * _doublings(size, NEAR_TILE_BYTES) * (aligned == LINE and is_crowded(source, tile))
+    if aligned == LINE and is_crowded(source, tile):
+        caches += core.crowded_doubling * _doublings(size, NEAR_TILE_BYTES)
     caches += core.far_doubling * _doublings(touched, _FAR_BYTES) + core.waiting * fetched * stretches / _FAR_BYTES
     return _writing_price(survey, plan) + reading * share + caches + core.tile * LINE / size
 
@@ -147,7 +153,7 @@ def _doublings(size: float, least: int) -> float:
     return max(math.log2(size / least), 0)
 
 
-def _blocks_price(survey: Survey, plan: Plan, scratch: Scratch, count: int, work: _Work) -> float:
+def _blocks_price(survey: Survey, plan: StagedPlan, scratch: Scratch, count: int, work: _Work) -> float:
     core, size, crowd = core_of(survey.target), survey.out.size, _crowd(survey.source, work.rows)
     load = core.load + _FULL_SET * (crowd == core.ways) + core.evicted * max(crowd / core.ways - 1, 0)
     aligned = math.gcd(work.store_bytes, *(step * size for step in work.steps))
@@ -161,13 +167,13 @@ def _blocks_price(survey: Survey, plan: Plan, scratch: Scratch, count: int, work
     return (count * each / math.prod(plan.tile) + joins) * _cover(plan) * LINE / size + core.burst * is_burst
 
 
-def _steps(plan: Plan, scratch: Scratch, run: Counts) -> list[int]:
+def _steps(plan: StagedPlan, scratch: Scratch, run: Counts) -> list[int]:
     """How far apart the runs of a tile start on each axis."""
     along = zip(plan.axes, plan.tile, scratch.strides)
     return [stride * run.get(axis, 1) for axis, size, stride in along if run.get(axis, 1) < size]
 
 
-def filling_price(survey: Survey, plan: Plan, block: Counts, scratch: Scratch) -> float:
+def filling_price(survey: Survey, plan: StagedPlan, block: Counts, scratch: Scratch) -> float:
     out, source, box = survey.out, survey.source, {**survey.unrolled, **block}
     (stores, store_width), (loads, load_width) = _accesses(survey, out, block), _accesses(survey, source, box)
     shuffling = core_of(survey.target).shuffle * stores * _shuffles(survey, block, store_width, load_width)
@@ -175,15 +181,15 @@ def filling_price(survey: Survey, plan: Plan, block: Counts, scratch: Scratch) -
     across = out.stretch(block)[1]
     steps = _steps(plan, scratch, {axis: lanes for axis, lanes in block.items() if axis not in across})
     work = _Work(math.prod(block.values()), box, loads, loaded_bytes, steps, stores, store_width * out.size, shuffling)
-    count = math.prod(-(-size // lanes) for size, lanes in zip(plan.tile, survey.sizes(block)))
+    count = math.prod(arith.ceil_div(size, lanes) for size, lanes in zip(plan.tile, survey.sizes(block)))
     border = _CUT_BORDER * any(plan.box[axis] < axis.hint and survey.has_border(axis) for axis in block)
     return border + _blocks_price(survey, plan, scratch, count, work)
 
 
-def turning_price(survey: Survey, plan: Plan, turn: Turn, scratch: Scratch) -> float:
+def turning_price(survey: Survey, plan: StagedPlan, turn: Turn, scratch: Scratch) -> float:
     sizes, rows, left = plan.tile, {}, turn.rows
     for place in turn.written:
-        rows[survey.axes[place]], left = min(left, sizes[place]), -(-left // sizes[place])
+        rows[survey.axes[place]], left = min(left, sizes[place]), arith.ceil_div(left, sizes[place])
     core, size = core_of(survey.target), survey.out.size
     side, total = SQUARE_BYTES // size, turn.loaded * turn.stored * size
     registers = total / (survey.target.vector_bytes if max(turn.loaded, turn.stored) > side else SQUARE_BYTES)

@@ -22,7 +22,7 @@ def unrolls(nest: Nest, divisions: Iterable[Term], axis: Var, lanes: Mapping[Var
     """Whether a division of the vector axis falls on other lanes in each block, as in a resize, so that each should
     have its own code. At a constant position, the lanes' addresses and weights are constants too.
     """
-    blocks = -(-axis.hint // lanes[axis])
+    blocks = arith.ceil_div(axis.hint, lanes[axis])
     row = blocks * math.prod(lanes.values())
     if not 1 < blocks <= _MOST_BLOCKS or row > _MOST_LANES or points(nest.axes) < _LEAST_ROWS * row:
         return False
@@ -37,7 +37,10 @@ def _seldom_wraps(division: Term) -> bool:
 
 
 def gather_of(nest: Nest, source: Access) -> tuple[int, int] | None:
-    """See `Plan.gather`. With no branch in the nest, a position is safe to read at every point."""
+    """The axis that lists gathered rows and how far ahead to prefetch on it, if that pays.
+
+    With no branch in the nest, a position is safe to read at every point.
+    """
     special = [node for node in nest.nodes if isinstance(node, Let | Branch | Reduce)]
     if len(special) != 1 or not isinstance(let := special[0], Let) or let.var not in arith.variables(source.address):
         return None

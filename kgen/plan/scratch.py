@@ -12,7 +12,7 @@ from kgen.arith import Term
 
 @dataclass(frozen=True)
 class Scratch:
-    """The tile is `rows` stretches of the output, each `run` elements long."""
+    """The layout of a tile in local memory: `rows` stretches of the output, each `run` elements long."""
 
     #: The axes from this one on make up a run.
     first: int
@@ -27,42 +27,48 @@ class Scratch:
     gap: int = 0
 
     def address(self, position: Sequence[Term], pads: Term | None = None) -> Term:
-        """Of a position within the tile; the axes that it leaves out are 0. The `pads` before it may be known."""
+        """The address of a position in the tile; the axes that it leaves out are 0.
+
+        The `pads` before it may be known.
+        """
         axis, lanes, padding = self.skew
         if pads is None:
             pads = arith.floor_divide(position[axis], lanes) if padding else 0
         return arith.join(zip(position, self.strides)) + padding * pads
 
     def padded(self, tile: Sequence[int], unit: int, across: tuple[int, int] | None, spare: int = 0) -> Scratch:
-        """With rows that start at multiples of `unit` elements, and are followed by at least `spare` units.
+        """The layout with rows that start at multiples of `unit` elements, and have at least `spare` units after them.
 
         `across` is the axis along which neighbouring work-items fill the tile, and their lanes on it. They are put an
         odd number of units apart, so that they meet different banks. Without it, the rows are, for cache sets.
         """
         strides, skew = list(self.strides), (0, 1, 0)
-        reach = (-(-self.run // unit) + spare | (across is None)) * unit
+        reach = (arith.ceil_div(self.run, unit) + spare | (across is None)) * unit
         for axis in reversed(range(self.first)):
             strides[axis], reach = reach, reach * tile[axis]
             if across is not None and axis == across[0] and strides[axis] * across[1] // unit % 2 == 0:
                 skew = (*across, unit)
-                reach += -(-tile[axis] // across[1]) * unit
+                reach += arith.ceil_div(tile[axis], across[1]) * unit
         return replace(self, strides=tuple(strides), elements=reach, skew=skew)
 
     def in_pieces(self, tile: Sequence[int], place: int, gap: int, unit: int) -> Scratch:
-        """With a gap after each piece of a run that the axes from `place` on make up. Rows stay odd `unit`s apart."""
+        """The layout with a gap after each piece of a run that the axes from `place` on make up.
+
+        Rows stay odd `unit`s apart.
+        """
         piece = math.prod(tile[place:])
         strides, reach = list(self.strides), piece + gap
         for axis in reversed(range(place)):
             if axis == self.first - 1:
-                reach = (-(-reach // unit) | 1) * unit
+                reach = (arith.ceil_div(reach, unit) | 1) * unit
             strides[axis], reach = reach, reach * tile[axis]
-        return replace(self, strides=tuple(strides), elements=-(-reach // unit) * unit, piece=piece, gap=gap)
+        return replace(self, strides=tuple(strides), elements=arith.ceil_div(reach, unit) * unit, piece=piece, gap=gap)
 
 
 def lay_out(
     extents: Sequence[Term], tile: Sequence[int], dense: int, unit: int, across: tuple[int, int] | None, spare: int
 ) -> Scratch:
-    """The last `dense` axes are contiguous in the output. See `Scratch.padded` for the rest."""
+    """The layout of a tile whose last `dense` axes are contiguous in the output. See `Scratch.padded` for the rest."""
     first = len(tile) - 1
     while first > len(tile) - dense and tile[first] == extents[first]:
         if across is not None and across[0] == first - 1 and math.prod(tile[first:]) % unit == 0:

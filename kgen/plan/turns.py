@@ -22,7 +22,7 @@ _MOST_BYTES = 1024
 
 
 def free_axes(survey: Survey) -> frozenset[Var]:
-    """Those that do nothing but step through the output and the heaviest input."""
+    """The axes that do nothing but step through the output and the heaviest input."""
     nest, source = survey.nest, survey.source
     if not survey.dense or not survey.is_predictable or nest.reductions or survey.forced:
         return frozenset()
@@ -31,7 +31,7 @@ def free_axes(survey: Survey) -> frozenset[Var]:
 
 
 def stepping_axes(nest: Nest, source: Load, atoms: Iterable[arith.Term]) -> frozenset[Var]:
-    """Those that no other value uses, and that stand alone among the `atoms` of the source's address."""
+    """The axes that no other value uses, and that stand alone among the `atoms` of the source's address."""
     others = [term for node in nest.nodes if node is not source for term in node.terms]
     others += [atom for atom in atoms if not isinstance(atom, Var)]
     return frozenset(nest.axes).difference(*map(arith.variables, others))
@@ -51,8 +51,10 @@ def turns(survey: Survey, free: frozenset[Var], tile: Counts) -> Iterator[Turn]:
             wide, tall = (math.prod(tile[axis] for axis in axes) for axes in (first, second))
             lengths = floor_power(wide), floor_power(tall)
             columns, rows = ([min(pair) // part for part in (1, 2, 4)] for pair in zip(lengths, widths))
-            columns += [wide] * (wide < min(register, MOST_LANES) and _may_read_on(survey))
-            rows += [tall] * (tall < widths[1] and _may_write_on(survey, tile, second))
+            if wide < min(register, MOST_LANES) and _may_read_on(survey):
+                columns.append(wide)
+            if tall < widths[1] and _may_write_on(survey, tile, second):
+                rows.append(tall)
             places = [tuple(map(survey.axes.index, axes)) for axes in (first, second)]
             for lanes in itertools.product(dict.fromkeys([min(lengths[0], widest), *columns]), dict.fromkeys(rows)):
                 turn = Turn(places[0], places[1], *lanes)

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pyopencl as cl
 import pytest
+from plan_kit import named
 
 import kgen
 from kgen import Spec, ops
-from kgen.plan import named
 from kgen.runtime.properties import is_amd_cpu
 from kgen.target import Target
 
@@ -40,9 +40,9 @@ def only_launch(op, shape, dtype, target=WIDE, **options):
 )
 def test_long_streams_are_prefetched_or_staged(op, shape, dtype, load):
     launch = only_launch(op, shape, dtype)
-    assert launch.plan.streaming and launch.plan.strands is None
+    assert launch.plan.streaming and "strands" not in launch.plan.choices
     assert launch.widest["load"] >= load
-    assert bool(launch.plan.ahead) == (launch.plan.shape == "stream")
+    assert launch.plan.shape == "staged" or launch.plan.ahead
 
 
 @pytest.mark.parametrize("width", [100, 8192])

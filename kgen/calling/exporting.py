@@ -13,12 +13,12 @@ from kgen.bind import Size, is_symbolic
 from kgen.bind.intervals import involves_sizes
 from kgen.calling.arguments import Arguments, Definition, Slot
 from kgen.calling.patterns import Pattern, as_patterns, guesses
-from kgen.calling.symbolic import NeedsScalars, NeedsSizes, Shaped, trace_symbolic, with_inputs
+from kgen.calling.symbolic import NeedsScalars, NeedsSizes, Shaped, trace_for_export, with_inputs
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, Error, NotationError, ShapeError
 from kgen.exclusive import compiling
+from kgen.export import Assembly, Draft, assemble
 from kgen.frontend import TextMap, containers
-from kgen.generic import Assembly, Draft, assemble
 from kgen.options import VEC_SIZES, Options
 from kgen.program import Spec
 
@@ -90,7 +90,7 @@ class _Request:
                 inputs.append(Shaped(pattern.shape(slot.name), dtype if own is None else own))
                 is_open |= own is None
             try:
-                traced, given = trace_symbolic(with_inputs(arguments, inputs), {}, is_export=True)
+                traced, given = trace_for_export(with_inputs(arguments, inputs))
                 break
             except NeedsScalars as error:
                 if not may_fix_scalars or error.names <= fixed:
@@ -137,7 +137,7 @@ def assembled(
         drafts = _drafts(definition, args, kwargs, every_type=options.target is None)
         if options.target is None:
             vec_sizes = VEC_SIZES if options.vec_size is None else [options.vec_size]
-            return assemble(drafts, name, "acl" if abi == "acl" else "native", vec_sizes, is_export=True)
+            return assemble(drafts, name, "acl" if abi == "acl" else "native", vec_sizes)
         graph = drafts[0].graph
         if abi != "native":
             raise NotationError("a tuned kernel has its strides built in", advice="Leave out the target, or the abi.")

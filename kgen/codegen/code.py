@@ -131,6 +131,10 @@ class Code:
             return f"VEC({name})"
         return self.macro("VEC_OF", name, width) if name in self.data_types.values() else f"{name}{width}"
 
+    def function(self, name: str, width: int) -> str:
+        """The name at one width of a function that exists at every width."""
+        return name if width == 1 else f"{name}{width}"
+
     def variable(self, name: str | Expression, low: Term, high: Term, scale: int = 1) -> Term:
         """A term for a C variable, or for an operand, whose value is a multiple of `scale` from `low` to `high`."""
         spelled = name if isinstance(name, Expression) else Expression(name, is_word=True)

@@ -18,10 +18,10 @@ from kgen.plan import MOST_LANES
 
 _OWN_HELPERS = "half_to_float|float_to_half|double_to_half|power_uint|power_ulong"
 _ROUTINES = "exp|log|tanh|erf|sin|cos|pow|fmod"
-#: The functions of `helpers.cl.j2` that exist at every width, as a pattern.
-HELPERS = f"{_OWN_HELPERS}|(?:{_ROUTINES})_(?:float|double)"
+#: The functions of `helpers.cl.j2` that exist at every width.
 _HELPER = re.compile(f"({_OWN_HELPERS})<#>")
 _ROUTINE = re.compile(f"({_ROUTINES})_(float|double)<#>")
+_FUNCTION = re.compile(r"(\w*)<#>")
 _TYPE = re.compile(r"(convert_|as_)?<([a-z]+|[A-Z_]+)>")
 _CASTS = {"convert_": "CONVERT", "as_": "AS"}
 #: A vector is blended from up to this many others, one at a time.
@@ -151,7 +151,8 @@ class Registers:
         widest = max(widths.values())
         a, b = (_swizzle(lanes_of(text, width) * (widest // width)) for text, width in widths.items())
         self.code.helpers["shuffle", len(lanes)] = None
-        return f"SHUFFLE{len(lanes)}({ctype(dtypes.unsigned(dtype.itemsize))}, {a}, {b}, {_places(lanes, widest)})"
+        kind = self.code.type(dtypes.unsigned(dtype.itemsize), 1)
+        return f"SHUFFLE{len(lanes)}({kind}, {a}, {b}, {_places(lanes, widest)})"
 
     def instantiate(self, template: str, width: int) -> str:
         """A template of `operations`, with its types at one width."""
@@ -170,7 +171,7 @@ class Registers:
             self.code.helpers[helper, width] = None
         for name, kind in _ROUTINE.findall(template):
             self.code.helpers[f"{kind}_routine", name, width] = None
-        return _TYPE.sub(spell, template).replace("<#>", str(width) if width > 1 else "")
+        return _FUNCTION.sub(lambda match: self.code.function(match[1], width), _TYPE.sub(spell, template))
 
     def apply(
         self, template: str, dtype: DType, args: Sequence[tuple[Sequence[Lane], DType]], counts: Sequence[int] = ()

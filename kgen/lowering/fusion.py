@@ -12,7 +12,7 @@ from kgen import arith
 from kgen.bind import guards
 from kgen.bind.size import number_of
 from kgen.errors import LimitError
-from kgen.ir import Graph, Tensor, describe
+from kgen.ir import Graph, Statement, Tensor, describe
 from kgen.lowering.forms import Forms, Site, axis_names, live_statements
 from kgen.lowering.grouping import write_in_groups
 from kgen.lowering.hazards import are_few_elements, is_overwritten, saved_read
@@ -32,16 +32,20 @@ def fuse(
 
     An input's own memory comes first in its list, and so does that of a state in `graph.updates`.
     """
-    fusion = _Fusion(graph, homes, storage, target)
-    try:
-        return fusion.run()
-    finally:
-        # The table of interned nodes leads to each kernel, whose stores would keep that table's entries alive for ever.
-        for kernel in fusion.workshop.kernels:
-            kernel.stores.clear()
+    return Fusion(graph, homes, storage, target).run()
 
 
-class _Fusion:
+def homes_of(graph: Graph, storage: Storage) -> dict[Tensor, list[Array]]:
+    """The memory of a graph's inputs, of their later states, and of its outputs."""
+    inputs = {t: storage.array(slot, t.name, t.shape, t.dtype) for slot, t in enumerate(graph.inputs)}
+    homes = {tensor: [inputs[tensor.origin]] for tensor in (*graph.inputs, *graph.updates)}
+    for tensor, slot in zip(graph.outputs, graph.output_slots):
+        if slot >= len(graph.inputs):
+            homes.setdefault(tensor, []).append(storage.array(slot, tensor.name, tensor.shape, tensor.dtype))
+    return homes
+
+
+class Fusion:
     def __init__(self, graph: Graph, homes: Mapping[Tensor, Sequence[Array]], storage: Storage, target: Target):
         self.graph, self.homes, self.storage, self.target = graph, homes, storage, target
         self.order = graph.tensors()
@@ -58,8 +62,16 @@ class _Fusion:
             self.times[tensor] = (self.steps[tensor], 0) if tensor in self.steps else (after, rank)
 
     def run(self) -> tuple[list[Nest], list[str]]:
+        try:
+            return self._nests()
+        finally:
+            # The table of interned nodes leads to each kernel, whose stores would keep its entries alive for ever.
+            for kernel in self.workshop.kernels:
+                kernel.stores.clear()
+
+    def _nests(self) -> tuple[list[Nest], list[str]]:
         for tensor in reversed(self.order):
-            if 0 in tensor.shape:
+            if 0 in map(number_of, tensor.shape):
                 continue
             if tensor in self.steps or not tensor.statements:
                 self._resident(tensor)
@@ -111,7 +123,7 @@ class _Fusion:
                 self._save(tensor, array, overwritten, (self.steps[successor], -1))
         for statement in live_statements(tensor):
             forms = Forms(self.workshop, tensor)
-            if not forms.repeats_writes(statement):
+            if self._updates_in_write_form(forms, statement):
                 forms.scatter(statement, array, time)
             elif (inverses := self._inverses(tensor)) is not None:
                 site = self._site(tensor, time)
@@ -119,6 +131,9 @@ class _Fusion:
                 self._store(site, forms.element(site, inverses), [array])
             else:
                 self._scattered(tensor, array, in_place=True)
+
+    def _updates_in_write_form(self, forms: Forms, statement: Statement) -> bool:
+        return not forms.repeats_writes(statement)
 
     def _save(self, tensor: Tensor, array: Array, references: Sequence[Reference], time: tuple[int, ...]) -> None:
         """Copies what the references read, before an update overwrites it."""
@@ -205,6 +220,9 @@ class _Fusion:
         first = arith.at_most(arith.dot(rest, [volume(rest[place + 1 :]) for place in range(len(rest))]), 0)
         kernel.stores += [Store(a.buffer, a.address(site.subscripts, kernel.word), value, first) for a in arrays]
 
+    def _write_in_groups(self, tensor: Tensor, array: Array, time: tuple[int, ...]) -> bool:
+        return write_in_groups(self.workshop, tensor, array, time, self.inlining)
+
     def _scattered(self, tensor: Tensor, array: Array, in_place: bool) -> None:
         """Write form: the background first, then one kernel for each statement or group of them."""
         forms, time = Forms(self.workshop, tensor), self.times[tensor]
@@ -216,7 +234,7 @@ class _Fusion:
             site = self._site(tensor, time)
             site.kernel.written = site.subscripts
             self._store(site, forms.background(site), [running])
-        if in_place or not write_in_groups(self.workshop, tensor, running, time, self.inlining):
+        if in_place or not self._write_in_groups(tensor, running, time):
             for statement in live_statements(tensor):
                 forms.scatter(statement, running, time)
         if running is not array:

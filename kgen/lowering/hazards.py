@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kgen import arith, solver
+from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.bind.size import number_of
-from kgen.errors import LimitError
 from kgen.lowering.kernel import Reference, Workshop
 from kgen.lowering.nodes import Load, Node, Store, branch, is_scalar, volume
 from kgen.lowering.storage import Array
 from kgen.lowering.translate import zero
+from kgen.proof.scope import never
 
 # Each read that is saved apart takes a launch and an argument.
 _MOST_SAVED_READS = 4
@@ -35,10 +35,7 @@ def is_overwritten(reference: Reference, update_time: tuple[int, ...]) -> bool:
     conflict = [arith.equal(read, writer(written)) for read, written in zip(reference.subscripts, kernel.written)]
     if not reference.loops:  # A point reads before it writes, unless its reduction is split.
         conflict.append(arith.negate(arith.all_of(*(arith.equal(axis, writer(axis)) for axis in axes))))
-    try:
-        return solver.witness(arith.all_of(*conflict)) is not None
-    except LimitError:
-        return True
+    return not never(*conflict, reference.guard, writer(kernel.stores[0].guard))
 
 
 def are_few_elements(references: Sequence[Reference]) -> bool:

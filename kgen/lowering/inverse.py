@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import Positions, guards
-from kgen.bind.size import number_of
+from kgen.bind.size import assumptions, number_of
 from kgen.ir import Index, Statement
 from kgen.lowering.nodes import volume
 from kgen.lowering.storage import Storage
@@ -32,7 +32,7 @@ class Inverse:
     guard: Term
 
 
-def invert(statement: Statement, shape: Sequence[int], storage: Storage) -> Inverse | None:
+def invert(statement: Statement, shape: Sequence[int], storage: Storage, may_waste: bool = False) -> Inverse | None:
     """None if the subscripts come from data or are not quasi-affine, or a gather would waste too much work."""
     if not all(subscript.positional for subscript in statement.subscripts):
         return None
@@ -52,7 +52,8 @@ def invert(statement: Statement, shape: Sequence[int], storage: Storage) -> Inve
     if not system.solve() or (system.loops and not statement.reduction):
         return None
     size = volume(axis for axis in axes if isinstance(axis, Var))
-    if guards.prefer(arith.less(_MOST_WASTE * (size + system.size), arith.multiply(size, volume(system.loops)))):
+    is_wasteful = arith.less(_MOST_WASTE * (size + system.size), arith.multiply(size, volume(system.loops)))
+    if not may_waste and guards.prefer(is_wasteful):
         return None
     return Inverse(axes, system.indices, tuple(system.loops), arith.all_of(*system.guards))
 
@@ -74,14 +75,12 @@ class _System:
         if not self._linearise():
             return False
         while self.equations:
-            equation = min(
-                self.equations, key=lambda e: (not is_positional_system(self._parts(e)), len(self._parts(e)))
-            )
-            if is_positional_system(self._parts(equation)):
+            by_size = sorted(self.equations, key=lambda e: len(self._parts(e)))
+            if (equation := next((e for e in by_size if is_positional_system(self._parts(e))), None)) is not None:
                 self.equations.remove(equation)
                 self._read_digits(equation)
             else:
-                self._loop_over_one(equation)
+                self._loop_over_one(by_size[0])
         self.loops += self.unknowns
         return True
 
@@ -139,10 +138,12 @@ class _System:
         """Several points reach each element, so the shortest unknown becomes a loop."""
         parts = self._parts(equation)
         steps = [step for _, step in parts]
-        if open_steps := [step for step in steps if not isinstance(step, int)]:
+        open_steps = [step for step in steps if not isinstance(step, int)]
+        if open_steps and assumptions().may_specialise:
             guards.pin(*open_steps)
         var, step = min(parts, key=lambda part: guards.measure(part[0].length))
-        coarser = [abs(other // step) for other in steps if abs(other) > abs(step) and other % step == 0]
+        fixed = [] if open_steps else steps
+        coarser = [abs(other // step) for other in fixed if abs(other) > abs(step) and other % step == 0]
         if coarser and guards.prefer(arith.less(period := min(coarser), var.length)):
             # In `2y + k`, the element fixes k % 2; only k // 2 has to be searched.
             loop = arith.counter(self.storage.fresh(var.name), arith.ceil_div(var.length, period))

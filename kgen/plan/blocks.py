@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator
 from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.accesses import Access
-from kgen.lowering.nodes import nonlinear_nodes
 from kgen.plan.survey import MOST_LANES, Counts, Survey
 
 # A 16x16 block of bytes, which is 16 vector registers. More would spill, and slow the build.
@@ -22,7 +21,6 @@ _MOST_POINTS = 256
 _MOST_BYTES = {"cpu": 256, "gpu": 128}
 # A longer axis is cut into vectors, even where that leaves a tail.
 _LONGEST_WHOLE_AXIS, _LONGEST_WHOLE_BYTES = 16, 31
-_SHARING_ROWS = 4
 
 
 def _offers(survey: Survey, access: Access) -> Iterator[dict[Var, int]]:
@@ -68,19 +66,6 @@ def with_rows(survey: Survey, block: Counts, rows: int) -> dict[Var, int] | None
     first = min(map(survey.axes.index, block), default=len(survey.axes) - 1)
     axis = next((axis for axis in survey.axes[:first] if axis in survey.overlaps and axis.hint >= 2 * rows), None)
     return None if axis is None or survey.forced or not survey.may_repeat else {axis: rows, **block}
-
-
-def with_shared_positions(survey: Survey, block: Counts) -> dict[Var, int] | None:
-    """The block with several rows, if each lane scales by an open ratio, as in a resize. The rows share that work."""
-    axis = survey.vector_axis(block)
-    nodes = (node for term in survey.nest.terms for node in nonlinear_nodes(term) if isinstance(node, arith.FloorDiv))
-    ratios = ((arith.stride(node.args[0], axis), node.args[1]) for node in nodes)
-    if axis is None or not any(step not in (0, 1, -1) and arith.has_sizes(step + by) for step, by in ratios):
-        return None
-    outer = [other for other in survey.axes[: survey.axes.index(axis)] if other.hint >= 2 * _SHARING_ROWS]
-    if not outer or survey.forced or not survey.may_repeat or survey.nest.reductions:
-        return None
-    return {outer[-1]: _SHARING_ROWS, **block}
 
 
 def is_legal(survey: Survey, block: Counts) -> bool:

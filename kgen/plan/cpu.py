@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from kgen import arith
 from kgen.lowering.nodes import points, volume
-from kgen.plan.blocks import divides, ranked_blocks, with_shared_positions
+from kgen.plan.blocks import divides, ranked_blocks
 from kgen.plan.choices import Choices
 from kgen.plan.cpu_cores import core_of
 from kgen.plan.cpu_prices import NEAR_TILE_BYTES, block_price
@@ -62,8 +62,6 @@ def plans(survey: Survey) -> Iterator[Plan]:
         if core_of(survey.target).follows_streams:
             yield from pixel_windows(survey, ranked[0], deep)
         yield from _plans(survey, [deep])
-    if deep := with_shared_positions(survey, ranked[0]):
-        yield cached_plan(survey, deep, crossing=False)
     yield from _plans(survey, ranked)
 
 

@@ -21,9 +21,9 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Records the planner's choices in tests/plan/chosen_plans.txt.
+# Records the planner's choices in tests/schedule/chosen_plans.txt.
 snapshot: setup
-	$(BIN)/python tests/plan/plan_snapshot.py
+	$(BIN)/python tests/schedule/plan_snapshot.py
 
 # Runs the notebooks and stores their outputs. One of them takes timings, so choose a quiet machine.
 notebooks: setup

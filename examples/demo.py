@@ -139,7 +139,7 @@ def measure(wall: np.ndarray) -> None:
     click.echo(f"{'':30}{'MB':>6}{'GB/s':>8}{'copy ratio':>12}  plan")
     for step in moves(wall) + conversions(wall):
         speed, launch = step.op.benchmark(*step.args), step.op.lower(*step.args).launches[0]
-        plan = f"{launch.plan.shape}, VEC_SIZE={launch.macros['VEC_SIZE']}"
+        plan = f"{launch.plan.kind}, VEC_SIZE={launch.macros['VEC_SIZE']}"
         click.echo(f"{step.title:30}{speed.bytes / 1e6:6.0f}{speed.gb_per_s:8.1f}{speed.copy_ratio:12.2f}  {plan}")
 
 

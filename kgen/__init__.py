@@ -2,7 +2,6 @@
 
 from kgen import viewing as _viewing
 from kgen.bind import Size
-from kgen.calling import Op, Quantized, load, op
 from kgen.errors import (
     BoundsError,
     DeviceError,
@@ -42,6 +41,7 @@ from kgen.frontend.vocabulary import (
     when,
     where,
 )
+from kgen.jit import Op, Quantized, load, op
 from kgen.program import Launch, Program, Spec
 from kgen.runtime import cache_info, devices, set_device, to_device
 

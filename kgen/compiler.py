@@ -12,16 +12,26 @@ from kgen.bind import is_symbolic
 from kgen.codegen.render import render
 from kgen.errors import DTypeError
 from kgen.ir import Graph, Tensor
-from kgen.lowering import Array, Storage, among_owners, fuse, normalise, privatise, spread, untyped, without_remainder
+from kgen.lowering import (
+    Array,
+    Storage,
+    among_owners,
+    fuse,
+    normalise,
+    privatise,
+    split_reductions,
+    untyped,
+    without_remainder,
+)
 from kgen.lowering.fusion import homes_of
 from kgen.lowering.nodes import Nest
 from kgen.lowering.padding import padded
-from kgen.lowering.signature import Signature
+from kgen.lowering.signature import NestSignature
 from kgen.options import Options
-from kgen.plan import Listing, Survey, legal_plans
 from kgen.program import Launch, Layout, Program, Shaped, Spec
 from kgen.proof import fault_tensor
-from kgen.target import Target
+from kgen.schedule import AccessAnalysis, Listing, legal_plans
+from kgen.targets import Target
 from kgen.traffic import count_bytes
 
 Homes = Mapping[Tensor, Sequence[Array]]
@@ -36,7 +46,12 @@ def _launches(
     nests = [part for nest in nests for part in among_owners(nest, storage, target) or privatise(nest, storage)]
     nests = [normalise(nest, storage) for nest in nests if nest.stores]
     nests = [part for nest in nests for part in without_remainder(nest, storage)]
-    nests = [untyped(padded(part, storage)) for nest in nests if nest.stores for part in spread(nest, storage, target)]
+    nests = [
+        untyped(padded(part, storage))
+        for nest in nests
+        if nest.stores
+        for part in split_reductions(nest, storage, target)
+    ]
     names = [graph.name if len(nests) == 1 else f"{graph.name}_{number}" for number in range(1, len(nests) + 1)]
     rendered: Rendered = {}
     return [_launch(name, nest, storage, target, options, rendered) for name, nest in zip(names, nests)], notes
@@ -46,12 +61,16 @@ def _launch(name: str, nest: Nest, storage: Storage, target: Target, options: Op
     if not target.float64 and any(node.dtype == dtypes.FLOAT64 for node in nest.nodes):
         advice = "It can still move float64 values. Convert the inputs to float32, or choose another device."
         raise DTypeError(f"`{name}` computes in float64, which {target.name} does not have", advice=advice)
-    survey = Survey(nest, target, options.vec_size)
-    plan = next(legal_plans(survey)) if options.choose is None else options.choose(survey.fingerprint, Listing(survey))
-    signature = Signature(nest)
+    analysis = AccessAnalysis(nest, target, options.vec_size)
+    plan = (
+        next(legal_plans(analysis))
+        if options.choose is None
+        else options.choose(analysis.fingerprint, Listing(analysis))
+    )
+    signature = NestSignature(nest)
     key = signature.key, plan.label
     if key not in rendered:
-        rendered[key] = render(name, survey, plan, storage.positions), signature.slots
+        rendered[key] = render(name, analysis, plan, storage.positions), signature.slots
     first, slots = rendered[key]
     own = dict(zip(slots, signature.slots))
     arguments = tuple(

@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from kgen.errors import NotationError
-from kgen.target import Target
+from kgen.targets import Target
 
 VEC_SIZES = (1, 2, 3, 4, 8, 16)
 

@@ -90,7 +90,7 @@ class Launch:
     global_size: tuple[int, ...]
     local_size: tuple[int, ...]
     arguments: tuple[Argument, ...]
-    #: The `kgen.plan.Plan` that the source was rendered from.
+    #: The `kgen.schedule.Plan` that the source was rendered from.
     plan: Any = None
     #: In bytes, the widest "load" and "store" of global memory.
     widest: dict[str, int] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """Lets a test spell a plan in one line."""
 
-from kgen.plan import rebuilt
+from kgen.schedule import rebuilt
 from kgen.tuning.migration import choices_in_label
 
 

@@ -33,29 +33,7 @@ from kgen.arith.linear import (
     subterms,
     variables,
 )
-from kgen.arith.nodes import (
-    FALSE,
-    TRUE,
-    AllOf,
-    AnyOf,
-    Choice,
-    Exp2,
-    FloorDiv,
-    Log2,
-    Max,
-    Min,
-    Mod,
-    Node,
-    NonNegative,
-    Product,
-    SizeVar,
-    Term,
-    Var,
-    constant,
-    is_term,
-    lift,
-    plain,
-)
+from kgen.arith.printing import written
 from kgen.arith.ranges import counter, ends, ends_over, ranging, reaches
 from kgen.arith.rewrite import Substitution, substitute, transformed
 from kgen.arith.rules import (
@@ -80,4 +58,26 @@ from kgen.arith.rules import (
     strides,
 )
 from kgen.arith.sizes import solve_sizes
-from kgen.arith.writing import written
+from kgen.arith.terms import (
+    FALSE,
+    TRUE,
+    AllOf,
+    AnyOf,
+    Choice,
+    Exp2,
+    FloorDiv,
+    Log2,
+    Max,
+    Min,
+    Mod,
+    NonNegative,
+    Product,
+    SizeVar,
+    Term,
+    TermNode,
+    Var,
+    constant,
+    is_term,
+    lift,
+    plain,
+)

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from kgen.arith.linear import bounds, cached, denominator, join, split
-from kgen.arith.nodes import FALSE, TRUE, AllOf, AnyOf, Choice, FloorDiv, NonNegative, Term, lift
+from kgen.arith.terms import FALSE, TRUE, AllOf, AnyOf, Choice, FloorDiv, NonNegative, Term, lift
 
 
 @cached

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from kgen.arith.linear import cached, split
-from kgen.arith.nodes import (
+from kgen.arith.terms import (
     AllOf,
     AnyOf,
     Choice,

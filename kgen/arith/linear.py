@@ -10,7 +10,7 @@ from operator import attrgetter
 import sympy
 
 from kgen import arith
-from kgen.arith.nodes import Choice, Exp2, FloorDiv, Log2, Max, Min, Mod, Product, SizeVar, Term, Var, constant
+from kgen.arith.terms import Choice, Exp2, FloorDiv, Log2, Max, Min, Mod, Product, SizeVar, Term, Var, constant
 from kgen.trees import distinct
 
 cached = lru_cache(maxsize=1 << 12)

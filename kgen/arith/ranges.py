@@ -10,9 +10,9 @@ from functools import reduce
 
 from kgen.arith.evaluation import hint
 from kgen.arith.linear import bounds, cached, denominator, has_sizes, is_uniform, join, split, sum_bounds, variables
-from kgen.arith.nodes import Choice, FloorDiv, Max, Min, Mod, Node, Product, SizeVar, Term, Var, lift, plain
 from kgen.arith.rewrite import Substitution, substitute
 from kgen.arith.rules import factors, floor_divide, maximum, minimum, multiply, product, strides
+from kgen.arith.terms import Choice, FloorDiv, Max, Min, Mod, Product, SizeVar, Term, TermNode, Var, lift, plain
 
 # Each of these atoms doubles the cases that a bound has to look at.
 _MOST_CASES = 4
@@ -95,7 +95,7 @@ def size_bounds(term: Term) -> tuple[int, int]:
         low, high = ends(term)
         return bounds(low)[0], bounds(high)[1]
     parts = split(term)[0]
-    nodes = [atom for atom in parts if isinstance(atom, Node) and not isinstance(atom, Product)]
+    nodes = [atom for atom in parts if isinstance(atom, TermNode) and not isinstance(atom, Product)]
     if len(parts) > 1 and len(nodes) <= _MOST_CASES:
         for atom in nodes:
             rest = term - parts[atom] * atom
@@ -142,7 +142,7 @@ def reaches(term: Term) -> frozenset[Term]:
 
 
 def _reaches(term: Term) -> Iterator[Term]:
-    if isinstance(term, Node):
+    if isinstance(term, TermNode):
         for arg in term.args if not is_uniform(term) else ():
             yield from reaches(arg)
         if isinstance(term, Product) or (is_uniform(term) and not _is_condition(term)):

@@ -7,7 +7,7 @@ from functools import reduce
 
 from kgen.arith import conditions, rules
 from kgen.arith.linear import join, split, variables
-from kgen.arith.nodes import (
+from kgen.arith.terms import (
     AllOf,
     AnyOf,
     Choice,

@@ -11,7 +11,7 @@ import sympy
 
 from kgen import limits
 from kgen.arith.linear import bounds, cached, denominator, divisor, is_uniform, join, magnitude, split, variables
-from kgen.arith.nodes import Exp2, FloorDiv, Log2, Max, Min, Mod, Product, Term, Var, constant, lift, plain
+from kgen.arith.terms import Exp2, FloorDiv, Log2, Max, Min, Mod, Product, Term, Var, constant, lift, plain
 
 
 def multiply(a: Term, b: Term) -> Term:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import sympy
 
 from kgen.arith.linear import split, variables
-from kgen.arith.nodes import Product, Term, Var
+from kgen.arith.terms import Product, Term, Var
 
 
 def solve_sizes(zeros: Sequence[Term]) -> dict[Var, int]:

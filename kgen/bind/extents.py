@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kgen import arith
-from kgen.bind import intervals
+from kgen.bind import open_ranges
 from kgen.bind.positions import Positions
 from kgen.bind.size import Size
 from kgen.errors import ShapeError
@@ -26,15 +26,15 @@ def _reach(statement: Statement, axis: int) -> int:
             locate(statement, statement, axis),
             f"Declare it: `{statement.target}: [...]`, or `kgen.tensor(shape=...)` in Python.",
         )
-    if intervals.involves_sizes(statement.extents, *statement.expressions):
+    if open_ranges.involves_sizes(statement.extents, *statement.expressions):
         guarded = statement.guard is not None and not scalars_in(statement.guard)
-        if (extent := intervals.reach(subscript, statement.extents, guarded)) is None:
+        if (extent := open_ranges.reach(subscript, statement.extents, guarded)) is None:
             headline = f"the shape of `{statement.target}` cannot be worked out for unknown sizes"
             raise ShapeError(headline, locate(statement, statement, axis), f"Declare it: `{statement.target}: [...]`.")
         return extent
     if any(statement.extents[i] == 0 for i in indices_in(subscript)):
         return 0
-    term, variables = intervals.counted(subscript, statement.extents)
+    term, variables = open_ranges.counted(subscript, statement.extents)
     strided = max((abs(arith.coefficient(term, var)) * var.extent for var in variables.values()), default=0)
     highest = arith.bounds(term)[1]
     guard = statement.guard

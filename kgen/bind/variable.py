@@ -11,11 +11,11 @@ from typing import TypeAlias
 
 from kgen import dtypes, limits
 from kgen.bind.extents import written_extent
-from kgen.bind.ranges import infer_ranges
+from kgen.bind.range_inference import infer_ranges
 from kgen.bind.size import Size, is_symbolic
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, NotationError, ShapeError, Span
-from kgen.ir import Const, Expr, Index, Read, Statement, Tensor, build, index, nodes, retyping, walk, whole
+from kgen.ir import Const, Expr, Index, Read, Statement, Tensor, build, index, retyping, typed_nodes, walk, whole
 
 Key: TypeAlias = "Sequence[Expr | EllipsisType]"
 Declared: TypeAlias = "tuple[int | EllipsisType | None, ...]"
@@ -117,7 +117,7 @@ class Variable:
         subscripts, places = self._expand(key, spans, batch, shape, span)
         statement = Statement(self.name, subscripts, value, guard, reduction, dict.fromkeys(loops, 0), places, span)
         with _blaming(statement):
-            nodes.check_constants(*walk(*statement.expressions))
+            typed_nodes.check_constants(*walk(*statement.expressions))
         statement = replace(statement, extents=infer_ranges(statement, shape, declared or self.base is None))
         _check_count("points in a statement", math.prod(statement.extents.values()), limits.POSITION)
         if self.base is None:
@@ -192,8 +192,8 @@ def _stored(statement: Statement, dtype: DType) -> Statement:
     with _blaming(statement):
         if statement.reduction and dtype.kind == "c":
             raise DTypeError("complex values can only be moved, not reduced")
-        nodes.require_fit(statement.value, dtype)
-        value = nodes.prepared(statement.value, dtype)
+        typed_nodes.require_fit(statement.value, dtype)
+        value = typed_nodes.prepared(statement.value, dtype)
     return statement if value is statement.value else replace(statement, value=value)
 
 
@@ -203,7 +203,7 @@ def _stored_fill(variable: Variable, dtype: DType) -> Expr:
         low, high = dtypes.limits(dtype)
         if fill.dtype.kind == "c" or not (low <= fill.value <= high and fill.value == int(fill.value)):
             raise DTypeError(f"fill {fill.value} does not fit `{variable.name}`, which is {dtype.name}")
-    return nodes.prepared(fill, dtype)
+    return typed_nodes.prepared(fill, dtype)
 
 
 def _batch_rank(reads: Sequence[Read], span: Span | None) -> int | None:

@@ -17,7 +17,7 @@ import kgen
 from kgen import dtypes
 from kgen.cli import images
 from kgen.cli.failures import reason
-from kgen.cli.options import Inputs
+from kgen.cli.invocation import Inputs
 from kgen.cli.values import split_name
 
 #: A larger .npy file is mapped instead of read or written.

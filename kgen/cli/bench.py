@@ -2,7 +2,7 @@
 
 import click
 
-from kgen.cli.options import Call, Inputs, input_option, takes_call
+from kgen.cli.invocation import Inputs, Invocation, input_option, takes_call
 from kgen.cli.samples import files_argument, sample_arguments
 
 
@@ -10,7 +10,7 @@ from kgen.cli.samples import files_argument, sample_arguments
 @takes_call
 @files_argument
 @input_option
-def bench(call: Call, files: tuple[str, ...], specs: Inputs) -> None:
+def bench(call: Invocation, files: tuple[str, ...], specs: Inputs) -> None:
     """Time a map beside a plain copy of as many bytes.
 
     The inputs are the FILEs, then random data for each --input. A copy ratio of 1.0 is the speed of memory.

@@ -11,7 +11,7 @@ import numpy as np
 
 import kgen
 from kgen import dtypes, runtime
-from kgen.plan import Plan
+from kgen.schedule import Plan
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _variants(op: kgen.Op, check: Check) -> Iterator[tuple[str, Callable[..., An
 
 
 def _kind(plan: Plan) -> str:
-    return "+".join([plan.shape, *(name for name in ("streaming", "prefetch") if name in plan.choices)])
+    return "+".join([plan.kind, *(name for name in ("streaming", "prefetch") if name in plan.choices)])
 
 
 def _preferring(kind: str) -> Callable[[str, Sequence[Plan]], Plan]:

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from kgen import runtime
 from kgen.cli import checks
-from kgen.cli.options import device_option
+from kgen.cli.invocation import device_option
 from kgen.cli.worker import Worker, WorkerFailure
 
 

@@ -9,13 +9,13 @@ from typing import Any
 import click
 
 import kgen
-from kgen.calling.exporting import assembled
-from kgen.calling.patterns import parse_pattern
-from kgen.cli.maps import load_ops
-from kgen.cli.options import Call, fill_option, set_option, target_option, vec_size_option
+from kgen.cli.invocation import Invocation, fill_option, set_option, target_option, vec_size_option
+from kgen.cli.map_loading import load_ops
 from kgen.cli.values import split_name
-from kgen.codegen.ctext import identifier
+from kgen.codegen.c.spelling import identifier
 from kgen.export import export_name, files_of, stale, write
+from kgen.jit.exporting import module_for
+from kgen.jit.patterns import parse_pattern
 
 
 def _with_sizes(value: Any, names: tuple[str, ...]) -> Any:
@@ -76,9 +76,9 @@ def export(
     exports = []
     for label, op in ops.items():
         op = op.with_options(**{option: value for option, value in forced.items() if value is not None})
-        args, kwargs = Call(op, settings).arguments(patterns, required=False)
+        args, kwargs = Invocation(op, settings).arguments(patterns, required=False)
         own = export_name(name if name is not None else identifier(label), op.name)
-        exports.append(files_of(assembled(op.definition, op.options, args, kwargs, own, abi), folder))
+        exports.append(files_of(module_for(op.definition, op.options, args, kwargs, own, abi), folder))
     if not check:
         write(*exports)
         click.echo("\n".join(str(path) for files in exports for path in files))

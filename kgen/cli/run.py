@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from kgen.cli.arrayfiles import check_outputs, read_inputs
-from kgen.cli.options import Call, takes_call
-from kgen.cli.streaming import run_to_files
+from kgen.cli.invocation import Invocation, takes_call
+from kgen.cli.large_files import run_to_files
 
 
 @click.command()
@@ -22,7 +22,7 @@ from kgen.cli.streaming import run_to_files
     metavar="FILE",
     help="Where a result goes. Repeat it for each output.",
 )
-def run(call: Call, files: tuple[str, ...], outputs: tuple[Path, ...]) -> None:
+def run(call: Invocation, files: tuple[str, ...], outputs: tuple[Path, ...]) -> None:
     """Run a map on .npy, PNG or JPEG files.
 
     An image is an array of shape (H, W) or (H, W, C). Only the -o files are written, even by a map that updates an

@@ -11,12 +11,12 @@ import numpy as np
 import kgen
 from kgen import dtypes, ir
 from kgen.cli.arrayfiles import read_inputs
-from kgen.cli.options import Call, Inputs
+from kgen.cli.invocation import Inputs, Invocation
 
 files_argument = click.argument("files", nargs=-1, metavar="[FILE]...")
 
 
-def sample_arguments(call: Call, files: Sequence[str], specs: Inputs) -> tuple[list[Any], dict[str, Any]]:
+def sample_arguments(call: Invocation, files: Sequence[str], specs: Inputs) -> tuple[list[Any], dict[str, Any]]:
     """The op's arguments: the files, then random arrays of the specs."""
     args, kwargs = call.arguments([*read_inputs(files), *specs])
     bound, arguments = call.op.bind(*args, **kwargs)

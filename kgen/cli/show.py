@@ -4,14 +4,14 @@ import click
 from rich.console import Console
 from rich.syntax import Syntax
 
-from kgen.cli.options import Call, Inputs, input_option, takes_call
+from kgen.cli.invocation import Inputs, Invocation, input_option, takes_call
 
 
 @click.command()
 @takes_call
 @input_option
 @click.option("--only", type=click.Choice(["source", "macros", "plan"]), help="Print just this part.")
-def show(call: Call, specs: Inputs, only: str | None) -> None:
+def show(call: Invocation, specs: Inputs, only: str | None) -> None:
     """Print the OpenCL source, macros and plan of a map.
 
     Nothing is built. With --target, no device is needed.

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from kgen.cli.options import Call, Inputs, input_option, takes_call
+from kgen.cli.invocation import Inputs, Invocation, input_option, takes_call
 from kgen.cli.samples import files_argument, sample_arguments
 
 
@@ -13,7 +13,7 @@ from kgen.cli.samples import files_argument, sample_arguments
 @files_argument
 @input_option
 @click.option("--budget", default=30.0, show_default=True, metavar="SECONDS", help="Stop trying plans after this long.")
-def tune(call: Call, files: tuple[str, ...], specs: Inputs, budget: float) -> None:
+def tune(call: Invocation, files: tuple[str, ...], specs: Inputs, budget: float) -> None:
     """Time the legal plans of a map, and remember the fastest.
 
     Each plan is checked against the NumPy reference first. Later calls on this device with the same shapes and

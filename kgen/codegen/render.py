@@ -10,26 +10,27 @@ import jinja2
 
 from kgen import arith, dtypes
 from kgen.arith import Var
-from kgen.codegen import shapes, staging
-from kgen.codegen.block import Block
-from kgen.codegen.code import Code
-from kgen.codegen.ctext import comment, ctype, identifier, string_literal
+from kgen.codegen.c.code import Code
+from kgen.codegen.c.spelling import comment, ctype, identifier, string_literal
+from kgen.codegen.cpu.boundary_fixup import border_of
+from kgen.codegen.cpu.staged_kernel import staged_kernel
 from kgen.codegen.explain import explanation
-from kgen.codegen.group_tile import group_tile
-from kgen.codegen.lanes import fitted
-from kgen.codegen.memory import Memory, Style, widest_access
-from kgen.codegen.narrowing import Narrowing
-from kgen.codegen.operations import Operations
-from kgen.codegen.patching import border_of
-from kgen.codegen.pipeline import pipeline
-from kgen.codegen.reductions import Reducer
-from kgen.codegen.registers import Registers
-from kgen.codegen.rows import row
+from kgen.codegen.gpu.tile_kernel import tile_kernel
+from kgen.codegen.local_tile import TILE_SLOT
+from kgen.codegen.loops import Body, Loops, stream_kernel
+from kgen.codegen.numerics.narrowing import Narrowing
+from kgen.codegen.numerics.operations import Operations
+from kgen.codegen.row_kernel import row_kernel
+from kgen.codegen.vector.lanes import fitted
+from kgen.codegen.vector.loads_stores import AccessStyle, MemoryWriter, widest_access
+from kgen.codegen.vector.reducer import Reducer
+from kgen.codegen.vector.registers import Registers
+from kgen.codegen.vector.vectorizer import Vectorizer
 from kgen.dtypes import DType
 from kgen.lowering.nodes import Buffer, Let, Nest, Node, Parameter, Rewrite, walk
-from kgen.plan import MOST_LANES, Plan, RowPlan, StagedPlan, StreamPlan, Survey, TilePlan
 from kgen.program import Argument, Launch
-from kgen.quirks import PORTABLE, Driver, Quirk
+from kgen.schedule import MOST_LANES, AccessAnalysis, Plan, RowPlan, StagedPlan, StreamPlan, TilePlan
+from kgen.targets.quirks import PORTABLE, Driver, Quirk
 
 _MOST_STATEMENTS = 24
 
@@ -49,8 +50,8 @@ def environment() -> jinja2.Environment:
     return made
 
 
-def _data_types(survey: Survey) -> dict[DType, str]:
-    source, out = survey.source.buffer.dtype, survey.out.buffer.dtype
+def _data_types(analysis: AccessAnalysis) -> dict[DType, str]:
+    source, out = analysis.dominant_input.buffer.dtype, analysis.out.buffer.dtype
     return {out: "DATA_TYPE"} if source == out else {source: "DATA_TYPE_IN", out: "DATA_TYPE_OUT"}
 
 
@@ -67,30 +68,32 @@ def _indexes_with_longs(nest: Nest) -> bool:
     return any(node.dtype in (dtypes.INT64, dtypes.UINT64) for node in walk(*data))
 
 
-def _body(survey: Survey, plan: Plan, block: Block, reducer: Reducer, in_c: Callable[[Node], Node]) -> shapes.Body:
+def _body(
+    analysis: AccessAnalysis, plan: Plan, vectorizer: Vectorizer, reducer: Reducer, in_c: Callable[[Node], Node]
+) -> Body:
     """The kernel's statements, from the emitter for its kind of plan."""
     if isinstance(plan, StagedPlan):
-        filled = survey.inside if plan.patched else survey
-        loops = shapes.Loops(block, filled.nest.mapped(in_c), plan)
-        return pipeline(loops, filled.source, filled.fetched, border_of(survey, plan, in_c))
-    nest = survey.nest.mapped(in_c)
+        filled = analysis.inside if plan.has_fixup else analysis
+        loops = Loops(vectorizer, filled.nest.mapped(in_c), plan)
+        return staged_kernel(loops, filled.dominant_input, filled.prefetched, border_of(analysis, plan, in_c))
+    nest = analysis.nest.mapped(in_c)
     if isinstance(plan, TilePlan):
-        return group_tile(shapes.Loops(block, nest, plan))
+        return tile_kernel(Loops(vectorizer, nest, plan))
     if isinstance(plan, RowPlan):
-        return row(shapes.Loops(block, nest, plan), reducer, survey.source)
+        return row_kernel(Loops(vectorizer, nest, plan), reducer, analysis.dominant_input)
     assert isinstance(plan, StreamPlan)
-    return shapes.stream(shapes.Loops(block, nest, plan))
+    return stream_kernel(Loops(vectorizer, nest, plan))
 
 
-def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parameter]) -> Launch:
+def render(name: str, analysis: AccessAnalysis, plan: Plan, positions: Mapping[Var, Parameter]) -> Launch:
     """The kernel for a plan. `positions` has the argument for each run-time integer that index arithmetic may use."""
-    nest, target = survey.nest, survey.target
-    code = Code(plan.vec_size, _data_types(survey), target.quirks)
-    has_turn = isinstance(plan, StagedPlan) and plan.turn is not None
-    if target.kind == "cpu" and not survey.forced and plan.vector_axis is not None and not has_turn:
+    nest, target = analysis.nest, analysis.target
+    code = Code(plan.vec_size, _data_types(analysis), target.quirks)
+    has_transpose = isinstance(plan, StagedPlan) and plan.transpose is not None
+    if target.kind == "cpu" and not analysis.forced and plan.vector_axis is not None and not has_transpose:
         # The short axes inside the vector axis share its vectors.
         code.vec_size = max(plan.vec_size, fitted(min(math.prod(plan.lanes[plan.vector_axis :]), MOST_LANES)))
-    has_sizes = survey.is_open or any(arith.has_sizes(end) for buffer in _buffers(nest) for end in buffer.span)
+    has_sizes = analysis.is_open or any(arith.has_sizes(end) for buffer in _buffers(nest) for end in buffer.span)
     from_host = code.take_sizes_from_host() if has_sizes else None
     written = frozenset(store.buffer.slot for store in nest.stores)
     buffers = _buffers(nest)
@@ -102,37 +105,37 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     for var, parameter in integers.items():
         code.adopt(var, f"(index_t){scalars[parameter.number]}")
     is_gpu = target.kind == "gpu"
-    most_lanes = fitted(survey.forced) if survey.forced else MOST_LANES
-    reachable = {**pointers, staging.TILE_SLOT: "tile"}
+    most_lanes = fitted(analysis.forced) if analysis.forced else MOST_LANES
+    reachable = {**pointers, TILE_SLOT: "tile"}
     widest_bytes = widest_access(
-        target.vector_bytes, () if has_turn else plan.lanes, (survey.out.size, survey.source.size)
+        target.vector_bytes, () if has_transpose else plan.lanes, (analysis.out.size, analysis.dominant_input.size)
     )
-    style = Style(
+    style = AccessStyle(
         reachable,
         written,
         widest_bytes,
         most_lanes,
         aligned=is_gpu,
-        streaming=plan.streaming,
-        shifting=survey.may_shift,
+        nontemporal=plan.nontemporal,
+        shifting=analysis.may_shift,
         touch_bytes=plan.touch_bytes if isinstance(plan, StagedPlan) else 0,
         ahead=dict(plan.ahead) if isinstance(plan, StreamPlan) else {},
     )
     if is_gpu and Quirk.CUT_ADDRESSES in target.quirks and (integers or _indexes_with_longs(nest)):
         code.widen()
-    memory = Memory(Registers(code, 0 if is_gpu else target.vector_bytes), style)
-    reducer = Reducer(dict(plan.reduce_lanes), survey.unrolled)
+    memory = MemoryWriter(Registers(code, 0 if is_gpu else target.vector_bytes), style)
+    reducer = Reducer(dict(plan.reduce_lanes), analysis.unrolled)
     operations, narrowing = Operations(target.kind, target.quirks), Rewrite(Narrowing(is_simd=not is_gpu))
 
     def in_c(node: Node) -> Node:
         return operations.value(narrowing(node))
 
-    body = _body(survey, plan, Block(memory, scalars, reducer), reducer, in_c)
+    body = _body(analysis, plan, Vectorizer(memory, scalars, reducer), reducer, in_c)
     kernel = f"{identifier(name)}_kernel"
     sizes = from_host.listed(4 if code.index_type == "int" else 8) if from_host else []
     source = (
         environment()
-        .get_template(f"{plan.shape}.cl.j2")
+        .get_template(f"{plan.kind}.cl.j2")
         .render(
             name=kernel,
             statements=nest.statements[:_MOST_STATEMENTS],
@@ -162,6 +165,6 @@ def render(name: str, survey: Survey, plan: Plan, positions: Mapping[Var, Parame
     arguments += [Argument("scalar", number) for number in scalars]
     arguments += [Argument("size", number) for number in range(len(sizes))]
     widest = {kind: max(widths) for kind, widths in memory.widths.items() if widths}
-    why = explanation(survey, plan, widest, code.index_type)
+    why = explanation(analysis, plan, widest, code.index_type)
     grid, terms = ((arith.plain(body.groups * plan.group),), (plan.group,)), tuple((s.term, s.dtype) for s in sizes)
     return Launch(kernel, source, macros, *grid, tuple(arguments), plan, widest, why, nest, terms)

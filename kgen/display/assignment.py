@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kgen import arith
-from kgen.codegen.group_tile import separate_pieces
-from kgen.plan import Plan, RowPlan, ScratchPlan, StagedPlan, StreamPlan, TilePlan
+from kgen.codegen.gpu.tile_kernel import separate_partitions
 from kgen.program import Launch
+from kgen.schedule import LocalTilePlan, Plan, RowPlan, StagedPlan, StreamPlan, TilePlan
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def _flat(digits: Iterable[tuple[int, int]]) -> int:
     return number
 
 
-def _tile_number(plan: ScratchPlan, block: Sequence[Stretch]) -> int:
+def _tile_number(plan: LocalTilePlan, block: Sequence[Stretch]) -> int:
     """The number of a block's tile."""
     left, digits = [stretch.tile for stretch in block], []
     for place, count in reversed(plan.levels):
@@ -44,8 +44,10 @@ class Assignment:
     def __init__(self, launch: Launch) -> None:
         plan: Plan = launch.plan
         self.plan = plan
-        self._pieces = (
-            [piece for piece in separate_pieces(plan, launch.nest) if piece] if isinstance(plan, TilePlan) else []
+        self._partitions = (
+            [partition for partition in separate_partitions(plan, launch.nest) if partition]
+            if isinstance(plan, TilePlan)
+            else []
         )
         self.places = range(len(plan.axes))
         #: On each axis: the blocks in a tile, the blocks in all, and the tiles.
@@ -55,7 +57,7 @@ class Assignment:
 
     def _count(self, place: int) -> int:
         plan, lanes = self.plan, self.plan.lanes[place]
-        if isinstance(plan, ScratchPlan):
+        if isinstance(plan, LocalTilePlan):
             return plan.tiles[place] * self.each[place]
         peeled = plan.tail == "peel" and place == plan.vector_axis
         return arith.ceil_div(plan.axes[place].extent + (lanes - 1) * peeled, lanes)
@@ -66,7 +68,7 @@ class Assignment:
         extent, lanes, size = plan.axes[place].extent, plan.lanes[place], plan.tile[place]
         tile, within = divmod(number, self.each[place])
         start = number * lanes
-        if isinstance(plan, ScratchPlan) and size < extent:
+        if isinstance(plan, LocalTilePlan) and size < extent:
             origin = tile * plan.advances[place]
             start = min(origin, extent - size) + min(within * lanes, size - lanes)
             return Stretch(start, start + lanes, tile, within, start < origin)
@@ -81,9 +83,9 @@ class Assignment:
         def tile(order: Iterable[int]) -> int:
             return _flat((block[place].tile, self.tiles[place]) for place in order)
 
-        if isinstance(plan, StreamPlan) and (strands := plan.strands):
+        if isinstance(plan, StreamPlan) and (interleaving := plan.interleaving):
             numbers = (stretch.tile * each + stretch.within for stretch, each in zip(block, self.each))
-            return _flat(zip(numbers, self.counts)) // (strands.count * strands.length)
+            return _flat(zip(numbers, self.counts)) // (interleaving.count * interleaving.length)
         if isinstance(plan, StreamPlan):
             return tile(self.places)
         if isinstance(plan, StagedPlan):
@@ -93,14 +95,18 @@ class Assignment:
         assert isinstance(plan, RowPlan)
         row = tile(place for place in self.places if plan.tile[place] == 1)
         step = _flat((stretch.within, each) for stretch, each in zip(block, self.each))
-        return row // plan.repeat if plan.team == 1 else row * plan.team + step % plan.team
+        return (
+            row // plan.repeat
+            if plan.threads_per_row == 1
+            else row * plan.threads_per_row + step % plan.threads_per_row
+        )
 
     def _turn(self, block: Sequence[Stretch]) -> int:
         """A block's number in the loop with which a work-group fills its tile, or that piece of it."""
         digits = [(stretch.within, each) for stretch, each in zip(block, self.each)]
         if (place := self.plan.vector_axis) is not None:
-            for piece in self._pieces:
-                first, last = (arith.ceil_div(end, self.plan.lanes[place]) for end in (piece.low, piece.high))
+            for partition in self._partitions:
+                first, last = (arith.ceil_div(end, self.plan.lanes[place]) for end in (partition.low, partition.high))
                 if first <= block[place].within <= last:
                     digits[place] = block[place].within - first, last + 1 - first
         return _flat(digits[place] for place in self.plan.order)

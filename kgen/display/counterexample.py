@@ -8,7 +8,7 @@ from kgen.display import grid
 from kgen.display.canvas import Canvas, shortened
 from kgen.display.colors import ALARM, INK
 from kgen.display.picture import Picture
-from kgen.display.window import Window
+from kgen.display.window import Viewport
 from kgen.errors import Counterexample, Error, NotationError
 
 _ROWS, _COLUMNS = 5, 10
@@ -32,7 +32,7 @@ def draw(example: Counterexample) -> Picture:
     nearest = tuple(max(min(n, extent - 1), 0) for n, extent in zip(at[:-2], shape))
     canvas = Canvas()
     grid.heading(canvas, 0, 0, example.tensor, str(shape))
-    boxes, whole = grid.lay_out(canvas, 0, 20, Window(shape, sorted({nearest, at[:-2]}), rows, columns))
+    boxes, whole = grid.lay_out(canvas, 0, 20, Viewport(shape, sorted({nearest, at[:-2]}), rows, columns))
     inside = {position for position in boxes if all(0 <= n < extent for n, extent in zip(position, shape))}
     for position in sorted(inside - {at}):
         canvas.rect(boxes[position].inset(1), INK, fill_opacity=0.22)

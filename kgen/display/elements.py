@@ -13,8 +13,8 @@ from kgen import ir, reference
 from kgen.display import grid
 from kgen.display.canvas import Box, Canvas, shortened
 from kgen.display.colors import INK, shade
-from kgen.display.follow import Flow, Values, steering
-from kgen.display.window import Position, Window, window_on
+from kgen.display.follow import CellValues, Flow, steering
+from kgen.display.window import Position, Viewport, window_on
 from kgen.ir.host import host_value
 
 _MOST_TENSORS, _MOST_STRIPES, _MOST_NAMED = 8, 4, 3
@@ -44,7 +44,7 @@ def draw(
     canvas: Canvas,
     graph: ir.Graph,
     results: Mapping[ir.Tensor, str],
-    values: Values,
+    values: CellValues,
     contents: Mapping[ir.Tensor, np.ndarray] | None,
     has_data: bool,
 ) -> None:
@@ -83,7 +83,7 @@ def draw(
 
 
 def _column(
-    canvas: Canvas, x: float, y: float, windows: Mapping[ir.Tensor, Window], names: Mapping[ir.Tensor, str]
+    canvas: Canvas, x: float, y: float, windows: Mapping[ir.Tensor, Viewport], names: Mapping[ir.Tensor, str]
 ) -> tuple[list[_Cell], Box]:
     """Lays tensors out one under another."""
     cells, right, at = [], x, y
@@ -96,7 +96,7 @@ def _column(
     return cells, Box(x, y, math.ceil(right - x), at - 14 - y)
 
 
-def _color(cells: Sequence[_Cell], windows: Mapping[ir.Tensor, Window]) -> None:
+def _color(cells: Sequence[_Cell], windows: Mapping[ir.Tensor, Viewport]) -> None:
     """Each input, and each plane of it, has its own band of hues. Hue runs along a row, and depth down a column."""
     remaining = iter(cells)
     for number, window in enumerate(windows.values()):
@@ -113,9 +113,9 @@ def _connect(
     flow: Flow,
     graph: ir.Graph,
     sources: Sequence[_Cell],
-    before: Mapping[ir.Tensor, Window],
+    before: Mapping[ir.Tensor, Viewport],
     targets: Sequence[_Cell],
-    after: Mapping[ir.Tensor, Window],
+    after: Mapping[ir.Tensor, Viewport],
 ) -> set[_Cell]:
     """Fills in the partners. Returns the targets that also depend on elements that are not drawn."""
     undrawn = 1 << len(sources)
@@ -146,7 +146,7 @@ def _brief(value: Any) -> str:
 class _Painter:
     canvas: Canvas
     flow: Flow
-    values: Values
+    values: CellValues
     contents: Mapping[ir.Tensor, np.ndarray] | None
     shows_values: bool
     #: Inputs that give positions. They show their values, and lend no colour to what they fetch.

@@ -7,10 +7,10 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from kgen.calling import Op, Quantized
 from kgen.display import failures, listing
 from kgen.display.operands import each_input
 from kgen.errors import Error
+from kgen.jit import Op, Quantized
 from kgen.options import VEC_SIZES
 from kgen.program import Spec
 

@@ -20,7 +20,7 @@ from kgen.errors import NotationError
 _NONE = np.zeros(0, np.int64)
 
 
-class Values(dict[ir.Tensor, np.ndarray]):
+class CellValues(dict[ir.Tensor, np.ndarray]):
     """The contents of tensors. Only positions taken from data need any, and they are computed on demand."""
 
     def __init__(self, given: Mapping[ir.Tensor, np.ndarray], scalars: Mapping[str, Any]) -> None:
@@ -55,7 +55,7 @@ class _Link:
 class Flow:
     """Cells are row-major numbers."""
 
-    def __init__(self, graph: ir.Graph, wanted: Mapping[ir.Tensor, np.ndarray], values: Values) -> None:
+    def __init__(self, graph: ir.Graph, wanted: Mapping[ir.Tensor, np.ndarray], values: CellValues) -> None:
         self._order, self._values = graph.tensors(), values
         #: The cells of each tensor that the wanted ones depend on, in ascending order.
         self.reached: dict[ir.Tensor, np.ndarray] = defaultdict(lambda: _NONE, wanted)
@@ -120,7 +120,7 @@ class Flow:
 class _Sample(reference.Points):
     """The reference's evaluator, on a list of points."""
 
-    def __init__(self, statement: ir.Statement, values: Values, grids: Grids, count: int) -> None:
+    def __init__(self, statement: ir.Statement, values: CellValues, grids: Grids, count: int) -> None:
         super().__init__(replace(statement, extents={}), values, values.scalars)
         self.shape, self.grids = (count,), grids
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from kgen.display.canvas import Box, Canvas, shortened
-from kgen.display.window import Position, Window
+from kgen.display.window import Position, Viewport
 
 CELL = 26
 _BREAK, _BETWEEN, _WIDEST = 12, 14, 440
@@ -33,7 +33,7 @@ def _offsets(shown: Sequence[int], extent: int) -> tuple[list[int], list[int], i
     return places[:-1], breaks, at - CELL
 
 
-def lay_out(canvas: Canvas, x: float, y: float, window: Window) -> tuple[dict[Position, Box], Box]:
+def lay_out(canvas: Canvas, x: float, y: float, window: Viewport) -> tuple[dict[Position, Box], Box]:
     """Draws the labels. Returns the box of each cell, which is left to paint, and the box of the whole."""
     if not window.planes:
         return {}, Box(x, y, canvas.text(x, y + 16, "no elements") - x, 22)

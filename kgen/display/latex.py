@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 
 from kgen import ir
-from kgen.calling import Op
 from kgen.errors import Error
 from kgen.exclusive import compiling
 from kgen.frontend import PythonFunction, TextMap
-from kgen.frontend.names import Declaration, Line
+from kgen.frontend.names import MapLine, TensorDeclaration
 from kgen.frontend.syntax import Node, Source, name_of, subtrees
+from kgen.jit import Op
 from kgen.program import Spec
 
 _MOST_LINES = 24
@@ -115,7 +115,7 @@ def _traced(text: str) -> str:
     try:
         source = Source(text)
         (node,) = source.lines
-        return _statement(Line.of(source, node))
+        return _statement(MapLine.of(source, node))
     except (Error, ValueError):
         return f"&{_text(text)}"
 
@@ -136,13 +136,13 @@ def _example(op: Op, definition: PythonFunction) -> ir.Graph | None:
     return None
 
 
-def _declaration(name: str, declaration: Declaration) -> str:
+def _declaration(name: str, declaration: TensorDeclaration) -> str:
     words = ["inout"] * declaration.inout + ([] if declaration.dtype is None else [declaration.dtype.name])
     extents = "" if declaration.extents is None else _listed(declaration.extents, "[", "]")
     return rf"{_name(name, 'mathrm')} &: {_text(' '.join(words))}{extents}"
 
 
-def _statement(line: Line) -> str:
+def _statement(line: MapLine) -> str:
     row = f"{_math(line.target)} &{_ASSIGNMENTS[line.reduction]} {_math(line.value)}"
     if line.loops:
         ranges = (rf"{_name(name_of(loop))} \lt {_math(subtrees(loop)[0])}" for loop in line.loops)

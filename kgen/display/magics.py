@@ -11,9 +11,9 @@ from typing import Any
 from IPython.core.magic import no_var_expand
 from IPython.display import display
 
-from kgen.calling import Op, op
 from kgen.display import failures
 from kgen.errors import Error, NotationError
+from kgen.jit import Op, op
 
 _USAGE = "The first line is `%%kgen name`, then optionally `fill=` and sizes, as in `%%kgen spread fill=-1 S=2`."
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from kgen import ir, runtime
-from kgen.calling import Op
-from kgen.calling.bound import Bound
 from kgen.display import elements, photos
 from kgen.display.canvas import Canvas, shortened
-from kgen.display.follow import Values, steering
+from kgen.display.follow import CellValues, steering
 from kgen.display.operands import each_input
 from kgen.display.picture import Picture
 from kgen.exclusive import compiling
 from kgen.frontend import TextMap
+from kgen.jit import Op
+from kgen.jit.bound import Bound
 from kgen.program import Spec
 
 # What the reference computes in a moment.
@@ -51,7 +51,7 @@ def show(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Picture:
             if is_affordable:  # Zeros in place of shapes still tell what the gaps and the padding hold.
                 arrays = [given[t] if t in given else np.zeros(t.shape, t.dtype) for t in graph.inputs]
                 contents = bound.evaluate(arrays, scalars) if steering(graph) <= given.keys() or has_data else None
-            elements.draw(canvas, graph, results, Values(given, scalars), contents, has_data)
+            elements.draw(canvas, graph, results, CellValues(given, scalars), contents, has_data)
     sides = (", ".join(f"{name} {tensor.shape}" for tensor, name in side.items()) for side in (inputs, results))
     return canvas.picture(shortened(f"{op.name}, from {' to '.join(side or 'nothing' for side in sides)}", 300))
 

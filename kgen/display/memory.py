@@ -9,7 +9,7 @@ import numpy as np
 from kgen.display import grid
 from kgen.display.canvas import Box, Canvas, merged
 from kgen.display.colors import INK
-from kgen.display.footprint import Footprint, row_and_column
+from kgen.display.touched import Touched, row_and_column
 from kgen.lowering.nodes import Nest
 from kgen.program import Layout, Program
 
@@ -42,7 +42,7 @@ def draw(
     canvas: Canvas, program: Program, nest: Nest, blocks: Sequence[tuple[Sequence[range], str]], left: float
 ) -> list[list[Box]]:
     """`blocks` holds the points and the colour of each block. Returns where the elements of each were drawn."""
-    footprints = [Footprint(nest, box).addresses for box, _ in blocks]
+    footprints = [Touched(nest, box).addresses for box, _ in blocks]
     uses = list(dict.fromkeys(use for found in footprints for use, addresses in found.items() if addresses.size))
     names = {access.buffer.slot: access.buffer.name for access in nest.loads} | {
         s.buffer.slot: s.buffer.name for s in nest.stores

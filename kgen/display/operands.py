@@ -7,9 +7,9 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from kgen.calling import Op
-from kgen.calling.arguments import is_array
 from kgen.frontend import TextMap
+from kgen.jit import Op
+from kgen.jit.arguments import is_array
 from kgen.program import Spec
 
 

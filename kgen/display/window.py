@@ -18,7 +18,7 @@ _MOST_CELLS, _MOST_PLANES = 324, 12
 
 
 @dataclass(frozen=True)
-class Window:
+class Viewport:
     """The same rows and columns of some planes. A tensor with fewer than two axes has one row."""
 
     shape: tuple[int, ...]
@@ -49,13 +49,13 @@ def coordinates(cells: np.ndarray, shape: Sequence[int]) -> list[np.ndarray]:
     return [cells // max(math.prod(shape[axis + 1 :]), 1) % max(extent, 1) for axis, extent in enumerate(shape)]
 
 
-def window_on(shape: tuple[int, ...], wanted: np.ndarray | None = None, crowd: int = 1) -> Window:
+def window_on(shape: tuple[int, ...], wanted: np.ndarray | None = None, crowd: int = 1) -> Viewport:
     """The whole tensor if it is small; else the part that holds the `wanted` cells, or its first corner.
 
     `crowd` is the number of tensors that share the space.
     """
     if 0 in shape:
-        return Window(shape, [], [], [])
+        return Viewport(shape, [], [], [])
     padded = (1,) * (2 - len(shape)) + shape
     most = max(_MOST_CELLS * 2 // max(crowd, 2), 16)
     whole, cut = (_WHOLE_VECTOR, _CUT_VECTOR) if padded[-2] == 1 else (_WHOLE, _CUT)
@@ -71,7 +71,7 @@ def window_on(shape: tuple[int, ...], wanted: np.ndarray | None = None, crowd: i
     if count > room and wanted is not None and wanted.size:
         numbers = np.unique(wanted // math.prod(padded[-2:]))[:room]
     leading = coordinates(numbers, padded[:-2])
-    return Window(shape, [tuple(int(axis[n]) for axis in leading) for n in range(len(numbers))], rows, columns)
+    return Viewport(shape, [tuple(int(axis[n]) for axis in leading) for n in range(len(numbers))], rows, columns)
 
 
 def _stretch(extent: int, wanted: np.ndarray | None, whole: int, cut: int) -> Sequence[int]:

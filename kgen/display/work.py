@@ -12,10 +12,10 @@ from kgen.display import grid, memory
 from kgen.display.assignment import Assignment, Stretch
 from kgen.display.canvas import Box, Canvas, shortened
 from kgen.display.colors import ALARM, INK, ON_CELL, distinct
-from kgen.display.footprint import MOST_TERMS
 from kgen.display.picture import Picture
-from kgen.plan import Plan, RowPlan, ScratchPlan, StreamPlan, TilePlan
+from kgen.display.touched import MOST_TERMS
 from kgen.program import Launch, Program
+from kgen.schedule import LocalTilePlan, Plan, RowPlan, StreamPlan, TilePlan
 
 _MOST_LAUNCHES = 4
 _WIDE, _BREAK, _LEFT = 680, 20, 64
@@ -87,7 +87,7 @@ def _launch(canvas: Canvas, program: Program, launch: Launch, top: float) -> Non
     for block, lit in zip(blocks, elements):
         spans = (f"{_name(plan, place)} = {_span(points)}" for place, points in enumerate(block.points))
         canvas.hover(block.box, f"work-item {block.owner}: {', '.join(spans)}", lit)
-    has_tiles = isinstance(plan, ScratchPlan) or (isinstance(plan, StreamPlan) and not plan.strands)
+    has_tiles = isinstance(plan, LocalTilePlan) or (isinstance(plan, StreamPlan) and not plan.interleaving)
     if has_tiles and math.prod(assignment.tiles) > 1 and plan.tile != plan.lanes:
         _tiles(canvas, assignment, rows, columns, {} if isinstance(plan, TilePlan) else colors)
     canvas.notes(_notes(launch, [p for p in others if p != down and assignment.counts[p] > 1], blocks))
@@ -209,12 +209,12 @@ def _tiles(canvas: Canvas, assignment: Assignment, rows: _Axis, columns: _Axis, 
 def _notes_on_kind(plan: Plan) -> Iterator[str]:
     if isinstance(plan, TilePlan):
         yield "Blocks fill a tile in local memory; the work-group then writes it out row by row."
-    if isinstance(plan, StreamPlan) and plan.strands:
+    if isinstance(plan, StreamPlan) and plan.interleaving:
         yield "A work-item takes its blocks from several far-apart strands in turn."
-    if isinstance(plan, ScratchPlan) and plan.halo:
+    if isinstance(plan, LocalTilePlan) and plan.halo:
         yield f"Tiles overlap by {plan.halo} points, so that each writes whole sectors only."
-    if isinstance(plan, RowPlan) and plan.team > 1:
-        yield f"A team of {plan.team} work-items shares the reduction of each row."
+    if isinstance(plan, RowPlan) and plan.threads_per_row > 1:
+        yield f"A team of {plan.threads_per_row} work-items shares the reduction of each row."
 
 
 def _notes(launch: Launch, hidden: Sequence[int], blocks: Sequence[_Block]) -> list[str]:

@@ -10,11 +10,11 @@ from kgen import dtypes
 from kgen.bind.size import LARGEST
 from kgen.errors import DTypeError, LimitError, ShapeError
 from kgen.export.formulas import evaluate
-from kgen.export.recipe import ArgumentEntry, KernelEntry, Recipe
+from kgen.export.manifest import ArgumentEntry, KernelEntry, Manifest
 from kgen.ir.build import convert_number
 from kgen.powers import ceil_power, floor_power
 from kgen.program import Argument, Launch, Layout, Program, Spec
-from kgen.target import Target
+from kgen.targets import Target
 
 #: On a CPU: the fewest and the most points for a work-item, and the work-items to aim for.
 CPU_ITEM_POINTS, CPU_ITEMS = (1 << 15, 1 << 19), 64
@@ -22,44 +22,44 @@ CPU_ITEM_POINTS, CPU_ITEMS = (1 << 15, 1 << 19), 64
 GPU_GROUP, GPU_MOST_GROUPS = 64, 65535
 
 
-class Call:
+class HostCall:
     """Raises unless the recipe admits the inputs. `given` has the scalars, and the sizes that no shape settles."""
 
-    def __init__(self, recipe: Recipe, inputs: Sequence[Spec], given: Mapping[str, Any]) -> None:
-        self.recipe, self.inputs, self.values = recipe, tuple(inputs), dict(given)
+    def __init__(self, manifest: Manifest, inputs: Sequence[Spec], given: Mapping[str, Any]) -> None:
+        self.manifest, self.inputs, self.values = manifest, tuple(inputs), dict(given)
         types = [spec.dtype.name for spec in inputs]
-        number = next((n for n, v in enumerate(recipe.variants) if v.tensors[: len(types)] == types), None)
+        number = next((n for n, v in enumerate(manifest.variants) if v.tensors[: len(types)] == types), None)
         if number is None:
-            known = "; ".join(", ".join(variant.tensors[: len(types)]) for variant in recipe.variants)
-            raise DTypeError(f"`{recipe.name}` does not take {', '.join(types)}", advice=f"It takes {known}.")
-        self.variant = recipe.variants[number]
-        for spec, tensor in zip(inputs, recipe.tensors):
+            known = "; ".join(", ".join(variant.tensors[: len(types)]) for variant in manifest.variants)
+            raise DTypeError(f"`{manifest.name}` does not take {', '.join(types)}", advice=f"It takes {known}.")
+        self.variant = manifest.variants[number]
+        for spec, tensor in zip(inputs, manifest.tensors):
             if len(spec.shape) != len(tensor.shape):
                 raise ShapeError(f"`{tensor.name}` must have {len(tensor.shape)} axes, but its shape is {spec.shape}")
-        for size in recipe.sizes:
+        for size in manifest.sizes:
             if size.tensor is not None and size.axis is not None:
                 self.values[size.name] = inputs[size.tensor].shape[size.axis]
             if not 0 <= self.values[size.name] <= LARGEST:
                 raise LimitError(f"`{size.name}` is {self.values[size.name]}; it must be from 0 to {LARGEST}")
-        shapes = [tuple(evaluate(extent, self.values) for extent in tensor.shape) for tensor in recipe.tensors]
-        for spec, shape, tensor in zip(inputs, shapes, recipe.tensors):
+        shapes = [tuple(evaluate(extent, self.values) for extent in tensor.shape) for tensor in manifest.tensors]
+        for spec, shape, tensor in zip(inputs, shapes, manifest.tensors):
             if spec.shape != shape:
                 raise ShapeError(f"`{tensor.name}` must have shape {shape}, not {spec.shape}")
-        for condition in recipe.conditions:
+        for condition in manifest.conditions:
             if number in (condition.variants or [number]) and not evaluate(condition.holds, self.values):
                 known = ", ".join(f"{name} = {value}" for name, value in self.values.items())
-                raise ShapeError(f"`{recipe.name}` {condition.message}", advice=f"Here {known}.")
+                raise ShapeError(f"`{manifest.name}` {condition.message}", advice=f"Here {known}.")
         if any(extent > LARGEST for shape in shapes for extent in shape):
-            raise LimitError(f"`{recipe.name}` takes no extent above {LARGEST}")
+            raise LimitError(f"`{manifest.name}` takes no extent above {LARGEST}")
         self.specs = [Spec(shape, dtype) for shape, dtype in zip(shapes, self.variant.tensors)]
 
     def program(
         self, source: str, target: Target, layouts: Sequence[Layout], vec_size: int, zero_point: int = 0
     ) -> Program:
         """`source` must take the native arguments, which are those that the runtime can pass."""
-        recipe, specs = self.recipe, self.specs
+        manifest, specs = self.manifest, self.specs
         strides = [layout.strides for layout in (*layouts, *(Layout.dense(s.shape) for s in specs[len(layouts) :]))]
-        entries = [e for e in dict.fromkeys(e for k in recipe.kernels for e in k.arguments) if e.kind in _NUMBERS]
+        entries = [e for e in dict.fromkeys(e for k in manifest.kernels for e in k.arguments) if e.kind in _NUMBERS]
         types = [_NUMBERS[e.kind] or dtypes.BY_NAME[self.variant.values[e.index]] for e in entries]
         bits = tuple(dtypes.unsigned(dtype.itemsize) for dtype in types)
         steady = [
@@ -70,35 +70,35 @@ class Call:
         def numbers(scalars: Mapping[str, Any]) -> list[Any]:
             values = {**self.values, **scalars}
             return [
-                convert_number(evaluate(recipe.values[e.index], values), dtype).view(kind) if known is None else known
+                convert_number(evaluate(manifest.values[e.index], values), dtype).view(kind) if known is None else known
                 for e, known, dtype, kind in zip(entries, steady, types, bits)
             ]
 
         launches = []
-        for kernel in recipe.kernels:
+        for kernel in manifest.kernels:
             arguments = tuple(
                 Argument("scalar", entries.index(e)) if e in entries else Argument(e.kind, e.index)  # type: ignore[arg-type]
                 for e in kernel.arguments
             )
             extents = [evaluate(extent, self.values) for extent in kernel.extents]
             macros: dict[str, int | str]
-            if recipe.tuned:
+            if manifest.tuned:
                 macros = {k: v for k, _, v in (option[2:].partition("=") for option in kernel.options.split())}
                 sizes = (extents[0],), (kernel.local_size,)
             else:
                 macros = {"DATA_TYPE": self.variant.data_type, "VEC_SIZE": vec_size}
-                macros |= {"ZERO_POINT": zero_point} if zero_point and recipe.pads else {}
+                macros |= {"ZERO_POINT": zero_point} if zero_point and manifest.pads else {}
                 macros |= {"CPU": 1} if target.kind == "cpu" else {}
                 sizes = grid(kernel, extents, vec_size, target)  # type: ignore[assignment]
             launches += [Launch(kernel.name, source, macros, *sizes, arguments, explanation="size-generic")] * all(
                 extent > 0 for extent in extents
             )
-        written = [slot for slot, tensor in enumerate(recipe.tensors) if tensor.role in ("inout", "output")]
+        written = [slot for slot, tensor in enumerate(manifest.tensors) if tensor.role in ("inout", "output")]
         return Program(
-            name=recipe.name,
+            name=manifest.name,
             inputs=self.inputs,
-            outputs=tuple(specs[slot] for slot in recipe.results),
-            output_slots=tuple(recipe.results),
+            outputs=tuple(specs[slot] for slot in manifest.results),
+            output_slots=tuple(manifest.results),
             temporaries=tuple(specs[len(layouts) :]),
             launches=tuple(launches),
             written_slots=frozenset(written),
@@ -108,7 +108,7 @@ class Call:
 
     def _number(self, entry: ArgumentEntry, strides: Sequence[Sequence[int]]) -> int:
         if entry.kind == "size":
-            return int(self.values[self.recipe.sizes[entry.index].name])
+            return int(self.values[self.manifest.sizes[entry.index].name])
         return int(strides[entry.index][entry.axis])
 
 

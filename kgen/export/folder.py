@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from kgen.codegen.ctext import identifier
+from kgen.codegen.c.spelling import identifier
 from kgen.errors import Error, NotationError
-from kgen.export.assembly import Assembly
 from kgen.export.header import header
-from kgen.export.manifest import manifest
+from kgen.export.manifest_file import manifest_text
+from kgen.export.module import Module
 from kgen.files import transaction
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
@@ -27,9 +27,9 @@ def export_name(given: str | None, own: str) -> str:
     return given
 
 
-def files_of(assembly: Assembly, folder: Path) -> dict[Path, bytes]:
-    texts = {"cl": assembly.source, "h": header(assembly.recipe), "json": manifest(assembly)}
-    return {folder / f"{assembly.recipe.name}.{suffix}": text.encode() for suffix, text in texts.items()}
+def files_of(module: Module, folder: Path) -> dict[Path, bytes]:
+    texts = {"cl": module.source, "h": header(module.manifest), "json": manifest_text(module)}
+    return {folder / f"{module.manifest.name}.{suffix}": text.encode() for suffix, text in texts.items()}
 
 
 def _contents(path: Path) -> bytes | None:

@@ -6,14 +6,14 @@ import itertools
 from collections.abc import Iterable
 from functools import reduce
 
-from kgen.codegen.code import Code
-from kgen.codegen.ctext import identifier
+from kgen.codegen.c.code import Code
+from kgen.codegen.c.spelling import identifier
 from kgen.codegen.render import environment
 from kgen.errors import LimitError
 from kgen.export import calls, formulas
 from kgen.export.formulas import Formula
-from kgen.export.recipe import Recipe
-from kgen.quirks import CPU_DRIVERS, CPU_SOURCE_MARK, TOLERANT_DRIVERS
+from kgen.export.manifest import Manifest
+from kgen.targets.quirks import CPU_DRIVERS, CPU_SOURCE_MARK, TOLERANT_DRIVERS
 
 # KGEN_MAX_RANK in the header.
 _MOST_AXES = 8
@@ -22,11 +22,11 @@ _REAL = {"real_add": " + ", "real_sub": " - ", "real_mul": " * ", "real_div": " 
 
 
 class _Spelling:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, manifest: Manifest) -> None:
         unique = Code(1, {}).unique
-        self.fields = {size.name: f"size_{size.name}" for size in recipe.sizes}
-        self.fields |= {scalar.name: unique(f"scalar_{identifier(scalar.name)}") for scalar in recipe.scalars}
-        self._kinds = {scalar.name: scalar.kind for scalar in recipe.scalars}
+        self.fields = {size.name: f"size_{size.name}" for size in manifest.sizes}
+        self.fields |= {scalar.name: unique(f"scalar_{identifier(scalar.name)}") for scalar in manifest.scalars}
+        self._kinds = {scalar.name: scalar.kind for scalar in manifest.scalars}
 
     def is_real(self, formula: Formula) -> bool:
         if isinstance(formula, list):
@@ -59,15 +59,15 @@ def _mask(numbers: Iterable[int]) -> int:
     return sum(1 << number for number in numbers)
 
 
-def header(recipe: Recipe) -> str:
-    if any(len(tensor.shape) > _MOST_AXES for tensor in recipe.tensors):
+def header(manifest: Manifest) -> str:
+    if any(len(tensor.shape) > _MOST_AXES for tensor in manifest.tensors):
         raise LimitError(f"an exported op takes tensors of at most {_MOST_AXES} axes")
-    spelling = _Spelling(recipe)
-    lists = list(dict.fromkeys(tuple(kernel.arguments) for kernel in recipe.kernels))
+    spelling = _Spelling(manifest)
+    lists = list(dict.fromkeys(tuple(kernel.arguments) for kernel in manifest.kernels))
     starts = dict(zip(lists, itertools.accumulate(map(len, lists), initial=0)))
 
     def describe(slot: int) -> str:
-        tensor, types = recipe.tensors[slot], {variant.tensors[slot] for variant in recipe.variants}
+        tensor, types = manifest.tensors[slot], {variant.tensors[slot] for variant in manifest.variants}
         shape = ", ".join(map(formulas.shown, tensor.shape))
         return f"{tensor.name}: {min(types) * (len(types) == 1)}[{shape}]{', updated' * (tensor.role == 'inout')}"
 
@@ -75,12 +75,12 @@ def header(recipe: Recipe) -> str:
         environment()
         .get_template("header.h.j2")
         .render(
-            recipe=recipe,
-            inputs=[slot for slot, tensor in enumerate(recipe.tensors) if tensor.role in ("input", "inout")],
-            outputs=[slot for slot, tensor in enumerate(recipe.tensors) if tensor.role == "output"],
+            manifest=manifest,
+            inputs=[slot for slot, tensor in enumerate(manifest.tensors) if tensor.role in ("input", "inout")],
+            outputs=[slot for slot, tensor in enumerate(manifest.tensors) if tensor.role == "output"],
             argument_lists=lists,
-            firsts=[starts[tuple(kernel.arguments)] for kernel in recipe.kernels],
-            vec_sizes=_mask(recipe.vec_sizes),
+            firsts=[starts[tuple(kernel.arguments)] for kernel in manifest.kernels],
+            vec_sizes=_mask(manifest.vec_sizes),
             fields=spelling.fields,
             c=spelling.c,
             is_real=spelling.is_real,

@@ -9,21 +9,21 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from kgen import arith, dtypes, limits, target
+from kgen import arith, dtypes, limits, targets
 from kgen.arith import Var
 from kgen.bind import guards
 from kgen.export.formulas import integer_variable
-from kgen.export.storage import SHORT_AXIS, StridedStorage, longest, refusal
+from kgen.export.strided_storage import SHORT_AXIS, StridedStorage, longest, refusal
 from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, branches, walk
 from kgen.lowering import Array, normalise
+from kgen.lowering.builder import Reference
 from kgen.lowering.forms import Forms, live_statements
 from kgen.lowering.fusion import Fusion, homes_of
 from kgen.lowering.inlining import Inlining
 from kgen.lowering.inverse import Inverse, invert
-from kgen.lowering.kernel import Reference
 from kgen.lowering.nodes import Nest, Parameter, nonlinear_nodes
 from kgen.proof import NeedsCheck, prove_ahead
-from kgen.proof.scope import Scope
+from kgen.proof.scope import ProofScope
 
 # Chained windows multiply the places at which a tensor is computed.
 _MOST_INLINED = 2000
@@ -55,7 +55,7 @@ class _ExportInlining(Inlining):
 class _ExportFusion(Fusion):
     def __init__(self, graph: Graph, integers: Mapping[str, Var], storage: StridedStorage) -> None:
         homes = homes_of(graph, storage)
-        super().__init__(graph, homes, storage, target.CPU)
+        super().__init__(graph, homes, storage, targets.CPU)
         self.inlining = _ExportInlining(self.order, self.target)
         self._integers = integers
         self._read_forms: dict[Tensor, list[Inverse] | None] = {}
@@ -74,7 +74,7 @@ class _ExportFusion(Fusion):
         """Plain writes at quotients and remainders stay in write form, in which their reads are contiguous."""
         inverses = []
         for statement in live_statements(tensor):
-            scope = Scope(statement, self._integers)
+            scope = ProofScope(statement, self._integers)
             places = (scope.positions.integer(subscript) for subscript in statement.subscripts if subscript.positional)
             if not statement.reduction and any(map(nonlinear_nodes, places)):
                 return None

@@ -1,94 +1,123 @@
-"""The manifest: a recipe in JSON, with checksums of itself and of its source. Every release must read format 1."""
+"""All that a host needs to call exported kernels, as plain data. It is what a manifest holds."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
 
-from kgen.errors import NotationError
-from kgen.export.assembly import Assembly
-from kgen.export.recipe import (
-    ArgumentEntry,
-    Condition,
-    KernelEntry,
-    Recipe,
-    ScalarEntry,
-    SizeEntry,
-    TensorEntry,
-    Variant,
-)
+from kgen import dtypes
+from kgen.codegen.c.spelling import ctype
+from kgen.dtypes import DType
+from kgen.export.formulas import Formula
 
-FORMAT = 1
-_AGAIN = "Export it again."
-_LISTS: dict[str, Any] = {
-    "tensors": TensorEntry,
-    "variants": Variant,
-    "sizes": SizeEntry,
-    "scalars": ScalarEntry,
-    "conditions": Condition,
-    "kernels": lambda arguments, **rest: KernelEntry(arguments=[ArgumentEntry(**a) for a in arguments], **rest),
-}
+Abi = Literal["native", "acl"]
+_SPECIAL_NAMES = {dtypes.BOOL: "bool", dtypes.FLOAT16: "half", dtypes.BFLOAT16: "bfloat16"}
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+def type_name(dtype: DType) -> str:
+    """A type as -DDATA_TYPE spells it."""
+    return _SPECIAL_NAMES.get(dtype) or ctype(dtype)
 
 
-def _checksum(fields: dict[str, Any]) -> str:
-    """It does not depend on the layout of the file, so a formatter may change that."""
-    return _digest(json.dumps(fields, sort_keys=True, separators=(",", ":")))
+@dataclass(frozen=True)
+class TensorEntry:
+    name: str
+    #: The host allocates a "temporary", and fills a "constant" with `data`.
+    role: Literal["input", "inout", "constant", "output", "temporary"]
+    shape: list[Formula]
+    #: Little-endian elements, in hexadecimal.
+    data: str = ""
+    #: The input whose scale and zero point it must have; None if it cannot be quantized.
+    quantized_as: int | None = None
 
 
-def _laid_out(value: Any, indent: str = "") -> str:
-    """JSON with whatever is short on one line."""
-    flat, inner = json.dumps(value), indent + "  "
-    if len(indent + flat) <= 100 or not isinstance(value, dict | list):
-        return flat
-    if isinstance(value, list):
-        return "[\n" + ",\n".join(inner + _laid_out(item, inner) for item in value) + f"\n{indent}]"
-    lines = (f"{inner}{json.dumps(key)}: {_laid_out(item, inner)}" for key, item in value.items())
-    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+@dataclass(frozen=True)
+class SizeEntry:
+    """It is read from an axis of an input, or else given by the caller."""
+
+    name: str
+    tensor: int | None = None
+    axis: int | None = None
 
 
-def manifest(assembly: Assembly) -> str:
-    fields = {"format": FORMAT, "generator": "kgen", "source": f"{assembly.recipe.name}.cl"}
-    fields |= {"source_sha256": _digest(assembly.source), **asdict(assembly.recipe)}
-    return _laid_out(fields | {"sha256": _checksum(fields)}) + "\n"
+@dataclass(frozen=True)
+class ScalarEntry:
+    name: str
+    kind: Literal["integer", "real"]
+    default: int | float | None = None
 
 
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise NotationError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError:
-        raise NotationError(f"{path} is damaged: it is not UTF-8 text", advice=_AGAIN) from None
+@dataclass(frozen=True)
+class Condition:
+    holds: Formula
+    message: str
+    #: The variants that need it, by number; None for all.
+    variants: list[int] | None = None
 
 
-def read_manifest(path: Path) -> Assembly:
-    text = _text(path)
-    try:
-        fields = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise NotationError(f"{path} is damaged: it is not JSON ({error})", advice=_AGAIN) from None
-    if not isinstance(fields, dict) or type(fields.get("format")) is not int or fields["format"] < 1:
-        raise NotationError(f"{path} is not a kgen manifest, or is damaged: it has no format version")
-    if fields["format"] > FORMAT:
-        headline = f"{path} has format {fields['format']}, which is newer than this kgen's format {FORMAT}"
-        raise NotationError(headline, advice="Upgrade kgen, or export it again.")
-    if fields.pop("sha256", None) != _checksum(fields):
-        raise NotationError(f"{path} is damaged: it does not match its checksum", advice=_AGAIN)
-    try:
-        source, digest = path.with_name(fields["source"]), fields["source_sha256"]
-        own = {key: value for key, value in fields.items() if key in Recipe.__dataclass_fields__}
-        own.update({key: [make(**item) for item in own[key]] for key, make in _LISTS.items()})
-        recipe = Recipe(**own)
-    except (KeyError, TypeError, ValueError) as error:
-        raise NotationError(f"{path} is damaged: a field is missing or wrong ({error})", advice=_AGAIN) from None
-    code = _text(source)
-    if _digest(code) != digest:
-        raise NotationError(f"{source} is not the source that {path.name} was exported with", advice=_AGAIN)
-    return Assembly(recipe, code)
+@dataclass(frozen=True)
+class TypeVariant:
+    """The types of the tensors and of the values, for one DATA_TYPE."""
+
+    data_type: str
+    tensors: list[str]
+    values: list[str]
+
+
+@dataclass(frozen=True)
+class ArgumentEntry:
+    """`index` counts tensors, sizes or values, as `kind` says."""
+
+    kind: Literal["buffer", "offset", "stride", "step", "size", "value"]
+    index: int
+    axis: int = 0
+
+
+@dataclass(frozen=True)
+class KernelEntry:
+    name: str
+    arguments: list[ArgumentEntry]
+    #: The points along each dimension of the grid. For a tuned kernel, this is the global size.
+    extents: list[Formula]
+    #: How many of the first dimensions are taken VEC_SIZE points at a time.
+    vector_dimensions: int = 0
+    #: Only a tuned kernel has these.
+    local_size: int = 0
+    options: str = ""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    abi: Abi
+    #: It is for one shape, dense and aligned.
+    tuned: bool
+    statements: list[str]
+    #: The inputs, then the outputs that are not updated inputs, then the temporaries.
+    tensors: list[TensorEntry]
+    results: list[int]
+    variants: list[TypeVariant]
+    kernels: list[KernelEntry]
+    sizes: list[SizeEntry] = field(default_factory=list)
+    scalars: list[ScalarEntry] = field(default_factory=list)
+    values: list[Formula] = field(default_factory=list)
+    conditions: list[Condition] = field(default_factory=list)
+    vec_sizes: list[int] = field(default_factory=list)
+    #: It writes zeros of its own, so a quantized tensor needs -DZERO_POINT. A tuned kernel needs a zero point of 0.
+    pads: bool = False
+
+
+def arguments_for(ranks: Sequence[int], abi: Abi, sizes: int, values: int) -> list[ArgumentEntry]:
+    """The arguments of a size-generic kernel whose tensors have these ranks."""
+    arguments = []
+    for slot, rank in enumerate(ranks):
+        arguments.append(ArgumentEntry("buffer", slot))
+        if abi == "acl":
+            for axis in reversed(range(rank)):
+                arguments += [ArgumentEntry("stride", slot, axis), ArgumentEntry("step", slot, axis)]
+        arguments.append(ArgumentEntry("offset", slot))
+        if abi == "native":
+            arguments += [ArgumentEntry("stride", slot, axis) for axis in range(rank)]
+    arguments += [ArgumentEntry("size", number) for number in range(sizes)]
+    return arguments + [ArgumentEntry("value", number) for number in range(values)]

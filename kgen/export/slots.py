@@ -12,15 +12,15 @@ from kgen.lowering.nodes import Parameter
 
 
 @dataclass(frozen=True)
-class Slot:
+class ScalarSlot:
     name: str
     formula: formulas.Formula
 
 
-class Slots:
+class ScalarSlots:
     """The `shared` arguments, followed by any others that the program for one type needs."""
 
-    def __init__(self, parameters: Sequence[tuple[Expr, Parameter]], shared: Sequence[Slot]) -> None:
+    def __init__(self, parameters: Sequence[tuple[Expr, Parameter]], shared: Sequence[ScalarSlot]) -> None:
         self.all = list(shared)
         #: The slot of each of the program's parameters, by its number.
         self.places: dict[int, int] = {}
@@ -29,7 +29,7 @@ class Slots:
             formula = formulas.of_scalars(expr, parameter.dtype)
             free = (n for n, slot in enumerate(self.all) if slot.formula == formula and n not in types)
             if (place := next(free, len(self.all))) == len(self.all):
-                self.all.append(Slot(parameter.name, formula))
+                self.all.append(ScalarSlot(parameter.name, formula))
             self.places[parameter.number] = place
             types[place] = parameter.dtype
         #: An argument that this program leaves unread is a float32, to which every value converts.

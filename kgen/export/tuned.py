@@ -8,17 +8,17 @@ from kgen.codegen.render import environment
 from kgen.compiler import compile_graph
 from kgen.errors import LimitError
 from kgen.export import formulas
-from kgen.export.assembly import Assembly, Draft, interface
-from kgen.export.recipe import ArgumentEntry, KernelEntry, Variant, type_name
+from kgen.export.manifest import ArgumentEntry, KernelEntry, TypeVariant, type_name
+from kgen.export.module import Module, SymbolicTrace, interface
 from kgen.ir import Apply, Const, Graph, Read, Scalar, walk
 from kgen.options import Options
 from kgen.program import PADDING, Layout, Spec
 from kgen.proof import Proof
-from kgen.target import Target
+from kgen.targets import Target
 
 
-def tuned(draft: Draft, name: str, target: Target, options: Options) -> Assembly:
-    graph = replace(draft.graph, name=name)
+def tuned(trace: SymbolicTrace, name: str, target: Target, options: Options) -> Module:
+    graph = replace(trace.graph, name=name)
     fresh = [tensor for tensor, slot in zip(graph.outputs, graph.output_slots) if slot >= len(graph.inputs)]
     given = [*graph.inputs, *fresh]
     if any(tensor.dtype.kind == "c" for tensor in given):
@@ -35,7 +35,7 @@ def tuned(draft: Draft, name: str, target: Target, options: Options) -> Assembly
         raise LimitError(f"`{name}` writes no element at these shapes, so there is no kernel to export")
     labels = [*(tensor.name for tensor in given), *(f"temporary{n}" for n in range(len(program.temporaries)))]
     specs += program.temporaries
-    recipe = interface(draft, name, "native", [(label, spec.shape) for label, spec in zip(labels, specs)])
+    manifest = interface(trace, name, "native", [(label, spec.shape) for label, spec in zip(labels, specs)])
     kernels = [
         KernelEntry(
             launch.name,
@@ -48,20 +48,20 @@ def tuned(draft: Draft, name: str, target: Target, options: Options) -> Assembly
     ]
     types = [dtype.name for _, dtype in program.scalar_sources]
     carries, pads = _moves(graph)
-    recipe = replace(
-        recipe,
+    manifest = replace(
+        manifest,
         tuned=True,
-        tensors=[replace(t, quantized_as=0 if carries and not draft.constants else None) for t in recipe.tensors],
-        variants=[Variant(type_name(draft.data_type), [spec.dtype.name for spec in specs], types)],
+        tensors=[replace(t, quantized_as=0 if carries and not trace.constants else None) for t in manifest.tensors],
+        variants=[TypeVariant(type_name(trace.data_type), [spec.dtype.name for spec in specs], types)],
         kernels=kernels,
         values=[formulas.of_scalars(*source) for source in program.scalar_sources],
         pads=pads,
     )
-    if any(scalar.kind == "integer" for scalar in recipe.scalars):
+    if any(scalar.kind == "integer" for scalar in manifest.scalars):
         raise LimitError("a tuned export cannot take run-time integers", advice="Leave the target out.")
     template = environment().get_template("tuned.cl.j2")
-    source = template.render(recipe=recipe, launches=program.launches, kind=target.kind, shown=formulas.shown)
-    return Assembly(recipe, source)
+    source = template.render(manifest=manifest, launches=program.launches, kind=target.kind, shown=formulas.shown)
+    return Module(manifest, source)
 
 
 def _moves(graph: Graph) -> tuple[bool, bool]:

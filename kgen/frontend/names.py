@@ -24,7 +24,7 @@ FUNCTIONS = dict.fromkeys([*_ONE_ARGUMENT.split(), *dtypes.BY_NAME], 1) | {
 
 
 @dataclass(frozen=True)
-class Declaration:
+class TensorDeclaration:
     node: Node
     inout: bool
     dtype: DType | None
@@ -32,7 +32,7 @@ class Declaration:
 
 
 @dataclass(frozen=True)
-class Line:
+class MapLine:
     """A statement, taken apart."""
 
     node: Node
@@ -44,7 +44,7 @@ class Line:
     indices: list[str]
 
     @staticmethod
-    def of(source: Source, node: Node) -> Line:
+    def of(source: Source, node: Node) -> MapLine:
         """By its syntax alone, which leaves `indices` to be filled in."""
         children: list[Any] = node.children
         target, assignment, value, loop_list, guard = children
@@ -56,7 +56,7 @@ class Line:
         loops = subtrees(loop_list) if loop_list else []
         if guard is None and not loops:
             value, guard = _split_guard(value)
-        return Line(node, target, _REDUCTIONS[sign], value, loops, guard, [])
+        return MapLine(node, target, _REDUCTIONS[sign], value, loops, guard, [])
 
 
 class Names:
@@ -64,7 +64,7 @@ class Names:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.declarations: dict[str, Declaration] = {}
+        self.declarations: dict[str, TensorDeclaration] = {}
         self.inputs: list[str] = []
         self.written: list[str] = []
         self.sizes: list[str] = []
@@ -103,7 +103,7 @@ class Names:
         axes = None if extents is None else subtrees(subtrees(node)[0])
         if axes and sum(axis.data == "dots" for axis in axes) > 1:
             raise self._error(f"`{name}` has more than one `...`", node)
-        self.declarations[name] = Declaration(node, inout is not None, self.dtype(dtype) if dtype else None, axes)
+        self.declarations[name] = TensorDeclaration(node, inout is not None, self.dtype(dtype) if dtype else None, axes)
         for axis in axes or ():
             self._sizes_only(axis, "An extent")
 
@@ -147,8 +147,8 @@ class Names:
             return arguments[:1]
         return arguments
 
-    def _statement(self, node: Node) -> Line:
-        line = Line.of(self.source, node)
+    def _statement(self, node: Node) -> MapLine:
+        line = MapLine.of(self.source, node)
         target, value, guard = line.target, line.value, line.guard
         indices = self._loop_indices(line.loops)
         nodes = [item for part in (target, value, guard) if part is not None for item in self._walk(part)]

@@ -11,7 +11,7 @@ from kgen.bind import Variable, as_extent
 from kgen.errors import DTypeError, NotationError, ShapeError
 from kgen.frontend import text_sizes
 from kgen.frontend.function import adopted
-from kgen.frontend.names import Line, Names
+from kgen.frontend.names import MapLine, Names
 from kgen.frontend.syntax import Source, name_of, normalised, subtrees
 from kgen.frontend.text_values import Values
 from kgen.frontend.traced import Tensor, as_expr, as_tensor
@@ -125,7 +125,7 @@ class TextMap:
                 variable.shape = tuple(extents)
         return variable
 
-    def _write(self, line: Line, outer: Values) -> None:
+    def _write(self, line: MapLine, outer: Values) -> None:
         ranges = {name_of(loop): text_sizes.extent_of(outer, subtrees(loop)[0]) for loop in line.loops}
         indices = {name: index(name, ranges.get(name)) for name in line.indices}
         values = Values(outer.source, {**outer.names, **indices}, outer.tensors)

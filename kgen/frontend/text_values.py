@@ -11,7 +11,7 @@ from kgen import dtypes, limits
 from kgen.bind import Variable
 from kgen.errors import DTypeError, Span
 from kgen.frontend.syntax import Node, Source, name_of, subtrees
-from kgen.ir import POSITION_OPS, Const, Expr, build, nodes
+from kgen.ir import POSITION_OPS, Const, Expr, build, typed_nodes
 from kgen.ir.printing import INFIX
 
 _BINARY = {sign: op for op, (sign, _) in INFIX.items()} | {"≤": "le", "≥": "ge", "≠": "ne"}
@@ -36,7 +36,7 @@ class Values:
         try:
             expr = self._build(node)
             if not self.may_widen:
-                nodes.check_constants(expr)
+                typed_nodes.check_constants(expr)
             return expr
         except DTypeError as error:
             raise DTypeError(error.headline, error.span or self.source.span(node), error.advice) from None

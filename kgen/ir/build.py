@@ -13,9 +13,9 @@ from kgen.dtypes import BOOL, FLOAT16, FLOAT32, INT64, UINT64, DType
 from kgen.errors import DTypeError
 from kgen.ir import comparisons, numerics
 from kgen.ir.expr import COMPARISONS, LOGIC, Apply, Const, Expr, Scalar, walk
-from kgen.ir.nodes import always, cast, const, on_device, operation
-from kgen.ir.nodes import convert_number as convert_number
-from kgen.ir.nodes import number_type as number_type
+from kgen.ir.typed_nodes import always, cast, const, on_device, operation
+from kgen.ir.typed_nodes import convert_number as convert_number
+from kgen.ir.typed_nodes import number_type as number_type
 
 _BITWISE = frozenset({"bitand", "bitor", "bitxor", "invert", "shl", "shr"})
 _INEXACT = frozenset({"rint", "round_away", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos"})

@@ -10,7 +10,7 @@ from kgen import dtypes
 from kgen.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
 from kgen.ir import numerics
 from kgen.ir.expr import Const, Expr, scalars_in, walk
-from kgen.ir.nodes import always, cast, const, convert_number, on_device, operation
+from kgen.ir.typed_nodes import always, cast, const, convert_number, on_device, operation
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 #: A whole number travels to the kernel in float32 pieces of so many bits.

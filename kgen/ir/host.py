@@ -8,7 +8,7 @@ from typing import Any
 
 from kgen.dtypes import INT64, is_integer
 from kgen.ir.expr import COMPARISONS, POSITION_OPS, Apply, Const, Expr, Scalar
-from kgen.ir.nodes import convert_number, fold
+from kgen.ir.typed_nodes import convert_number, fold
 
 
 def host_value(expr: Expr, scalars: Mapping[str, Any], known: dict[Any, Any] | None = None) -> Any:

@@ -125,7 +125,7 @@ class Access:
         """The address at a point. Axes that it lacks are 0."""
         return arith.substitute(self.address, dict.fromkeys(self.axes, 0) | dict(point))
 
-    def stretch(self, counts: Mapping[Var, int]) -> tuple[int, list[Var]]:
+    def contiguous_run(self, counts: Mapping[Var, int]) -> tuple[int, list[Var]]:
         """For a box with `counts` points on each axis: the length of one stretch, and the axes that lead to others."""
         reach, across = 1.0, []
         for axis, step in self.steps.items():
@@ -137,7 +137,7 @@ class Access:
 
     def run(self, counts: Mapping[Var, int]) -> tuple[int, int]:
         """The length of one stretch of a box, and how many stretches it has."""
-        length, across = self.stretch(counts)
+        length, across = self.contiguous_run(counts)
         return length, math.prod(counts[axis] for axis in across)
 
 

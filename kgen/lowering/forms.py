@@ -10,20 +10,20 @@ from kgen import arith
 from kgen.arith import TRUE, Term, Var
 from kgen.bind import Positions
 from kgen.ir import Index, Statement, Tensor, indices_in
+from kgen.lowering.builder import KernelBuilder, PendingKernel
 from kgen.lowering.inverse import Inverse
-from kgen.lowering.kernel import Kernel, Workshop
 from kgen.lowering.nodes import Load, Node, Reduce, Store, branch
 from kgen.lowering.storage import Array, is_long
 from kgen.lowering.translate import Translator, cast, combine, identity, running_type, zero
 from kgen.proof import determined
-from kgen.proof.scope import Scope
+from kgen.proof.scope import ProofScope
 
 
 @dataclass(frozen=True)
 class Site:
     """Where a value is wanted."""
 
-    kernel: Kernel
+    kernel: PendingKernel
     subscripts: tuple[Term, ...]
     guard: Term = TRUE
     loops: tuple[Var, ...] = ()
@@ -45,16 +45,16 @@ def axis_names(tensor: Tensor) -> list[str]:
 
 
 class Forms:
-    def __init__(self, workshop: Workshop, tensor: Tensor, group: Sequence[Statement] = ()) -> None:
+    def __init__(self, builder: KernelBuilder, tensor: Tensor, group: Sequence[Statement] = ()) -> None:
         """With a `group`, read form is for sites that one of those statements writes."""
-        self.workshop, self.tensor = workshop, tensor
+        self.builder, self.tensor = builder, tensor
         self.statements = list(group) or live_statements(tensor)
         self.dtype = running_type(tensor)
         self._depth = len(self.statements) + max((s.value.depth for s in self.statements), default=0)
 
     def _translator(self, site: Site, indices: dict[Index, Term], loops: Sequence[Var] = ()) -> Translator:
         depth = site.kernel.reads.get(self.tensor, 0) + self._depth
-        return Translator(self.workshop.context(site.kernel, (*site.loops, *loops), depth), indices)
+        return Translator(self.builder.context(site.kernel, (*site.loops, *loops), depth), indices)
 
     def background(self, site: Site, guard: Term = TRUE) -> Node:
         """What an element holds before the statements, in the type they compute in."""
@@ -78,7 +78,7 @@ class Forms:
         return cast(reduce(partial(combine, tensor.reduction), totals), tensor.dtype)
 
     def _placed(self, site: Site, inverse: Inverse) -> tuple[Translator, tuple[Var, ...], Term]:
-        loops = tuple(map(self.workshop.storage.twin, inverse.loops))
+        loops = tuple(map(self.builder.storage.twin, inverse.loops))
         pairs = zip((*inverse.axes, *inverse.loops), (*site.subscripts, *loops))
         place = arith.Substitution({var: term for var, term in pairs if isinstance(var, Var)})
         indices = {i: place(term) for i, term in inverse.indices.items()}
@@ -134,8 +134,8 @@ class Forms:
         indices = [i for i, extent in statement.extents.items() if is_long(extent)]
         if not statement.reduction:
             return indices, [], []
-        variables = Scope(statement, None).variables
-        storage = self.workshop.storage
+        variables = ProofScope(statement, None).variables
+        storage = self.builder.storage
         positions = Positions(variables, storage.position, str)
         terms = [positions.integer(subscript) for subscript in statement.subscripts if subscript.positional]
         own = frozenset(variables.values())
@@ -149,10 +149,10 @@ class Forms:
 
     def scatter(self, statement: Statement, array: Array, time: tuple[int, ...]) -> None:
         """Write form: a kernel over the points of one statement."""
-        storage, dtype = self.workshop.storage, array.buffer.dtype
+        storage, dtype = self.builder.storage, array.buffer.dtype
         indices = {i: storage.axis(i.name, extent) for i, extent in statement.extents.items()}
         parallel, serial, loops = (tuple(indices[i] for i in group) for group in self._roles(statement))
-        kernel = self.workshop.kernel(time, parallel, self.tensor)
+        kernel = self.builder.kernel(time, parallel, self.tensor)
         kernel.serial, kernel.statements = serial, [statement]
         site = Site(kernel, (), loops=serial)
         at = self._translator(site, indices, loops)

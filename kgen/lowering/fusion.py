@@ -13,16 +13,16 @@ from kgen.bind import guards
 from kgen.bind.size import number_of
 from kgen.errors import LimitError
 from kgen.ir import Graph, Statement, Tensor, describe
+from kgen.lowering.builder import KernelBuilder, Reference
 from kgen.lowering.forms import Forms, Site, axis_names, live_statements
 from kgen.lowering.grouping import write_in_groups
 from kgen.lowering.hazards import are_few_elements, is_overwritten, saved_read
 from kgen.lowering.inlining import Inlining, is_row, most_buffers
 from kgen.lowering.inverse import Inverse, invert
-from kgen.lowering.kernel import Reference, Workshop
 from kgen.lowering.nodes import Load, Nest, Node, Rewrite, Store, volume
 from kgen.lowering.storage import Array, Storage, is_long, words
 from kgen.lowering.translate import cast, running_type
-from kgen.target import Target
+from kgen.targets import Target
 
 
 def fuse(
@@ -49,7 +49,7 @@ class Fusion:
     def __init__(self, graph: Graph, homes: Mapping[Tensor, Sequence[Array]], storage: Storage, target: Target):
         self.graph, self.homes, self.storage, self.target = graph, homes, storage, target
         self.order = graph.tensors()
-        self.workshop = Workshop(storage)
+        self.builder = KernelBuilder(storage)
         self.inlining = Inlining(self.order, target)
         self.resolved: dict[Node, Node] = {}
         self.notes: list[str] = []
@@ -66,7 +66,7 @@ class Fusion:
             return self._nests()
         finally:
             # The table of interned nodes leads to each kernel, whose stores would keep its entries alive for ever.
-            for kernel in self.workshop.kernels:
+            for kernel in self.builder.kernels:
                 kernel.stores.clear()
 
     def _nests(self) -> tuple[list[Nest], list[str]]:
@@ -75,12 +75,12 @@ class Fusion:
                 continue
             if tensor in self.steps or not tensor.statements:
                 self._resident(tensor)
-            elif self.workshop.references[tensor] or tensor in self.homes:
+            elif self.builder.references[tensor] or tensor in self.homes:
                 self._computed(tensor)
         resolve = Rewrite(lambda node: resolve(self.resolved[node]) if isinstance(node, Reference) else node)
         ranks = {s: rank for rank, s in enumerate(s for tensor in self.order for s in tensor.statements)}
         nests = []
-        for kernel in sorted(self.workshop.kernels, key=lambda kernel: kernel.time):
+        for kernel in sorted(self.builder.kernels, key=lambda kernel: kernel.time):
             if len(kernel.reads) > most_buffers(self.target):
                 advice = "Split the statement, or write it with whole-tensor operations, which kgen can split."
                 raise LimitError(
@@ -94,7 +94,7 @@ class Fusion:
     def _site(self, tensor: Tensor, time: tuple[int, ...]) -> Site:
         """A new kernel over all elements of a tensor."""
         subscripts = tuple(map(self.storage.axis, axis_names(tensor), tensor.shape))
-        return Site(self.workshop.kernel(time, subscripts, tensor), subscripts)
+        return Site(self.builder.kernel(time, subscripts, tensor), subscripts)
 
     def _copy(self, tensor: Tensor, source: Array, to: Array, time: tuple[int, ...]) -> None:
         site = self._site(tensor, time)
@@ -115,14 +115,14 @@ class Fusion:
         time = self.times[tensor]
         for copy in copies:
             self._copy(tensor, array, copy, (time[0], len(self.order) + 1))
-        references = self.workshop.references[tensor]
+        references = self.builder.references[tensor]
         self.resolved |= {reference: _load(array, reference) for reference in references}
         if (successor := self.successor.get(tensor)) is not None:
             overwritten = [reference for reference in references if is_overwritten(reference, self.times[successor])]
             if overwritten:
                 self._save(tensor, array, overwritten, (self.steps[successor], -1))
         for statement in live_statements(tensor):
-            forms = Forms(self.workshop, tensor)
+            forms = Forms(self.builder, tensor)
             if self._updates_in_write_form(forms, statement):
                 forms.scatter(statement, array, time)
             elif (inverses := self._inverses(tensor)) is not None:
@@ -139,7 +139,7 @@ class Fusion:
         """Copies what the references read, before an update overwrites it."""
         if are_few_elements(references):
             self.notes.append(f"Part of `{tensor.name}` is kept in a pooled temporary: it is read after an update.")
-            self.resolved |= {reference: saved_read(reference, array, self.workshop, time) for reference in references}
+            self.resolved |= {reference: saved_read(reference, array, self.builder, time) for reference in references}
         else:
             kept = self._temporary(tensor, "it is read after parts of it are updated in place")
             self._copy(tensor, array, kept, time)
@@ -150,9 +150,9 @@ class Fusion:
         return self.storage.temporary(tensor.name, tensor.shape, tensor.dtype)
 
     def _computed(self, tensor: Tensor) -> None:
-        references = list(self.workshop.references[tensor])
+        references = list(self.builder.references[tensor])
         inverses, arrays = self._inverses(tensor), list(self.homes.get(tensor, ()))
-        forms = Forms(self.workshop, tensor)
+        forms = Forms(self.builder, tensor)
         if inverses is None:
             arrays = arrays or [self._temporary(tensor, "its positions cannot be inverted into a gather")]
             self._scattered(tensor, arrays[0], in_place=False)
@@ -200,7 +200,7 @@ class Fusion:
         if len(kernels) > 1 or words(tensor.dtype) > 1:
             return None
         extents = [number_of(extent) for extent in tensor.shape if is_long(extent)]
-        for kernel in kernels or self.workshop.kernels:
+        for kernel in kernels or self.builder.kernels:
             fits = len({*kernel.reads, *tensor.sources()}) + len(kernel.stores) < most_buffers(self.target)
             if kernel.shape is None or kernel.time[0] != self.times[tensor][0] or kernel.word != 0 or not fits:
                 continue
@@ -221,11 +221,11 @@ class Fusion:
         kernel.stores += [Store(a.buffer, a.address(site.subscripts, kernel.word), value, first) for a in arrays]
 
     def _write_in_groups(self, tensor: Tensor, array: Array, time: tuple[int, ...]) -> bool:
-        return write_in_groups(self.workshop, tensor, array, time, self.inlining)
+        return write_in_groups(self.builder, tensor, array, time, self.inlining)
 
     def _scattered(self, tensor: Tensor, array: Array, in_place: bool) -> None:
         """Write form: the background first, then one kernel for each statement or group of them."""
-        forms, time = Forms(self.workshop, tensor), self.times[tensor]
+        forms, time = Forms(self.builder, tensor), self.times[tensor]
         running = array
         if running_type(tensor) != tensor.dtype:
             running = self.storage.temporary(tensor.name, tensor.shape, running_type(tensor))

@@ -14,10 +14,10 @@ from kgen.arith import Term, Var
 from kgen.bind import Positions, guards
 from kgen.bind.size import number_of
 from kgen.ir import Statement, Tensor
+from kgen.lowering.builder import KernelBuilder
 from kgen.lowering.forms import Forms, Site, axis_names, live_statements
 from kgen.lowering.inlining import Inlining, most_buffers
 from kgen.lowering.inverse import Inverse, invert
-from kgen.lowering.kernel import Workshop
 from kgen.lowering.nodes import Store
 from kgen.lowering.reach import Reach, reads_of
 from kgen.lowering.storage import Array, Storage
@@ -33,7 +33,7 @@ _Box = list[_Range]
 
 
 def write_in_groups(
-    workshop: Workshop, tensor: Tensor, array: Array, time: tuple[int, ...], inlining: Inlining
+    builder: KernelBuilder, tensor: Tensor, array: Array, time: tuple[int, ...], inlining: Inlining
 ) -> bool:
     """Adds a kernel for each group. False, with none added, if there is no read form."""
     statements = live_statements(tensor)
@@ -41,12 +41,12 @@ def write_in_groups(
         return False
     inverses = {}
     for statement in statements:
-        if (inverse := invert(statement, tensor.shape, workshop.storage)) is None:
+        if (inverse := invert(statement, tensor.shape, builder.storage)) is None:
             return False
         inverses[statement] = inverse
     # With a power of two, the groups of equal parts start at aligned addresses.
     for group in _groups(statements, floor_power(most_buffers(inlining.target) - 1), inlining.reach):
-        _write(Forms(workshop, tensor, group), [inverses[statement] for statement in group], array, time)
+        _write(Forms(builder, tensor, group), [inverses[statement] for statement in group], array, time)
     return True
 
 
@@ -65,13 +65,13 @@ def _groups(statements: Sequence[Statement], most: int, reach: Reach) -> list[li
 
 
 def _write(forms: Forms, inverses: Sequence[Inverse], array: Array, time: tuple[int, ...]) -> None:
-    tensor, storage = forms.tensor, forms.workshop.storage
+    tensor, storage = forms.tensor, forms.builder.storage
     filled = _filled_box(forms.statements, storage)
     box = filled or [_Range(0, number_of(extent)) for extent in tensor.shape]
     axes = tuple(
         storage.axis(name, arith.plain(along.stop - along.start)) for name, along in zip(axis_names(tensor), box)
     )
-    kernel = forms.workshop.kernel(time, axes, tensor)
+    kernel = forms.builder.kernel(time, axes, tensor)
     subscripts = tuple(along.start + axis for along, axis in zip(box, axes))
     guard = arith.TRUE if filled else arith.any_of(*(_writes(inverse, subscripts) for inverse in inverses))
     value = forms.element(Site(kernel, subscripts, guard), inverses)

@@ -8,7 +8,7 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.bind.size import number_of
-from kgen.lowering.kernel import Reference, Workshop
+from kgen.lowering.builder import KernelBuilder, Reference
 from kgen.lowering.nodes import Load, Node, Store, branch, is_scalar, volume
 from kgen.lowering.storage import Array
 from kgen.lowering.translate import zero
@@ -48,14 +48,14 @@ def are_few_elements(references: Sequence[Reference]) -> bool:
     return guards.prefer(arith.at_most(2 * read, arith.product(map(number_of, references[0].tensor.shape))))
 
 
-def saved_read(reference: Reference, array: Array, workshop: Workshop, time: tuple[int, ...]) -> Node:
+def saved_read(reference: Reference, array: Array, builder: KernelBuilder, time: tuple[int, ...]) -> Node:
     """The reference's value, from a temporary into which a new kernel copies the elements that it reads."""
-    tensor, storage = reference.tensor, workshop.storage
+    tensor, storage = reference.tensor, builder.storage
     used = reference.free
     variables = [var for var in (*reference.kernel.axes, *reference.loops) if var in used]
     saved = storage.temporary(tensor.name, [var.length for var in variables], tensor.dtype)
     axes = tuple(storage.axis(var.name, var.length) for var in variables)
-    kernel = workshop.kernel(time, axes, tensor)
+    kernel = builder.kernel(time, axes, tensor)
     subscripts = list(map(arith.Substitution(dict(zip(variables, axes))), reference.subscripts))
     inside = arith.all_of(*map(arith.within, subscripts, map(number_of, tensor.shape)))
     value = branch(

@@ -10,13 +10,13 @@ from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.bind.size import number_of
 from kgen.ir import Apply, Read, Tensor, indices_in, walk
+from kgen.lowering.builder import PendingKernel, Reference
 from kgen.lowering.inverse import Inverse
-from kgen.lowering.kernel import Kernel, Reference
 from kgen.lowering.nodes import is_scalar, nonlinear_nodes, volume
 from kgen.lowering.padding import UNROLLED
 from kgen.lowering.reach import Reach
 from kgen.lowering.storage import is_long
-from kgen.target import Target
+from kgen.targets import Target
 
 # A round trip through memory costs about as much as this many vector operations for each element.
 _SPARE_OPERATIONS = 128
@@ -133,7 +133,7 @@ def _evaluations(reference: Reference) -> Term:
     return arith.choose(arith.at_most(volume(reference.loops), UNROLLED), _reached(reference), every)
 
 
-def is_row(kernel: Kernel, reference: Reference) -> bool:
+def is_row(kernel: PendingKernel, reference: Reference) -> bool:
     """Whether a reference depends on the kernel's leading axes alone, and is in range whatever guards it."""
     used = _variables(reference)
     lengths = map(number_of, reference.tensor.shape)

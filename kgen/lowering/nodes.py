@@ -294,7 +294,7 @@ def nonlinear_nodes(term: Term) -> tuple[Term, ...]:
         varying = sum(not arith.is_uniform(arg) for arg in node.args)
         return varying > (1 if isinstance(node, arith.Product) else 0)
 
-    return tuple(node for node in arith.subterms(term) if isinstance(node, arith.Node) and counts(node))
+    return tuple(node for node in arith.subterms(term) if isinstance(node, arith.TermNode) and counts(node))
 
 
 def volume(axes: Iterable[Var]) -> Term:

@@ -19,7 +19,7 @@ from kgen.lowering.nodes import Load, Nest, Store, Substitute, literal, volume
 from kgen.lowering.privatise import count_parts
 from kgen.lowering.storage import Storage
 from kgen.lowering.translate import cast
-from kgen.target import Target
+from kgen.targets import Target
 
 # A shorter scatter ends sooner than two more launches would.
 _SHORTEST = 512

@@ -16,7 +16,7 @@ from kgen.lowering.storage import Storage
 # Fewer points than this are gathered from cache, which is too quick to repay a second kernel.
 _FEW_POINTS = 1 << 18
 # A stretch of this many bytes is a cache line, and is read well enough as it is.
-_LONG_STRETCH = 64
+_LONG_RUN = 64
 
 
 def without_remainder(nest: Nest, storage: Storage) -> list[Nest]:
@@ -24,10 +24,10 @@ def without_remainder(nest: Nest, storage: Storage) -> list[Nest]:
     if nest.reductions or nest.serial or points(nest.axes) < _FEW_POINTS or not nest.loads:
         return [nest]
     fixed = [axis for axis in nest.axes[:-1] if not axis.is_open]
-    for axis, periods in periods_of(fixed, nest.terms).items() if _stretch(nest) < _LONG_STRETCH else ():
+    for axis, periods in periods_of(fixed, nest.terms).items() if _stretch(nest) < _LONG_RUN else ():
         for period in (n for n in periods if isinstance(n, int) and n < axis.extent and axis.extent % n):
             whole = axis.extent // period * period
-            if _stretch(first := _part(nest, axis, 0, whole, storage)) >= _LONG_STRETCH:
+            if _stretch(first := _part(nest, axis, 0, whole, storage)) >= _LONG_RUN:
                 return [first, _part(nest, axis, whole, axis.extent, storage)]
     return [nest]
 

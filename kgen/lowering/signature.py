@@ -14,7 +14,7 @@ from kgen.arith import Var
 from kgen.lowering.nodes import Buffer, Nest, Node, Store
 
 
-class Signature:
+class NestSignature:
     def __init__(self, nest: Nest) -> None:
         #: The slots of its buffers, in the order of their first use.
         self.slots: list[int] = []
@@ -47,7 +47,7 @@ class Signature:
     def _term(self, term: arith.Term) -> Hashable:
         if isinstance(term, Var):
             return (self._variables[term], self._of((term.first, term.last))) if term in self._variables else term
-        if isinstance(term, arith.Node):
+        if isinstance(term, arith.TermNode):
             return type(term).__name__, self._of(term.args)
         parts, offset = arith.split(term)  # The order of a sum's parts depends on their names.
         return frozenset(map(self._of, parts.items())), offset

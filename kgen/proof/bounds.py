@@ -8,7 +8,7 @@ from kgen.bind import guards
 from kgen.bind.size import assumptions, number_of
 from kgen.errors import BoundsError, Counterexample
 from kgen.ir import Expr, Read, Scalar, Statement, Tensor, branches, indices_in, locate, walk
-from kgen.proof.scope import Scope, listed, never
+from kgen.proof.scope import ProofScope, listed, never
 
 _Context = tuple[tuple[Expr, bool], ...]
 
@@ -17,7 +17,7 @@ class NeedsCheck(Exception):
     """Positions from data may leave their tensor, so only a check of the data can tell."""
 
 
-def prove_bounds(tensor: Tensor, scope: Scope, with_data: bool = False) -> None:
+def prove_bounds(tensor: Tensor, scope: ProofScope, with_data: bool = False) -> None:
     """Positions from data are left to `faults`, unless `with_data` is set."""
     statement = scope.statement
     # A context is a chain of (condition, truth) pairs. It becomes arithmetic only if intervals fail, so that a
@@ -42,7 +42,7 @@ def _tells_position(condition: Expr) -> bool:
     return any(node.positional and node.dtype.kind == "b" for node in walk(condition))
 
 
-def _check(scope: Scope, owner: Read | Statement, tensor: Tensor, context: _Context, with_data: bool) -> bool:
+def _check(scope: ProofScope, owner: Read | Statement, tensor: Tensor, context: _Context, with_data: bool) -> bool:
     """Raises if an access can miss. Returns whether it is safe in any context."""
     unconditionally = True
     access = f"`{tensor.name}` is {'read' if isinstance(owner, Read) else 'written'}"
@@ -72,7 +72,7 @@ def _check(scope: Scope, owner: Read | Statement, tensor: Tensor, context: _Cont
     return unconditionally
 
 
-def _stays_inside(scope: Scope, term: Term, length: Term, where: Term, reason: str) -> bool:
+def _stays_inside(scope: ProofScope, term: Term, length: Term, where: Term, reason: str) -> bool:
     """Whether a subscript is in range at all sizes of the class, if need be with a guard on each of its ends."""
     (low, high), has_points, given = arith.ends(term), arith.negate(scope.is_empty), assumptions()
     sides = (arith.less(term, 0), arith.at_most(0, low)), (arith.at_most(length, term), arith.less(high, length))
@@ -88,7 +88,7 @@ def _stays_inside(scope: Scope, term: Term, length: Term, where: Term, reason: s
 
 
 def _error(
-    scope: Scope, owner: Read | Statement, tensor: Tensor, axis: int, misses: Term, point: dict[Var, int]
+    scope: ProofScope, owner: Read | Statement, tensor: Tensor, axis: int, misses: Term, point: dict[Var, int]
 ) -> BoundsError:
     verb, noun = ("read", "read") if isinstance(owner, Read) else ("written", "write")
     span = locate(scope.statement, owner, axis)

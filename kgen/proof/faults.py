@@ -12,10 +12,10 @@ from kgen import arith, dtypes
 from kgen.bind import Positions, scalar_variable
 from kgen.bind.size import number_of
 from kgen.ir import Expr, Graph, Index, Read, Statement, Tensor, branches, build, indices_in
-from kgen.proof.scope import Scope
+from kgen.proof.scope import ProofScope
 
 
-class Access(NamedTuple):
+class CheckedAccess(NamedTuple):
     """A read, or a statement's write, at a position from data that is not proved to be inside its tensor."""
 
     owner: Read | Statement
@@ -25,7 +25,7 @@ class Access(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Check:
+class PositionCheck:
     """The test of one statement."""
 
     statement: Statement
@@ -38,17 +38,17 @@ class Check:
         """Of the indices that the fault depends on."""
         return {i: self.statement.extents[i] for i in indices_in(self.fault)}
 
-    def accesses(self) -> list[Access]:
+    def accesses(self) -> list[CheckedAccess]:
         """Each comes after those that its position and its conditions depend on."""
         return list(_Faults(self.statement).accesses(self.target))
 
 
-def position_checks(graph: Graph) -> Iterator[Check]:
+def position_checks(graph: Graph) -> Iterator[PositionCheck]:
     """One for each statement that needs it, in the order of the program."""
     for tensor in graph.tensors():
         for statement in tensor.statements:
             if not statement.is_empty and (fault := _Faults(statement).of_statement(tensor)) is not None:
-                yield Check(statement, tensor, fault)
+                yield PositionCheck(statement, tensor, fault)
 
 
 def fault_tensor(graph: Graph) -> Tensor | None:
@@ -84,17 +84,17 @@ class _Faults:
             return _either(body)
         return _either([self.of(statement.guard), _under((statement.guard, True), _either(body))])
 
-    def accesses(self, target: Tensor) -> Iterator[Access]:
+    def accesses(self, target: Tensor) -> Iterator[CheckedAccess]:
         seen = set()
 
-        def visit(expr: Expr, conditions: tuple[tuple[Expr, bool], ...]) -> Iterator[Access]:
+        def visit(expr: Expr, conditions: tuple[tuple[Expr, bool], ...]) -> Iterator[CheckedAccess]:
             if self.of(expr) is None or (expr, conditions) in seen:
                 return
             seen.add((expr, conditions))
             for child, test in branches(expr):
                 yield from visit(child, (*conditions, test) if test else conditions)
             if isinstance(expr, Read) and self.of_access(expr.subscripts, expr.tensor):
-                yield Access(expr, expr.tensor, conditions)
+                yield CheckedAccess(expr, expr.tensor, conditions)
 
         statement = self.statement
         guarded = () if statement.guard is None else ((statement.guard, True),)
@@ -103,7 +103,7 @@ class _Faults:
         for subscript in statement.subscripts:
             yield from visit(subscript, guarded)
         if self.of_access(statement.subscripts, target):
-            yield Access(statement, target, guarded)
+            yield CheckedAccess(statement, target, guarded)
         yield from visit(statement.value, guarded)
 
     def of(self, expr: Expr) -> Expr | None:
@@ -121,6 +121,6 @@ class _Faults:
         if subscript.positional:
             return True
         names = (f"data{n}" for n in itertools.count())
-        positions = Positions(Scope(self.statement, None).variables, scalar_variable, names.__next__)
+        positions = Positions(ProofScope(self.statement, None).variables, scalar_variable, names.__next__)
         term, data = positions.subscript(subscript)
         return arith.within(term, number_of(extent)) == arith.TRUE and not any(datum.cut for datum in data)

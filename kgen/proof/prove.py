@@ -11,7 +11,7 @@ from kgen.exclusive import compiling
 from kgen.ir import Graph, Scalar, Tensor, walk
 from kgen.proof.bounds import prove_bounds
 from kgen.proof.races import prove_distinct
-from kgen.proof.scope import NeedsScalars, Scope
+from kgen.proof.scope import NeedsScalars, ProofScope
 
 # Enough remembered calls for a decoder that steps through the positions of a cache again and again.
 _REMEMBERED = 1 << 13
@@ -49,5 +49,5 @@ def prove_ahead(graph: Graph, integers: Mapping[str, Any]) -> None:
 def _prove(tensor: Tensor, scalars: Mapping[str, Any] | None, with_data: bool = False) -> None:
     for statement in tensor.statements:
         if not statement.is_empty:
-            prove_bounds(tensor, Scope(statement, scalars), with_data)
+            prove_bounds(tensor, ProofScope(statement, scalars), with_data)
     prove_distinct(tensor, scalars)

@@ -12,7 +12,7 @@ from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.errors import Counterexample, RaceError
 from kgen.ir import Statement, Tensor, describe, locate, whole
-from kgen.proof.scope import Scope, listed, never
+from kgen.proof.scope import ProofScope, listed, never
 
 _REMEDY = "Write each element once, or combine the values with a reduction such as `+=` or `max=`."
 
@@ -23,16 +23,16 @@ def prove_distinct(tensor: Tensor, scalars: Mapping[str, Any] | None) -> None:
         return
     boxes = []
     for statement in statements:
-        scope = Scope(statement, scalars)
+        scope = ProofScope(statement, scalars)
         terms = _subscripts(scope)
         with guards.unless(scope.is_empty):
             known = determined(terms)
         if not known.issuperset(var for var in scope.variables.values() if var.length != 1):
-            _compare(tensor, scope, Scope(statement, scalars, "j"))
+            _compare(tensor, scope, ProofScope(statement, scalars, "j"))
         boxes.append(list(map(_progression, terms)))
     for (first, a), (second, b) in itertools.combinations(zip(statements, boxes), 2):
         if all(map(_may_meet, a, b)):
-            _compare(tensor, Scope(first, scalars), Scope(second, scalars, "j"))
+            _compare(tensor, ProofScope(first, scalars), ProofScope(second, scalars, "j"))
 
 
 def _progression(term: Term) -> tuple[int, int, int, int]:
@@ -65,7 +65,7 @@ def determined(terms: Sequence[Term]) -> set[Var]:
     return found
 
 
-def _subscripts(scope: Scope) -> list[Term]:
+def _subscripts(scope: ProofScope) -> list[Term]:
     statement = scope.statement
     for axis, subscript in enumerate(statement.subscripts):
         if not subscript.positional:
@@ -77,7 +77,7 @@ def _subscripts(scope: Scope) -> list[Term]:
     return [scope.positions.subscript(subscript)[0] for subscript in statement.subscripts]
 
 
-def _kept_apart(tensor: Tensor, a: Scope, b: Scope, meet: Term) -> bool:
+def _kept_apart(tensor: Tensor, a: ProofScope, b: ProofScope, meet: Term) -> bool:
     """Whether two points never meet at any sizes of the class, if need be with a guard that separates their boxes."""
     is_empty = arith.any_of(a.is_empty, b.is_empty)
     if never(meet, arith.negate(is_empty)):
@@ -89,7 +89,7 @@ def _kept_apart(tensor: Tensor, a: Scope, b: Scope, meet: Term) -> bool:
         return a.statement is not b.statement and guards.establish(apart, reason)
 
 
-def _compare(tensor: Tensor, a: Scope, b: Scope) -> None:
+def _compare(tensor: Tensor, a: ProofScope, b: ProofScope) -> None:
     meet = arith.all_of(a.domain, b.domain, *map(arith.equal, _subscripts(a), _subscripts(b)))
     if a.statement is b.statement:
         meet = arith.all_of(meet, arith.any_of(*map(arith.less, a.variables.values(), b.variables.values())))

@@ -17,7 +17,7 @@ class NeedsScalars(Exception):
     """The proof depends on a run-time scalar, so it has to wait for the call."""
 
 
-class Scope:
+class ProofScope:
     """`tag` keeps apart the variables of two scopes in one question."""
 
     def __init__(self, statement: Statement, scalars: Mapping[str, Any] | None, tag: str = "i") -> None:

@@ -15,12 +15,12 @@ from kgen.derivatives import refuse_derivatives, torch_type
 from kgen.errors import DeviceError, DTypeError, ShapeError
 from kgen.program import Spec
 from kgen.runtime import foreign, hostmemory
+from kgen.runtime.byte_views import device_view
 from kgen.runtime.forking import enter_opencl
 from kgen.runtime.internals import unchecked_array
 from kgen.runtime.loans import borrow
 from kgen.runtime.pool import note_use
-from kgen.runtime.queues import DeviceLike, Lane, device_errors, lane_for, lane_of
-from kgen.runtime.views import device_view
+from kgen.runtime.queues import DeviceLike, QueueState, device_errors, lane_for, lane_of
 
 #: Keeps pyopencl from allocating.
 _NO_BUFFER = object()
@@ -123,7 +123,7 @@ def dense_strides(spec: Spec) -> tuple[int, ...]:
     return tuple(spec.dtype.itemsize * math.prod(extents[axis + 1 :]) for axis in range(len(extents)))
 
 
-def device_array(lane: Lane, spec: Spec, buffer: Any = None) -> DeviceArray:
+def device_array(lane: QueueState, spec: Spec, buffer: Any = None) -> DeviceArray:
     """A dense array on `buffer`. Without one, it is empty or only a model for others."""
     array = unchecked_array(DeviceArray, lane.queue, lane.session.context, spec, dense_strides(spec), _NO_BUFFER)
     array.base_data = buffer

@@ -13,11 +13,11 @@ import pyopencl as cl
 from cachetools import LRUCache
 
 from kgen.errors import DeviceError, DTypeError, Error
-from kgen.quirks import CPU_SOURCE_MARK, Quirk
 from kgen.runtime import diskcache
 from kgen.runtime.internals import bare_program, build_bare, keep_wrappers_in_memory
 from kgen.runtime.properties import identity, is_amd_cpu, label, runs_cpu_plans, target_of
 from kgen.runtime.signals import keeping_signal_handlers
+from kgen.targets.quirks import CPU_SOURCE_MARK, Quirk
 
 
 @dataclasses.dataclass(slots=True)

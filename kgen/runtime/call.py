@@ -10,14 +10,14 @@ import pyopencl as cl
 
 from kgen.runtime import hostmemory
 from kgen.runtime.arrays import device_array
+from kgen.runtime.call_operands import CallOperand
+from kgen.runtime.events import events_lock, hold_back, mark, supersede
 from kgen.runtime.executable import Executable
 from kgen.runtime.foreign import note_written
 from kgen.runtime.internals import array_maker
 from kgen.runtime.mappings import written_through
-from kgen.runtime.operands import Operand
-from kgen.runtime.ordering import events_lock, hold_back, mark, supersede
 from kgen.runtime.pool import note_use
-from kgen.runtime.queues import Lane, failure
+from kgen.runtime.queues import QueueState, failure
 from kgen.runtime.transfers import Transfers
 from kgen.runtime.wrapping import Wrapping
 
@@ -35,7 +35,7 @@ class Call:
     It keeps none of the arrays that it was made for, and threads may share it.
     """
 
-    def __init__(self, lane: Lane, executable: Executable, operands: Sequence[Operand], wraps: bool) -> None:
+    def __init__(self, lane: QueueState, executable: Executable, operands: Sequence[CallOperand], wraps: bool) -> None:
         self._lane, self._executable = lane, executable
         self._has_scalars = bool(executable.program.scalar_types)
         self._resident = [operand.slot for operand in operands if operand.is_resident]
@@ -70,7 +70,7 @@ class Call:
         self._new_on_device = [(o.slot, array_maker(device_array(lane, o.spec))) for o in fresh if self._resident]
         self._new_and_empty = [(o.slot, o.spec) for o in fresh if not self._resident and o.view.is_empty]
 
-    def _is_made_there(self, operand: Operand) -> bool:
+    def _is_made_there(self, operand: CallOperand) -> bool:
         return operand.route == "fresh" and bool(self._resident)
 
     def has_aliases(self, arrays: Sequence[Any], places: Sequence[Any]) -> bool:

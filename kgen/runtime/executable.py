@@ -14,7 +14,7 @@ from kgen.powers import floor_power
 from kgen.program import Layout, Program
 from kgen.runtime.kernels import kernel_for
 from kgen.runtime.queues import Session
-from kgen.target import Target
+from kgen.targets import Target
 
 Lower: TypeAlias = Callable[[Target, tuple[Layout, ...]], Program]
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kgen.runtime.byte_views import host_view, overlap
 from kgen.runtime.hostmemory import address_of, lineage
-from kgen.runtime.views import host_view, overlap
 
 # In an entry of Linux's page map: the page is present, and it belongs to a file or to shared memory.
 _PRESENT, _FILE_OR_SHARED = 1 << 63, 1 << 61

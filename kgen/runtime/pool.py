@@ -31,7 +31,7 @@ _HUGE_BYTES = 4 << 20
 _pools: dict[int, weakref.ref[Pool]] = {}
 
 
-class Memory:
+class Allocator:
     """Unpooled allocation in one context. `queue` is private to the runtime, so waiting on it delays nobody."""
 
     def __init__(self, queue: cl.CommandQueue) -> None:
@@ -86,7 +86,7 @@ class Memory:
 class Pool:
     """The reusable blocks of one queue."""
 
-    def __init__(self, memory: Memory, queue: cl.CommandQueue) -> None:
+    def __init__(self, memory: Allocator, queue: cl.CommandQueue) -> None:
         self.memory = memory
         self.queue = queue
         self._start()

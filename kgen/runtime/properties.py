@@ -7,8 +7,8 @@ import platform
 
 import pyopencl as cl
 
-from kgen.quirks import CPU_DRIVERS, TOLERANT_DRIVERS, Driver, Quirk, quirks_of
-from kgen.target import Target
+from kgen.targets import Target
+from kgen.targets.quirks import CPU_DRIVERS, TOLERANT_DRIVERS, Driver, Quirk, quirks_of
 
 
 def driver_of(device: cl.Device) -> Driver | None:

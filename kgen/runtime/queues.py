@@ -20,7 +20,7 @@ from kgen.runtime.building import open_context
 from kgen.runtime.discovery import choose
 from kgen.runtime.forking import enter_opencl
 from kgen.runtime.hostmemory import PAGE
-from kgen.runtime.pool import Memory, Pool, release_pools
+from kgen.runtime.pool import Allocator, Pool, release_pools
 from kgen.runtime.properties import label, shares_host_memory, target_of
 from kgen.runtime.staging import Staging
 
@@ -39,13 +39,13 @@ class Session:
         self.wrap_alignment = PAGE
         if self.target.kind == "cpu":
             self.wrap_alignment = min(max(device.mem_base_addr_align // 8, MAX_ALIGNMENT), PAGE)
-        self.memory = Memory(cl.CommandQueue(context, device))
+        self.memory = Allocator(cl.CommandQueue(context, device))
         self.staging = Staging(self.memory.queue)
         #: For work that comes with no queue.
         self.queue = cl.CommandQueue(context, device)
 
 
-class Lane:
+class QueueState:
     """One queue, with its pool."""
 
     def __init__(self, session: Session, queue: cl.CommandQueue) -> None:
@@ -59,11 +59,11 @@ class Lane:
 
 _lock = threading.RLock()
 _sessions: weakref.WeakValueDictionary[tuple[int, int], Session] = weakref.WeakValueDictionary()
-_lanes: weakref.WeakValueDictionary[int, Lane] = weakref.WeakValueDictionary()
+_lanes: weakref.WeakValueDictionary[int, QueueState] = weakref.WeakValueDictionary()
 #: Lanes on the user's queues live while they are recent or a cached call uses them. kgen's own live for good.
-_recent: deque[Lane] = deque(maxlen=8)
-_own: dict[cl.Device, Lane] = {}
-_chosen: Lane | None = None
+_recent: deque[QueueState] = deque(maxlen=8)
+_own: dict[cl.Device, QueueState] = {}
+_chosen: QueueState | None = None
 
 
 def set_device(device: DeviceLike) -> None:
@@ -102,7 +102,7 @@ def all_queues() -> list[cl.CommandQueue]:
     return [lane.queue for lane in list(_lanes.values())]
 
 
-def lane_for(device: DeviceLike) -> Lane:
+def lane_for(device: DeviceLike) -> QueueState:
     enter_opencl()
     if device is None:
         if _chosen is not None:
@@ -124,7 +124,7 @@ def lane_for(device: DeviceLike) -> Lane:
     )
 
 
-def lane_of(arrays: Iterable[Any], device: DeviceLike) -> Lane:
+def lane_of(arrays: Iterable[Any], device: DeviceLike) -> QueueState:
     """The lane of the first device array that has a queue, else the one for `device`."""
     resident = [array for array in arrays if isinstance(array, Array)]
     if not resident:
@@ -155,14 +155,14 @@ def lane_of(arrays: Iterable[Any], device: DeviceLike) -> Lane:
     return lane
 
 
-def _own_lane(device: cl.Device) -> Lane:
+def _own_lane(device: cl.Device) -> QueueState:
     with _lock:
         if device not in _own:
             _own[device] = _context_lane(open_context(device), device)
         return _own[device]
 
 
-def _context_lane(context: cl.Context, device: cl.Device) -> Lane:
+def _context_lane(context: cl.Context, device: cl.Device) -> QueueState:
     session = _session(context, device)
     return _lane(session, session.queue)
 
@@ -175,11 +175,11 @@ def _session(context: cl.Context, device: cl.Device) -> Session:
         return session
 
 
-def _lane(session: Session, queue: cl.CommandQueue) -> Lane:
+def _lane(session: Session, queue: cl.CommandQueue) -> QueueState:
     with _lock:
         lane = _lanes.get(queue.int_ptr)
         if lane is None:
-            lane = Lane(session, queue)
+            lane = QueueState(session, queue)
             for other in list(_lanes.values()):
                 if other.session.context == session.context:
                     lane.has_siblings = other.has_siblings = True
@@ -188,7 +188,7 @@ def _lane(session: Session, queue: cl.CommandQueue) -> Lane:
         return lane
 
 
-def failure(lane: Lane, error: Exception) -> DeviceError:
+def failure(lane: QueueState, error: Exception) -> DeviceError:
     """The error to raise for one of pyopencl's. Some drivers only allocate at a launch, so it may be lack of memory."""
     device = lane.session.device
     if isinstance(error, cl.MemoryError):
@@ -198,7 +198,7 @@ def failure(lane: Lane, error: Exception) -> DeviceError:
 
 
 @contextlib.contextmanager
-def device_errors(lane: Lane) -> Iterator[None]:
+def device_errors(lane: QueueState) -> Iterator[None]:
     try:
         yield
     except cl.Error as error:

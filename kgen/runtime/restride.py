@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import pyopencl as cl
 
 from kgen.runtime.building import build_kernel
+from kgen.runtime.byte_views import View
 from kgen.runtime.internals import bytes_setter
-from kgen.runtime.queues import Lane
-from kgen.runtime.views import View
+from kgen.runtime.queues import QueueState
 
 #: The grid is rounded up to this, so that the driver can choose a sound group size.
 _GROUP = 64
@@ -30,7 +30,7 @@ _STEP = """
     rest /= extent{0};"""
 
 
-def copy_view(lane: Lane, source: View, destination: View, after: Sequence[cl.Event]) -> cl.Event:
+def copy_view(lane: QueueState, source: View, destination: View, after: Sequence[cl.Event]) -> cl.Event:
     """Enqueue a copy between non-empty views of one shape and type, in either byte order."""
     axes = [axis for axis in zip(source.shape, source.strides, destination.strides) if axis[0] > 1][::-1]
     size = source.dtype.itemsize

@@ -16,13 +16,13 @@ from pyopencl.tools import PooledBuffer
 from kgen.program import MAX_ALIGNMENT, Layout, Program, Spec
 from kgen.runtime import hostmemory
 from kgen.runtime.building import counters
+from kgen.runtime.byte_views import locate
 from kgen.runtime.call import Call
+from kgen.runtime.call_operands import CallOperand, CallSignature, gather, route
 from kgen.runtime.executable import Executable, Lower, prepare
 from kgen.runtime.forking import enter_opencl, process
-from kgen.runtime.operands import Operand, Signature, gather, route
 from kgen.runtime.queues import DeviceLike, Session, device_errors, lane_for, lane_of
-from kgen.runtime.views import locate
-from kgen.target import Target
+from kgen.targets import Target
 
 _MAX_EXECUTABLES = 32
 _MAX_CALLS = 64
@@ -47,7 +47,7 @@ class Runner:
         target: Target | None = None,
     ) -> None:
         self._lower = lower
-        self._signature = Signature(inputs, outputs, output_slots, names)
+        self._signature = CallSignature(inputs, outputs, output_slots, names)
         self._device = device
         self._target = target
         self._lock = threading.RLock()
@@ -140,7 +140,7 @@ class Runner:
             return executable
 
 
-def _wrapping(operands: list[Operand], target: Target, shares_memory: bool) -> Literal["all", "inputs", "none"]:
+def _wrapping(operands: list[CallOperand], target: Target, shares_memory: bool) -> Literal["all", "inputs", "none"]:
     """Which host arrays the kernels use where they are."""
     if not shares_memory or any(operand.is_resident for operand in operands):
         return "none"
@@ -159,7 +159,7 @@ def _whole_size(buffer: Any) -> int:
 
 
 def _layouts(
-    signature: Signature, arrays: Sequence[Any], outs: Sequence[Any] | None, target: Target
+    signature: CallSignature, arrays: Sequence[Any], outs: Sequence[Any] | None, target: Target
 ) -> tuple[Layout, ...]:
     operands = gather(signature, signature.by_slot([None if isinstance(a, Spec) else a for a in arrays], outs))
     route(signature, operands, _wrapping(operands, target, target.kind == "cpu"), sys.maxsize)
@@ -169,7 +169,7 @@ def _layouts(
 def layout_of(array: Any, target: Target) -> Layout:
     """The layout of an array or `Spec` as an input that is only read. See `Runner.layouts`."""
     spec = array if isinstance(array, Spec) else Spec(array.shape, array.dtype)
-    return _layouts(Signature((spec,), (), (), ("array",)), [array], None, target)[0]
+    return _layouts(CallSignature((spec,), (), (), ("array",)), [array], None, target)[0]
 
 
 def program_runner(program: Program, device: DeviceLike = None, target: Target | None = None) -> Runner:

@@ -11,18 +11,23 @@ import pyopencl as cl
 from kgen.program import PADDING
 from kgen.runtime import hostmemory
 from kgen.runtime.arrays import is_device_array
-from kgen.runtime.operands import Operand
-from kgen.runtime.queues import Lane
+from kgen.runtime.byte_views import device_view
+from kgen.runtime.call_operands import CallOperand
+from kgen.runtime.queues import QueueState
 from kgen.runtime.restride import copy_view
 from kgen.runtime.staging import DIRECT_BYTES
-from kgen.runtime.views import device_view
 
 
 class Transfers:
     """For one run of a call, whose lists it changes. `arrays` and `buffers` are by slot."""
 
     def __init__(
-        self, lane: Lane, operands: Sequence[Operand], arrays: list[Any], buffers: list[Any], after: list[cl.Event]
+        self,
+        lane: QueueState,
+        operands: Sequence[CallOperand],
+        arrays: list[Any],
+        buffers: list[Any],
+        after: list[cl.Event],
     ) -> None:
         self._lane, self._operands, self._arrays, self._buffers, self._after = lane, operands, arrays, buffers, after
 
@@ -43,7 +48,7 @@ class Transfers:
                 after[:] = (copy_view(lane, device_view(array), operand.view._replace(buffer=buffer), after),)
         return offsets
 
-    def _upload(self, elements: np.ndarray, operand: Operand) -> Any:
+    def _upload(self, elements: np.ndarray, operand: CallOperand) -> Any:
         lane, session = self._lane, self._lane.session
         if not any(map(is_device_array, self._arrays)):
             buffer = lane.pool.allocate(elements.nbytes)

@@ -16,9 +16,9 @@ import numpy as np
 import pyopencl as cl
 
 from kgen.program import MAX_ALIGNMENT, Spec
+from kgen.runtime.call_operands import CallOperand
 from kgen.runtime.hostmemory import address_of, empty
-from kgen.runtime.operands import Operand
-from kgen.runtime.queues import Lane
+from kgen.runtime.queues import QueueState
 
 # Some drivers take read-only pages only if the host, too, promises not to write.
 _READ = cl.mem_flags.USE_HOST_PTR | cl.mem_flags.READ_ONLY | cl.mem_flags.HOST_READ_ONLY
@@ -39,10 +39,15 @@ class Wrapping:
     """
 
     def __init__(
-        self, lane: Lane, operands: Sequence[Operand], arrays: list[Any], buffers: list[Any], after: list[cl.Event]
+        self,
+        lane: QueueState,
+        operands: Sequence[CallOperand],
+        arrays: list[Any],
+        buffers: list[Any],
+        after: list[cl.Event],
     ) -> None:
         self._lane, self._operands, self._arrays, self._buffers, self._after = lane, operands, arrays, buffers, after
-        self._stand_ins: list[tuple[Operand, np.ndarray]] = []
+        self._stand_ins: list[tuple[CallOperand, np.ndarray]] = []
         #: For each buffer: its first address, the one past its last, and whether it is written.
         self._ranges: list[tuple[int, int, bool]] = []
         self._wraps: list[cl.Buffer] = []
@@ -81,7 +86,7 @@ class Wrapping:
             buffers[slot] = self._wraps[number]
         return offsets
 
-    def _make_memory(self, operand: Operand) -> int:
+    def _make_memory(self, operand: CallOperand) -> int:
         """Makes a new result or a stand-in, and returns the address of element [0, ..., 0]."""
         session = self._lane.session
         session.memory.check_size(operand.view.start + operand.view_reach[1])

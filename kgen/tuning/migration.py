@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kgen.plan import Choice, Choices
+from kgen.schedule import Choice, Choices
 
 _COUNTS = {"vec", "group", "repeat", "team", "copy_bytes", "halo"}
 _LISTS = {"lanes", "tile", "turn", "across", "order"}

@@ -13,7 +13,7 @@ import platformdirs
 
 from kgen.errors import DeviceError
 from kgen.files import transaction
-from kgen.plan import Choices, Plan, rebuilt
+from kgen.schedule import Choices, Plan, rebuilt
 from kgen.tuning.migration import choices_in_label
 
 FORMAT = 2

@@ -11,7 +11,7 @@ from kgen.arith import Term, Var
 from kgen.bind.size import LARGEST, number_of, plain_name, size_variable, sized
 from kgen.ir import Graph, Tensor
 from kgen.program import Layout
-from kgen.target import Target
+from kgen.targets import Target
 
 # From this many bytes on, a kernel is planned for memory and not for the cache.
 _LARGE_BYTES = {"cpu": 16 << 20, "gpu": 4 << 20}

@@ -14,7 +14,7 @@ from kgen.errors import Error
 from kgen.ir import Graph
 from kgen.options import Options
 from kgen.program import Layout, Program
-from kgen.target import Target
+from kgen.targets import Target
 from kgen.variants.classes import CallClass, Sample
 from kgen.variants.skeleton import with_numbers
 from kgen.variants.variant import Variant

@@ -14,7 +14,7 @@ from typing import Any
 from kgen import arith, ir
 from kgen.arith import Term, Var
 from kgen.bind.size import LARGEST, size_variable, sized
-from kgen.ir import Graph, nodes
+from kgen.ir import Graph, typed_nodes
 from kgen.variants.family import Family
 from kgen.variants.skeleton import bits_of, with_numbers
 
@@ -70,7 +70,7 @@ class Template:
                 opened.append(number)
             else:
                 self._floats[name] = place
-                opened.append(ir.Scalar(*nodes.number_type(number), name))
+                opened.append(ir.Scalar(*typed_nodes.number_type(number), name))
         self._predict = arith.compiled([known[columns[place]] for place in self._integers], list(self._sizes))
         supply = iter(opened)
         samples = zip(*(columns[place] for place in self._sizes.values()))

@@ -14,7 +14,7 @@ import numpy as np
 
 from kgen import dtypes, ir
 from kgen.bind.size import LARGEST
-from kgen.ir import Const, Graph, Measure, nodes
+from kgen.ir import Const, Graph, Measure, typed_nodes
 
 _NODES = ir.Expr, ir.Statement, ir.Tensor, ir.Graph
 
@@ -105,6 +105,6 @@ def with_numbers(graph: Graph, change: Callable[[Any], Any]) -> Graph:
             return new
         if dtypes.is_float(value.dtype):
             return value
-        return constants.setdefault(new.term if isinstance(new, ir.Symbolic) else new, nodes.const(new))  # type: ignore[attr-defined]
+        return constants.setdefault(new.term if isinstance(new, ir.Symbolic) else new, typed_nodes.const(new))  # type: ignore[attr-defined]
 
     return _mapped(graph, number, lambda node, fields: type(node)(**fields))

@@ -7,7 +7,7 @@ import pytest
 
 import kgen
 from kgen import ops
-from kgen.target import Target
+from kgen.targets import Target
 
 CPU, GPU = Target("a CPU", "cpu", 2, 1, 32 << 10, 32), Target("a GPU", "gpu", 1, 64, 16 << 10, 16)
 WIDE_CPU = Target("a wide CPU", "cpu", 2, 1, 32 << 10, 64)

@@ -89,7 +89,7 @@ def test_gpu_addresses_hold_no_long_cut_to_an_int(dtype, index_type):
 )
 def test_gpu_ids_are_hidden_from_the_compiler_that_widens_their_sums(op, shape):
     launch = launch_of(op, (40_000, 1000), "float32", "gpu")
-    assert launch.plan.shape == shape
+    assert launch.plan.kind == shape
     (line,) = [line for line in launch.source.splitlines() if "_id(" in line]
     assert line.startswith("#define ID(kind) min(")
 

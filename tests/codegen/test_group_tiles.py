@@ -11,9 +11,9 @@ from plan_kit import named
 
 import kgen
 from kgen import Spec
-from kgen.codegen.crews import crew
-from kgen.plan import warps
-from kgen.target import Target
+from kgen.codegen.gpu.thread_layout import thread_layout
+from kgen.schedule.gpu import warps
+from kgen.targets import Target
 
 GPU = Target("a large GPU", "gpu", 100, 1024, 48 << 10, 16)
 TRANSPOSE = kgen.op("out[x, y] = in[y, x]")
@@ -29,7 +29,7 @@ def test_a_crew_fits_its_group_and_keeps_neighbours_together():
     for _ in range(500):
         counts = tuple(rng.choice([1, 2, 3, 7, 16, 31, 33, 100, 257]) for _ in range(rng.randint(1, 4)))
         group, together = rng.choice([1, 8, 64, 256]), rng.choice([1, 8, 32])
-        members = crew(counts, group, together)
+        members = thread_layout(counts, group, together)
         assert math.prod(members) <= group
         assert all(1 <= along <= count for along, count in zip(members, counts, strict=True))
         cut = max((axis for axis, count in enumerate(counts) if members[axis] < count), default=None)
@@ -51,10 +51,10 @@ def test_words_of_odd_rows_enter_a_tile_through_every_bank(dtype, lanes, halo):
     listings = []
     watched = TRANSPOSE.with_options(choose=lambda _, plans: listings.append(plans) or plans[0])
     watched.lower(Spec((8191, 8193), dtype), target=GPU)
-    plan, survey = named(listings[0], label), listings[0].survey
+    plan, analysis = named(listings[0], label), listings[0].analysis
     block = dict(zip(plan.axes, plan.lanes))
     warp = warps.first_warp(plan.axes[::-1], plan.box, block)
-    stores, turns = warps.tile_stores(survey, block, plan.box, plan.scratch, warp)
+    stores, turns = warps.tile_stores(analysis, block, plan.box, plan.local_layout, warp)
     assert turns == stores
 
 

@@ -8,7 +8,7 @@ import pyopencl as cl
 import pytest
 
 import kgen
-from kgen.target import Target
+from kgen.targets import Target
 
 pytestmark = pytest.mark.once
 

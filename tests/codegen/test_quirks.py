@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 import kgen
-from kgen.quirks import Driver, Quirk, quirks_of
-from kgen.target import CPU, GPU
+from kgen.targets import CPU, GPU
+from kgen.targets.quirks import Driver, Quirk, quirks_of
 
 pytestmark = pytest.mark.once
 

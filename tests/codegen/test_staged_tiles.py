@@ -6,7 +6,7 @@ from codegen_kit import noise
 
 import kgen
 from kgen import ops
-from kgen.target import Target
+from kgen.targets import Target
 
 CPU = Target("a CPU", "cpu", 2, 1, 32 << 10, 32)
 ONE_CORE = Target("one core", "cpu", 1, 1, 32 << 10, 32)
@@ -15,7 +15,7 @@ TRANSPOSE = "out[x, y] = in[y, x]"
 
 def forced(op, wanted, target=CPU):
     return op.with_options(
-        target=target, choose=lambda _, plans: next(plan for plan in plans if plan.shape == "staged" and wanted(plan))
+        target=target, choose=lambda _, plans: next(plan for plan in plans if plan.kind == "staged" and wanted(plan))
     )
 
 
@@ -38,14 +38,14 @@ def test_tiles_that_start_where_the_input_has_a_line_still_cover_it(text, offset
 )
 def test_odd_rows_kept_in_aligned_pieces_are_joined_again(text, shape, dtype):
     x, op = noise(shape, dtype), kgen.op(text)
-    in_pieces = forced(op, lambda plan: plan.scratch.piece)
-    np.testing.assert_array_equal(in_pieces(x), op.reference(x), strict=True)
+    in_segments = forced(op, lambda plan: plan.local_layout.segment)
+    np.testing.assert_array_equal(in_segments(x), op.reference(x), strict=True)
 
 
 def common_bytes(plan, size):
     """Of a row, in the last two tiles along it."""
-    first = plan.scratch.first
-    return -plan.axes[first].extent % plan.tile[first] * plan.scratch.run // plan.tile[first] * size
+    first = plan.local_layout.first
+    return -plan.axes[first].extent % plan.tile[first] * plan.local_layout.run // plan.tile[first] * size
 
 
 @pytest.mark.parametrize("offset", [0, 3])
@@ -56,8 +56,8 @@ def common_bytes(plan, size):
         (TRANSPOSE, (4131, 16), "float32", lambda plan: common_bytes(plan, 4) >= 64),
         (TRANSPOSE, (4131, 200), "float32", lambda plan: len(plan.levels) == 3),
         (TRANSPOSE, (9001, 140), "uint8", lambda plan: plan.carry.distance > 1),
-        ("out[b, a, c] = in[a, b, c]", (900, 5, 97), "uint8", lambda plan: plan.scratch.piece),
-        ("out[y, x] = in[y, x + 3] + 1", (3, 90001), "int16", lambda plan: plan.scratch.rows == 1),
+        ("out[b, a, c] = in[a, b, c]", (900, 5, 97), "uint8", lambda plan: plan.local_layout.segment),
+        ("out[y, x] = in[y, x + 3] + 1", (3, 90001), "int16", lambda plan: plan.local_layout.rows == 1),
     ],
     ids=["slight overlap", "overlap", "strips", "tiles between", "pieces", "one row"],
 )
@@ -85,4 +85,4 @@ def test_a_carry_writes_every_line_and_nothing_beside_the_output(text, shape, dt
 @pytest.mark.parametrize("view", [np.s_[...], np.s_[:, ::-1]], ids=["dense", "backwards"])
 def test_windows_over_a_border_are_patched(function, shape, dtype, view):
     x, op = noise(shape, dtype)[view], kgen.op(function)
-    np.testing.assert_array_equal(forced(op, lambda plan: plan.patched)(x), op.reference(x), strict=True)
+    np.testing.assert_array_equal(forced(op, lambda plan: plan.has_fixup)(x), op.reference(x), strict=True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kgen.codegen.code import Code
+from kgen.codegen.c.code import Code
 
 pytestmark = pytest.mark.once
 

@@ -9,10 +9,10 @@ from export_kit import Placed, noise
 
 import kgen
 from kgen import ops, runtime
-from kgen.calling import bound
-from kgen.export import Call
+from kgen.export import HostCall
+from kgen.jit import bound
 from kgen.program import Layout
-from kgen.target import GPU
+from kgen.targets import GPU
 
 
 @pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
@@ -117,7 +117,7 @@ def test_a_loaded_op_takes_views_device_arrays_out_and_quantized_arrays(tmp_path
 def test_the_grid_and_the_code_for_a_gpu(tmp_path):
     loaded = kgen.load(ops.matrix_transpose.with_options(vec_size=4).export(tmp_path, "NxHxW:int16")[2])
     x = noise(np.random.default_rng(4), (3, 45, 70), "int16")
-    call = Call(loaded.recipe, [kgen.Spec(x.shape, x.dtype)], {})
+    call = HostCall(loaded.recipe, [kgen.Spec(x.shape, x.dtype)], {})
     program = call.program(loaded.source, GPU, [Layout.dense(spec.shape) for spec in call.specs], 4)
     assert program.launches[0].local_size == (8, 8, 1)
     np.testing.assert_array_equal(runtime.run_program(program, [x])[0], x.swapaxes(1, 2))

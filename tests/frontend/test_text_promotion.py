@@ -10,7 +10,7 @@ import pytest
 from language_kit import INF, NAN, equal, gives, marked, meaning, refusal
 
 import kgen
-from kgen.target import Target
+from kgen.targets import Target
 
 SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne}
 NO_DOUBLES = replace(Target("small", "gpu", 4, 64, 16 << 10, 16), float64=False)

@@ -13,7 +13,7 @@ import numpy as np
 
 import kgen
 from kgen import compiler
-from kgen.target import Target
+from kgen.targets import Target
 
 from . import data, generic, running, simulator
 from .case import Case, as_tuple
@@ -56,7 +56,7 @@ FAULTS = {
 
 
 def _forms(target, plan):
-    return {f"{target.kind} {plan.shape}: {feature}" for feature in (plan.tail, *running.features(plan))}
+    return {f"{target.kind} {plan.kind}: {feature}" for feature in (plan.tail, *running.features(plan))}
 
 
 def _run_new_forms(case, target, session):

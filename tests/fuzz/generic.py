@@ -11,9 +11,9 @@ import numpy as np
 
 import kgen
 from kgen import runtime
-from kgen.export import Call
+from kgen.export import HostCall
 from kgen.runtime.properties import is_known_cpu, is_simulator
-from kgen.target import named
+from kgen.targets import named
 
 from . import chains, layouts, maps, programs, running, values
 from .case import Mismatch, as_tuple
@@ -26,7 +26,7 @@ _GENERATORS += [layouts.generate] * 3 + [programs.generate, values.generate]
 @contextmanager
 def varied(kind, all_large, session):
     """Generic kernels take a CPU's or a GPU's way on any device but a real GPU, and may count every tensor as large."""
-    device, program = runtime.default_queue().device, Call.program
+    device, program = runtime.default_queue().device, HostCall.program
     forced = named(kind) if is_known_cpu(device) or is_simulator(device) else None
 
     def changed(call, source, target, *rest):
@@ -35,7 +35,7 @@ def varied(kind, all_large, session):
         return program(call, source, forced or target, *rest)
 
     session.story.append(f"as for a {kind}; all tensors large: {all_large}")
-    with mock.patch.object(Call, "program", changed):
+    with mock.patch.object(HostCall, "program", changed):
         yield
 
 

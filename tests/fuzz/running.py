@@ -10,28 +10,40 @@ import numpy as np
 
 import kgen
 from kgen import runtime
-from kgen.plan import gpu, irregular
 from kgen.runtime.properties import runs_cpu_plans
-from kgen.target import Target, named
+from kgen.schedule import irregular
+from kgen.schedule.gpu import candidates as gpu
+from kgen.targets import Target, named
 
 from .case import Mismatch, as_tuple, compare
 from .views import Placed, fetch
 
-_spread = importlib.import_module("kgen.lowering.spread")
+_splitting = importlib.import_module("kgen.lowering.reduction_splitting")
 # Sizes below which a kernel shape is legal but does not pay. Lowered, they let small cases reach it.
 _THRESHOLDS = [
-    (_spread, "_SMALL_WORK", 64),
+    (_splitting, "_SMALL_WORK", 64),
     (gpu, "_SHORTEST_PEELED_ROW", 4),
     (irregular, "_FAR_TABLE_BYTES", 0),
     (irregular, "_LEAST_ROWS", 1),
 ]
-_FIELDS = "streaming", "prefetch", "resident", "halo", "carry", "turn", "patched", "unrolled", "touch_bytes", "gather"
+_FIELDS = (
+    "nontemporal",
+    "prefetch",
+    "persistent",
+    "halo",
+    "carry",
+    "transpose",
+    "has_fixup",
+    "unrolled",
+    "touch_bytes",
+    "gather",
+)
 
 
 def features(plan):
     """What a plan has, beside its shape and its tail."""
     found = {name: getattr(plan, name, None) for name in _FIELDS} | {"teams": "team" in plan.choices}
-    if turn := found["turn"]:
+    if turn := found["transpose"]:
         found |= {"spare columns": turn.loaded > turn.columns, "spare rows": turn.stored > turn.rows}
     return [name for name, has in found.items() if has]
 
@@ -82,11 +94,11 @@ class _Chooser:
     def __call__(self, key, plans):
         self.most = max(self.most, len(plans))
         if self.rare:
-            forms = [(plan.shape, plan.tail == "peel", *features(plan)) for plan in plans]
+            forms = [(plan.kind, plan.tail == "peel", *features(plan)) for plan in plans]
             plans = [plan for _, plan in sorted(zip(forms, plans), key=lambda pair: forms.count(pair[0]))]
         plan = plans[self.number % len(plans)]
         self.session.story.append(f"  plan: {plan.label}")
-        self.session.reached.update(f"plan: {name}" for name in (f"{plan.shape}, {plan.tail}", *features(plan)))
+        self.session.reached.update(f"plan: {name}" for name in (f"{plan.kind}, {plan.tail}", *features(plan)))
         return plan
 
 
@@ -94,7 +106,7 @@ class _Chooser:
 def lowered_thresholds(session, lower):
     """Lowers them if asked, and in any case counts the ways in which reductions are spread."""
     with ExitStack() as patches:
-        watch = mock.patch.object(_spread, "_partial_results", wraps=_spread._partial_results)
+        watch = mock.patch.object(_splitting, "_partial_results", wraps=_splitting._partial_results)
         spreading = patches.enter_context(watch)
         for module, name, value in _THRESHOLDS * lower:
             patches.enter_context(mock.patch.object(module, name, value))

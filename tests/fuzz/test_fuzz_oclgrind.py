@@ -9,7 +9,7 @@ from typing import get_args
 
 import pytest
 
-from kgen.plan.plan import Shape, Tail
+from kgen.schedule.plans import KernelKind, Tail
 
 pytestmark = [
     pytest.mark.once,
@@ -26,14 +26,14 @@ def test_every_template_and_tail_is_clean():
     run = simulate("tests.fuzz.gallery")
     assert run.returncode == 0, run.stderr
     reached = set(run.stdout.splitlines())
-    for shape in get_args(Shape):
+    for shape in get_args(KernelKind):
         tails = {line.partition(": ")[2] for line in reached if f" {shape}: " in line}
         assert tails >= set(get_args(Tail)) - ({"peel"} if shape != "stream" else set()), shape
-    assert reached >= {"cpu stream: streaming", "cpu staged: prefetch", "cpu row: prefetch", "gpu row: teams"}
-    assert reached >= {f"cpu staged: {name}" for name in ("halo", "carry", "turn", "patched", "touch_bytes")}
+    assert reached >= {"cpu stream: nontemporal", "cpu staged: prefetch", "cpu row: prefetch", "gpu row: teams"}
+    assert reached >= {f"cpu staged: {name}" for name in ("halo", "carry", "transpose", "has_fixup", "touch_bytes")}
     assert reached >= {"cpu staged: spare columns", "cpu staged: spare rows"}
     assert reached >= {"cpu stream: unrolled", "cpu stream: gather", "generic: may stage"}
-    assert reached >= {"gpu row: resident", "spread: bands", "spread: interleaved", "spread: stretches"}
+    assert reached >= {"gpu row: persistent", "spread: bands", "spread: interleaved", "spread: stretches"}
 
 
 @pytest.mark.parametrize(("fault", "report"), [("stray write", "Invalid write"), ("lost barrier", "data race")])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from kgen import compiler
-from kgen.calling.state import Snapshot
+from kgen.jit.state import Snapshot
 
 from . import kinds
 from .case import Mismatch

@@ -15,9 +15,10 @@ import numpy as np
 import kgen
 from kgen import compiler, runtime
 from kgen.bind import guards
-from kgen.codegen import code
+from kgen.codegen.c import code
 from kgen.lowering import inlining, remainders
-from kgen.plan import cpu_streams, planner
+from kgen.schedule import planner
+from kgen.schedule.cpu import streams
 from kgen.variants import Variant, classes
 
 from . import running
@@ -27,7 +28,7 @@ from .views import Placed, fetch
 # With these, small calls are planned as large ones are.
 _AS_LARGE = [
     (classes, "_LARGE_BYTES", {"cpu": 0, "gpu": 0}),
-    (cpu_streams, "_STREAMED_BYTES", 0),
+    (streams, "_STREAMED_BYTES", 0),
     (remainders, "_FEW_POINTS", 64),
     (inlining, "_SMALL_WORK", 64),
 ]
@@ -39,9 +40,9 @@ _MOST_VARIANTS, _MOST_OWN_KERNELS = 4, 5
 def _rare_plans(seed):
     """A planner that takes the legal plans in a random order, with each form as likely as any other."""
 
-    def legal_plans(survey):
-        rng, plans = random.Random(seed), list(planner._PLANNERS[survey.target.kind].plans(survey))
-        forms = [(plan.shape, plan.tail, *running.features(plan)) for plan in plans]
+    def legal_plans(analysis):
+        rng, plans = random.Random(seed), list(planner._PLANNERS[analysis.target.kind].plans(analysis))
+        forms = [(plan.kind, plan.tail, *running.features(plan)) for plan in plans]
         order = sorted(zip(forms, plans), key=lambda pair: rng.expovariate(1 / forms.count(pair[0])))
         return (plan for _, plan in order if guards.assume(plan.requirement))
 
@@ -162,7 +163,7 @@ class _Caller:
             self.session.story += variant.explain()
             for launch in variant._program.launches:
                 plan = launch.plan
-                reached.update(f"open plan: {name}" for name in (f"{plan.shape}, {plan.tail}", *running.features(plan)))
+                reached.update(f"open plan: {name}" for name in (f"{plan.kind}, {plan.tail}", *running.features(plan)))
                 reached["open plan: 64-bit indices"] += any(dtype.itemsize == 8 for _, dtype in launch.sizes)
 
     def _compare(self, case, numbers, got, wanted, own, has_order):

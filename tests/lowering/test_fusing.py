@@ -25,7 +25,7 @@ def test_a_pipeline_is_one_launch_with_the_bits_of_its_steps():
 @pytest.mark.parametrize("op", [ops.softmax, ops.quantize_dynamic])
 def test_a_row_that_is_reduced_and_reused_is_one_kernel(op, target):
     program = op.lower(Spec((4096, 2000), "float32"), target=target)
-    assert [launch.plan.shape for launch in program.launches] == ["row"]
+    assert [launch.plan.kind for launch in program.launches] == ["row"]
     assert program.temporaries == ()
 
 

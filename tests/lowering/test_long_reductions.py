@@ -51,7 +51,7 @@ def test_a_cpu_reduces_small_planes_down_the_batch_first(op, shape, dtype):
 @pytest.mark.parametrize("shape", [(170_003, 101), (7, 24_001, 101)])
 def test_a_cpu_reduces_every_row_once_though_it_takes_them_from_several_strands(shape):
     x, total = RANDOM.integers(0, 256, shape, "uint8"), ops.sum.with_options(target="cpu")
-    assert total.lower(x[..., ::-1, :], -1).launches[0].plan.strands.count > 1
+    assert total.lower(x[..., ::-1, :], -1).launches[0].plan.interleaving.count > 1
     np.testing.assert_array_equal(total(x[..., ::-1, :], -1), x[..., ::-1, :].sum(-1))
 
 

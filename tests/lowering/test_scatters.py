@@ -5,7 +5,7 @@ import pytest
 
 import kgen
 from kgen import Spec
-from kgen.target import Target
+from kgen.targets import Target
 
 GPU = Target("a GPU", "gpu", 2, 64, 16 << 10, 16)
 ROWS = kgen.op("a: inout; a[i[r], d] += b[r, d]")

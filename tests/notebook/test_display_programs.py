@@ -11,7 +11,7 @@ from notebook_kit import AWKWARD, Page, texts, tooltips, words
 import kgen
 from kgen import ops
 from kgen.display.assignment import Assignment
-from kgen.display.footprint import Footprint, row_and_column
+from kgen.display.touched import Touched, row_and_column
 from kgen.tuning import Benchmark, Trial, Tuning
 
 pytestmark = pytest.mark.once
@@ -43,17 +43,17 @@ def test_the_step_back_is_drawn():
             TURN,
             (300, 270),
             "cpu",
-            lambda plan: plan.shape == "stream" and plan.tile != tuple(a.extent for a in plan.axes),
+            lambda plan: plan.kind == "stream" and plan.tile != tuple(a.extent for a in plan.axes),
         ),
-        (RAMP, (300, 272), "cpu", lambda plan: plan.shape == "stream" and plan.strands),
-        (TURN, (600, 530), "cpu", lambda plan: plan.shape == "staged"),
-        (RAMP.with_options(vec_size=8), (40, 203), "gpu", lambda plan: plan.shape == "stream"),
-        (TURN, (152, 170), "gpu", lambda plan: plan.shape == "tile" and not plan.halo),
+        (RAMP, (300, 272), "cpu", lambda plan: plan.kind == "stream" and plan.interleaving),
+        (TURN, (600, 530), "cpu", lambda plan: plan.kind == "staged"),
+        (RAMP.with_options(vec_size=8), (40, 203), "gpu", lambda plan: plan.kind == "stream"),
+        (TURN, (152, 170), "gpu", lambda plan: plan.kind == "tile" and not plan.halo),
         (TURN, (150, 170), "gpu", lambda plan: "halo" in plan.choices),
-        (BORDERED, (30, 300), "gpu", lambda plan: plan.shape == "tile"),
-        (ops.softmax, (400, 300), "cpu", lambda plan: plan.shape == "row"),
-        (ops.softmax, (40, 300), "gpu", lambda plan: plan.shape == "row" and plan.resident),
-        (ops.softmax, (40, 300), "gpu", lambda plan: plan.shape == "row" and not plan.resident),
+        (BORDERED, (30, 300), "gpu", lambda plan: plan.kind == "tile"),
+        (ops.softmax, (400, 300), "cpu", lambda plan: plan.kind == "row"),
+        (ops.softmax, (40, 300), "gpu", lambda plan: plan.kind == "row" and plan.persistent),
+        (ops.softmax, (40, 300), "gpu", lambda plan: plan.kind == "row" and not plan.persistent),
     ],
 )
 def test_the_first_work_groups_write_what_the_picture_gives_them(op, shape, target, wanted):
@@ -82,7 +82,7 @@ def test_the_first_work_groups_write_what_the_picture_gives_them(op, shape, targ
 def test_the_elements_of_a_block_are_found_through_strides():
     data = np.zeros((30, 40), "float32")[::-1, ::2].T
     program = RAMP.lower(data, target="cpu")
-    found = Footprint(program.launches[0].nest, [range(3, 4), range(5, 7)]).addresses
+    found = Touched(program.launches[0].nest, [range(3, 4), range(5, 7)]).addresses
     for slot, is_written in ((0, False), (1, True)):
         cells = row_and_column(found[slot, is_written], data.shape, program.layouts[slot].strides)
         assert sorted(cells) == [(3, 5), (3, 6)]

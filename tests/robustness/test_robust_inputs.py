@@ -7,7 +7,7 @@ import pytest
 from language_kit import equal, gives, ramp
 
 import kgen
-from kgen.target import GPU
+from kgen.targets import GPU
 
 M = ramp(3, 20)
 twice = kgen.op("out[...] = 2 * a[...]")

@@ -11,7 +11,7 @@ from runtime_kit import call, copier, elementwise, mirrored, numbers, same, view
 from kgen import errors, runtime
 from kgen.program import Layout, Spec
 from kgen.runtime import staging
-from kgen.target import CPU, GPU
+from kgen.targets import CPU, GPU
 
 SHAPE = (4, 6)
 WRITEABLE = {

@@ -178,7 +178,7 @@ def test_a_child_forked_before_opencl_starts_works():
     code = """
         import warnings
         warnings.simplefilter("ignore", DeprecationWarning)
-        from kgen.target import CPU
+        from kgen.targets import CPU
         runner = copier((4,))
         runner.layouts([numbers(4)], None, CPU)
         if os.fork() == 0:

@@ -7,8 +7,8 @@ from runtime_kit import numbers
 
 import kgen
 from kgen import runtime
-from kgen.quirks import Driver
 from kgen.runtime import building, discovery, probe
+from kgen.targets.quirks import Driver
 
 CPU, GPU = cl.device_type.CPU, cl.device_type.GPU
 

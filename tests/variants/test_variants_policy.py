@@ -7,7 +7,7 @@ import pytest
 
 import kgen
 from kgen import ops
-from kgen.calling import bound
+from kgen.jit import bound
 from kgen.runtime import executable
 
 

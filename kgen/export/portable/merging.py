@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.export.storage import SHORT_AXIS, StridedStorage, longest
+from kgen.export.strided_storage import SHORT_AXIS, StridedStorage, longest
 from kgen.lowering.nodes import Branch, Load, Nest, Position, Substitute
 
 

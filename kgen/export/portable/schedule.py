@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.export.portable.merging import Merged, merged
-from kgen.export.storage import StridedStorage, most_points
+from kgen.export.strided_storage import StridedStorage, most_points
 from kgen.lowering.accesses import slope
 from kgen.lowering.nodes import Nest, Reduce, walk
 
@@ -109,7 +109,7 @@ def schedule(nest: Nest, storage: StridedStorage) -> Schedule:
 def _is_costly(nest: Nest, x: Var | None, y: Var | None) -> bool:
     """Whether an address divides `x`, and no test or clamp has both axes."""
     divided = (n for load in nest.loads for n in arith.subterms(load.address) if isinstance(n, arith.FloorDiv))
-    nodes = (node for term in nest.terms for node in arith.subterms(term) if isinstance(node, arith.Node))
+    nodes = (node for term in nest.terms for node in arith.subterms(term) if isinstance(node, arith.TermNode))
     is_mixed = any({x, y} <= arith.variables(node) for node in nodes if not isinstance(node, arith.AllOf | arith.AnyOf))
     return y is not None and any(x in arith.variables(node) for node in divided) and not is_mixed
 

@@ -10,18 +10,18 @@ from typing import Any
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.codegen.block import Block
-from kgen.codegen.memory import Memory, Style, widest_access
-from kgen.codegen.operations import Operations
-from kgen.codegen.reductions import Reducer
-from kgen.codegen.registers import Registers
-from kgen.codegen.staging import TILE_SLOT
-from kgen.export.portable.blocks import Names, Text
-from kgen.export.portable.interior import interior
-from kgen.export.portable.staging import Run, Staging, unclamped
+from kgen.codegen.local_tile import TILE_SLOT
+from kgen.codegen.numerics.operations import Operations
+from kgen.codegen.vector.loads_stores import AccessStyle, MemoryWriter, widest_access
+from kgen.codegen.vector.reducer import Reducer
+from kgen.codegen.vector.registers import Registers
+from kgen.codegen.vector.vectorizer import Vectorizer
+from kgen.export.portable.row_interior import interior
+from kgen.export.portable.staged_block import Run, StagedBlock, unclamped
+from kgen.export.portable.vector_code import KernelNames, Text
 from kgen.lowering.nodes import Load, Nest, Node, Rewrite, Store, Substitute
-from kgen.plan.survey import LINE, MOST_LANES
-from kgen.target import CPU
+from kgen.schedule.access_analysis import LINE, MOST_LANES
+from kgen.targets import CPU
 
 _FAR = 1 << 48
 _TESTS = arith.NonNegative, arith.Min, arith.Max, arith.Mod
@@ -30,7 +30,7 @@ _TESTS = arith.NonNegative, arith.Min, arith.Max, arith.Mod
 class StagedCode:
     """`names` has the nest's axes. The template numbers them from the output's innermost."""
 
-    def __init__(self, staging: Staging, names: Names) -> None:
+    def __init__(self, staging: StagedBlock, names: KernelNames) -> None:
         self.staging, self.names = staging, names
         self.axes = staging.nest.axes[::-1]
         self.code = Text(names, MOST_LANES)
@@ -38,8 +38,10 @@ class StagedCode:
         (self.store,) = staging.nest.stores
         sizes = self.store.buffer.dtype.itemsize, staging.source.dtype.itemsize
         widest = widest_access(CPU.vector_bytes, staging.lanes.values(), sizes)
-        style = Style({**names.pointers, TILE_SLOT: "tile"}, frozenset({TILE_SLOT}), widest, MOST_LANES, False)
-        self.block = Block(Memory(Registers(self.code, CPU.vector_bytes), style), names.scalars, Reducer({}, ()))
+        style = AccessStyle({**names.pointers, TILE_SLOT: "tile"}, frozenset({TILE_SLOT}), widest, MOST_LANES, False)
+        self.block = Vectorizer(
+            MemoryWriter(Registers(self.code, CPU.vector_bytes), style), names.scalars, Reducer({}, ())
+        )
         #: The innermost axes that blocks take whole. They are dense in the tile, and so is the next.
         self.dense: dict[Var, int] = {}
         pitch = 1

@@ -1,0 +1,1 @@
+"""OpenCL C as text: the statement tree and its printer, names, literals and index arithmetic."""

@@ -1,0 +1,1 @@
+"""NumPy's semantics for each operation, as OpenCL C expressions."""

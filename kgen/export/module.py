@@ -1,0 +1,263 @@
+"""Assembles a size-generic export: from one trace for each element type to one source and a recipe."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from kgen import arith, dtypes
+from kgen.bind.size import Assumptions, is_named_size, plain_name, term_of
+from kgen.codegen.c.spelling import ctype
+from kgen.codegen.render import environment
+from kgen.dtypes import DType
+from kgen.errors import Error, NotationError
+from kgen.export import formulas
+from kgen.export.lowering import lower
+from kgen.export.manifest import (
+    Abi,
+    ArgumentEntry,
+    Condition,
+    KernelEntry,
+    Manifest,
+    ScalarEntry,
+    SizeEntry,
+    TensorEntry,
+    TypeVariant,
+    arguments_for,
+    type_name,
+)
+from kgen.export.portable import moves
+from kgen.export.portable.schedule import schedule
+from kgen.export.portable.sections import joined
+from kgen.export.portable.staged_block import TILE_BYTES, TILE_COSTS
+from kgen.export.portable.vector_code import TURNED_COLUMNS
+from kgen.export.portable.writer import Writer
+from kgen.export.preconditions import conditions
+from kgen.export.slots import ScalarSlot, ScalarSlots
+from kgen.export.strided_storage import StridedStorage, refusal
+from kgen.ir import Graph, Measure, Scalar, describe, walk
+from kgen.lowering.nodes import Parameter
+
+# OpenCL promises this many bytes of arguments.
+_ARGUMENT_BYTES = 1024
+
+
+@dataclass(frozen=True)
+class SymbolicTrace:
+    """An op traced with symbolic extents, for one DATA_TYPE."""
+
+    graph: Graph
+    assumptions: Assumptions
+    data_type: DType
+    #: The run-time scalars that have a default.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    #: The data of the graph's last inputs, if the host is to provide it.
+    constants: Sequence[np.ndarray] = ()
+
+
+@dataclass(frozen=True)
+class Module:
+    manifest: Manifest
+    source: str
+
+
+def scalars_of(graph: Graph) -> list[Scalar]:
+    roots = [expr for tensor in graph.tensors() for s in tensor.statements for expr in s.expressions]
+    nodes = walk(*roots, *(tensor.fill for tensor in graph.tensors() if tensor.fill is not None))
+    return list({n.name: n for n in nodes if isinstance(n, Scalar) and not isinstance(n, Measure)}.values())
+
+
+def interface(trace: SymbolicTrace, name: str, abi: Abi, shapes: Sequence[tuple[str, Sequence[Any]]]) -> Manifest:
+    """The part of a recipe that does not depend on the kernels. `shapes` has a name and a shape for each slot."""
+    graph, tensors = trace.graph, []
+    first_constant = len(graph.inputs) - len(trace.constants)
+    for slot, (label, shape) in enumerate(shapes):
+        extents = [formulas.of_term(term_of(extent)) for extent in shape]
+        if slot >= len(graph.inputs):
+            tensors.append(TensorEntry(label, "output" if slot in graph.output_slots else "temporary", extents))
+        elif slot >= first_constant:
+            data = trace.constants[slot - first_constant].astype(graph.inputs[slot].dtype).tobytes().hex()
+            tensors.append(TensorEntry(label, "constant", extents, data))
+        else:
+            updated = graph.final(graph.inputs[slot]) is not graph.inputs[slot]
+            tensors.append(TensorEntry(label, "inout" if updated else "input", extents))
+    scalars = []
+    for scalar in scalars_of(graph):
+        default = trace.defaults.get(scalar.name)
+        default = None if default is None else int(default) if scalar.positional else float(default)
+        finite = default if default is not None and math.isfinite(default) else None
+        scalars.append(ScalarEntry(scalar.name, "integer" if scalar.positional else "real", finite))
+    statements = list(dict.fromkeys(describe(s) for tensor in graph.tensors() for s in tensor.statements))
+    return Manifest(name, abi, False, statements, tensors, list(graph.output_slots), [], [], scalars=scalars)
+
+
+class _Version:
+    """The program for one DATA_TYPE."""
+
+    def __init__(self, trace: SymbolicTrace, name: str, abi: Abi, slots: Sequence[ScalarSlot]) -> None:
+        self.trace, graph = trace, trace.graph
+        if any(tensor.dtype.kind == "c" for tensor in graph.tensors()):
+            raise refusal("it has complex elements", "View them as pairs of floats.")
+        self.storage = storage = StridedStorage()
+        nests, parameters = lower(graph, scalars_of(graph), storage)
+        if not nests:
+            raise refusal("it writes no element")
+        self.types = [array.buffer.dtype for array in storage.arrays]
+        self.doubles = any(node.dtype == dtypes.FLOAT64 for nest in nests for node in nest.nodes)
+        self.constants: list[int] | None = None
+        self.element, carries = nests[0].stores[0].buffer.dtype, False
+        if moves.only_moves(nests):
+            moved_scalars = any(isinstance(node, Parameter) for nest in nests for node in nest.nodes)
+            self.constants, self.doubles = [], self.doubles and moved_scalars
+            nests = [moves.as_elements(nest, self.constants) for nest in nests]
+            carries = not any(self.constants) and not moved_scalars and not trace.constants
+        self.schedules = [schedule(nest, storage) for nest in nests]
+        manifest = interface(trace, name, abi, [(array.buffer.name, array.shape) for array in storage.arrays])
+        self.slots = ScalarSlots(parameters, slots)
+        values = [slot.formula for slot in self.slots.all]
+        sizes = _sizes(trace, storage, [term for nest in nests for term in nest.terms])
+        if clash := {size.name for size in sizes} & {scalar.name for scalar in manifest.scalars}:
+            raise NotationError(f"`{min(clash)}` names both a size and a scalar")
+        self.writer = Writer(storage, [size.name for size in sizes], abi, self.constants, self.slots)
+        arguments = _arguments(storage, abi, len(sizes), len(values))
+        kernels = [
+            KernelEntry(
+                f"{name}_kernel" + f"_{number}" * (len(nests) > 1),
+                arguments,
+                list(map(formulas.of_term, self.writer.extents(plan))),
+                (plan.x is not None and plan.reduced is None and not plan.walks_columns) + plan.turns,
+            )
+            for number, plan in enumerate(self.schedules, 1)
+        ]
+        tensors = [replace(tensor, quantized_as=0 if carries else None) for tensor in manifest.tensors]
+        pads = 0 in (self.constants or ())
+        self.manifest = replace(manifest, tensors=tensors, kernels=kernels, sizes=sizes, values=values, pads=pads)
+        self.variant = TypeVariant(
+            type_name(trace.data_type),
+            [dtype.name for dtype in self.types],
+            [dtype.name for dtype in self.slots.types],
+        )
+
+    def fits(self, first: _Version) -> bool:
+        """Whether one header and one signature serve both, given the same slots."""
+
+        def outline(manifest: Manifest) -> Manifest:
+            kernels = [replace(kernel, arguments=[]) for kernel in manifest.kernels]
+            return replace(manifest, statements=[], values=[], kernels=kernels)
+
+        return outline(self.manifest) == outline(first.manifest)
+
+    def definitions(self) -> str:
+        """What the kernels' text leaves to the type."""
+        lines = ["#pragma OPENCL EXTENSION cl_khr_fp64 : enable"] * (self.doubles or "float64" in self.variant.values)
+        if self.constants is not None:
+            size = self.element.itemsize
+            lines += [f"#define ELEMENT {ctype(dtypes.unsigned(size))}", f"#define MASK {ctype(dtypes.signed(size))}"]
+            lines += [f"#define CONSTANT_{n} {bits:#x}" for n, bits in enumerate(self.constants) if bits]
+        for tensor, dtype in zip(self.writer.tensors, self.types):
+            moved = self.constants is not None and dtype == self.element
+            held = dtypes.unsigned(8) if dtype == dtypes.FLOAT64 and not self.doubles else dtype
+            lines.append(f"typedef {'ELEMENT' if moved else ctype(held)} {tensor.name}_type;")
+        for name, dtype in zip(self.writer.values, self.slots.types):
+            lines.append(f"typedef {ctype(dtype)} {name}_t;")
+        return "\n".join(lines)
+
+
+def build_module(
+    traces: Sequence[SymbolicTrace], name: str, abi: Abi, vec_sizes: Sequence[int], slots: Sequence[ScalarSlot] = ()
+) -> Module:
+    """The first draft has to work. A later one is left out if it cannot share the first one's interface."""
+    versions: list[_Version] = []
+    #: For each version and kernel: its first lines, a CPU's own way, and its loops.
+    bodies: list[list[tuple[str, str, str]]] = []
+    needs: list[list[Condition]] = []
+    written: dict[Any, tuple[Any, dict[arith.Term, str]]] = {}
+    for trace in traces:
+        try:
+            with trace.assumptions.active():
+                version = _Version(trace, name, abi, versions[-1].slots.all if versions else slots)
+                if versions and not version.fits(versions[0]):
+                    continue
+                nests, relied = [plan.nest for plan in version.schedules], trace.assumptions.conditions
+                code = (
+                    tuple(nest.stores for nest in nests),
+                    *(nest.axes for nest in nests),
+                    *version.slots.places.items(),
+                )
+                key = code, tuple(relied), tuple(map(bool, version.constants or ()))
+                if key not in written:  # A program that only moves elements is the same for most types.
+                    written[key] = [version.writer.body(plan, vec_sizes) for plan in version.schedules], dict(relied)
+                if (sized := (key, version.element.itemsize)) not in written:
+                    written[sized] = (
+                        [version.writer.staged(p, version.element) for p in version.schedules],
+                        dict(relied),
+                    )
+                body = [(head, staged, loops) for (head, loops), staged in zip(written[key][0], written[sized][0])]
+                relied |= written[key][1] | written[sized][1]
+                need = conditions(version.storage, nests, scalars_of(trace.graph))
+        except Error:
+            if not versions:
+                raise
+            continue
+        versions, bodies, needs = [*versions, version], [*bodies, body], [*needs, need]
+    first = versions[0]
+    if len(versions[-1].slots.all) > len(first.slots.all):  # A later type needs more arguments, so all take them.
+        return build_module([v.trace for v in versions], name, abi, vec_sizes, versions[-1].slots.all)
+    shared = []
+    for condition in {repr(condition): condition for need in needs for condition in need}.values():
+        users = [number for number, need in enumerate(needs) if condition in need]
+        shared.append(replace(condition, variants=None if len(users) == len(needs) else users))
+    variants = [version.variant for version in versions]
+    manifest = replace(first.manifest, variants=variants, conditions=shared, vec_sizes=list(vec_sizes))
+    tests = [f"TYPE == TYPE_{variant.data_type}" for variant in variants]
+    source = (
+        environment()
+        .get_template("portable.cl.j2")
+        .render(
+            manifest=manifest,
+            shown=formulas.shown,
+            turned_columns=TURNED_COLUMNS,
+            turns=first.writer.turns,
+            most_axes=max(version.writer.staged_axes for version in versions),
+            tile_bytes=TILE_BYTES,
+            costs=TILE_COSTS,
+            writer=first.writer,
+            doubles=[test for test, version in zip(tests, versions) if version.doubles],
+            definitions=joined({test: version.definitions() for test, version in zip(tests, versions)}),
+            helpers=_helpers(versions),
+            bodies=[[joined(dict(zip(tests, part))) for part in zip(*kernel)] for kernel in zip(*bodies)],
+        )
+    )
+    return Module(manifest, source)
+
+
+def _helpers(versions: Sequence[_Version]) -> list[tuple[Any, ...]]:
+    return sorted({helper for version in versions for helper in version.writer.names.helpers})
+
+
+def _sizes(trace: SymbolicTrace, storage: StridedStorage, terms: Sequence[arith.Term]) -> list[SizeEntry]:
+    """Those that are extents of inputs, in order, and then the others."""
+    found: dict[str, SizeEntry] = {}
+    for slot, tensor in enumerate(trace.graph.inputs):
+        for axis, term in enumerate(map(term_of, tensor.shape)):
+            if isinstance(term, arith.Var):
+                found.setdefault(plain_name(term), SizeEntry(plain_name(term), slot, axis))
+    shapes = (term_of(extent) for array in storage.arrays for extent in array.shape)
+    measures = (n.value.term for expr, _ in storage.parameters for n in walk(expr) if isinstance(n, Measure))
+    every = (*terms, *shapes, *measures, *storage.lengths, *trace.assumptions.conditions)
+    others = sorted(
+        {plain_name(var) for term in every for var in arith.variables(term) if is_named_size(var)} - set(found)
+    )
+    return [*found.values(), *map(SizeEntry, others)]
+
+
+def _arguments(storage: StridedStorage, abi: Abi, sizes: int, values: int) -> list[ArgumentEntry]:
+    arguments = arguments_for([len(array.shape) for array in storage.arrays], abi, sizes, values)
+    narrow = ("size",) if abi == "native" else ("size", "stride", "step", "offset")
+    if sum(4 if argument.kind in narrow else 8 for argument in arguments) > _ARGUMENT_BYTES:
+        raise refusal(f"its arguments would take more than {_ARGUMENT_BYTES} bytes", "Export it as several ops.")
+    return arguments

@@ -1,0 +1,65 @@
+"""Gathers what a host has to check before it launches a size-generic kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from kgen import arith, dtypes, limits, solver
+from kgen.arith import Term
+from kgen.bind import scalar_variable
+from kgen.bind.size import LARGEST, assumptions, plain_name, term_of
+from kgen.export import formulas
+from kgen.export.manifest import Condition
+from kgen.export.strided_storage import StridedStorage
+from kgen.ir import Scalar
+from kgen.lowering.nodes import Nest
+
+
+def conditions(storage: StridedStorage, nests: Sequence[Nest], scalars: Iterable[Scalar]) -> list[Condition]:
+    """Those that follow from others are left out."""
+    given = assumptions()
+    found = [_in_range(scalar) for scalar in scalars if scalar.positional]
+    shapes = {term_of(extent) for array in storage.arrays for extent in array.shape}
+    for extent in dict.fromkeys([*storage.lengths, *(axis.length for nest in nests for axis in nest.axes)]):
+        if extent not in shapes:
+            given.require(arith.at_most(extent, LARGEST))
+    for expr, parameter in storage.parameters:
+        if dtypes.is_integer(parameter.dtype) and (term := formulas.integer_term(expr)) is not None:
+            low, high = (max(min(end, limits.POSITION), -limits.POSITION) for end in dtypes.limits(parameter.dtype))
+            fits = [arith.at_most(low, term)] * (low > -limits.POSITION)
+            fits += [arith.at_most(term, high)] * (high < limits.POSITION)
+            given.require(arith.all_of(*fits), f"it fits {parameter.dtype.name}")
+    kept = dict(given.conditions)
+    for condition in reversed(given.conditions):
+        if solver.is_impossible(
+            arith.all_of(arith.negate(condition), *(other for other in kept if other != condition))
+        ):
+            del kept[condition]
+    for condition, reason in kept.items():
+        message = f"needs {arith.written(condition, plain_name)}{f', so that {reason}' if reason else ''}"
+        found.append(Condition(formulas.of_term(condition), message))
+    large = (part for nest in nests for term in nest.terms for part in _large_parts(term, storage.dense_strides))
+    for reach in sorted({reach for part in large for reach in arith.reaches(part)}, key=str):
+        # It holds if the host can work it out: a host refuses to overflow.
+        if arith.magnitude(reach) >= formulas.LARGEST_PRODUCT:
+            found.append(Condition(["nonnegative", ["max", formulas.of_term(reach), 0]], "needs smaller sizes"))
+    return found
+
+
+def _in_range(scalar: Scalar) -> Condition:
+    var = scalar_variable(scalar)
+    tests = [["nonnegative", ["add", ["min", scalar.name, var.high], -var.low]]]
+    tests.append(["nonnegative", ["add", ["mul", -1, ["max", scalar.name, var.low]], var.high]])
+    return Condition(["all", *tests], f"needs {var.low} <= {scalar.name} <= {var.high}")
+
+
+def _large_parts(term: Term, strides: Collection[Term]) -> Iterator[Term]:
+    """The parts whose fit in 64 bits depends on the sizes. Addresses fit, as the buffers do."""
+    is_address = not arith.variables(term).isdisjoint(strides)
+    if arith.magnitude(term) < limits.POSITION:
+        return
+    if is_address or isinstance(term, arith.AllOf | arith.AnyOf | arith.NonNegative):
+        for arg in term.args:
+            yield from _large_parts(arg, strides)
+    else:
+        yield term

@@ -1,0 +1,171 @@
+"""From the arguments of `op.export` to files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kgen import dtypes, export, runtime
+from kgen.bind import Size, is_symbolic
+from kgen.bind.open_ranges import involves_sizes
+from kgen.dtypes import DType
+from kgen.errors import DTypeError, Error, NotationError, ShapeError
+from kgen.exclusive import compiling
+from kgen.export import Module, SymbolicTrace, build_module
+from kgen.frontend import TextMap, containers
+from kgen.jit.arguments import Arguments, Definition, Slot
+from kgen.jit.patterns import Pattern, as_patterns, guesses
+from kgen.jit.symbolic import NeedsScalarValues, NeedsSizes, Shaped, trace_for_export, with_inputs
+from kgen.options import VEC_SIZES, Options
+from kgen.program import Spec
+
+# The values of DATA_TYPE. The first that an op takes sets its interface.
+_TYPES = (dtypes.FLOAT32, *(t for t in dtypes.BY_NAME.values() if t.kind != "c" and t not in ("float32", "bool")))
+_TYPES += (dtypes.BOOL,)
+
+
+class _Request:
+    """The arguments of an export, with a `Pattern` for every input."""
+
+    def __init__(self, definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        self.definition = definition
+        self._patterns: dict[int, Pattern] = {}
+        self._specs: list[Spec] = []
+        self.args, self.kwargs = list(map(self._stand_in, args)), {k: self._stand_in(v) for k, v in kwargs.items()}
+        #: The scalars whose values the op needs, and stand-ins for those that were not given.
+        self.fixed: frozenset[str] = frozenset()
+        self._open: dict[str, Any] = {}
+        if isinstance(definition, TextMap):
+            for name in definition.names.scalars:
+                if name not in map(definition.parameter, kwargs) and name not in definition.defaults:
+                    dtype = self._declared(name)
+                    self._open[name] = 0 if dtype is not None and dtype.kind in "biu" else 0.0
+
+    def _stand_in(self, value: Any) -> Any:
+        return containers.replaced(value, lambda member: isinstance(member, Pattern), self._spec_for)
+
+    def _spec_for(self, pattern: Pattern) -> Spec:
+        self._specs.append(Spec((), dtypes.FLOAT32))
+        self._patterns[id(self._specs[-1])] = pattern
+        return self._specs[-1]
+
+    def _declared(self, name: str) -> DType | None:
+        declarations = self.definition.names.declarations if isinstance(self.definition, TextMap) else {}
+        return declarations[name].dtype if name in declarations else None
+
+    def traces(self, every_type: bool) -> list[SymbolicTrace]:
+        """One for each DATA_TYPE that the op takes."""
+        found: list[SymbolicTrace] = []
+        errors = []
+        for dtype in _TYPES:
+            try:
+                trace, is_open = self._trace(dtype, may_fix_scalars=not found)
+            except Error as error:
+                if not found and not isinstance(error, DTypeError):
+                    raise
+                errors.append(error)
+                continue
+            found.append(trace)
+            if not (is_open and every_type):
+                break
+        if not found:
+            raise errors[0]
+        return found
+
+    def _trace(self, dtype: DType, may_fix_scalars: bool) -> tuple[SymbolicTrace, bool]:
+        fixed = self.fixed = frozenset() if may_fix_scalars else self.fixed
+        while True:
+            arguments = Arguments(self.definition, self.args, self._open | self.kwargs, fixed)
+            slots: list[Slot] = []
+            arguments.replaced(slots.append)
+            inputs: list[Shaped] = []
+            is_open = False
+            for slot in sorted((slot for slot in slots if slot.number is not None), key=lambda slot: slot.number or 0):
+                array = arguments.arrays[len(inputs)]
+                pattern = self._patterns.get(id(array)) or Pattern(array.shape, dtypes.resolve(array.dtype))
+                own = pattern.dtype if pattern.dtype is not None else self._declared(slot.name)
+                inputs.append(Shaped(pattern.shape(slot.name), dtype if own is None else own))
+                is_open |= own is None
+            try:
+                traced, given = trace_for_export(with_inputs(arguments, inputs))
+                break
+            except NeedsScalarValues as error:
+                if not may_fix_scalars or error.names <= fixed:
+                    raise
+                fixed = self.fixed = fixed | error.names
+        defaults = {name: value for name, value in arguments.scalars.items() if name not in self._open}
+        constants = [runtime.to_host(c) if runtime.is_device_array(c) else np.asarray(c) for c in traced.constants]
+        data_type = dtype if is_open or not inputs else inputs[0].dtype
+        return SymbolicTrace(traced.graph, given, data_type, defaults, constants), is_open
+
+
+def _traces(
+    definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any], every_type: bool
+) -> list[SymbolicTrace]:
+    """Where inputs are left out, it takes the first ranks that the op accepts, if it can with no axis forced to 1."""
+    errors: list[Error] = []
+    accepted = []
+    for guess in guesses(definition, len(args), kwargs):
+        request = _Request(definition, args, {**guess, **kwargs})
+        if not guess:
+            return request.traces(every_type)
+        try:
+            (trace,) = request.traces(every_type=False)
+        except NeedsSizes:
+            raise
+        except Error as error:
+            errors.append(error)
+            continue
+        accepted.append(request)
+        if not any(Size.same(extent, 1) for tensor in trace.graph.inputs for extent in tensor.shape):
+            return request.traces(every_type)
+    if not accepted:
+        raise errors[0]
+    return accepted[0].traces(every_type)
+
+
+def module_for(
+    definition: Definition, options: Options, args: Sequence[Any], kwargs: Mapping[str, Any], name: str, abi: str
+) -> Module:
+    """With a target in `options` it is the tuned kernel, and with a vector size it has only that one."""
+    if abi not in ("native", "acl"):
+        raise NotationError(f"abi must be 'native' or 'acl', not {abi!r}")
+    args = [as_patterns(value, is_input=True) for value in args]
+    kwargs = {k: as_patterns(v, definition.role(k) in ("tensor", "array", "arrays")) for k, v in kwargs.items()}
+    with compiling():
+        traces = _traces(definition, args, kwargs, every_type=options.target is None)
+        if options.target is None:
+            vec_sizes = VEC_SIZES if options.vec_size is None else [options.vec_size]
+            return build_module(traces, name, "acl" if abi == "acl" else "native", vec_sizes)
+        graph = traces[0].graph
+        if abi != "native":
+            raise NotationError("a tuned kernel has its strides built in", advice="Leave out the target, or the abi.")
+        tensors = graph.tensors()
+        if not is_symbolic(*(extent for tensor in tensors for extent in tensor.shape)) and not any(
+            involves_sizes(s.extents, *s.expressions) for tensor in tensors for s in tensor.statements
+        ):
+            return export.tuned(traces[0], name, options.target, options)
+        advice = "Give each input, as in 1x3x224x224:float32, and each size. Or leave out the target."
+        raise ShapeError("a kernel tuned for a target needs a number for every extent", advice=advice)
+
+
+def export_files(
+    definition: Definition,
+    options: Options,
+    folder: Path,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    name: str | None,
+    abi: str,
+    check: bool,
+) -> list[Path]:
+    """The files that were written or, with `check`, those that are out of date."""
+    name = export.export_name(name, definition.name)
+    files = export.files_of(module_for(definition, options, args, kwargs, name, abi), folder)
+    if check:
+        return export.stale(files)
+    export.write(files)
+    return list(files)

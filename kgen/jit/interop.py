@@ -1,0 +1,65 @@
+"""Calls with PyTorch tensors or Dask arrays, whose results are of the same kind."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kgen import runtime
+from kgen.errors import DeviceError, NotationError
+from kgen.jit.arguments import Arguments
+from kgen.jit.bound import Bound
+from kgen.jit.pickling import portable
+from kgen.jit.quantized import Quantized
+from kgen.runtime import foreign
+
+
+def is_among(out: Any) -> bool:
+    """Whether `out=` has a tensor or a Dask array."""
+    if type(out) is np.ndarray or runtime.is_device_array(out):
+        return False
+    if isinstance(out, tuple | list):
+        return any(map(is_among, out))
+    return runtime.is_foreign(out.data if isinstance(out, Quantized) else out)
+
+
+def run(bound: Bound, arguments: Arguments, out: Any) -> Any:
+    arrays, outs = bound.all_arrays(arguments.arrays), bound.outs(out)
+    if any(map(foreign.is_dask, (*arguments.foreign.values(), *(outs or ())))):
+        return bound.packed(_lazy(bound, [arguments.foreign.get(n, a) for n, a in enumerate(arrays)], arguments, out))
+    # The user's tensor behind each view, which is what comes back if the view is a result.
+    tensors = {id(arrays[number]): tensor for number, tensor in arguments.foreign.items()}
+    if outs is not None:
+        known = {id(tensor): arrays[number] for number, tensor in arguments.foreign.items()}
+        views = [foreign.view_for_out(given, known) for given in outs]
+        tensors |= {id(view): given for view, given in zip(views, outs) if view is not given}
+        outs = tuple(views)
+    results = bound.results(arrays, arguments.scalars, outs)
+    given = {id(array) for array in (*arrays, *(outs or ()))}
+    return bound.packed([_returned(result, tensors, id(result) in given) for result in results])
+
+
+def _returned(result: Any, tensors: Mapping[int, Any], is_given: bool) -> Any:
+    if is_given or not tensors or not isinstance(result, np.ndarray):
+        return tensors.get(id(result), result)
+    return foreign.to_torch(result)
+
+
+def _lazy(bound: Bound, arrays: Sequence[Any], arguments: Arguments, out: Any) -> Sequence[Any]:
+    from kgen.out_of_core.lazy import lazy_results  # It imports Dask, which the user has evidently loaded.
+
+    graph = bound.graph
+    if out is not None:
+        raise NotationError("out= does not go with Dask arrays", advice="Use dask.array.store() on the result.")
+    if graph.updates:
+        raise NotationError(
+            f"`{graph.name}` updates `{graph.updates[0].name}` in place, which a lazy call on Dask arrays cannot do",
+            advice="Write to a new tensor, or pass a NumPy array or memory map.",
+        )
+    if any(map(runtime.is_device_array, arrays)):
+        raise DeviceError("device arrays cannot be sent to Dask's workers", advice="Pass their .get().")
+    bound.check(arguments.scalars)
+    arrays = [arguments.arrays[n] if foreign.is_torch(array) else array for n, array in enumerate(arrays)]
+    return lazy_results(graph, arrays, arguments.scalars, portable(bound.options))

@@ -1,0 +1,245 @@
+"""`Op`, which users call, and `op`, which makes one."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import numbers
+import os
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+
+from kgen import limits, runtime, targets, viewing
+from kgen.errors import NotationError
+from kgen.exclusive import compiling
+from kgen.frontend import ACTIVE, PythonFunction, Tensor, TextMap, Trace, containers
+from kgen.ir import Graph
+from kgen.jit import interop, measuring, pickling
+from kgen.jit.arguments import Arguments, Definition, Slot
+from kgen.jit.bindings import Bindings, look_up
+from kgen.jit.bound import Bound
+from kgen.jit.exporting import export_files
+from kgen.jit.method import OpMethod
+from kgen.jit.quantized import Quantized
+from kgen.options import Options
+from kgen.program import Program, Spec
+from kgen.tuning import Benchmark, Tuning
+
+_NO_SCALARS: Mapping[str, Any] = {}
+
+
+class Op:
+    """An operator: call it on arrays, or inside another op to fuse it in."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+        self.options = Options()
+        self._out_is_argument = definition.takes("out")
+        self._bindings = Bindings()
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    def __repr__(self) -> str:
+        definition = self.definition
+        return f"kgen.op({definition.text!r})" if isinstance(definition, TextMap) else f"<kgen.Op {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickling.reduced(self)
+
+    def __copy__(self) -> Op:
+        """A copy leaves the built kernels behind."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _bindings=Bindings())
+        return twin
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        """An op that is written as a method takes the instance as its first argument."""
+        is_method = isinstance(self.definition, PythonFunction) and self.definition.is_method
+        return OpMethod(self, instance) if is_method and instance is not None else self
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs the op. NumPy arrays give NumPy arrays, and device arrays give device arrays without waiting."""
+        if (trace := ACTIVE.get()) is not None:
+            return self._inline(trace, args, kwargs)
+        out = None if self._out_is_argument or not kwargs else kwargs.pop("out", None)
+        is_foreign = out is not None and interop.is_among(out)
+        if not kwargs and not is_foreign:  # The usual warm call makes the key of `Arguments` without its generality.
+            key: list[Hashable] = [len(args)]
+            for array in args:
+                if type(array) is not np.ndarray and not runtime.is_device_array(array):
+                    break
+                key += (array.shape, array.dtype)
+            else:
+                if (binding := look_up(self._bindings.by_call, tuple(key))) is not None:
+                    bound, snapshot = binding
+                    if snapshot is None or snapshot.holds():
+                        return bound.run(args, _NO_SCALARS, out)
+        bound, arguments = self.bind(*args, **kwargs)
+        _require_data(arguments, takes_lazy=True)
+        if is_foreign or arguments.foreign:
+            result = interop.run(bound, arguments, out)
+        else:
+            result = bound.run(arguments.arrays, arguments.scalars, out)
+        if isinstance(result, Quantized):
+            return next((q for q in (out, *args) if isinstance(q, Quantized) and q.data is result.data), result)
+        return result
+
+    def _inline(self, trace: Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if trace.guards or ("out" in kwargs and not self._out_is_argument):
+            raise NotationError(f"inside an op, `{self.name}` cannot be called with out= or under kgen.when()")
+        args, kwargs = self.definition.adopt(args, kwargs)
+        limits.check(f"levels of ops that call ops, at `{self.name}`", trace.depth + 1, limits.NESTING)
+        given = {id(t): t.variable.state() for t in containers.found([args, kwargs], _is_tensor)}
+        trace.depth += 1
+        try:
+            result = self.definition(*args, **kwargs)
+        finally:
+            trace.depth -= 1
+
+        def returned(tensor: Tensor) -> Tensor:
+            """As from a call on arrays, a result is a tensor of its own unless it is an updated argument."""
+            tensor.variable.settle()
+            is_unchanged = given.get(id(tensor)) is tensor.variable.state()
+            return tensor.copy() if is_unchanged or (tensor.is_view and id(tensor) not in given) else tensor
+
+        return containers.replaced(result, _is_tensor, returned)
+
+    def bind(self, /, *args: Any, **kwargs: Any) -> tuple[Bound, Arguments]:
+        """The op bound to these shapes, types and parameters, and the arguments sorted by role."""
+        return self._bindings.bind(self.definition, self.options, args, kwargs)
+
+    def reference(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The op's result from a NumPy interpreter of the map as written. No input is changed."""
+        bound, arguments = self.bind(*args, **kwargs)
+        _require_data(arguments)
+        values = bound.evaluate(bound.all_arrays(arguments.arrays), arguments.scalars)
+        return bound.packed([values[tensor].copy() for tensor in bound.graph.outputs])
+
+    def lower(self, /, *args: Any, target: str | targets.Target | None = None, **kwargs: Any) -> Program:
+        """The kernels for these arrays or `Spec`s. Nothing is built, and with a `target` no device is needed."""
+        out = None if self._out_is_argument else kwargs.pop("out", None)
+        if self.definition.takes("target") and not isinstance(target, str | targets.Target | None):
+            kwargs["target"], target = target, None
+        bound, arguments = self.bind(*args, **kwargs)
+        bound.check(arguments.scalars)
+        chosen = self.options.target if target is None else targets.named(target)
+        if chosen is None:
+            arrays = [array for array in arguments.arrays if runtime.is_device_array(array)]
+            chosen = runtime.target_of(runtime.queue_of(arrays, self.options.device).device)
+        return bound.lower(arguments, chosen, out)
+
+    def benchmark(self, /, *args: Any, **kwargs: Any) -> Benchmark:
+        """Times the op on the device, beside a plain copy that moves as many bytes."""
+        bound, arguments = self.bind(*args, **kwargs)
+        _require_data(arguments)
+        bound.specialise()
+        return measuring.benchmark(bound, arguments)
+
+    def tune(self, /, *args: Any, budget: float = 30.0, progress: bool = True, **kwargs: Any) -> Tuning:
+        """Checks and times the legal plans for about `budget` seconds, and remembers the winners for this device."""
+        if not isinstance(budget, numbers.Real) or not budget > 0:
+            raise NotationError(f"budget must be a positive number of seconds, not {budget!r}")
+        bound, arguments = self.bind(*args, **kwargs)
+        _require_data(arguments)
+        bound.specialise()
+        result = measuring.tune(bound, arguments, budget, progress)
+        self._bindings.forget(arguments)
+        self.bind(*args, **kwargs)[0].specialise()
+        return result
+
+    def show(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A picture of where the elements go. Inputs are shapes, `Spec`s or arrays; images show before and after."""
+        return viewing.view("maps", "op.show()").show(self, args, kwargs)
+
+    def explore(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A Jupyter widget with sliders for the sizes and the vector width, which redraw the pictures and source."""
+        return viewing.view("explore", "op.explore()").Explorer(self, args, kwargs)
+
+    def latest_graph(self) -> Graph | None:
+        """The map as it was last traced, if it has been."""
+        binding = self._bindings.newest()
+        return None if binding is None else binding.bound.graph
+
+    def _repr_latex_(self) -> str | None:
+        return viewing.rich("latex", "typeset", self)
+
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        /,
+        *args: Any,
+        name: str | None = None,
+        abi: str = "native",
+        target: str | targets.Target | None = None,
+        check: bool = False,
+        **kwargs: Any,
+    ) -> list[Path]:
+        """Writes NAME.cl, NAME.h and NAME.json, and returns their paths. No device is needed.
+
+        Inputs are patterns such as "NxHxWx3:uint8", `Spec`s or arrays, and may be left out. With a `target`, the
+        kernel is tuned for one shape. With `check`, it writes nothing and returns the files that are out of date.
+        """
+        if not isinstance(folder, str | os.PathLike):
+            raise NotationError(f"export() takes the path of a folder first, not {type(folder).__name__}")
+        options = self.options if target is None else replace(self.options, target=targets.named(target))
+        return export_files(self.definition, options, Path(folder), args, kwargs, name, abi, check)
+
+    def with_options(self, **options: Any) -> Op:
+        """The same op with a choice forced: `vec_size`, `target` ("cpu" or "gpu"), `device` or `block_bytes`."""
+        for name in options.keys() - vars(self.options).keys():
+            advice = "The options are vec_size, target, device and block_bytes."
+            raise NotationError(f"unknown option `{name}`", advice=advice)
+        if options.get("target") is not None:
+            options["target"] = targets.named(options["target"])
+        changed = copy.copy(self)
+        changed.options = replace(self.options, **options)
+        return changed
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, Tensor)
+
+
+def _require_data(arguments: Arguments, takes_lazy: bool = False) -> None:
+    def check(slot: Slot) -> None:
+        if slot.number is None or not isinstance(arguments.arrays[slot.number], Spec):
+            return
+        if slot.number not in arguments.foreign:
+            raise NotationError(f"`{slot.name}` is a Spec, which has no data", advice="Pass an array, or use lower().")
+        if not takes_lazy:
+            raise NotationError(
+                f"`{slot.name}` is a Dask array, which only a call takes", advice="Pass its .compute()."
+            )
+
+    if Spec in map(type, arguments.arrays):
+        arguments.replaced(check)
+
+
+@overload
+def op(definition: str | Callable[..., Any], /, *, name: str | None = None, fill: Any = 0, **sizes: Any) -> Op: ...
+@overload
+def op(*, name: str | None = None) -> Callable[[Callable[..., Any]], Op]: ...
+def op(definition: Any = None, /, *, name: str | None = None, fill: Any = 0, **sizes: Any) -> Any:
+    """Makes an operator from the text of an index map, or, as a decorator, from a Python function.
+
+    >>> kgen.op("out[2x] = in[x]", fill=-1)(np.array([7, 8]))
+    array([ 7, -1,  8, -1])
+    """
+    if name is not None and not isinstance(name, str):
+        raise NotationError(f"name must be a string, not {name!r}")
+    if isinstance(definition, str):
+        with compiling():
+            return Op(TextMap(definition, name, fill, sizes))
+    if sizes or fill != 0:
+        raise NotationError("fill and sizes belong to the text form", advice="In Python, use kgen.tensor(fill=...).")
+    if definition is None:
+        return functools.partial(op, name=name)
+    if not callable(definition):
+        raise NotationError(f"kgen.op() takes the text of a map or a function, not {type(definition).__name__}")
+    return functools.update_wrapper(Op(PythonFunction(definition, name)), definition, updated=())

@@ -1,0 +1,1 @@
+"""Schedules for CPUs: the candidates, and the cost model that ranks them."""

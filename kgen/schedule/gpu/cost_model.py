@@ -1,0 +1,246 @@
+"""Estimates what a plan costs on a GPU, in cycles of one compute unit for each point.
+
+Three things work at once: memory, the load-store unit and the issue of instructions. `Weights` were fitted
+to the timings of some fourteen thousand plans of 690 maps on an NVIDIA H200. Other GPUs have the same three parts.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from kgen import arith
+from kgen.lowering.nodes import points
+from kgen.schedule.access_analysis import AccessAnalysis, Counts
+from kgen.schedule.gpu import operation_counts as work
+from kgen.schedule.gpu import warps
+from kgen.schedule.gpu.warps import SECTOR, VECTOR, WARP, WIDE_LINE, WORD, Warp
+from kgen.schedule.local_layout import LocalLayout
+from kgen.schedule.tiles import filled, overlap
+
+# A compute unit's share of memory bandwidth, and the instructions that it issues for a warp, in each cycle.
+_BYTES_PER_CYCLE, _INSTRUCTIONS_PER_CYCLE = 18, 2.5
+# The three times join as a norm of this order, since they never overlap perfectly.
+_NORM = 2.5
+# Beyond this many values in registers, or this much local memory, fewer work-items are resident.
+_FREE_REGISTERS, _FREE_TILE_BYTES = 16, 20 << 10
+_LONG_READ, _FREE_ROWS = 48, 8
+# The tiles for each compute unit that run at about the same time: a wave.
+_WAVE_TILES = 16
+# Further loads are taken to be like the heaviest few.
+_COUNTED_LOADS = 4
+# One point for each work-item has to win clearly, as it leaves GPUs with vector units idle.
+_SCALAR_KERNEL = 1.2
+# One phase of a resize for each has addresses and weights that would be constants in a block with all the phases.
+_SPLIT_PHASES = 1.5
+# A compute unit is busy with this many work-items. With no loop, only blocks of more than a vector can starve it.
+_BUSY_ITEMS, _FREE_LANES = 512, 4
+
+
+class Weights:
+    """The constants of the cost model."""
+
+    # Bytes that could be moved in the time it takes to start a stretch. An unaligned write shares its end sectors.
+    aligned_read_start = 30
+    unaligned_read_start = 25
+    aligned_write_start = 0.59
+    unaligned_write_start = 150
+    haloed_write_start = 3.9
+    # The same for the stretches of a wave, which are not joined in the second-level cache: an unaligned read or write.
+    # And the share of the writing time that is added where they are a line long, which falls with the root.
+    wave_read_start = 27
+    wave_write_start = 84
+    wave_write = 0.16
+    # Shares of memory time added by: versions of a block in one warp, a work-item's reads of over `_LONG_READ` bytes,
+    # each doubling of the rows that it reads, and each `_FREE_LANES` more totals that its loop carries.
+    divergence = 0.31
+    long_reads = 0.07
+    rows = 0.038
+    carried = 0.2
+    # By each doubling of what a work-item moves beyond a vector: more in flight at once keeps less order in memory.
+    window = 0.035
+    # And by a tile, each `_FREE_TILE_BYTES` more of it, and each `_FREE_REGISTERS` more values.
+    tile = 0.042
+    large_tile = 0.46
+    register_pressure = 0.1
+    # Shares of a stream's writing time added by stores that fill part of their sectors, and by peeling.
+    partial_sectors = 0.041
+    peeled = 0.23
+    # Shares of a stream's memory time added by each doubling of the joined inputs that a warp meets, and of the rows
+    # that it reads beyond `_FREE_ROWS`.
+    joined = 1.7
+    scattered = 0.034
+    # And by each halving of the part of its sectors that one load uses.
+    partial_reads = 0.037
+    # Cycles of the load-store unit: a line read, a sector written, an unaligned store, a turn of the banks, a store
+    # of less than a word to a tile, and a byte of each work-item copied out of one, to an aligned row or not.
+    line = 0.22
+    sector = 1.7
+    unaligned_store = 3.1
+    bank = 1
+    narrow_tile_store = 0.21
+    aligned_copy_cycles = 0.083
+    unaligned_copy_cycles = 0.85
+    # Instructions to find a block: a work-item of a stream, each axis, each border, a division in an address, and in a
+    # tile each axis that has no power of two of blocks.
+    setup = 55
+    axis = 1.1
+    border = 0.061
+    quotient = 0.31
+    division = 0.58
+    # Instructions: a load, a store, one more to a tile, an operation, a byte copied out of a tile, and the ragged ends
+    # of a row of one.
+    load = 4.7
+    store = 0.15
+    tile_store = 1.6
+    operation = 1.8
+    copy = 4.1
+    ends = 230
+    # The share of instructions added where a warp's blocks have different versions, in a stream and in a tile.
+    versions = 0.55
+    tile_versions = 0.098
+
+
+def memory_cost(analysis: AccessAnalysis, box: Counts, haloed: bool = False) -> float:
+    """The time for memory to deliver a point, if work-groups take boxes of this size."""
+    out, counts = analysis.out, {**analysis.reduced, **box}
+    start = (
+        Weights.aligned_write_start if warps.is_sector_aligned(analysis, out, box) else Weights.unaligned_write_start
+    )
+    start = Weights.haloed_write_start if haloed else start
+    moved = out.bytes * (1 + start / (out.run(box)[0] * out.size))
+    for source in (analysis.dominant_input, *analysis.secondary_inputs):
+        is_aligned = warps.is_sector_aligned(analysis, source, counts)
+        start = Weights.aligned_read_start if is_aligned else Weights.unaligned_read_start
+        moved += source.bytes * (1 + start / (source.run(counts)[0] * source.size))
+    return moved / points(analysis.axes) / _BYTES_PER_CYCLE
+
+
+def wave_cost(analysis: AccessAnalysis, tile: Counts, order: Sequence[int]) -> float:
+    """What `memory_cost` rises by, for the stretches that a wave of tiles covers if they are taken in an order."""
+    wave, left = dict(tile), _WAVE_TILES * analysis.target.compute_units
+    for axis in (analysis.axes[place] for place in reversed(order)):
+        wave[axis] = min(tile.get(axis, 1) * max(left, 1), axis.hint)
+        left //= arith.ceil_div(axis.hint, tile.get(axis, 1))
+    out, counts = analysis.out, {**analysis.reduced, **tile}
+    start, run = (
+        Weights.wave_write_start * (not warps.is_sector_aligned(analysis, out, tile)),
+        out.run(wave)[0] * out.size,
+    )
+    moved = out.bytes * (start / run + Weights.wave_write * math.sqrt(WIDE_LINE / run))
+    for source in (analysis.dominant_input, *analysis.secondary_inputs):
+        start = Weights.wave_read_start * (not warps.is_sector_aligned(analysis, source, counts, 2))
+        moved += source.bytes * start / (source.run({**counts, **wave})[0] * source.size)
+    return moved / points(analysis.axes) / _BYTES_PER_CYCLE
+
+
+def _computing(
+    analysis: AccessAnalysis, block: Counts, warp: Warp, step_back: bool, stores: float
+) -> tuple[float, float]:
+    """The cycles of the load-store unit for a warp's loads, and the instructions of a block."""
+    source, box = analysis.dominant_input, {**analysis.unrolled, **block}
+    cycles, loads, counted = 0.0, 0.0, [source, *(analysis.secondary_inputs or analysis.loads[1:])][:_COUNTED_LOADS]
+    for load in counted:
+        number, width = warps.instructions(analysis, load, box, step_back)
+        if work.is_scattered(load, block):
+            number, width = math.prod(box.get(axis, 1) for axis in load.steps), load.size
+        number *= math.prod(n for axis, n in analysis.reduced.items() if axis in load.steps and axis not in box)
+        number *= work.own_share(analysis, block)
+        lines = max(warps.cells(load, warp, WIDE_LINE), WARP * width / WIDE_LINE)
+        cycles += number * lines * min(load.bytes / source.bytes, 1)
+        loads += number
+    borders = sum(map(analysis.has_border, analysis.axes)) * max(len(analysis.unrolled), 1)
+    finding = Weights.axis * len(analysis.axes) + Weights.border * borders
+    finding += Weights.quotient * work.divisions(analysis, block)
+    accesses = Weights.load * loads * max(len(analysis.loads) / len(counted), 1) + Weights.store * stores
+    return Weights.line * cycles, finding + accesses + Weights.operation * work.operations(analysis, block)
+
+
+def _total(
+    analysis: AccessAnalysis, block: Counts, each: float, memory: float, cycles: float, instructions: float
+) -> float:
+    """The price of a plan, from the times of its three parts. `each` is how many points one work-item takes."""
+    source, count = analysis.dominant_input, math.prod(block.values())
+    run, runs = source.run({**analysis.unrolled, **block})
+    memory *= 1 + Weights.long_reads * (run * source.size > _LONG_READ) + Weights.rows * math.log2(runs)
+    memory *= 1 + Weights.carried * work.is_looped(analysis) * max(count / _FREE_LANES - 1, 0)
+    memory *= 1 + Weights.window * math.log2(max(each * max(source.size, analysis.out.size) / VECTOR, 1))
+    times = memory, cycles / count / WARP, instructions / _INSTRUCTIONS_PER_CYCLE / count / WARP
+    values = max(run * runs, count) * max(source.size / WORD, 0.75)
+    register_pressure = 1 + Weights.register_pressure * max(values / _FREE_REGISTERS - 1, 0)
+    idle = _BUSY_ITEMS * analysis.target.compute_units / points(analysis.axes)
+    starving = max(idle * each, 1) if work.is_looped(analysis) else max(idle * max(each, _FREE_LANES), 1) ** 0.3
+    # All else being equal, the widest vectors. With no local memory to turn a tile in, they are the only way.
+    width = min(run * source.size, analysis.out.run(block)[0] * analysis.out.size, VECTOR)
+    narrow = (VECTOR / width) ** (0.012 if analysis.target.fast_local else 0.6)
+    narrow *= _SPLIT_PHASES if work.splits_phases(analysis, block) else _SCALAR_KERNEL if count == 1 else 1
+    return float(sum(time**_NORM for time in times) ** (1 / _NORM) * register_pressure * starving * narrow)
+
+
+def stream_cost(analysis: AccessAnalysis, block: Counts, peeled: bool = False) -> float:
+    out, count = analysis.out, math.prod(block.values())
+    warp = warps.first_warp(analysis.axes, {axis: axis.hint for axis in analysis.axes}, block)
+    stores, width = (1.0, count * out.size) if peeled else warps.instructions(analysis, out, block, False)
+    cycles, instructions = _computing(analysis, block, warp, peeled, stores)
+    reach = {**block, **{axis: max(starts) + block.get(axis, 1) for axis, starts in warp.items()}}
+    is_aligned = peeled or analysis.alignment(out, reach, False) * out.size % SECTOR == 0
+    stores *= len(analysis.nest.stores)
+    sectors = warps.cells(out, warp, SECTOR)
+    cycles += stores * (Weights.sector * sectors + Weights.unaligned_store * (not is_aligned))
+    memory = memory_cost(analysis, filled(block, block, reversed(analysis.axes), 8 * WARP * count))
+    slower = Weights.partial_sectors * max(sectors * SECTOR / (WARP * width) - 1, 0) + Weights.peeled * peeled
+    memory *= 1 + slower * 2 * out.bytes / (analysis.dominant_input.bytes + out.bytes)
+    memory *= 1 + Weights.scattered * math.log2(
+        max(analysis.dominant_input.run({**analysis.unrolled, **reach})[1] / _FREE_ROWS, 1)
+    )
+    read = WARP * warps.instructions(analysis, analysis.dominant_input, {**analysis.unrolled, **block}, peeled)[1]
+    memory *= 1 + Weights.partial_reads * math.log2(
+        max(warps.cells(analysis.dominant_input, warp, SECTOR) * SECTOR / read, 1)
+    )
+    instructions += Weights.setup
+    for axis, lanes in block.items():
+        if axis in warp and (analysis.has_border(axis) or not arith.is_multiple(axis.length, lanes) or peeled):
+            mixed = min(reach[axis] / axis.hint, 1)
+            memory *= 1 + Weights.divergence * min(mixed + 0.5 * peeled, 1)
+            if analysis.joins(block):
+                memory *= 1 + Weights.joined * math.log2(max(mixed * len(analysis.loads), 1))
+            instructions *= 1 + Weights.versions * mixed * (3 if analysis.has_border(axis) else 1)
+    return _total(analysis, block, count, memory, cycles, instructions) * overlap(block)
+
+
+def tile_cost(
+    analysis: AccessAnalysis,
+    block: Counts,
+    tile: Counts,
+    local_layout: LocalLayout,
+    group: int,
+    halo: int,
+    order: Sequence[int],
+) -> float:
+    out, count, size = analysis.out, math.prod(block.values()), math.prod(tile.values())
+    warp = warps.first_warp([analysis.axes[place] for place in analysis.input_order], tile, block)
+    stores, turns = warps.tile_stores(analysis, block, tile, local_layout, warp)
+    cycles, instructions = _computing(analysis, block, warp, True, stores)
+    is_aligned = math.gcd(analysis.alignment(out, tile, True), local_layout.run) * out.size >= 2 * WORD
+    written = count * out.size
+    cycles += Weights.bank * turns + written * (
+        Weights.aligned_copy_cycles if is_aligned else Weights.unaligned_copy_cycles
+    )
+    instructions += written * (
+        Weights.copy + Weights.ends / (local_layout.run * out.size**2) * (not is_aligned and not halo)
+    )
+    instructions += Weights.tile_store * stores
+    if block and analysis.has_border(analysis.vector_axis(block)):
+        instructions *= 1 + Weights.tile_versions
+    blocks = [arith.ceil_div(length, block.get(axis, 1)) for axis, length in tile.items()]
+    instructions += Weights.division * sum(n & n - 1 != 0 for n in blocks)
+    repeated = (arith.ceil_div(math.prod(blocks), group) * group * count / size) ** 0.5
+    cycles += Weights.narrow_tile_store * stores * (count * out.size / stores < WORD)
+    repeated /= 1 - halo / tile.get(analysis.axes[local_layout.first], 1)
+    excess = max(local_layout.elements * out.size / _FREE_TILE_BYTES - 1, 0)
+    memory = memory_cost(analysis, tile, halo > 0) + wave_cost(analysis, tile, order)
+    memory *= 1 + Weights.tile + Weights.large_tile * excess
+    if analysis.unrolled and analysis.has_border(analysis.vector_axis(block)):  # Each piece waits for its own taps.
+        memory *= 1 + Weights.divergence
+    cost = _total(analysis, block, size / group, memory, cycles * repeated, instructions * repeated)
+    return cost * math.sqrt(overlap(tile))

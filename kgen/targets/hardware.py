@@ -1,0 +1,54 @@
+"""What the planner knows about a device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from kgen.errors import DeviceError
+from kgen.targets.quirks import Driver, Quirk, quirks_of
+
+
+@dataclass(frozen=True)
+class Target:
+    """The properties of a device that decide which kernel suits it."""
+
+    name: str
+    kind: Literal["cpu", "gpu"]
+    compute_units: int
+    max_group_size: int
+    local_bytes: int
+    #: The widest access worth making: a SIMD register on a CPU, one load instruction on a GPU.
+    vector_bytes: int
+    #: Local memory is separate on-chip storage. Where it is not (Mali), tiles stay in registers.
+    fast_local: bool = True
+    max_argument_bytes: int = 1024
+    #: A map may compute in float64.
+    float64: bool = True
+    #: The target stands for many devices, so its kernels use doubles only where the map itself does.
+    portable: bool = False
+    #: Float32 division and square root can be made correctly rounded.
+    exact_division: bool = True
+    denormals: bool = True
+    #: What builds the kernels, if that is settled and is one that kgen knows.
+    driver: Driver | None = None
+
+    @property
+    def quirks(self) -> frozenset[Quirk]:
+        """The faults to work around: those of its driver, or of every driver if that is unknown."""
+        return quirks_of(self.driver)
+
+
+#: A CPU with 256-bit vectors. Only OpenCL 1.2's guaranteed limits are assumed.
+CPU = Target("cpu", "cpu", compute_units=8, max_group_size=1, local_bytes=32 << 10, vector_bytes=32, portable=True)
+#: Limits that current desktop and phone GPUs all meet.
+GPU = Target("gpu", "gpu", compute_units=32, max_group_size=256, local_bytes=32 << 10, vector_bytes=16, portable=True)
+
+
+def named(target: str | Target) -> Target:
+    """The target that a user's `target=` option means."""
+    if isinstance(target, Target):
+        return target
+    if not isinstance(target, str) or target.strip().lower() not in ("cpu", "gpu"):
+        raise DeviceError(f"target must be 'cpu' or 'gpu', not {target!r}")
+    return CPU if target.strip().lower() == "cpu" else GPU

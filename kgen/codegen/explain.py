@@ -41,7 +41,7 @@ def _limit(analysis: AccessAnalysis) -> str:
     for side, access in (("output", analysis.out), ("input", analysis.dominant_input)):
         run_bytes = access.run({axis: axis.hint for axis in access.steps})[0] * access.size
         if run_bytes < min(LINE, access.bytes):
-            return f"the {side} is touched in stretches of {run_bytes} bytes, less than a cache line"
+            return f"the {side} is touched in runs of {run_bytes} bytes, less than a cache line"
     work = sum(ROUTINE_COST if node.op in ROUTINES else 1 for node in nest.nodes if isinstance(node, Operation))
     work *= points(nest.axes) * max((points(node.axes) for node in nest.reductions), default=1)
     return (

@@ -82,7 +82,7 @@ class LocalTile(Generic[_Kind]):
     def fill(self, numbers: dict[int, Term], only: Partition | None = None) -> None:
         """Writes the block that has the given number, within the tile, on each axis.
 
-        On the vector axis, it is known to lie in the piece `only`.
+        On the vector axis, it is known to lie in the partition `only`.
         """
         code, plan = self.code, self.plan
         starts = [origin + plan.lanes[place] * numbers[place] for place, origin in enumerate(self.origins)]

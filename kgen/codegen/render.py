@@ -17,10 +17,11 @@ from kgen.codegen.cpu.staged_kernel import staged_kernel
 from kgen.codegen.explain import explanation
 from kgen.codegen.gpu.tile_kernel import tile_kernel
 from kgen.codegen.local_tile import TILE_SLOT
-from kgen.codegen.loops import Body, Loops, stream_kernel
+from kgen.codegen.loops import Body, Loops
 from kgen.codegen.numerics.narrowing import Narrowing
 from kgen.codegen.numerics.operations import Operations
 from kgen.codegen.row_kernel import row_kernel
+from kgen.codegen.stream_kernel import stream_kernel
 from kgen.codegen.vector.lanes import fitted
 from kgen.codegen.vector.loads_stores import AccessStyle, MemoryWriter, widest_access
 from kgen.codegen.vector.reducer import Reducer

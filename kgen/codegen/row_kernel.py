@@ -1,4 +1,4 @@
-"""The row kernel: a work-item, or a team of them, reduces a row and then writes what depends on the result."""
+"""The row kernel: one work-item or several reduce a row, and then write what depends on the result."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ def row_kernel(loops: Loops[RowPlan], reducer: Reducer, source: Access) -> Body:
             number = loops.repeated(stack, "row", rows, plan.repeat)
         else:
             item = code.define(code.unique("item"), loops.item_text, 0, groups * plan.group - 1)
-            threads = RowThreads(plan.threads_per_row, code.named("member", arith.modulo(item, plan.threads_per_row)))
-            # Teams beyond the last row repeat it without writing, as they must reach every barrier.
+            threads = RowThreads(plan.threads_per_row, code.named("thread", arith.modulo(item, plan.threads_per_row)))
+            # Threads beyond the last row repeat it without writing, as they must reach every barrier.
             writes = arith.less(item, rows * plan.threads_per_row)
             number = arith.minimum(arith.floor_divide(item, plan.threads_per_row), rows - 1)
         found = code.digits(code.named("row", number), extents)
@@ -50,7 +50,7 @@ def row_kernel(loops: Loops[RowPlan], reducer: Reducer, source: Access) -> Body:
             if plan.threads_per_row == 1:
                 numbers = [loops.each(stack, place, 0, count) for place, count in zip(inner, counts)]
             else:
-                # It counts from 0: see Quirk.LOOP_FROM_MEMBER.
+                # It counts from 0: see Quirk.LOOP_FROM_THREAD_INDEX.
                 trip = stack.enter_context(
                     code.loop(code.unique("trip"), 0, arith.ceil_div(arith.product(counts), plan.threads_per_row))
                 )
@@ -67,7 +67,7 @@ def row_kernel(loops: Loops[RowPlan], reducer: Reducer, source: Access) -> Body:
 def _dealt_out(
     loops: Loops[RowPlan], nest: Nest, known: frozenset[Var], reducer: Reducer, threads: RowThreads
 ) -> tuple[Nest, RowThreads]:
-    """Unrolls each member's part of every reduction. All then spell the same loads, which are made only once."""
+    """Unrolls each thread's part of every reduction. All then spell the same loads, which are made only once."""
     width = loops.plan.vec_size
     long = {node.axes for node in guarded_reductions(nest, known) if node.axes[0] not in reducer.unrolled}
     lane = arith.counter("lane#dealt", width)

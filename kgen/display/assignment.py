@@ -102,7 +102,7 @@ class Assignment:
         )
 
     def _turn(self, block: Sequence[Stretch]) -> int:
-        """A block's number in the loop with which a work-group fills its tile, or that piece of it."""
+        """A block's number in the loop with which a work-group fills its tile, or that partition of it."""
         digits = [(stretch.within, each) for stretch, each in zip(block, self.each)]
         if (place := self.plan.vector_axis) is not None:
             for partition in self._partitions:

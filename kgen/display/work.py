@@ -210,11 +210,11 @@ def _notes_on_kind(plan: Plan) -> Iterator[str]:
     if isinstance(plan, TilePlan):
         yield "Blocks fill a tile in local memory; the work-group then writes it out row by row."
     if isinstance(plan, StreamPlan) and plan.interleaving:
-        yield "A work-item takes its blocks from several far-apart strands in turn."
+        yield "A work-item takes its blocks from several far-apart parts in turn: interleaved streams."
     if isinstance(plan, LocalTilePlan) and plan.halo:
         yield f"Tiles overlap by {plan.halo} points, so that each writes whole sectors only."
     if isinstance(plan, RowPlan) and plan.threads_per_row > 1:
-        yield f"A team of {plan.threads_per_row} work-items shares the reduction of each row."
+        yield f"{plan.threads_per_row} work-items share the reduction of each row."
 
 
 def _notes(launch: Launch, hidden: Sequence[int], blocks: Sequence[_Block]) -> list[str]:

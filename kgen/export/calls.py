@@ -1,4 +1,4 @@
-"""Follows a recipe for given shapes, as an exported header does in C."""
+"""Follows a manifest for given shapes, as an exported header does in C."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ GPU_GROUP, GPU_MOST_GROUPS = 64, 65535
 
 
 class HostCall:
-    """Raises unless the recipe admits the inputs. `given` has the scalars, and the sizes that no shape settles."""
+    """Raises unless the manifest admits the inputs. `given` has the scalars, and the sizes that no shape settles."""
 
     def __init__(self, manifest: Manifest, inputs: Sequence[Spec], given: Mapping[str, Any]) -> None:
         self.manifest, self.inputs, self.values = manifest, tuple(inputs), dict(given)

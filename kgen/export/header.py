@@ -1,4 +1,4 @@
-"""Writes a recipe as a C header."""
+"""Writes a manifest as a C header."""
 
 from __future__ import annotations
 

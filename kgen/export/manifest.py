@@ -1,4 +1,4 @@
-"""All that a host needs to call exported kernels, as plain data. It is what a manifest holds."""
+"""The manifest: all that a host needs to call exported kernels, as plain data."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The manifest: a recipe in JSON, with checksums of itself and of its source. Every release must read format 1."""
+"""A manifest as a JSON file, with checksums of itself and of its source. Every release must read format 1."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Assembles a size-generic export: from one trace for each element type to one source and a recipe."""
+"""Builds the module of a size-generic export, a source and its manifest, from one trace for each element type."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def scalars_of(graph: Graph) -> list[Scalar]:
 
 
 def interface(trace: SymbolicTrace, name: str, abi: Abi, shapes: Sequence[tuple[str, Sequence[Any]]]) -> Manifest:
-    """The part of a recipe that does not depend on the kernels. `shapes` has a name and a shape for each slot."""
+    """The part of a manifest that does not depend on the kernels. `shapes` has a name and a shape for each slot."""
     graph, tensors = trace.graph, []
     first_constant = len(graph.inputs) - len(trace.constants)
     for slot, (label, shape) in enumerate(shapes):
@@ -170,7 +170,7 @@ class _Version:
 def build_module(
     traces: Sequence[SymbolicTrace], name: str, abi: Abi, vec_sizes: Sequence[int], slots: Sequence[ScalarSlot] = ()
 ) -> Module:
-    """The first draft has to work. A later one is left out if it cannot share the first one's interface."""
+    """The first trace has to work. A later one is left out if it cannot share the first one's interface."""
     versions: list[_Version] = []
     #: For each version and kernel: its first lines, a CPU's own way, and its loops.
     bodies: list[list[tuple[str, str, str]]] = []

@@ -11,11 +11,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from kgen import dtypes
-from kgen.bind import Variable, as_extent
+from kgen.bind import Variable
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, NotationError, ShapeError
 from kgen.frontend import aliasing, views
 from kgen.frontend.host_arrays import as_numpy, is_host_array
+from kgen.frontend.keys import as_integers, is_subscript
 from kgen.frontend.numpy_functions import UFUNCS, call_function, call_on_numbers, untraceable
 from kgen.frontend.scalars import NumberProtocol, array_attribute
 from kgen.frontend.trace import ACTIVE, current
@@ -223,14 +224,14 @@ class Tensor(Operand):
     def reshape(self, *shape: Any, order: str = "C") -> Tensor:
         if order != "C":
             raise untraceable(f"reshape with order={order!r}")
-        new = views.resolved_shape(self.shape, _integers(shape, "shape"))
+        new = views.resolved_shape(self.shape, as_integers(shape, "shape"))
         axes = views.axes_of(new)
         reshaped = define(axes, self.variable.read(views.reshaped(self.shape, axes, new)), "reshaped")
         return reshaped._as_view(aliasing.of_reshape(self, new))
 
     def transpose(self, *axes: Any) -> Tensor:
         rank = self.ndim
-        given = range(rank)[::-1] if not axes or axes[0] is None else _integers(axes, "axes")
+        given = range(rank)[::-1] if not axes or axes[0] is None else as_integers(axes, "axes")
         order = [axis + rank if axis < 0 else axis for axis in given]
         if sorted(order) != list(range(rank)):
             raise ShapeError(f"axes {tuple(given)} are not an order of the {rank} axes of shape {self.shape}")
@@ -265,7 +266,7 @@ class Tensor(Operand):
             return define(axes, source().read(subscripts), "sliced").variable
 
         result: Operand
-        if any(map(_is_subscript, parts)):
+        if any(map(is_subscript, parts)):
             subscripts = _element_key(parts, variable)
             result = Value(lambda: source().read(subscripts))
         else:
@@ -307,13 +308,13 @@ class Tensor(Operand):
         shape = variable.base.shape if variable.base else variable.shape
         subscripts: Sequence[Any]
         axes: list[Index] = []
-        if any(map(_is_subscript, parts)) or _varies(value):
+        if any(map(is_subscript, parts)) or _varies(value):
             subscripts, expr = _element_key(parts, variable), as_expr(value)
         elif shape is None:
             subscripts = _element_key(parts, variable)
             expr = value.variable.read([...]) if isinstance(value, Tensor) else as_expr(value)
         else:
-            axes, subscripts = views.sliced(_integers(shape, "shape"), parts)
+            axes, subscripts = views.sliced(as_integers(shape, "shape"), parts)
             expr = _element(value, axes)
         guard = reduce(partial(build.apply, "and"), guards) if guards else None
         variable.write(subscripts, expr, guard=guard, reduction=reduction, loops=axes)
@@ -380,22 +381,8 @@ def _captured(operand: Any) -> Any:
     return operand
 
 
-def _integers(values: Sequence[Any], name: str) -> tuple[int, ...]:
-    if len(values) == 1 and isinstance(values[0], Sequence | np.ndarray):
-        values = list(values[0])
-    try:
-        return tuple(map(as_extent, values))
-    except TypeError:
-        raise ShapeError(f"{name} must be integers, not {tuple(values)}") from None
-
-
 def _varies(value: Any) -> bool:
     return isinstance(value, Value) and bool(indices_in(value.expr))
-
-
-def _is_subscript(part: Any) -> bool:
-    """Whether a part of a key makes it name elements, rather than a slice."""
-    return not (part is None or part is ... or isinstance(part, slice | int | np.integer))
 
 
 def _element_key(parts: tuple[Any, ...], variable: Variable) -> list[Any]:

@@ -46,7 +46,7 @@ class Access:
     address: Term
     #: The axes that it may depend on.
     axes: tuple[Var, ...]
-    #: How many unwanted elements a stretch may skip. A store can skip none.
+    #: How many unwanted elements a run may skip. A store can skip none.
     gap: int = _LARGEST_GAP
     measure: Measure = arith.hint
 
@@ -93,7 +93,7 @@ class Access:
 
     @cached_property
     def chain(self) -> tuple[Var, ...]:
-        """The axes along which it stays in one stretch of memory, innermost first. A stretch may have small gaps."""
+        """The axes along which it stays in one run of memory, innermost first. A run may have small gaps."""
         chain = []
         reach: float = 1
         for axis, step in self.steps.items():
@@ -126,7 +126,7 @@ class Access:
         return arith.substitute(self.address, dict.fromkeys(self.axes, 0) | dict(point))
 
     def contiguous_run(self, counts: Mapping[Var, int]) -> tuple[int, list[Var]]:
-        """For a box with `counts` points on each axis: the length of one stretch, and the axes that lead to others."""
+        """For a box with `counts` points on each axis: the length of one run, and the axes that lead to others."""
         reach, across = 1.0, []
         for axis, step in self.steps.items():
             if step <= self.gap + reach:
@@ -136,7 +136,7 @@ class Access:
         return int(reach), across
 
     def run(self, counts: Mapping[Var, int]) -> tuple[int, int]:
-        """The length of one stretch of a box, and how many stretches it has."""
+        """The length of one run of a box, and how many runs it has."""
         length, across = self.contiguous_run(counts)
         return length, math.prod(counts[axis] for axis in across)
 

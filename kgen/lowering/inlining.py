@@ -22,7 +22,7 @@ from kgen.targets import Target
 _SPARE_OPERATIONS = 128
 # Beyond this, index arithmetic costs more than it saves, in the kernel and in lowering.
 _MOST_TERMS = 160
-# Each copy of a stencil at a border has code for every piece of a loop. This many allow a 3x3 window over one.
+# Each copy of a stencil at a border has code for every partition of a loop. This many allow a 3x3 window over one.
 _MOST_BORDERED_COPIES = 9
 # A row that is reduced and read again has to stay in a second-level cache in between.
 _LONGEST_ROW = 1 << 17

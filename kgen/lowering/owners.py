@@ -25,7 +25,8 @@ from kgen.targets import Target
 _SHORTEST = 512
 # This many copies of the target do better, and however the positions are spread.
 _ENOUGH_PARTS = 16
-# Half the resident work-items of a compute unit, times four elements to a vector. Each further owner has to look too.
+# The work-items of a compute unit at half occupancy, times four elements to a vector. Each further owner has to look
+# too.
 _ELEMENTS_PER_UNIT = 1024 * 4
 # Primes, so that positions with a common step still reach every owner.
 _OWNERS = 7, 13, 31, 61, 127, 251, 509, 1021, 2039, 4093

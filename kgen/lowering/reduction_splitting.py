@@ -1,6 +1,8 @@
-"""Spreads a long reduction with few outputs over the device: one kernel makes partial results, the next joins them.
+"""Split reductions: for a long reduction with few outputs, one kernel makes partial results and the next joins them.
 
-The split is fixed by the shapes and the target, so the bits are the same on every run.
+The split is fixed by the shapes and the target, so the bits are the same on every run. On a CPU, long columns are added
+four rows at a time to a row of totals. Statistics of small planes reduce the batch first, as columns, and then each
+plane's totals.
 """
 
 from __future__ import annotations
@@ -35,7 +37,7 @@ from kgen.targets import Target
 
 # With fewer points than this, a second launch costs more than it saves.
 _SMALL_WORK = 1 << 16
-# Resident work-items of a GPU's compute unit, times four elements to a vector, times two waves.
+# The work-items of a GPU's compute unit at full occupancy, times four elements to a vector, times two waves.
 _GPU_ELEMENTS_PER_UNIT = 2048 * 4 * 2
 # Down columns, a CPU reads this many rows side by side, which its prefetchers and cache sets can follow, and adds
 # this many such bands into one row of partial results, which stays in cache and keeps the plain sums short.
@@ -125,7 +127,7 @@ def _choose(node: Reduce, kept: list[Var], target: Target) -> tuple[Var, Term, s
     leading = next((axis for axis in source.chain if source.extent(axis) >= _LONG_AXIS), None)
     along_rows, axis, pays = leading in node.axes, max(node.axes, key=source.extent), [arith.at_most(_SMALL_WORK, work)]
     if target.kind == "gpu":
-        if along_rows and leading == source.chain[0]:  # A team shares each row.
+        if along_rows and leading == source.chain[0]:  # Several threads share each row.
             pays += [arith.less(outputs, 4 * target.compute_units), arith.at_most(_SMALL_WORK, length)]
         parts = arith.floor_divide(target.compute_units * _GPU_ELEMENTS_PER_UNIT, outputs)
         parts, way = (
@@ -135,7 +137,7 @@ def _choose(node: Reduce, kept: list[Var], target: Target) -> tuple[Var, Term, s
     elif along_rows or leading is None or _count(kept) * source.size < _SHORTEST_BANDED_ROW:
         parts = arith.minimum(arith.floor_divide(8 * target.compute_units, outputs), arith.floor_divide(length, 4096))
         axis = next((axis for axis in node.axes if guards.prefer(arith.at_most(parts, axis.length))), node.axes[0])
-        parts, way = arith.minimum(parts, axis.length), "stretches"
+        parts, way = arith.minimum(parts, axis.length), "runs"
     else:
         if guards.measure(work) * source.size > 2 * source.bytes:  # As in a matrix product, which does not stream.
             return None
@@ -157,7 +159,7 @@ def _partial_results(
 ) -> tuple[Nest, Reduce]:
     """The nest that computes the parts, and the reduction that joins them.
 
-    Neighbouring work-items of a GPU take neighbouring elements; a CPU's take one stretch each.
+    Neighbouring work-items of a GPU take neighbouring elements; a CPU's take one contiguous run each.
     """
 
     def over(start: Term, step: Term, count: Term) -> Node:
@@ -168,7 +170,7 @@ def _partial_results(
 
     length = axis.length
     each = arith.floor_divide(length, parts) if way == "interleaved" else arith.ceil_div(length, parts)
-    parts = arith.ceil_div(length, each) if way == "stretches" else parts
+    parts = arith.ceil_div(length, each) if way == "runs" else parts
     part, again = (arith.counter(storage.fresh("part"), parts) for _ in range(2))
     nothing, serial = identity(node.op, node.dtype), []
     if way == "bands":

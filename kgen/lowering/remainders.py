@@ -1,7 +1,4 @@
-"""Cuts an axis after its last whole period, where only splitting it at that period lets the input be read in stretches.
-
-35 channels out of blocks of 8 are an example: 32 of them are a plain permutation, and so are the other 3.
-"""
+"""Cuts an axis after its last whole period, where only a split at that period lets the input be read in long runs."""
 
 from __future__ import annotations
 
@@ -15,7 +12,7 @@ from kgen.lowering.storage import Storage
 
 # Fewer points than this are gathered from cache, which is too quick to repay a second kernel.
 _FEW_POINTS = 1 << 18
-# A stretch of this many bytes is a cache line, and is read well enough as it is.
+# A run of this many bytes is a cache line, and is read well enough as it is.
 _LONG_RUN = 64
 
 

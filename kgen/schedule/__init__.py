@@ -1,4 +1,7 @@
-"""Chooses kernels from addresses and the target, never from an operator's name."""
+"""Scheduling: chooses a plan for each nest from its addresses and the target, never from an operator's name.
+
+Access analysis is common to all targets. `cpu` and `gpu` each list candidates and rank them with a cost model.
+"""
 
 from kgen.schedule.access_analysis import LINE, MOST_LANES, SQUARE_BYTES, AccessAnalysis
 from kgen.schedule.choices import Choice, Choices

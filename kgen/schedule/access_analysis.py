@@ -1,4 +1,4 @@
-"""What the planners need to know about a nest: how its output and its heaviest input lie in memory."""
+"""Access analysis: how a nest's output and its dominant input lie in memory, as strides, runs and alignments."""
 
 from __future__ import annotations
 
@@ -103,7 +103,7 @@ class AccessAnalysis:
 
     @cached_property
     def inside(self) -> AccessAnalysis:
-        """The survey of the interior if there is one, and else this one."""
+        """The analysis of the interior if there is one, and else this one."""
         return AccessAnalysis(self.interior.nest, self.target, self.forced) if self.interior else self
 
     def has_border(self, axis: Var | None) -> bool:
@@ -115,7 +115,7 @@ class AccessAnalysis:
         return bordered_variables(self.nest)
 
     def alignment(self, access: Access, counts: Counts, step_back: bool, each_run: bool = True) -> int:
-        """How many elements are sure to divide the address at which each stretch of a box starts, or its first."""
+        """How many elements are sure to divide the address at which each run of a box starts, or its first."""
         across = access.contiguous_run(counts)[1] if each_run else ()
         known = [access.alignment]
         for axis in access.steps:

@@ -1,4 +1,4 @@
-"""Chooses the input that a plan follows through memory."""
+"""Chooses the dominant input, which a plan follows through memory: the heaviest, or one that crosses the output."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def _crosses(load: Access, out: Access) -> bool:
 
 
 def _by_phases(load: Access, axes: Sequence[Var]) -> Access:
-    """A row that takes from several stretches in turn, as in `in[x % 2, x // 2]`, with an axis for which of them."""
+    """A row that takes from several runs in turn, as in `in[x % 2, x // 2]`, with an axis for which of them."""
     for atom, step in arith.split(load.address)[0].items():
         period = arith.denominator(atom) if isinstance(atom, arith.Mod) else None
         if period and period <= _SHORT_PERIOD and arith.variables(atom) == set(axes[-1:]):

@@ -1,4 +1,4 @@
-"""Two kinds of address that have no steady step, and what a CPU does about each: quotients, and positions from data."""
+"""Two kinds of address with no constant stride, and what a CPU does about each: quotients, and positions from data."""
 
 from __future__ import annotations
 

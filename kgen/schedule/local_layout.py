@@ -1,4 +1,4 @@
-"""How a tile lies in local memory."""
+"""The layout of a tile in local memory, padded against bank conflicts on a GPU and set conflicts on a CPU."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from kgen.arith import Term
 
 @dataclass(frozen=True)
 class LocalLayout:
-    """The layout of a tile in local memory: `rows` stretches of the output, each `run` elements long."""
+    """The layout of a tile in local memory: `rows` runs of the output, each `run` elements long."""
 
     #: The axes from this one on make up a run.
     first: int
@@ -22,7 +22,7 @@ class LocalLayout:
     elements: int
     #: (axis, lanes, padding): every so many rows along that axis are followed by padding.
     bank_padding: tuple[int, int, int] = (0, 1, 0)
-    #: A run may be kept in pieces of this many elements, with a gap after each.
+    #: A run may be kept in segments of this many elements, with a gap after each.
     segment: int = 0
     gap: int = 0
 
@@ -40,7 +40,7 @@ class LocalLayout:
         """The layout with rows that start at multiples of `unit` elements, and have at least `spare` units after them.
 
         `across` is the axis along which neighbouring work-items fill the tile, and their lanes on it. They are put an
-        odd number of units apart, so that they meet different banks. Without it, the rows are, for cache sets.
+        odd number of units apart, to avoid bank conflicts. Without it, the rows are, for cache sets.
         """
         strides, bank_padding = list(self.strides), (0, 1, 0)
         reach = (arith.ceil_div(self.run, unit) + spare | (across is None)) * unit
@@ -52,7 +52,7 @@ class LocalLayout:
         return replace(self, strides=tuple(strides), elements=reach, bank_padding=bank_padding)
 
     def in_segments(self, tile: Sequence[int], place: int, gap: int, unit: int) -> LocalLayout:
-        """The layout with a gap after each piece of a run that the axes from `place` on make up.
+        """The layout with a gap after each segment of a run that the axes from `place` on make up.
 
         Rows stay odd `unit`s apart.
         """

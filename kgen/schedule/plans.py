@@ -1,4 +1,8 @@
-"""Plans: everything decided about one kernel, as frozen data, with one type for each kind of kernel."""
+"""Plans, or schedules: everything decided about one kernel, as frozen data, with one type for each kernel kind.
+
+A plan cuts a nest's points into tiles, and tiles into blocks. A block is a register tile: the box of lanes that one
+work-item holds in registers. The keys of `choices` are a stored format, so some differ from the fields' names.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ Level = tuple[int, int]
 
 @dataclass(frozen=True)
 class RegisterTranspose:
-    """A block of `columns` lanes along a run of the input, by `rows` along a run of the output.
+    """An in-register transpose: `columns` lanes along a run of the input, by `rows` along one of the output.
 
     Each count is a power of two, or else all of a short run. Spare lanes then fill its loads or its stores.
     """
@@ -60,15 +64,15 @@ class PrefetchSchedule:
     """How one input is prefetched. It goes by units: a tile, or all the tiles along the axes that advance first."""
 
     unit: tuple[int, ...]
-    #: The axis along which the next unit carries on this one's stretches, if it does.
+    #: The axis along which the next unit carries on this one's runs, if it does.
     along: int | None
     #: How many units follow one another on that axis.
     units: int
-    #: The units that one fetched stretch is for.
+    #: The units that one prefetched run is for.
     count: int
-    #: The most stretches that are fetched side by side.
+    #: The most runs that are prefetched side by side.
     band: int
-    #: The unit that is fetched comes so many after the one that is computed.
+    #: The prefetch distance: that unit comes so many after the one that is computed.
     distance: int
     #: Each line is asked for again after so many others.
     delays: tuple[int, ...]
@@ -131,7 +135,7 @@ class Plan:
     order: tuple[int, ...] = ()
     #: Work-items in each work-group.
     group: int = 1
-    #: Stores bypass the cache.
+    #: Stores are non-temporal: they bypass the cache.
     nontemporal: bool = False
     #: For rows at positions from data: the place of the axis that lists them, and how far ahead on it to prefetch.
     gather: tuple[int, int] | None = None
@@ -206,7 +210,7 @@ class StreamPlan(Plan):
 
 @dataclass(frozen=True, kw_only=True)
 class RowPlan(Plan):
-    """A plan in which a work-item, or a team of them, reduces one row and then writes what depends on the result."""
+    """A plan in which one work-item or several reduce a row, and then write what depends on the result."""
 
     kind = "row"
 
@@ -216,7 +220,7 @@ class RowPlan(Plan):
     threads_per_row: int = 1
     #: While a row is computed, the next one's input is prefetched.
     prefetch: bool = False
-    #: Each member of a team keeps its part of the row in registers, instead of reading it again.
+    #: A persistent reduction: each thread keeps its part of the row in registers, instead of reading it again.
     persistent: bool = False
     #: The longest row that those registers hold, and the length of the row that they have to hold.
     room: int = 0
@@ -228,7 +232,7 @@ class RowPlan(Plan):
 
     @property
     def requirement(self) -> Term:
-        """A resident row fits its registers."""
+        """The row of a persistent reduction fits its registers."""
         return arith.at_most(self.held, self.room)
 
     def _own_choices(self) -> dict[str, Choice]:
@@ -307,7 +311,7 @@ class LocalTilePlan(Plan):
 
 @dataclass(frozen=True, kw_only=True)
 class TilePlan(LocalTilePlan):
-    """A plan in which a GPU's work-group turns a tile in local memory."""
+    """A plan in which a GPU's work-group transposes a tile in local memory."""
 
     kind = "tile"
 
@@ -331,7 +335,7 @@ class StagedPlan(LocalTilePlan):
     #: What is prefetched. These follow from the tile, and so are no choice.
     prefetch_schedules: tuple[PrefetchSchedule, ...] = ()
     shift: Shift | None = None
-    #: About this many lines of a tile are computed between two turns at fetching and writing.
+    #: About this many lines of a tile are computed between two shares of prefetching and write-back.
     batch: int = 0
     #: Blocks compute the nest's interior everywhere, and the points of its border are then computed again.
     has_fixup: bool = False
@@ -347,7 +351,7 @@ class StagedPlan(LocalTilePlan):
 
     @property
     def requirement(self) -> Term:
-        """Each open axis holds a whole tile. Unless a turn runs across axes, the tile is whole blocks along it."""
+        """Each open axis holds a whole tile. Unless a transpose runs across axes, the tile is whole blocks along it."""
         has_room = arith.at_most(self.carry.exact_distance, self.carry.distance) if self.carry else arith.TRUE
         return arith.all_of(has_room, self._fits_axes() if self.transpose else super().requirement)
 

@@ -1,8 +1,8 @@
-"""Lists the blocks: boxes of lanes that one work-item holds in registers.
+"""Lists the register tiles, or blocks: boxes of lanes that one work-item holds in registers.
 
 Each side offers boxes that make its own accesses wide: its short inner axes whole, then a power of two of the next.
-Every union of one from each side is a candidate, which covers streams, broadcasts,
-interleaves and register transposes alike.
+Every union of one from each side is a candidate, which covers streams, broadcasts, interleaves and in-register
+transposes alike.
 """
 
 from __future__ import annotations

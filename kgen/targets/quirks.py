@@ -164,8 +164,8 @@ class Quirk(Enum):
 
     # Nothing asks for the rest: the code that suits every driver is already clear of them, and has to stay so.
 
-    LOOP_FROM_MEMBER = Driver.NVIDIA
-    """The compiler may crash on a loop that starts at a member's place in its team. Such loops count trips from 0."""
+    LOOP_FROM_THREAD_INDEX = Driver.NVIDIA
+    """The compiler may crash on a loop that starts at a thread's index in its row. Such loops count trips from 0."""
 
     CONSTANT_WORDS = Driver.MESA
     """A vector of reinterpreted constants ends the process, as it does Oclgrind. Each word gets a variable first."""

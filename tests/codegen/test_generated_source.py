@@ -72,7 +72,7 @@ def test_explain_names_the_plan_its_reason_and_its_limit():
     text = ops.transpose.lower(Spec((4096, 4096), "float32"), target="gpu").explain()
     assert all(part in text for part in ("plan: tile", "why: ", "local memory", "limit: memory bandwidth"))
     strided = kgen.op("out[y, x] = in[y, 9x]").lower(Spec((4096, 4096), "float32"), target="cpu").explain()
-    assert "limit: the input is touched in stretches of 4 bytes" in strided
+    assert "limit: the input is touched in runs of 4 bytes" in strided
 
 
 @pytest.mark.parametrize(("dtype", "index_type"), [("int16", "int"), ("int64", "long")])

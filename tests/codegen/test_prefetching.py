@@ -80,6 +80,6 @@ def test_a_gather_fetches_the_rows_that_it_will_read_and_no_others(rows, width):
 def test_a_tile_asks_again_for_each_line_and_for_no_other(dtype, repeats):
     x = np.zeros((3001, 2999), dtype)
     (launch,) = kgen.op(TRANSPOSE).lower(x, target=CPU).launches
-    first, again = requests(launch, x), requests(launch, x, call=r"FETCH_AGAIN\((again.*)\);")
+    first, again = requests(launch, x), requests(launch, x, call=r"PREFETCH_AGAIN\((again.*)\);")
     assert (again <= repeats * first).all()
     assert np.mean(again == repeats * first) > 0.98

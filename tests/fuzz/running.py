@@ -19,7 +19,7 @@ from .case import Mismatch, as_tuple, compare
 from .views import Placed, fetch
 
 _splitting = importlib.import_module("kgen.lowering.reduction_splitting")
-# Sizes below which a kernel shape is legal but does not pay. Lowered, they let small cases reach it.
+# Sizes below which a kernel kind is legal but does not pay. Lowered, they let small cases reach it.
 _THRESHOLDS = [
     (_splitting, "_SMALL_WORK", 64),
     (gpu, "_SHORTEST_PEELED_ROW", 4),
@@ -42,7 +42,7 @@ _FIELDS = (
 
 def features(plan):
     """What a plan has, beside its shape and its tail."""
-    found = {name: getattr(plan, name, None) for name in _FIELDS} | {"teams": "team" in plan.choices}
+    found = {name: getattr(plan, name, None) for name in _FIELDS} | {"threads": "team" in plan.choices}
     if turn := found["transpose"]:
         found |= {"spare columns": turn.loaded > turn.columns, "spare rows": turn.stored > turn.rows}
     return [name for name, has in found.items() if has]
@@ -112,7 +112,7 @@ def lowered_thresholds(session, lower):
             patches.enter_context(mock.patch.object(module, name, value))
         yield
     ways = (way for call in spreading.call_args_list for way in call.args if isinstance(way, str))
-    session.reached.update(f"spread: {way}" for way in ways)
+    session.reached.update(f"split: {way}" for way in ways)
 
 
 def introduce(case, session):

@@ -29,11 +29,11 @@ def test_every_template_and_tail_is_clean():
     for shape in get_args(KernelKind):
         tails = {line.partition(": ")[2] for line in reached if f" {shape}: " in line}
         assert tails >= set(get_args(Tail)) - ({"peel"} if shape != "stream" else set()), shape
-    assert reached >= {"cpu stream: nontemporal", "cpu staged: prefetch", "cpu row: prefetch", "gpu row: teams"}
+    assert reached >= {"cpu stream: nontemporal", "cpu staged: prefetch", "cpu row: prefetch", "gpu row: threads"}
     assert reached >= {f"cpu staged: {name}" for name in ("halo", "carry", "transpose", "has_fixup", "touch_bytes")}
     assert reached >= {"cpu staged: spare columns", "cpu staged: spare rows"}
     assert reached >= {"cpu stream: unrolled", "cpu stream: gather", "generic: may stage"}
-    assert reached >= {"gpu row: persistent", "spread: bands", "spread: interleaved", "spread: stretches"}
+    assert reached >= {"gpu row: persistent", "split: bands", "split: interleaved", "split: runs"}
 
 
 @pytest.mark.parametrize(("fault", "report"), [("stray write", "Invalid write"), ("lost barrier", "data race")])

@@ -1,4 +1,4 @@
-"""An axis that ends in part of a period is cut there, where that lets the input be read in stretches."""
+"""An axis that ends in part of a period is cut there, where that lets the input be read in runs."""
 
 import numpy as np
 import pytest

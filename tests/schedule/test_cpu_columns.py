@@ -34,7 +34,7 @@ def test_a_loop_down_columns_takes_whole_vectors_and_fetches_lines_early(shape, 
     ((slot, distance),) = launch.plan.ahead
     assert launch.plan.lanes[-1] % 16 == 0
     assert slot == 0 and distance >= 64
-    assert "FETCH((size_t)(" in launch.source
+    assert "PREFETCH((size_t)(" in launch.source
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])

@@ -49,7 +49,7 @@ def test_long_streams_are_prefetched_or_staged(op, shape, dtype, load):
 def test_rows_are_reduced_one_at_a_time_behind_a_prefetch(width):
     launch = only_launch("out[y] += in[y, x]", (2**25 // width, width), "float32")
     assert (launch.plan.lanes, launch.plan.interleaving) == ((1,), None)
-    assert "FETCH((size_t)(in_ptr" in launch.source
+    assert "PREFETCH((size_t)(in_ptr" in launch.source
 
 
 def test_a_stream_fetches_neither_past_short_rows_nor_a_light_input():
@@ -63,7 +63,7 @@ def test_a_stream_fetches_neither_past_short_rows_nor_a_light_input():
 @pytest.mark.parametrize(("dtype", "result"), [("int32", "int8"), ("int16", "uint8"), ("int32", "int16")])
 def test_narrowed_values_are_kept_apart_from_their_streaming_stores(dtype, result):
     wide, narrow = (only_launch(lambda x: x.astype(result), 1 << 25, dtype, target) for target in (WIDE, NARROW))
-    assert wide.source.count("STREAM(APART(") == wide.source.count("    STREAM(") > 0
+    assert wide.source.count("STORE_NONTEMPORAL(APART(") == wide.source.count("    STORE_NONTEMPORAL(") > 0
     assert "APART" not in narrow.source
 
 

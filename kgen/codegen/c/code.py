@@ -20,7 +20,7 @@ from kgen.dtypes import DType
 from kgen.targets.quirks import PORTABLE, Quirk
 
 # Short names, and a few of kgen's own, are kept as they are. No word of OpenCL C has this form, but for two.
-_SAFE_NAME = re.compile(r"(?!do$|if$)([a-z]{1,2}[0-9]*|row|col|member|next|part|band|place)(_[a-z]{0,2}[0-9]*)*")
+_SAFE_NAME = re.compile(r"(?!do$|if$)([a-z]{1,2}[0-9]*|row|col|thread|next|part|band|place)(_[a-z]{0,2}[0-9]*)*")
 # Index arithmetic stays in 32 bits with room to add a multiple of a divisor, which makes a dividend non-negative.
 _LARGEST_NARROW = 1 << 30
 

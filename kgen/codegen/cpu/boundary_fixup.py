@@ -1,4 +1,4 @@
-"""Mends a CPU's tile whose blocks took no notice of the border, by computing the points there again, one by one."""
+"""Boundary fix-up: a CPU's blocks take no notice of the border, and its points are then computed again, one by one."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from kgen.schedule import AccessAnalysis, StagedPlan
 
 
 class Border(NamedTuple):
-    """What a tile's blocks leave to be mended."""
+    """What a tile's blocks leave to be fixed up."""
 
     boxes: Sequence[Box]
     #: Loads of the blocks that may leave their tensors.
@@ -25,7 +25,7 @@ class Border(NamedTuple):
 
 
 def border_of(analysis: AccessAnalysis, plan: StagedPlan, in_c: Callable[[Node], Node]) -> Border | None:
-    """What a plan's blocks leave to be mended, if anything."""
+    """What a plan's blocks leave to be fixed up, if anything."""
     interior = analysis.interior if plan.has_fixup else None
     strays = interior.stray_loads if interior else []
     if plan.transpose and (spare := plan.transpose.loaded - plan.transpose.columns):
@@ -37,7 +37,7 @@ def border_of(analysis: AccessAnalysis, plan: StagedPlan, in_c: Callable[[Node],
 
 
 class BoundaryFixup:
-    """The writer of the code that mends a tile, once the tile has been located."""
+    """The writer of the code that fixes up a tile, once the tile has been located."""
 
     def __init__(self, tile: LocalTile[StagedPlan], border: Border) -> None:
         self.tile, self.border = tile, border

@@ -1,7 +1,8 @@
 """Repeats a CPU's prefetches.
 
 AMD's cores drop a prefetch when they are busy. Unless the line is part of one long stream, nothing else then asks for
-it, and its load holds up all other work for a whole trip to memory.
+it, and its load holds up all other work for a whole trip to memory. Repeats gain about a tenth on a Zen 5; on a Zen 3
+they are unmeasured.
 """
 
 from __future__ import annotations
@@ -30,5 +31,5 @@ class PrefetchRetry:
             again = code.unique("again")
             code.line(f"const size_t {again} = {self.asked}[({self.count} - {back}) % {self.kept}];")
             for offset in offsets:
-                code.line(code.macro("FETCH_AGAIN", f"{again} {code.added(offset)}") + ";")
+                code.line(code.macro("PREFETCH_AGAIN", f"{again} {code.added(offset)}") + ";")
         code.line(f"{self.asked}[{self.count}++ % {self.kept}] = ahead;")

@@ -1,7 +1,7 @@
 """Prefetches the input of a CPU's coming tiles, in small shares. A wrong address here costs time, and nothing else.
 
-The tiles of a unit fetch the next one between them. Where a stretch is fetched for several units at once, the
-stretches take turns, so that every tile fetches as much.
+The tiles of a unit prefetch the next one between them. Where a run is prefetched for several units at once, the
+runs take turns, so that every tile prefetches as much.
 """
 
 from __future__ import annotations
@@ -30,19 +30,19 @@ class Prefetcher:
         hinted = {axis: axis.hint for axis in source.steps} | dict(zip(tile.axes, ahead.unit))
         self.box = {axis: axis.length if count == axis.hint else count for axis, count in hinted.items()}
         run, across = source.contiguous_run(hinted)
-        #: What a stretch has beyond its hint.
+        #: What a run has beyond its hint.
         more = arith.dot(
             (self.box[axis] - 1 for axis in source.steps if axis not in across),
             (self._step(axis) for axis in source.steps if axis not in across),
         )
         more -= arith.hint(more)
-        #: The axes that lead from one stretch to another, outermost first.
+        #: The axes that lead from one run to another, outermost first.
         self.across = across[::-1]
         *self.outer, self.rows = [self.box[axis] for axis in self.across] or [1]
         self.tiles = arith.product(count for count, a, b in zip(plan.exact_tiles, plan.tile, ahead.unit) if a != b)
         self.next = code.named("next", arith.floor_divide(number, self.tiles) + ahead.distance)
         self.origins = self._locate(self.next, "next")
-        # A stretch may start anywhere in a line. If it carries on from the unit before, that line is here already.
+        # A run may start anywhere in a line. If it carries on from the unit before, that line is here already.
         if ahead.along is None:
             self.advance, self.skip, lines = 0, 0, arith.ceil_div(run * source.size, LINE) + 1
         else:
@@ -62,7 +62,7 @@ class Prefetcher:
         self.turn = code.named("turn", arith.multiply(arith.modulo(self.next, ahead.count), self._each_unit(self.band)))
         self.wrap = self._wrap() if ahead.count > 1 else None
         #: The C variables that pace it.
-        self.done, self.credit = code.unique("fetched"), code.unique("fetch_credit")
+        self.done, self.credit = code.unique("prefetched"), code.unique("prefetch_credit")
         code.line(f"index_t {self.done} = 0, {self.credit} = 0;")
 
     def _step(self, axis: Var) -> Term:
@@ -71,7 +71,7 @@ class Prefetcher:
         return -stride if arith.hint(stride) < 0 else stride
 
     def _each_unit(self, band: int) -> Term:
-        """How many bands a unit fetches."""
+        """How many bands a unit prefetches."""
         return arith.ceil_div(arith.product((*self.outer, arith.ceil_div(self.rows, band))), self.ahead.count)
 
     def _locate(self, unit: Term, role: str) -> dict[Var, Term]:
@@ -86,7 +86,7 @@ class Prefetcher:
         return left * self.advance, code.named("jump", beyond - here - left * self.advance)
 
     def _address(self, origins: Mapping[Var, Term], places: Mapping[Var, Term]) -> Term:
-        """The address of a stretch's lowest element, which is its last point on an axis that runs backwards."""
+        """The address of a run's lowest element, which is its last point on an axis that runs backwards."""
         source = self.source
         corner = {axis: n - 1 if slope(source.address, axis) < 0 else 0 for axis, n in self.box.items()} | dict(places)
         return source.at({axis: origins.get(axis, 0) + place for axis, place in corner.items()})

@@ -1,7 +1,8 @@
-"""The CPU's staged kernel, a pipeline: while one tile is computed, the next is fetched and the last is written out.
+"""The CPU's staged kernel, double-buffered: one tile is computed while the last is written back.
 
 A core has few requests in flight, so reading, shuffling and writing in turn would leave memory idle most of the time.
-The fetching and writing are cut into small shares, and spread evenly between the blocks.
+Software pipelining overlaps them: the prefetches for coming tiles and the non-temporal stores of the last are cut into
+small shares, and spread evenly between the blocks.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ def staged_kernel(
 ) -> Body:
     """The body of a staged kernel.
 
-    `prefetched` has a load for each lookahead. With a `border`, the nest of `loops` is only the interior.
+    `prefetched` has a load for each prefetch schedule. With a `border`, the nest of `loops` is only the interior.
     """
     tile, code, plan = LocalTile(loops), loops.code, loops.plan
     local_layout = tile.local_layout
@@ -86,7 +87,7 @@ def staged_kernel(
         if fixup:
             fixup.write()
         if local_layout.segment:
-            code.line("join_pieces((local uchar *)tile);")
+            code.line("join_segments((local uchar *)tile);")
         code.line(f"local {kind} *const filled = tile;")
         code.line("tile = pending;")
         code.line("pending = filled;")

@@ -1,4 +1,4 @@
-"""Fills a staged tile with blocks whose lanes run across several axes."""
+"""Fills a staged tile with in-register transposes, whose lanes may run across several axes."""
 
 from __future__ import annotations
 

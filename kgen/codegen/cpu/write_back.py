@@ -1,4 +1,4 @@
-"""Writes out the rows of a CPU's last tile, in small shares, while the next tile is computed."""
+"""Write-back: copies out the rows of a CPU's last tile, in small shares, while the next tile is computed."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class WriteBack:
         start = code.index(row * (local_layout.elements // local_layout.rows))
         source = f"(local const uchar *)(pending + {start})"
         if not self.is_aligned and number is not None:
-            code.line(f"fetch_ends((size_t)(tile_at + ({to})), {part}, {ends});")
+            code.line(f"prefetch_ends((size_t)(tile_at + ({to})), {part}, {ends});")
             if carry := self.tile.plan.carry:
                 with code.when(arith.at_most(share, 0)):
                     slots = (

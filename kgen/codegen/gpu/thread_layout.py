@@ -1,7 +1,7 @@
-"""Shares a box of items among a work-group.
+"""Thread layouts: how a work-group shares a box of items.
 
-The members form a crew: a smaller box that steps through the items. Each finds its place once, and every further trip
-only adds constants to its addresses.
+The threads form a smaller box that steps through the items. Each finds its place once, with its border tests and
+divisions, and every further trip only adds constants to its addresses.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _MOST_UNROLLED = 16
 
 @lru_cache(maxsize=4096)
 def thread_layout(counts: tuple[int, ...], group: int, together: int) -> tuple[int, ...]:
-    """How many members lie along each axis, for the fewest trips. The first `together` take successive items."""
+    """How many threads lie along each axis, for the fewest trips. The first `together` take successive items."""
     if not counts:
         return ()
     *outer, count = counts
@@ -50,13 +50,13 @@ class WorkGroup:
     thread_index: Term
 
     def fits(self, counts: Sequence[int], together: int) -> bool:
-        """Whether a crew needs no more trips than it would if the items lay in one row."""
+        """Whether a thread layout needs no more trips than it would if the items lay in one row."""
         threads = thread_layout(tuple(counts), self.size, together)
         return math.prod(_trips(counts, threads)) == arith.ceil_div(math.prod(counts), self.size)
 
     @contextmanager
     def each(self, counts: Sequence[int], together: int, repeat_last: bool = False) -> Iterator[list[Term]]:
-        """The position of each item. Members that have none wait, or else repeat the last.
+        """The position of each item. Threads that have none wait, or else repeat the last.
 
         Repeating needs no branch, so the loads of all trips overlap.
         """

@@ -18,7 +18,8 @@ from kgen.lowering.nodes import Load, Nest
 from kgen.schedule import TilePlan
 from kgen.schedule.gpu.warps import SECTOR, WARP, WIDE_LINE, WORD
 
-# A loop for each piece is less code than a choice among them in an unrolled loop, so nearly any number get their own.
+# A loop for each partition is less code than a choice among them in an unrolled loop, so nearly any number get their
+# own.
 _MOST_SEPARATE_PARTITIONS = 128
 
 
@@ -26,7 +27,7 @@ def tile_kernel(loops: Loops[TilePlan]) -> Body:
     """The body of a tile kernel."""
     tile, code, plan = LocalTile(loops), loops.code, loops.plan
     count = tile.count
-    group = WorkGroup(code, plan.group, _id(code, "member", "local", plan.group))
+    group = WorkGroup(code, plan.group, _id(code, "thread", "local", plan.group))
     tile.origins = tile.locate(_id(code, "tile_number", "group", count), "origin")
     start = code.take()
     for partition in separate_partitions(plan, loops.nest):
@@ -54,9 +55,9 @@ def _id(code: Code, name: str, kind: str, count: Term) -> Term:
 
 
 def separate_partitions(plan: TilePlan, nest: Nest) -> Sequence[Partition | None]:
-    """The pieces of the vector axis that have their own loops, or `[None]` for one loop.
+    """The partitions of the vector axis that have their own loops, or `[None]` for one loop.
 
-    If the tile has whole rows with borders, each piece gets its own loop, and no work-item waits for a branch.
+    If the tile has whole rows with borders, each partition gets its own loop, and no work-item waits for a branch.
     """
     place = plan.vector_axis
     if place is None or not 1 < plan.lanes[place] < plan.tile[place] == plan.axes[place].length:

@@ -28,12 +28,12 @@ def select(mask: Node, a: Node, b: Node) -> Node:
 
 
 def integer_barrier(x: Node) -> Node:
-    """The same integer, of which NVIDIA's compiler knows nothing."""
+    """An optimisation barrier: the same integer, of which NVIDIA's compiler knows nothing."""
     return c(f"{{0}} ^ ({ctype(x.dtype)})<UNSEEN_ZERO>", x.dtype, x)
 
 
 def float_barrier(x: Node) -> Node:
-    """The same float, of which Mesa's compiler knows nothing."""
+    """An optimisation barrier: the same float, of which Mesa's compiler knows nothing."""
     bits = ctype(dtypes.unsigned(x.dtype.itemsize))
     return c(f"as_<{ctype(x.dtype)}>(as_<{bits}>({{0}}) ^ ({bits})<OPAQUE_ZERO>)", x.dtype, x)
 

@@ -1,7 +1,7 @@
-"""A version of a block for where no test, clamp or wrap changes its mind between the lanes.
+"""Lane-uniform versions of a block, for where every test, clamp and wrap goes the same way in all lanes.
 
-`pieces` finds such places while a kernel is written, but only if one axis decides them. At the edge of a triangle, or
-in a row that is rotated by its own number, the kernel has to ask.
+`partitioning` finds such places while a kernel is written, but only if one axis decides them. At the edge of a
+triangle, or in a row that is rotated by its own number, the kernel has to ask.
 """
 
 from __future__ import annotations

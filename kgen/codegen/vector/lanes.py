@@ -1,4 +1,4 @@
-"""A lane only points at where its value is, so moving it is free."""
+"""Lanes: references to the components of C values. Moving one emits no code."""
 
 from __future__ import annotations
 

@@ -120,17 +120,17 @@ class MemoryWriter:
     def _prefetch_ahead(self, buffer: Buffer, base: Term, starts: list[int], ahead: int) -> None:
         """Prefetches `ahead` bytes after the loads, once for each line's worth of them."""
         for start in starts:
-            key = "fetched", buffer.slot, base, start * buffer.dtype.itemsize // LINE
+            key = "prefetched", buffer.slot, base, start * buffer.dtype.itemsize // LINE
             if key not in self.code.known:
                 self.code.known[key] = True
-                self.code.line(f"FETCH((size_t)({self._pointer(buffer, base + start)}) + {ahead});")
+                self.code.line(f"PREFETCH((size_t)({self._pointer(buffer, base + start)}) + {ahead});")
 
     def prefetch(self, buffer: Buffer, address: Term, offsets: Iterable[Term]) -> None:
         """Prefetches the lines at some `offsets`, in bytes, from an element."""
         pointer, text = self.style.pointers[buffer.slot], self.code.index(address)
         self.code.line(f"const size_t ahead = (size_t){pointer} + ({text}) * sizeof *{pointer};")
         for offset in offsets:
-            self.code.line(f"FETCH(ahead {self.code.added(offset)});")
+            self.code.line(f"PREFETCH(ahead {self.code.added(offset)});")
 
     def _nearer(self, lanes: list[Lane]) -> list[Lane]:
         """The same values, in fewer vectors if loading them again gives that.
@@ -182,9 +182,12 @@ class MemoryWriter:
         return found
 
     def _shifted(self, buffer: Buffer, address: Term, width: int) -> str:
-        """Lanes at any address, cut from aligned words. Loads that are whole words apart share their shift."""
+        """Lanes at any address, cut from aligned words. Loads that are whole words apart share their shift.
+
+        In local memory those words are whole vectors. In global memory, the wider loads gain nothing.
+        """
         size = width * buffer.dtype.itemsize
-        unit = size if buffer.space == "local" else _WORD  # Single words a vector apart would meet in few banks.
+        unit = size if buffer.space == "local" else _WORD  # Single words a vector apart have bank conflicts.
         self.code.helpers["load_shifted", buffer.space, size, unit] = None
         skewed = arith.divide_out(address, unit // buffer.dtype.itemsize)[1]
         pointer = f"({buffer.space} const uchar *)({self._pointer(buffer, skewed)})"
@@ -250,7 +253,7 @@ class MemoryWriter:
         known = aligned if self.style.aligned or nontemporal else None
         for start, width, way in self._exact_cover(sorted(values), self._widest(buffer), known):
             if nontemporal:
-                way = "streamed"
+                way = "nontemporal"
             elif way == "aligned" and self._words(buffer, width):
                 way = "packed"
             yield base + start, [values[start + place] for place in range(width)], way
@@ -262,13 +265,13 @@ class MemoryWriter:
 
     def _wide_store(self, buffer: Buffer, pointer: str, lanes: Sequence[Lane], text: str, way: str) -> str:
         size = len(lanes) * buffer.dtype.itemsize
-        if way == "streamed" and self.registers.register_bytes == LINE > size >= SQUARE_BYTES:
+        if way == "nontemporal" and self.registers.register_bytes == LINE > size >= SQUARE_BYTES:
             name = f"uint{size // _WORD}"
             text = self.code.macro("APART", f"as_{name}({text})")  # AVX-512 narrows as it stores.
         else:
             name = self.code.type(buffer.dtype, len(lanes), True)
         if way == "plain":
             return f"VSTORE({buffer.space}, {name}, {pointer}, {text});"
-        if way == "streamed":
-            return f"STREAM({text}, (global {name} *)({pointer}));"
+        if way == "nontemporal":
+            return f"STORE_NONTEMPORAL({text}, (global {name} *)({pointer}));"
         return f"*({buffer.space} {name} *)({pointer}) = {text};"

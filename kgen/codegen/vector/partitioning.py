@@ -1,6 +1,6 @@
-"""Separates the interior from the border: finds where along an axis the tests and clamps of a nest change their mind.
+"""Loop partitioning: separates the interior from the border, at the points where a test or a clamp changes sides.
 
-Between two such cuts they are constant, so the code for blocks that lie there has none of them.
+Between two such breakpoints they are constant, so the code for blocks that lie there has none of them.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ class Partition:
 
 
 def breakpoints(terms: Iterable[Term], axis: Var) -> list[int]:
-    """The positions on an axis that start a new stretch, its two ends included."""
+    """The positions on an axis that start a new partition, its two ends included."""
     found = {0, axis.extent}
     for node in dict.fromkeys(n for term in terms if axis in arith.variables(term) for n in arith.subterms(term)):
         for test in _tests(node) if axis in arith.variables(node) else ():
@@ -76,7 +76,7 @@ _cached_forms = arith.cached(_forms)
 
 
 def interiors(edges: list[int], lanes: int, step: int) -> list[Partition]:
-    """The pieces that lie between two cuts, for blocks that may start at any multiple of `step`."""
+    """The partitions that lie between two breakpoints, for blocks that may start at any multiple of `step`."""
     found = [
         Partition(arith.ceil_div(a, step) * step, (b - lanes) // step * step, lanes)
         for a, b in itertools.pairwise(edges)
@@ -89,9 +89,10 @@ def interiors(edges: list[int], lanes: int, step: int) -> list[Partition]:
 
 
 def on_grid(edges: list[int], lanes: int, step_back: bool) -> list[Partition]:
-    """Pieces for all blocks that start at multiples of `lanes`, and for the last.
+    """Partitions for all blocks that start at multiples of `lanes`, and for the last.
 
-    A block that straddles a cut is a piece of its own, at a constant position, so its lanes are settled one by one.
+    A block that straddles a breakpoint is a partition of its own, at a constant position, so its lanes are settled one
+    by one.
     """
     extent = edges[-1]
     whole = extent // lanes * lanes

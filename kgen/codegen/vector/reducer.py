@@ -1,4 +1,4 @@
-"""Writes reductions: short ones unrolled into lanes, long ones as loops, shared by a team of work-items or not."""
+"""Writes reductions: short ones unrolled into lanes, long ones as loops, which several threads may share."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class RowThreads:
 
     size: int = 1
     thread_index: Term = 0
-    #: A reduction over this axis already stands for one member's part alone. It is the lanes of that member's vectors.
+    #: A reduction over this axis already stands for one thread's part alone. It is the lanes of that thread's vectors.
     lane: Var | None = None
 
 
@@ -43,14 +43,14 @@ class Reducer:
 
     def __init__(self, lanes: Mapping[Var, int], unrolled: Iterable[Var]) -> None:
         self.lanes, self.unrolled = lanes, set(unrolled)
-        #: The local memory that each work-item needs to hand its vectors round its team.
+        #: The local memory that each work-item needs to hand its vectors round the threads of its row.
         self.dealt_bytes = 0
 
     def __call__(self, vectorizer: Vectorizer, node: Reduce, guard: Term) -> Lanes:
         return _Reduction(vectorizer, node, guard, self, RowThreads()).result()
 
     def together(self, vectorizer: Vectorizer, node: Reduce, guard: Term, threads: RowThreads) -> Lanes:
-        """A reduction with no lanes of the output, shared by a team. The whole group must come here."""
+        """A reduction with no lanes of the output, shared by `threads`. The whole group must come here."""
         return _Reduction(vectorizer, node, guard, self, threads).result()
 
 
@@ -69,7 +69,7 @@ class _Reduction:
         self.reducer, lanes = reducer, reducer.lanes
         self.vectorizer, self.code, self.node, self.threads = vectorizer, vectorizer.code, node, threads
         self.axes = vectorizer.axes_of(node.free, arith.variables(guard))
-        # With no lanes to tell apart, the guard goes round the loops; a team's barriers stay outside it.
+        # With no lanes to tell apart, the guard goes round the loops; barriers stay outside it.
         self.outer, self.guard = (TRUE, guard) if self.axes else (guard, TRUE)
         self.points = vectorizer.live(self.guard, self.axes)[0]
         self.unrolled = [axis for axis in node.axes if axis in reducer.unrolled]
@@ -121,7 +121,7 @@ class _Reduction:
     def _across_threads(self, totals: list[Lane]) -> Lane:
         registers, op, dtype, size = self.vectorizer.registers, self.node.op, self.node.dtype, self.threads.size
         kind = ctype(dtype)
-        self.code.helpers["team", op, kind, registers.instantiate(self.template, 1).format("a", "b")] = None
+        self.code.helpers["across_threads", op, kind, registers.instantiate(self.template, 1).format("a", "b")] = None
         if self.is_dealt and dtypes.is_float(dtype) and self.width in WIDTHS[1:]:
             self.code.helpers["deal", op, kind, self.width] = None
             self.reducer.dealt_bytes = max(self.reducer.dealt_bytes, self.width * dtype.itemsize)
@@ -129,7 +129,7 @@ class _Reduction:
             text = f"deal_{op}_{kind}({text}, (local {kind} *)dealt, {size})"
         else:
             (text,) = registers.vectors([self._across_lanes(totals)], dtype)
-        return Lane(registers.declare(dtype, 1, f"team_{op}_{kind}({text}, (local {kind} *)partials, {size})"))
+        return Lane(registers.declare(dtype, 1, f"join_{op}_{kind}({text}, (local {kind} *)partials, {size})"))
 
     def _apply(self, template: str, *args: Sequence[Lane]) -> list[Lane]:
         dtype = self.node.dtype
@@ -191,7 +191,7 @@ class _Reduction:
             if self.vector is None:
                 with self._loops(outer) as values:
                     accumulate(self._step(self.node.body, values, 1))
-            elif self.threads.size > 1:  # The team shares the trips of all axes together.
+            elif self.threads.size > 1:  # The threads share the trips of all axes together.
                 self._along_vector(self.vector, outer, {}, accumulate)
             else:
                 with self._loops(outer) as values:

@@ -1,6 +1,6 @@
 """Transposes vectors with the one shuffle that every SIMD unit has: interleaving the low or high halves of two.
 
-That shuffle never crosses 16 bytes. A wider register is therefore several squares side by side, which turn together.
+That shuffle never crosses 16 bytes. A wider register is therefore several squares side by side, transposed together.
 """
 
 from __future__ import annotations

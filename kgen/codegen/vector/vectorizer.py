@@ -1,7 +1,8 @@
-"""Writes the code of one block. This one mechanism gives streams, broadcasts, reversals, interleaves and transposes.
+"""The vectorizer: writes the code of one register tile, or block.
 
 A value is expanded to its lanes, over just the lane axes that it depends on. Lanes whose addresses differ by a constant
-share wide loads and stores, and a condition that is constant at a lane only selects which lane is meant.
+share wide loads and stores, and a condition that is constant at a lane only selects which lane is meant. This one
+mechanism gives streams, broadcasts, reversals, interleaves and transposes.
 """
 
 from __future__ import annotations

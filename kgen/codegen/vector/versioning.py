@@ -1,4 +1,4 @@
-"""Where a block starts on each axis, and which version of its code runs there."""
+"""Loop versioning: where a block starts on each axis, and which version of its code runs there."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Cursor:
     #: Other variables that move with the lanes, and their values at the first.
     companions: dict[Var, Term] = field(default_factory=dict)
     is_vector_axis: bool = False
-    #: The blocks are known to lie in this piece of the grid.
+    #: The blocks are known to lie in this partition of the grid.
     only: Partition | None = None
     #: Each block of the grid has code of its own.
     unrolled: bool = False
@@ -52,7 +52,7 @@ class Cursor:
 def write_blocks(
     vectorizer: Vectorizer, stores: tuple[Store, ...], cursors: Sequence[Cursor], promised: int = 1
 ) -> None:
-    """Writes the stores once for each piece of each cursor's axis."""
+    """Writes the stores once for each partition of each cursor's axis."""
     _Versions(vectorizer, promised).write(stores, list(cursors), 1, True)
 
 
@@ -144,7 +144,7 @@ class _Versions:
                 writer()
 
     def _partitions(self, stores: tuple[Store, ...], cursor: Cursor, allowed: int) -> tuple[list[Partition], bool]:
-        """The pieces, and whether every block is in one of them."""
+        """The partitions, and whether every block is in one of them."""
         axis, lanes = cursor.axis, cursor.lanes
         if cursor.only is not None:
             return [cursor.only], True
@@ -155,7 +155,7 @@ class _Versions:
         edges = breakpoints(nest.terms, axis) if allowed > 1 else [0, axis.extent]
         if cursor.on_grid:
             partitions = on_grid(edges, lanes, cursor.step_back)
-            # Where many inputs are joined, each piece reads one or two, and a version for anywhere would read all.
+            # Where many inputs are joined, each partition reads one or two, and a version for anywhere would read all.
             joined = min(2 * len(nest.loads), _MOST_JOINED) if allowed == _MOST_VERSIONS else 0
             if len(partitions) <= max(min(allowed, MOST_PARTITIONS), joined) or len(edges) == 2:
                 return partitions, True

@@ -1,4 +1,4 @@
-"""Finds the stretch of a row in which the tests and clamps along it are constant, so that vectors need none."""
+"""Finds the part of a row in which the tests and clamps along it are constant, so that vectors need none."""
 
 from __future__ import annotations
 

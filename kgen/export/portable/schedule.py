@@ -36,7 +36,7 @@ class Schedule:
     inner: tuple[Var, ...]
     #: Short axes that every block covers.
     whole: tuple[Var, ...]
-    #: The input runs along `y`, so blocks are squares that turn in registers.
+    #: The input runs along `y`, so blocks are squares that are transposed in registers.
     turns: bool
     #: Positions along `x` take divisions, so each block works them out once and then sweeps down several rows.
     sweeps: bool

@@ -24,14 +24,14 @@ from kgen.schedule.register_tiles import ranked_blocks
 
 #: The most bytes in a tile.
 TILE_BYTES = 64 << 10
-#: What a tile costs, in the units of `plan.cpu_prices`. These kernels fetch one tile ahead, and each tile and each row
-#: costs them more to start, so their best tiles are larger.
+#: What a tile costs, in the units of `schedule.cpu.cost_model`. These kernels prefetch one tile ahead, and each tile
+#: and each row costs them more to start, so their best tiles are larger.
 TILE_COSTS = {
     "again": 0.69,
     "partial_line": 1.75,
     "short_write": 3.0,
     "short_read": 0.095,
-    "crowded_stretch": 0.11,
+    "conflict_run": 0.11,
     "doubling": 0.03,
     "many_runs": 0.093,
     "near_bytes": 8 << 10,
@@ -110,7 +110,7 @@ def staging(nest: Nest, storage: StridedStorage) -> StagedBlock | None:
 
 
 def unclamped(address: Term, axes: tuple[Var, ...]) -> Term:
-    """About where an address is, for fetching ahead: each clamp gives way to its side that moves most."""
+    """About where an address is, for prefetching ahead: each clamp gives way to its side that moves most."""
 
     def rule(node: Term) -> Term:
         if isinstance(node, arith.Min | arith.Max | arith.Choice):
@@ -121,7 +121,7 @@ def unclamped(address: Term, axes: tuple[Var, ...]) -> Term:
 
 
 def _source(nest: Nest) -> Load | None:
-    """The heaviest load, if the nest is one plain store of every point, and both addresses have steady steps."""
+    """The heaviest load, if the nest is one plain store of every point, and both addresses have constant strides."""
     store = nest.stores[0]
     is_plain = len(nest.stores) == 1 and store.guard == TRUE and not store.lets and not nest.in_place
     if not is_plain or not nest.loads or nest.reductions or any(isinstance(node, Let) for node in nest.nodes):
@@ -141,7 +141,7 @@ def _best_plan(analysis: AccessAnalysis, is_free: Sequence[bool]) -> StagedPlan 
 
 
 def _runs(transpose: RegisterTranspose, chain: Sequence[int], axes: Sequence[Var], free: frozenset[Var]) -> list[Run]:
-    """A turn's runs, fitted to extents that may be short. `chain` has the places of the source's axes."""
+    """A transpose's runs, fitted to extents that may be short. `chain` has the places of the source's axes."""
     rows = min(transpose.rows, _MOST_ROWS)
     read = _shortest(transpose.read, transpose.columns, axes)
     places = {place for place, axis in enumerate(axes) if axis in free}

@@ -25,7 +25,7 @@ from kgen.lowering.translate import identity
 from kgen.schedule import SQUARE_BYTES
 
 _WIDEST = 16
-#: A turned block reads no more rows than this. With 16, the shuffles spill out of the registers.
+#: A transposed block reads no more rows than this. With 16, the shuffles spill out of the registers.
 TURNED_COLUMNS = 8
 
 

@@ -32,7 +32,7 @@ _ACL_AXES = "xyzw"
 _WIDE = 8
 # In characters. Longer blocks take their lanes one by one anyway, and some compilers need minutes for them.
 _LONGEST_BLOCK, _LONGEST_WIDE = 100_000, 12_000
-# A CPU fetches this many bytes ahead along a row, or this many rows ahead down a column.
+# A CPU prefetches this many bytes ahead along a row, or this many rows ahead down a column.
 _BYTES_AHEAD, _ROWS_AHEAD = 2048, 4
 
 
@@ -57,7 +57,7 @@ class Writer:
         self.storage, self.abi, self.is_move = storage, abi, constants is not None
         unique = Code(1, {}).unique
         self.tensors = []
-        #: Whether any kernel turns blocks, and the most axes of one that a CPU stages.
+        #: Whether any kernel transposes blocks, and the most axes of one that a CPU stages.
         self.turns, self.staged_axes = False, 0
         variables: dict[Var, str] = {}
         for array in storage.arrays:

@@ -1,4 +1,10 @@
-"""Orders a CPU's plans. Each has one work-item to a group, which loops over tiles with full-width vectors."""
+"""Lists a CPU's plans, best first. Each has one work-item to a group, which loops over tiles with full-width vectors.
+
+The kind of core decides between a stream and a staged plan. One that `follows_streams`, such as a Zen 3, mostly writes
+straight to the output even where a stream jumps, writes parts of several lines or permutes 4- and 8-byte elements. It
+also leaves a few planes that are summed, as in `fold`, to its hardware prefetchers. A Zen 5 is faster with staged plans
+for the former. It needs the latter prefetched, and then takes 4- and 8-byte elements straight to the output.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +17,7 @@ from kgen import arith
 from kgen.lowering.nodes import points, volume
 from kgen.schedule.access_analysis import LINE, MOST_LANES, SQUARE_BYTES, AccessAnalysis, Counts
 from kgen.schedule.choices import Choices
+from kgen.schedule.cpu.caches import has_4k_aliasing, is_crossing
 from kgen.schedule.cpu.cores import core_of
 from kgen.schedule.cpu.cost_model import NEAR_TILE_BYTES, block_cost
 from kgen.schedule.cpu.prefetch import prefetch_distances
@@ -34,7 +41,6 @@ from kgen.schedule.cpu.streams import (
 from kgen.schedule.cpu.transposes import free_axes
 from kgen.schedule.plans import Plan, RowPlan, StagedPlan
 from kgen.schedule.register_tiles import divides, ranked_blocks
-from kgen.schedule.tiles import has_4k_aliasing, is_crossing
 
 # Traffic for each work-item: enough to hide the filling and draining of a staged pipeline.
 _STAGED_ITEM_BYTES = 8 << 20
@@ -43,7 +49,7 @@ _FOLLOWED_ROWS, _FOLLOWED_BYTES = 8, 1024
 # Computing more points than this again, for each line of the output, costs more than tests in the blocks.
 _FIXUP_POINTS = 8
 _FIXUP_PLANS = 6
-# Where instructions set the pace, a block that can bypass the cache may cost this much more than the best.
+# Where instructions set the pace, a block with non-temporal stores may cost this much more than the best.
 _DEARER = 1.15
 # Windows read each element at least this often.
 _WINDOW_READS = 2
@@ -123,7 +129,7 @@ def _with_fixup(analysis: AccessAnalysis) -> Iterator[StagedPlan]:
 
 
 def staged_planner(analysis: AccessAnalysis, block: Counts) -> StagedPlanner:
-    """The maker of staged plans for a nest whose best block is `block`."""
+    """The planner of staged plans for a nest whose best block is `block`."""
     crossing = is_crossed(analysis, block)
     # The hardware's prefetchers keep up with one stream that is read again and again, or far less than is written.
     rereads = bool(analysis.nest.reductions) and core_of(analysis.target).follows_streams
@@ -181,7 +187,7 @@ def _stumbles(analysis: AccessAnalysis, block: Counts) -> bool:
     rows = rows_read(analysis, block)
     is_prefetched = rows <= _FOLLOWED_ROWS and prefetch_distances(analysis, item_tile(analysis, block), rows)
     run, written = out.run(block)
-    # Parts of lines are slow to bypass the cache, unless they follow one another in the widest stores.
+    # Non-temporal stores to parts of lines are slow, unless they are the widest and follow one another.
     is_piecemeal = not allows_nontemporal(analysis, block) or (written > 1 and run * out.size < LINE)
     return is_piecemeal or (2 * source.bytes >= out.bytes and not is_prefetched) or _permutes_words(analysis)
 
@@ -210,7 +216,7 @@ def _mostly_reads(analysis: AccessAnalysis) -> bool:
 
 
 def _writes_planes(analysis: AccessAnalysis, block: Counts) -> bool:
-    """Whether a block writes a little of several rows that look alike, or that lie far apart and need no arithmetic."""
+    """Whether a block writes a little of several rows that alias, or that lie far apart and need no arithmetic."""
     out = analysis.out
     is_far = any(out.steps[axis] * out.size > NEAR_TILE_BYTES for axis in out.contiguous_run(block)[1])
     return has_4k_aliasing(out, block) or (is_far and not analysis.operations and not analysis.reduced)

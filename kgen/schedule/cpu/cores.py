@@ -1,4 +1,9 @@
-"""What the parts of a staged plan cost on two generations of core, which the width of their vectors tells apart."""
+"""The constants of the CPU's cost model for two generations of core, which the width of their vectors tells apart.
+
+Those for 32-byte vectors are fitted to timings of about 450 maps on an AMD Zen 3: the benchmark's, other seeded
+permutations, and crops, pads, flips and windows. Those for 64-byte vectors come from about 670 permutations and
+transposes outside the benchmark, on a Zen 5. Both ran Intel's runtime.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +17,7 @@ from kgen.targets import Target
 class Core:
     """The constants of the cost model for one kind of core.
 
-    Prices are times for each line of the output, where a copy takes about 1. These are fitted to an AMD Zen 3.
+    Costs are times for each line of the output, where a copy takes about 1. These are fitted to an AMD Zen 3.
     """
 
     #: Of the first-level cache.
@@ -30,31 +35,32 @@ class Core:
     again: float = 1.1
     partial_line: float = 2.1
     carried: float = 0.54
-    #: A stretch among others that are a multiple of 2 KiB apart, and a block so large that one turn writes several.
+    #: 4K aliasing: a run among others a multiple of 2 KiB apart, and a block so large that one batch writes several.
     aliased_write: float = 0.8
     burst: float = 0.5
-    #: For a row that has gone cold: the square of the share of a stretch that one line is.
+    #: For a row that has gone cold: the square of the share of a run that one line is.
     short_write: float = 0.76
 
-    #: Reading: the root of that share of a fetched stretch, and the share itself if the stretch starts at any byte.
+    #: Reading: the root of that share of a prefetched run, and the share itself if the run starts at any byte.
     short_read: float = 0.2
     ragged_read: float = 0.023
-    #: Each element that a stretch skips for one that it takes. Another tile may have to read the line again.
+    #: Each element that a run skips for one that it takes. Another tile may have to read the line again.
     skipped: float = 0
-    #: A line that has left its crowded set when the next tile wants the rest of it.
+    #: A line that a set conflict has evicted when the next tile wants the rest of it.
     lost_line: float = 0.13
-    #: One that has left a crowded set of the second-level cache as well.
+    #: One that has left the second-level cache that way as well, as in rows a multiple of 64 KiB apart.
     far_lost_line: float = 0
-    #: Stretches that take turns, over their number (a few make narrow bands), and more than are worth lengthening.
+    #: Runs that take turns, over their number (a few make narrow bands), and more than are worth lengthening.
     in_turns: float = 0.25
     many_runs: float = 0.052
-    #: Strips of an axis cut short the sweeps along any stretches, and along those that share cache sets.
+    #: Strips of an axis cut short the sweeps along any runs, and along those that share cache sets.
     strip: float = 0
     conflict_strip: float = 0.28
 
     #: In the first-level cache: each doubling of what a tile touches.
     doubling: float = 0.089
-    #: Whole lines of a crowded input leave that cache to the tiles, so each doubling beyond a near tile counts again.
+    #: Whole lines of an input with set conflicts leave that cache to the tiles, so each doubling beyond a near tile
+    #: counts again.
     conflict_doubling: float = 0.09
     #: The one doubling in which a tile outgrows that cache.
     overflow: float = 0
@@ -71,20 +77,20 @@ class Core:
     #: A shuffle of a transpose, and any other.
     interleave: float = 0.0026
     shuffle: float = 0.0035
-    #: A line's worth of loads that may straddle lines, a store that does, and joining one piece of a row to the next.
+    #: A line's worth of loads that may straddle lines, a store that does, and joining one segment of a row to the next.
     split_loads: float = 0.042
     split_store: float = 0.31
     join: float = 0.23
     #: An entry of a table of rows.
     listed: float = 0.018
-    #: A turn with spare lanes. It needs no table, and would else win over full squares that are faster.
+    #: A transpose with spare lanes. It needs no table, and would else win over full squares that are faster.
     ragged: float = 0.3
     #: A load among rows that overfill a set of the cache, for each further set's worth.
     evicted: float = 0.1
 
 
 _NARROW = Core()
-# Fitted to an AMD Zen 5. Small tiles cost it more, and stores that straddle lines or look alike hardly slow it.
+# Fitted to an AMD Zen 5. Small tiles cost it more, and stores that straddle lines or alias hardly slow it.
 _WIDE = Core(
     ways=12,
     follows_streams=False,

@@ -1,4 +1,7 @@
-"""Estimates what a block or a tile costs on a CPU."""
+"""The CPU's cost model: estimates what a block or a tile costs, by counting instructions, runs and cache conflicts.
+
+Costs only order plans. A stored tuning result is used while it is legal, whatever its cost.
+"""
 
 from __future__ import annotations
 
@@ -14,11 +17,12 @@ from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import points
 from kgen.powers import floor_power
 from kgen.schedule.access_analysis import LINE, MOST_LANES, SQUARE_BYTES, AccessAnalysis, Counts
+from kgen.schedule.cpu.caches import has_4k_aliasing, has_set_conflicts, is_aligned, read_alignment
 from kgen.schedule.cpu.cores import core_of
 from kgen.schedule.cpu.prefetch import MOST_RUNS
 from kgen.schedule.local_layout import LocalLayout
 from kgen.schedule.plans import RegisterTranspose, StagedPlan
-from kgen.schedule.tiles import has_4k_aliasing, has_set_conflicts, is_aligned, overlap, read_alignment
+from kgen.schedule.tiles import overlap
 
 # In instructions: stepping to the next block, one load, and one store, of which a core retires few in a cycle.
 _STEP, _LOAD, _STORE = 4, 1.5, 4
@@ -31,13 +35,13 @@ NEAR_TILE_BYTES = 8 << 10
 # If more rows than this are begun before one is continued, its page and its last line are cold by then, and writing
 # costs more by this factor.
 _WARM_ROWS, _COLD = 1024, 1.6
-# What a tile may touch at no price in the first-level cache, and the doublings after which none of it stays there.
+# What a tile may touch at no cost in the first-level cache, and the doublings after which none of it stays there.
 _LEAST_TOUCHED, _MOST_DOUBLINGS = 8 << 10, 3
-# What it may touch before it starts to overflow the first-level cache, and at no price in the second.
+# What it may touch before it starts to overflow the first-level cache, and at no cost in the second.
 _NEAR_BYTES, _FAR_BYTES = 32 << 10, 128 << 10
 # Blocks of a tile that cuts an axis with a border are not on the axis's grid, so those near the border test each lane.
 _CUT_BORDER = 0.3
-# A line that spills from registers, and a turn whose loads take every register, so that its shuffles spill.
+# A line that spills from registers, and a transpose whose loads take every register, so that its shuffles spill.
 _SPILLED, _FULL = 0.25, 0.77
 # A load among rows that just fill a set of the cache.
 _FULL_SET = 0.018
@@ -45,7 +49,7 @@ _FULL_SET = 0.018
 _WAY_BYTES = 4096
 # Of a second-level cache.
 _FAR_WAY_BYTES, _FAR_WAYS = 64 << 10, 16
-# AVX-512 has twice as many, but its turns slow down at the same point.
+# AVX-512 has twice as many, but its transposes slow down at the same point.
 _REGISTERS = 16
 
 
@@ -57,11 +61,11 @@ class _Work(NamedTuple):
     rows: Counts
     loads: int
     loaded_bytes: int
-    #: In the scratch, from one of its runs to another, or to those of another block.
+    #: In the local tile, from one of its runs to another, or to those of another block.
     steps: Sequence[int]
     stores: int
     store_bytes: int
-    #: A price.
+    #: A cost.
     shuffling: float
 
 
@@ -84,19 +88,19 @@ def _shuffles(analysis: AccessAnalysis, block: Counts, store_width: int, load_wi
 
 
 def block_cost(analysis: AccessAnalysis, block: Counts) -> float:
-    """The price of a block, in instructions for each point."""
+    """The cost of a block, in instructions for each point."""
     out, source, count = analysis.out, analysis.dominant_input, math.prod(block.values())
     stores, store_width = _accesses(analysis, out, block)
     loads, load_width = _accesses(analysis, source, {**analysis.unrolled, **block})
     work = _STEP + _LOAD * loads + stores * (_STORE + _shuffles(analysis, block, store_width, load_width))
     work += analysis.operations * count / min(max(block.values(), default=1), analysis.target.vector_bytes // 4)
     cost = (work / count + (out.size + source.size) / _BYTES_PER_INSTRUCTION) * overlap(block)
-    # Among blocks of about the same price the smaller wins: it builds faster, and has shorter tails and borders.
+    # Among blocks of about the same cost the smaller wins: it builds faster, and has shorter tails and borders.
     return cost * (1 + count / 2048) * (1 + (source.run(block)[1] / _CONFLICT_ROWS) ** 2)
 
 
 def _set_pressure(access: Access, box: Counts, way: int = _WAY_BYTES) -> int:
-    """The most stretches of a box that fall in one set of a cache, each of whose ways has `way` bytes."""
+    """The most runs of a box that fall in one set of a cache, each of whose ways has `way` bytes."""
     run, across = access.contiguous_run(box)
     starts = np.zeros(1, np.int64)
     for axis in across:
@@ -123,7 +127,7 @@ def _writing_cost(analysis: AccessAnalysis, plan: StagedPlan) -> float:
 
 
 def tile_cost(analysis: AccessAnalysis, plan: StagedPlan) -> float:
-    """The price of moving a plan's tiles through memory, whatever their blocks."""
+    """The cost of moving a plan's tiles through memory, whatever their blocks."""
     core, tile, ahead = core_of(analysis.target), plan.box, plan.prefetch_schedules[0]
     out, source, box = analysis.out, analysis.dominant_input, {**analysis.unrolled, **tile}
     run, runs = source.run({**analysis.unrolled, **dict(zip(analysis.axes, ahead.unit))})

@@ -1,6 +1,7 @@
-"""Has a CPU's work-item read several far-apart parts of a stream in turn.
+"""Interleaved streams: a CPU's work-item reads several far-apart parts of one sweep in turn.
 
-The hardware prefetches only so far ahead in each stream, so a core reads four of them half as fast again as one.
+The hardware prefetches only so far ahead in each stream, so a Zen 3 reads four of them half as fast again as one. A Zen
+5 does better with one stream that is prefetched.
 """
 
 from __future__ import annotations
@@ -9,11 +10,11 @@ import math
 
 from kgen.powers import floor_power
 from kgen.schedule.access_analysis import LINE, AccessAnalysis, Counts
+from kgen.schedule.cpu.caches import ALIASING_BYTES
 from kgen.schedule.plans import Interleaving
-from kgen.schedule.tiles import ALIASING_BYTES
 
 _COUNT = 4
-# Each block finds its place from its number. With more axes to find, that costs more than the strands gain.
+# Each block finds its place from its number. With more axes to find, that costs more than interleaving gains.
 _MOST_AXES = 2
 # With more operations than this, a longer block only multiplies the code.
 _FEW_OPERATIONS = 8
@@ -31,7 +32,7 @@ def is_one_sweep(analysis: AccessAnalysis, block: Counts) -> bool:
 
 
 def interleaving_of(analysis: AccessAnalysis, block: Counts, item: int) -> Interleaving:
-    """The strands for about `item` points in a work-item. They lie so that their stores do not look alike."""
+    """The interleaving for about `item` points in a work-item. Its parts lie so as to avoid 4K aliasing."""
     points = math.prod(block.values())
     size = points * analysis.out.size
     step = LINE // math.gcd(size, LINE) if block else 1

@@ -1,7 +1,7 @@
-"""What a CPU prefetches while it computes a tile, or a stream.
+"""Software prefetching on a CPU: what is asked for while a tile or a stream is computed, and at what distance.
 
-A tile has to be small, to stay in the nearest cache, but memory is slow to deliver short stretches. So the input is
-fetched for several tiles at once.
+A tile has to be small, to stay in the nearest cache, but memory is slow to deliver short runs. So the input is
+prefetched for several tiles at once, in bands of runs about 1 KiB long.
 """
 
 from __future__ import annotations
@@ -11,17 +11,17 @@ from dataclasses import replace
 from kgen import arith
 from kgen.lowering.accesses import Access, slope
 from kgen.schedule.access_analysis import LINE, AccessAnalysis, Counts
+from kgen.schedule.cpu.caches import has_set_conflicts
 from kgen.schedule.cpu.cores import core_of
 from kgen.schedule.plans import PrefetchSchedule, StagedPlan
-from kgen.schedule.tiles import has_set_conflicts
 
-# A stretch under the first length is lengthened to the second, or to its end if that is near. More gains nothing.
+# A run under the first length is lengthened to the second, or to its end if that is near. More gains nothing.
 _SHORT_BYTES, _RUN_BYTES = 384, 1024
 # What waits for its turn stays in a second-level cache.
 _UNIT_BYTES = 160 << 10
-#: With more stretches than this, lengthening them past two lines gains only where they compete for a set of the cache.
+#: With more runs than this, lengthening them past two lines gains only where they compete for a set of the cache.
 MOST_RUNS = 192
-# Long stretches arrive a tenth sooner side by side, a line of each in turn. Fewer do if they share a set.
+# Long runs arrive a tenth sooner side by side, a line of each in turn. Fewer do if they share a set.
 _BAND, _CONFLICT_BAND = 8, 4
 # A core reads about this much while it waits for one line, so a stream asks so far ahead. Small tiles ask at most so
 # many units ahead.
@@ -30,14 +30,14 @@ _LEAD_BYTES, _MOST_UNITS = 8 << 10, 8
 _LEAST_LEAD_BYTES = 4 * LINE
 # In lines. One repeat of each prefetch gains a tenth; a second pays only where wide elements leave the core idle.
 _DELAYS = 16, 48
-# What lies past the end of a stream may be fetched for nothing, so it has to be this many times as long as its lead.
+# What lies past the end of a stream may be prefetched for nothing, so it has to be this many times as long as its lead.
 _AHEADS = 8
 # An input with less of the traffic than one part in this many arrives in time by itself.
 _LIGHT = 16
 
 
 def prefetch_distances(analysis: AccessAnalysis, tile: Counts, streams: int) -> tuple[tuple[int, int], ...]:
-    """The inputs that a stream prefetches, and how many bytes ahead.
+    """The inputs that a stream prefetches, each with its prefetch distance in bytes.
 
     A work-item takes a `tile`, and reads so many `streams` of each input side by side.
     """
@@ -52,7 +52,7 @@ def prefetch_distances(analysis: AccessAnalysis, tile: Counts, streams: int) -> 
 
 
 def prefetch_schedules(analysis: AccessAnalysis, plan: StagedPlan) -> tuple[PrefetchSchedule, ...]:
-    """What a staged plan prefetches of the leading input, and of each of its rivals."""
+    """What a staged plan prefetches of the dominant input, and of each secondary one."""
     return tuple(
         _prefetch_schedule(analysis, plan, source) for source in (analysis.dominant_input, *analysis.secondary_inputs)
     )
@@ -78,7 +78,7 @@ def _prefetch_schedule(analysis: AccessAnalysis, plan: StagedPlan, source: Acces
     if along is not None and run * source.size < _SHORT_BYTES:
         wanted = _RUN_BYTES if conflicts or runs <= MOST_RUNS else 2 * LINE
         count = max(min(round(wanted / (advance * source.size)), units, runs // 3), 1)
-        count = arith.ceil_div(runs, arith.ceil_div(runs, count))  # So that each unit fetches about as many.
+        count = arith.ceil_div(runs, arith.ceil_div(runs, count))  # So that each unit prefetches about as many.
     lead = core_of(analysis.target).lead_bytes
     distance = max(min(lead // (run * runs * source.size), _MOST_UNITS), 1) if count == 1 else 1
     band, delays = _CONFLICT_BAND if conflicts else _BAND, _DELAYS[: 1 + (source.size >= 4)]

@@ -1,4 +1,9 @@
-"""A CPU's staged plans: every fair tile with every fair block, in order of price."""
+"""A CPU's staged plans: every fair tile with every fair block, in order of cost.
+
+A staged tile is a few kilobytes, to stay in the first-level cache. `prefetch`, `carry` and `caches` make up for its
+size and its shape. Unaligned tiles may overlap by a cache line, a halo, so that each writes whole lines: storing a
+partial one costs more than computing it twice.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +16,7 @@ from kgen.arith import Var
 from kgen.lowering.nodes import points
 from kgen.schedule.access_analysis import LINE, MOST_LANES, SQUARE_BYTES, AccessAnalysis, Counts
 from kgen.schedule.choices import Choices, box_in, count_in
+from kgen.schedule.cpu.caches import batch_lines, halo_of, is_aligned, segmented, shift_of, touch_bytes, with_halo
 from kgen.schedule.cpu.carry import carry_of
 from kgen.schedule.cpu.cost_model import NEAR_TILE_BYTES, filling_cost, tile_cost, transpose_cost
 from kgen.schedule.cpu.prefetch import prefetch_schedules
@@ -18,26 +24,15 @@ from kgen.schedule.cpu.transposes import free_axes, transposes
 from kgen.schedule.local_layout import LocalLayout
 from kgen.schedule.plans import RegisterTranspose, StagedPlan
 from kgen.schedule.register_tiles import legal_blocks, with_rows
-from kgen.schedule.tiles import (
-    along,
-    batch_lines,
-    filled,
-    halo_of,
-    is_aligned,
-    is_whole_blocks,
-    segmented,
-    shift_of,
-    touch_bytes,
-    with_halo,
-)
+from kgen.schedule.tiles import along, filled, is_whole_blocks
 
 # Two staged tiles of this size, and their input, stay in a second-level cache.
 _LARGEST_TILE_BYTES = 96 << 10
-# Stretches of the output under 256 bytes are slow, and are tried only if local memory has room for no others.
+# Runs of the output under 256 bytes are slow, and are tried only if local memory has room for no others.
 _WRITTEN, _READ, _SHORT_WRITTEN = (256, 512, 1024, 2048), (32, 64, 128, 256, 512, 2048), (64, 128)
-# A stretch is whole lines if it can be, or else whole registers.
+# A run is whole lines if it can be, or else whole registers.
 _UNITS = LINE, 32, 16
-# Blocks come best first, by a price that knows more of their registers than a staged plan's does.
+# Blocks come best first, by a cost that knows more of their registers than a staged plan's does.
 _NEXT_BLOCK = 0.05
 # Four rows of 3x3 windows need half the loads of one row at a time, and still fit the registers.
 _WINDOW_ROWS = 4
@@ -45,7 +40,7 @@ _TILES_FOR_EACH_BLOCK, _TRANSPOSES_FOR_EACH_TILE, _MOST_PLANS = 6, 2, 12
 
 
 class _Choice(NamedTuple):
-    """A candidate for a staged plan, with its price."""
+    """A candidate for a staged plan, with its cost."""
 
     cost: float
     #: A plan that has no blocks yet.
@@ -56,18 +51,18 @@ class _Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class StagedPlanner:
-    """The maker of a nest's staged plans."""
+    """The planner of a nest's staged plans."""
 
     analysis: AccessAnalysis
     crossing: bool
     prefetch: bool
     #: The points for each work-item.
     item: int
-    #: Whether a turn may have spare lanes.
+    #: Whether a transpose may have spare lanes.
     ragged: bool = True
 
     def plans(self, blocks: Sequence[Counts], free: frozenset[Var]) -> Iterator[StagedPlan]:
-        """The cheapest staged plans with any of the `blocks`, or with turns.
+        """The cheapest staged plans with any of the `blocks`, or with in-register transposes.
 
         Runs of lanes may cross the `free` axes.
         """
@@ -84,7 +79,7 @@ class StagedPlanner:
         yield from map(self._plan, sorted(choices, key=lambda choice: choice.cost)[:_MOST_PLANS])
 
     def _tiles(self, block: Counts) -> list[_Choice]:
-        """The cheapest tiles of whole blocks, priced by how they move through memory alone."""
+        """The cheapest tiles of whole blocks, ranked by how they move through memory alone."""
         analysis = self.analysis
         found: dict[tuple[int, ...], Counts] = {}
         for written in (*_WRITTEN, *_SHORT_WRITTEN):
@@ -141,7 +136,7 @@ class StagedPlanner:
         return sorted(found, key=lambda choice: choice.cost)
 
     def plans_like(self, stored: Choices) -> Iterator[StagedPlan]:
-        """The legal plans that have the stored tile, whatever their price. Stored results thus outlive the prices."""
+        """The legal plans that have the stored tile, whatever their cost. Stored results thus outlive the costs."""
         analysis, tile = self.analysis, box_in(stored, "tile", self.analysis.axes)
         if tile is None or not self._is_possible() or not _fits(analysis, tile):
             return
@@ -171,10 +166,10 @@ class StagedPlanner:
 
     def _plan(self, choice: _Choice) -> StagedPlan:
         analysis, tiling, transpose = self.analysis, choice.tiling, choice.transpose
-        cause = "the input is fetched ahead" if self.prefetch else "rows are unaligned"
+        cause = "the input is prefetched" if self.prefetch else "rows are unaligned"
         cause = "input and output cross" if self.crossing else cause
         local_layout = _local_layout(analysis, choice)
-        # A block that stepped back in a piece would have none of its stores aligned.
+        # A block that stepped back in a segment would have none of its stores aligned.
         keep_grid = bool(local_layout.segment) and not transpose and tiling.tile[-1] == analysis.axes[-1].length
         keep_grid &= not analysis.unrolled
         plan = analysis.plan(
@@ -259,9 +254,9 @@ def _has_room(analysis: AccessAnalysis, tiling: StagedPlan, local_layout: LocalL
 
 
 def _grown(analysis: AccessAnalysis, block: Counts, crossing: bool, written: int) -> Iterator[Counts]:
-    """Tiles of whole blocks that fit, with stretches of the output about `written` bytes long.
+    """Tiles of whole blocks that fit, with runs of the output about `written` bytes long.
 
-    Small tiles keep their input in the nearest cache, but short stretches that run backwards are slow to arrive.
+    Small tiles keep their input in the nearest cache, but short runs that run backwards are slow to arrive.
     """
     out, axis = analysis.out, analysis.vector_axis(block)
     row = block if axis is None or axis.is_open else {**block, axis: axis.hint}

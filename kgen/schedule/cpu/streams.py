@@ -11,22 +11,23 @@ from kgen import arith
 from kgen.lowering.nodes import points
 from kgen.powers import floor_power
 from kgen.schedule.access_analysis import LINE, MOST_LANES, AccessAnalysis, Counts
+from kgen.schedule.cpu.caches import has_4k_aliasing, has_set_conflicts
 from kgen.schedule.cpu.cores import core_of
 from kgen.schedule.cpu.cost_model import NEAR_TILE_BYTES
 from kgen.schedule.cpu.interleave import interleaving_of, is_one_sweep, lengthened
 from kgen.schedule.cpu.prefetch import prefetch_distances
 from kgen.schedule.plans import StreamPlan
 from kgen.schedule.register_tiles import divides
-from kgen.schedule.tiles import along, filled, has_4k_aliasing, has_set_conflicts
+from kgen.schedule.tiles import along, filled
 
 # Traffic for each work-item: enough to hide the dispatch.
 _ITEM_BYTES = 2 << 20
 # Several work-items for each core even out the load, down to this much traffic each.
 _ITEMS_PER_CORE, _LEAST_ITEM_BYTES = 8, 16 << 10
-# An output this large would leave the cache before it is read, so writing around the cache saves reading its lines.
+# An output this large would leave the cache before it is read, so non-temporal stores save reading its lines.
 _NONTEMPORAL_BYTES = 8 << 20
 # A core reads this many rows side by side half as fast again as one, as their misses overlap. Gathers do so, and
-# reductions whose rows last for this many bytes. Shorter rows are taken in turn from as many strands.
+# reductions whose rows last for this many bytes. Shorter rows are taken in turn from as many interleaved streams.
 ROWS_AT_ONCE, _LONG_ROW_BYTES = 4, 2 << 10
 # The hardware's prefetchers take a slab under the first size for one stream. Two of the second stay in cache.
 _LEAST_SLAB, _LARGEST_SLAB = 1 << 10, 128 << 10
@@ -35,12 +36,12 @@ _COLUMN_REGISTERS = 4
 
 
 def outgrows_cache(analysis: AccessAnalysis, passes: int = 1) -> bool:
-    """Whether so many passes, each with the survey's traffic, run at the speed of memory."""
+    """Whether so many passes, each with the nest's traffic, run at the speed of memory."""
     return analysis.traffic * passes >= 2 * _NONTEMPORAL_BYTES
 
 
 def rows_read(analysis: AccessAnalysis, block: Counts) -> int:
-    """How many stretches of the input a near tile's worth of the output draws from."""
+    """How many runs of the input a near tile's worth of the output draws from."""
     tile = filled(block, block, reversed(analysis.axes), NEAR_TILE_BYTES // analysis.out.size)
     return analysis.dominant_input.run({**analysis.unrolled, **tile})[1]
 
@@ -61,7 +62,7 @@ def swept_slab(analysis: AccessAnalysis) -> int:
 def _ahead(analysis: AccessAnalysis, block: Counts) -> tuple[tuple[int, int], ...]:
     """What a stream prefetches, by slot and distance.
 
-    Each row that a block reduces is a stream of its own. In a short slab, it fetches its place in the next.
+    Each row that a block reduces is a stream of its own. In a short slab, it prefetches its place in the next.
     """
     if analysis.reduced != analysis.unrolled and analysis.is_predictable and (slab := swept_slab(analysis)):
         return ((analysis.dominant_input.buffer.slot, slab),)
@@ -95,14 +96,14 @@ def cached_plan(analysis: AccessAnalysis, block: Counts, crossing: bool) -> Stre
         analysis, analysis.dominant_input, along(analysis, analysis.out, block, block, 4 * LINE), block, 4 * LINE
     )
     count = min(item_points(analysis), 4 * NEAR_TILE_BYTES // analysis.out.size)
-    reason = "input and output cross, so blocks turn in registers, inside tiles that stay in cache"
+    reason = "input and output cross, so blocks are transposed in registers, inside tiles that stay in cache"
     return analysis.plan(
         StreamPlan, block, filled(tile, block, reversed(analysis.axes), count), tail=tail, reason=reason
     )
 
 
 def allows_nontemporal(analysis: AccessAnalysis, block: Counts) -> bool:
-    """Whether every store of a block is an aligned vector, and successive blocks fill whole lines."""
+    """Whether stores can be non-temporal: each is an aligned vector, and successive blocks fill whole lines."""
     out = analysis.out
     run, across = out.contiguous_run(block)
     vector = min(analysis.target.vector_bytes, MOST_LANES * out.size, run * out.size & -(run * out.size))
@@ -115,7 +116,7 @@ def allows_nontemporal(analysis: AccessAnalysis, block: Counts) -> bool:
 
 
 def nontemporal_plan(analysis: AccessAnalysis, block: Counts) -> StreamPlan:
-    reason = "input and output run the same way and the stores are aligned, so they bypass the cache"
+    reason = "input and output run the same way and the stores are aligned, so they are non-temporal"
     tail, tile = analysis.tail(block, keep_grid=True), item_tile(analysis, block)
     return analysis.plan(
         StreamPlan, block, tile, tail=tail, nontemporal=True, ahead=_ahead(analysis, block), reason=reason
@@ -123,7 +124,7 @@ def nontemporal_plan(analysis: AccessAnalysis, block: Counts) -> StreamPlan:
 
 
 def interleaved_plans(analysis: AccessAnalysis, blocks: Sequence[Counts]) -> Iterator[StreamPlan]:
-    reason = "input and output run the same way, so several parts are read at once, and the stores bypass the cache"
+    reason = "input and output run the same way, so interleaved parts are read at once, with non-temporal stores"
     fit = (
         b
         for b in blocks

@@ -1,6 +1,10 @@
-"""Blocks that turn a run of the input into a run of the output, however many axes each run crosses.
+"""In-register transposes from a run of the input to a run of the output, however many axes each run crosses.
 
 Such a block is a full square even where the axes are short or odd. It finds its rows through tables.
+
+Where both runs want the same axis, one of them stays short, such as 12 bytes. It then moves in one access with spare
+lanes. Those of a store fall on what is stored later, or on padding. A tile whose loads would leave the tensor is
+computed point by point.
 """
 
 from __future__ import annotations
@@ -14,10 +18,10 @@ from kgen.arith import Var
 from kgen.lowering.nodes import Load, Nest
 from kgen.powers import floor_power
 from kgen.schedule.access_analysis import LINE, MOST_LANES, SQUARE_BYTES, AccessAnalysis, Counts
+from kgen.schedule.cpu.caches import has_set_conflicts
 from kgen.schedule.plans import RegisterTranspose
-from kgen.schedule.tiles import has_set_conflicts
 
-# No CPU has the registers to turn more.
+# No CPU has the registers to transpose more.
 _MOST_BYTES = 1024
 
 
@@ -44,7 +48,7 @@ def transposes(analysis: AccessAnalysis, free: frozenset[Var], tile: Counts) -> 
     size = max(analysis.dominant_input.size, analysis.out.size)
     register, two_squares = analysis.target.vector_bytes // size, 2 * SQUARE_BYTES // size
     widths = min(register, two_squares), min(register, max(two_squares, MOST_LANES))
-    # Among crowded rows a line is gone before the next block wants the rest of it.
+    # Among rows with set conflicts a line is gone before the next block wants the rest of it.
     widest = (
         register
         if analysis.target.vector_bytes == LINE and has_set_conflicts(analysis.dominant_input, tile)

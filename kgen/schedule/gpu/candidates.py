@@ -1,4 +1,7 @@
-"""Plans for GPUs: neighbouring work-items touch neighbouring memory, each with aligned words of up to 16 bytes."""
+"""Lists a GPU's plans, best first. Accesses are coalesced, in aligned words of up to 16 bytes for each work-item.
+
+A tile is 8 or 16 KiB. Its kernel is mostly bound by memory and by the load-store unit, and seldom by instructions.
+"""
 
 from __future__ import annotations
 
@@ -24,20 +27,20 @@ from kgen.schedule.plans import Plan, RowPlan, StreamPlan, Tail, TilePlan
 from kgen.schedule.register_tiles import is_legal, legal_blocks
 from kgen.schedule.tiles import along, filled, is_whole_blocks, overlap
 
-# Stretches (output, input) that a tile may aim for, in bytes.
+# Runs (output, input) that a tile may aim for, in bytes.
 _RUN_LENGTHS = ((256, 256), (512, 128), (256, 128), (128, 256), (512, 256), (1024, 64), (128, 128), (64, 64), (32, 32))
 # A tile of 16 KiB gives each work-item 64 bytes in flight, and eight groups still fit a compute unit.
 _TILE_BYTES = 16 << 10
 # Rows of this many vectors lose little to the two partial blocks that peeling leaves.
 _SHORTEST_PEELED_ROW = 64
-# On a longer stretch than this, a halo costs more than the two partial sectors.
+# On a longer run than this, a halo costs more than the two partial sectors.
 _LONGEST_HALOED_RUN = 512
-# The plans of each shape that are listed, and the stretches that are tried with every block.
+# The plans of each kind that are listed, and the runs that are tried with every block.
 _LISTED, _AIMS = 6, 4
 # The best tiles that are also tried at half the size, and with stacked blocks.
 _VARIED_TILES = 2
 
-#: A price, and how to make the plan that has it.
+#: A cost, and how to make the plan that has it.
 _Offer = tuple[float, Callable[[], Plan]]
 _TileOffer = tuple[float, Callable[[], TilePlan]]
 
@@ -85,7 +88,7 @@ def _stream(analysis: AccessAnalysis, block: Counts, reason: str, tail: Tail | N
 
 
 def _streams(analysis: AccessAnalysis, blocks: list[dict[Var, int]]) -> Iterator[_Offer]:
-    reason = "neighbouring work-items write neighbouring words, and the input needs no turning in local memory"
+    reason = "neighbouring work-items write neighbouring words, and the input needs no transpose in local memory"
     for block in blocks:
         for variant in in_streams(analysis, block):
             yield cost_model.stream_cost(analysis, variant), partial(_stream, analysis, variant, reason)
@@ -138,7 +141,7 @@ def _room(analysis: AccessAnalysis, wanted: int) -> int:
 
 
 def _aims(analysis: AccessAnalysis, wanted: int) -> list[tuple[int, int]]:
-    """The best stretches for tiles of about `wanted` bytes."""
+    """The best runs for tiles of about `wanted` bytes."""
     aims: dict[tuple[int, ...], tuple[float, tuple[int, int]]] = {}
     for run_lengths in _RUN_LENGTHS:
         tile = _grown(analysis, {}, run_lengths, wanted)
@@ -195,7 +198,8 @@ def _filled_by(
 def _row_unit(analysis: AccessAnalysis, block: Counts, tile: Counts, halo: int) -> int:
     """The alignment of a tile's rows, in elements.
 
-    Rows of a tile are aligned no further than its accesses need, so that they start in as many banks as can be.
+    Rows of a tile are aligned no further than its accesses need, to avoid bank conflicts: rows at whole vectors start
+    in only a quarter of the banks.
     """
     out = analysis.out
     copied = 1 if halo else math.gcd(analysis.alignment(out, tile, True), out.run(tile)[0])

@@ -1,4 +1,4 @@
-"""Repeats a GPU's block along an outer axis, so that its rows share their index arithmetic and their loads."""
+"""Thread coarsening: repeats a GPU's block along an outer axis, so that its rows share index arithmetic and loads."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from kgen.schedule.gpu.operation_counts import is_looped
 from kgen.schedule.gpu.warps import WARP
 from kgen.schedule.register_tiles import is_legal, with_rows
 
-# With this many bytes in flight for each work-item, the resident ones cover the latency of memory twice over.
+# With this many bytes in flight for each work-item, full occupancy covers the latency of memory twice over.
 _BYTES_IN_FLIGHT = 32
 # The most windows in a block, and the most points in a stacked one.
 _MOST_WINDOWS, _MOST_STACKED = 16, 32

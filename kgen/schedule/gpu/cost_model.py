@@ -1,7 +1,8 @@
-"""Estimates what a plan costs on a GPU, in cycles of one compute unit for each point.
+"""The GPU's cost model: estimates what a plan costs, in cycles of one compute unit for each point.
 
-Three things work at once: memory, the load-store unit and the issue of instructions. `Weights` were fitted
-to the timings of some fourteen thousand plans of 690 maps on an NVIDIA H200. Other GPUs have the same three parts.
+Three things work at once: memory, the load-store unit and the issue of instructions. `Weights` were fitted to the
+timings of some fourteen thousand plans of 690 maps on an NVIDIA H200: the benchmark's, other seeded permutations, and
+crops, pads, flips and windows. Other GPUs have the same three parts.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from kgen.schedule.tiles import filled, overlap
 _BYTES_PER_CYCLE, _INSTRUCTIONS_PER_CYCLE = 18, 2.5
 # The three times join as a norm of this order, since they never overlap perfectly.
 _NORM = 2.5
-# Beyond this many values in registers, or this much local memory, fewer work-items are resident.
+# Beyond this many values in registers, or this much local memory, occupancy falls.
 _FREE_REGISTERS, _FREE_TILE_BYTES = 16, 20 << 10
 _LONG_READ, _FREE_ROWS = 48, 8
 # The tiles for each compute unit that run at about the same time: a wave.
@@ -40,13 +41,13 @@ _BUSY_ITEMS, _FREE_LANES = 512, 4
 class Weights:
     """The constants of the cost model."""
 
-    # Bytes that could be moved in the time it takes to start a stretch. An unaligned write shares its end sectors.
+    # Bytes that could be moved in the time it takes to start a run. An unaligned write shares its end sectors.
     aligned_read_start = 30
     unaligned_read_start = 25
     aligned_write_start = 0.59
     unaligned_write_start = 150
     haloed_write_start = 3.9
-    # The same for the stretches of a wave, which are not joined in the second-level cache: an unaligned read or write.
+    # The same for the runs of a wave, which are not joined in the second-level cache: an unaligned read or write.
     # And the share of the writing time that is added where they are a line long, which falls with the root.
     wave_read_start = 27
     wave_write_start = 84
@@ -72,7 +73,7 @@ class Weights:
     scattered = 0.034
     # And by each halving of the part of its sectors that one load uses.
     partial_reads = 0.037
-    # Cycles of the load-store unit: a line read, a sector written, an unaligned store, a turn of the banks, a store
+    # Cycles of the load-store unit: a line read, a sector written, an unaligned store, a bank conflict, a store
     # of less than a word to a tile, and a byte of each work-item copied out of one, to an aligned row or not.
     line = 0.22
     sector = 1.7
@@ -117,7 +118,10 @@ def memory_cost(analysis: AccessAnalysis, box: Counts, haloed: bool = False) -> 
 
 
 def wave_cost(analysis: AccessAnalysis, tile: Counts, order: Sequence[int]) -> float:
-    """What `memory_cost` rises by, for the stretches that a wave of tiles covers if they are taken in an order."""
+    """What `memory_cost` rises by, for the runs that a wave of tiles covers if they are taken in an order.
+
+    The second-level cache joins the short runs of tiles that run at the same time.
+    """
     wave, left = dict(tile), _WAVE_TILES * analysis.target.compute_units
     for axis in (analysis.axes[place] for place in reversed(order)):
         wave[axis] = min(tile.get(axis, 1) * max(left, 1), axis.hint)
@@ -159,7 +163,7 @@ def _computing(
 def _total(
     analysis: AccessAnalysis, block: Counts, each: float, memory: float, cycles: float, instructions: float
 ) -> float:
-    """The price of a plan, from the times of its three parts. `each` is how many points one work-item takes."""
+    """The cost of a plan, from the times of its three parts. `each` is how many points one work-item takes."""
     source, count = analysis.dominant_input, math.prod(block.values())
     run, runs = source.run({**analysis.unrolled, **block})
     memory *= 1 + Weights.long_reads * (run * source.size > _LONG_READ) + Weights.rows * math.log2(runs)
@@ -170,7 +174,7 @@ def _total(
     register_pressure = 1 + Weights.register_pressure * max(values / _FREE_REGISTERS - 1, 0)
     idle = _BUSY_ITEMS * analysis.target.compute_units / points(analysis.axes)
     starving = max(idle * each, 1) if work.is_looped(analysis) else max(idle * max(each, _FREE_LANES), 1) ** 0.3
-    # All else being equal, the widest vectors. With no local memory to turn a tile in, they are the only way.
+    # All else being equal, the widest vectors. With no local memory to transpose a tile in, they are the only way.
     width = min(run * source.size, analysis.out.run(block)[0] * analysis.out.size, VECTOR)
     narrow = (VECTOR / width) ** (0.012 if analysis.target.fast_local else 0.6)
     narrow *= _SPLIT_PHASES if work.splits_phases(analysis, block) else _SCALAR_KERNEL if count == 1 else 1
@@ -240,7 +244,7 @@ def tile_cost(
     excess = max(local_layout.elements * out.size / _FREE_TILE_BYTES - 1, 0)
     memory = memory_cost(analysis, tile, halo > 0) + wave_cost(analysis, tile, order)
     memory *= 1 + Weights.tile + Weights.large_tile * excess
-    if analysis.unrolled and analysis.has_border(analysis.vector_axis(block)):  # Each piece waits for its own taps.
+    if analysis.unrolled and analysis.has_border(analysis.vector_axis(block)):  # Each partition waits for its own taps.
         memory *= 1 + Weights.divergence
     cost = _total(analysis, block, size / group, memory, cycles * repeated, instructions * repeated)
     return cost * math.sqrt(overlap(tile))

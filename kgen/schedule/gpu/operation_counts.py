@@ -24,7 +24,7 @@ def _lanes(variables: Iterable[Var], counts: Counts) -> int:
 
 
 def is_looped(analysis: AccessAnalysis) -> bool:
-    """Whether the leading input is read in the loop of a reduction."""
+    """Whether the dominant input is read in the loop of a reduction."""
     return any(axis in analysis.reduced and axis not in analysis.unrolled for axis in analysis.dominant_input.steps)
 
 

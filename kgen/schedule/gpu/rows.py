@@ -1,7 +1,7 @@
-"""A GPU's row plans: how many work-items share a row, and how wide their loads are.
+"""A GPU's row plans: how many threads share a row, and how wide their loads are.
 
-A *resident* row is kept in its team's registers, and reduced by one tree that no choice here changes. In any other
-row the team and the lanes decide the order, so they are chosen under guards.
+In a *persistent* reduction the row stays in its threads' registers, and is reduced by one tree that no choice here
+changes. In any other, the threads and the lanes decide the order, so they are chosen under guards.
 """
 
 from __future__ import annotations
@@ -24,13 +24,13 @@ from kgen.schedule.register_tiles import legal_blocks
 
 # Values of a row that one work-item can keep in registers.
 _MOST_PERSISTENT = 64
-# About this many vectors for each member pay for the barriers, and this many members keep the loads coalesced.
+# About this many vectors for each thread pay for the barriers, and this many threads keep the loads coalesced.
 _VECTORS_EACH, _COALESCED = 8, 8
-# Values for each member, where an odd row is written as well. Its vectors would be stored lane by lane.
+# Values for each thread, where an odd row is written as well. Its vectors would be stored lane by lane.
 _NARROW_PART = 16
 # An odd row of fewer bytes than this is mostly the ragged end of its last vector, so it goes by words.
 _SHORT_BYTE_ROW = 128
-# A team for rows of open length has room for at least so many values.
+# The threads of a row of open length have room for at least so many values.
 _LEAST_ROOM = 512
 
 
@@ -39,7 +39,7 @@ def has_rows(analysis: AccessAnalysis) -> bool:
 
 
 def row_plans(analysis: AccessAnalysis) -> Iterator[RowPlan]:
-    """The row plans for the best team, then for one of twice and one of half its size."""
+    """The row plans for the best number of threads to a row, then for twice and for half as many."""
     vector, threads_per_row = _best(analysis)
     largest = largest_group(analysis)
     block = min(_blocks(analysis, vector), key=lambda block: stream_cost(analysis, block))
@@ -66,7 +66,7 @@ def _widest(analysis: AccessAnalysis) -> int:
 
 
 def _best(analysis: AccessAnalysis) -> tuple[int, int]:
-    """The lanes of a member's loads, and the members."""
+    """The lanes of a thread's loads, and the threads."""
     length, widest, largest = _length(analysis), _widest(analysis), largest_group(analysis)
     if _may_persist(analysis) and guards.rely_on(arith.at_most(length, largest * _MOST_PERSISTENT)):
         room = _room(analysis)
@@ -108,7 +108,7 @@ def _sizes(analysis: AccessAnalysis, length: int, aligned: int) -> tuple[int, in
     if analysis.row is not None and aligned < widest and _looped(analysis):
         return aligned, max(ceil_power(arith.ceil_div(length, _NARROW_PART)), 2)
     vector = WORD if aligned < widest == VECTOR and length < _SHORT_BYTE_ROW else widest
-    # A member that only reduces should have two vectors at least.
+    # A thread that only reduces should have two vectors at least.
     most = floor_power(length // (2 * widest)) if analysis.row is None else ceil_power(arith.ceil_div(length, widest))
     return vector, max(ceil_power(arith.ceil_div(length, _VECTORS_EACH * vector)), min(most, _COALESCED))
 
@@ -129,11 +129,11 @@ def _length(analysis: AccessAnalysis) -> Term:
 
 
 def _room(analysis: AccessAnalysis) -> int:
-    """The longest row that a resident plan takes."""
+    """The longest row that a persistent reduction takes."""
     length = _length(analysis)
     if isinstance(length, int):
         return length
-    # Once the team has its full size, more room takes more registers, so it grows in smaller steps.
+    # Once a row has all the threads that it can, more room takes more registers, so it grows in smaller steps.
     full, least = largest_group(analysis) * _MOST_PERSISTENT, max(arith.hint(length), _LEAST_ROOM)
     rooms = [*(room for room in (*_powers(full // 2), 3 * full // 4) if room >= least), full]
     return next((room for room in rooms if guards.assume(arith.at_most(length, room))), full)
@@ -152,7 +152,7 @@ def _blocks(analysis: AccessAnalysis, vector: int) -> list[Counts]:
 
 
 def _plans_with(analysis: AccessAnalysis, block: Counts, vector: int, threads_per_row: int) -> Iterator[RowPlan]:
-    """The plans for one size of team: with each member's part kept in registers if it can be, and without."""
+    """The plans for so many threads to a row: with each one's part kept in registers if it can be, and without."""
     outer = _outer(analysis)
     rest = {axis: axis.hint for axis in analysis.axes if axis not in outer}
     fits = (
@@ -172,5 +172,5 @@ def _plans_with(analysis: AccessAnalysis, block: Counts, vector: int, threads_pe
             persistent=persistent,
             room=_room(analysis) if persistent else 0,
             held=_length(analysis) if persistent else 0,
-            reason="a team of work-items reduces each row" + (", then uses it again" if rest else ""),
+            reason="several work-items reduce each row together" + (", then use it again" if rest else ""),
         )

@@ -1,4 +1,4 @@
-"""Follows the addresses of one warp: how many instructions it needs, and the lines, sectors and banks they meet."""
+"""Follows the addresses of one warp: its instructions, how well they coalesce, and their bank conflicts."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def instructions(analysis: AccessAnalysis, access: Access, counts: Counts, step_
     """How many accesses a block makes to global memory, and of how many bytes."""
     run, runs = access.run(counts)
     ways = [_plain(access, counts, analysis.alignment(access, counts, step_back))]
-    # If only the block as a whole is aligned, each stretch is off by a constant, and has a ragged end or two.
+    # If only the block as a whole is aligned, each run is off by a constant, and has a ragged end or two.
     count, width = _plain(access, counts, analysis.alignment(access, counts, step_back, each_run=False))
     ways.append((count + runs * (math.log2(width // access.size) if access is analysis.out else 1) * 0.75, width))
     may_shift = analysis.may_shift and access is not analysis.out and access.buffer.padded
@@ -93,7 +93,7 @@ def tile_stores(
     starts += [steps[axis] for axis in out.contiguous_run(block)[1]]
     count, width = _plain(out, block, math.gcd(VECTOR, *map(int, starts)))
     steps[analysis.axes[local_layout.bank_padding[0]]] += local_layout.bank_padding[2] / local_layout.bank_padding[1]
-    # An access is served a line's worth of work-items at a time, and two words of one bank in turn.
+    # An access is served a line's worth of work-items at a time, and two words of one bank in turn: a bank conflict.
     words, each = [address // WORD for address in _addresses(steps, out.size, warp)], min(WIDE_LINE // width, WARP)
     phases = (set(words[first : first + each]) for first in range(0, len(words), each))
     return count, count * sum(max(Counter(word % WARP for word in phase).values()) for phase in phases)

@@ -16,7 +16,7 @@ CPU = Target("a CPU", "cpu", 1, 1, 256 << 10, 32)
 TRANSPOSE = "out[x, y] = in[y, x]"
 
 
-def requests(launch, x, *others, call=r"FETCH\((ahead.*|\(size_t\)\(in_ptr.*)\);"):
+def requests(launch, x, *others, call=r"PREFETCH\((ahead.*|\(size_t\)\(in_ptr.*)\);"):
     """How often each line of the first input, which is called `in`, is prefetched."""
     lines, queue = x.nbytes // 64, kgen.runtime.default_queue()
     counted = rf"atomic_inc(counts + min((\1 - (size_t)in_ptr) / 64, (size_t){lines}));"

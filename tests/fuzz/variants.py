@@ -28,7 +28,7 @@ from .views import Placed, fetch
 # With these, small calls are planned as large ones are.
 _AS_LARGE = [
     (classes, "_LARGE_BYTES", {"cpu": 0, "gpu": 0}),
-    (streams, "_STREAMED_BYTES", 0),
+    (streams, "_NONTEMPORAL_BYTES", 0),
     (remainders, "_FEW_POINTS", 64),
     (inlining, "_SMALL_WORK", 64),
 ]

@@ -40,7 +40,7 @@ def test_a_loop_down_columns_takes_whole_vectors_and_fetches_lines_early(shape, 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
 def test_bands_prefetch_the_input_and_not_their_totals(dtype):
     first = launches("out[x] += in[y, x]", (20000, 5001), dtype)[0]
-    assert set(re.findall(r"FETCH\(\(size_t\)\((\w+)", first.source)) == {"in_ptr"}
+    assert set(re.findall(r"PREFETCH\(\(size_t\)\((\w+)", first.source)) == {"in_ptr"}
 
 
 @pytest.mark.parametrize(("rows", "is_fused"), [(2, True), (21, True), (128, True), (5000, False)])

@@ -70,7 +70,7 @@ def test_narrowed_values_are_kept_apart_from_their_streaming_stores(dtype, resul
 def test_each_strand_has_loads_of_its_own():
     launch = only_launch(lambda x: x + 1, 1 << 24, "float32", NARROW)
     assert re.search(
-        rf"#pragma unroll\s+for \(index_t strand = 0; strand < {launch.plan.interleaving.count};", launch.source
+        rf"#pragma unroll\s+for \(index_t part = 0; part < {launch.plan.interleaving.count};", launch.source
     )
 
 

@@ -31,7 +31,7 @@ _NARROW_PART = 16
 # An odd row of fewer bytes than this is mostly the ragged end of its last vector, so it goes by words.
 _SHORT_BYTE_ROW = 128
 # The threads of a row of open length have room for at least so many values.
-_LEAST_ROOM = 512
+_LEAST_ROOM, _SPARE_ROOM = 512, 4
 
 
 def has_rows(analysis: AccessAnalysis) -> bool:
@@ -134,7 +134,10 @@ def _room(analysis: AccessAnalysis) -> int:
     if isinstance(length, int):
         return length
     # Once a row has all the threads that it can, more room takes more registers, so it grows in smaller steps.
-    full, least = largest_group(analysis) * _MOST_PERSISTENT, max(arith.hint(length), _LEAST_ROOM)
+    full, least = (
+        largest_group(analysis) * _MOST_PERSISTENT,
+        max(arith.hint(length), min(_SPARE_ROOM * arith.hint(length), _LEAST_ROOM)),
+    )
     rooms = [*(room for room in (*_powers(full // 2), 3 * full // 4) if room >= least), full]
     return next((room for room in rooms if guards.assume(arith.at_most(length, room))), full)
 

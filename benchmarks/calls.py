@@ -6,6 +6,7 @@ Run it as `python -m benchmarks.calls`.
 from __future__ import annotations
 
 import importlib.util
+import itertools
 import statistics
 import tempfile
 from collections.abc import Callable
@@ -51,6 +52,8 @@ def interfaces() -> dict[str, Interface]:
     x, out = view.copy(), np.empty_like(view)
     resident = kgen.to_device(x)
     transpose, scale = kgen.op("out[x, y] = in[y, x]", name="turn"), kgen.op(lambda x, gain: x * gain)
+    # Each call has a new scalar. All are a half once they are rounded to 32 bits.
+    gains = itertools.count(0.5, 1e-15)
     with tempfile.TemporaryDirectory() as folder:
         transpose.export(folder, "HxW:float32")
         loaded = kgen.load(Path(folder, "turn.json"))
@@ -64,7 +67,7 @@ def interfaces() -> dict[str, Interface]:
         "NumPy": Interface(lambda: transpose(x), x.T),
         "out=": Interface(lambda: transpose(x, out=out), x.T),
         "a view": Interface(lambda: transpose(view), x.T),
-        "a scalar": Interface(lambda: scale(x, 0.5), x / 2),
+        "a scalar": Interface(lambda: scale(x, next(gains)), x / 2),
         "kgen.ops parameters": Interface(lambda: ops.transpose(x, (1, 0)), x.T),
         "device arrays": Interface(on_device, x.T),
         "kgen.load": Interface(lambda: loaded(x), x.T),

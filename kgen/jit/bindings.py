@@ -13,6 +13,7 @@ from kgen.frontend import NeedsValue, Trace
 from kgen.jit.arguments import Arguments, Definition
 from kgen.jit.bound import Bound, may_share
 from kgen.jit.sharing import Sharing
+from kgen.jit.shortcuts import Shortcut, shortcut_for
 from kgen.jit.state import Snapshot
 from kgen.jit.symbolic import without_data
 from kgen.jit.tracing import Traced, trace_call
@@ -42,6 +43,8 @@ class Bindings:
     def __init__(self) -> None:
         #: By `Arguments.key`. A FIFO cache is not changed by a look-up, so only writers take the lock.
         self.by_call: FIFOCache[Hashable, Binding] = FIFOCache(_MOST_BINDINGS)
+        #: By `flat_key`. It is a plain dict, whose every change is atomic, and it is emptied when full.
+        self.shortcuts: dict[Hashable, Shortcut] = {}
         #: By fingerprint, so that a change of Python state which leaves the map as it was compiles nothing.
         self._by_graph: LRUCache[Hashable, Bound] = LRUCache(_MOST_BINDINGS)
         #: For calls with a given key, the run-time scalars whose values the trace turned out to need.
@@ -50,9 +53,27 @@ class Bindings:
         self._copied_bytes = 0
 
     def bind(
-        self, definition: Definition, options: Options, args: Sequence[Any], kwargs: Mapping[str, Any]
+        self,
+        definition: Definition,
+        options: Options,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        flat_key: Hashable | None = None,
     ) -> tuple[Bound, Arguments]:
-        """The bound op for a call, traced unless an earlier trace still holds."""
+        """The bound op for a call, traced unless an earlier trace still holds.
+
+        A call that has a `flat_key` leaves a shortcut for the next.
+        """
+        binding, arguments = self._binding(definition, options, args, kwargs)
+        if flat_key is not None and (shortcut := shortcut_for(*binding, arguments, (*args, *kwargs.values()))):
+            if len(self.shortcuts) >= _MOST_BINDINGS:
+                self.shortcuts.clear()
+            self.shortcuts[flat_key] = shortcut
+        return binding.bound, arguments
+
+    def _binding(
+        self, definition: Definition, options: Options, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Binding, Arguments]:
         arguments = Arguments(definition, args, kwargs, ())
         general = tuple(arguments.key)
         while True:
@@ -61,15 +82,13 @@ class Bindings:
             if fixed:
                 arguments = Arguments(definition, args, kwargs, fixed)
             key = tuple(arguments.key) if fixed else general
-            if (binding := look_up(self.by_call, key)) is not None:
-                bound, snapshot = binding
-                if snapshot is None or snapshot.holds():
-                    return bound, arguments
+            binding = look_up(self.by_call, key)
+            if binding is not None and (binding.snapshot is None or binding.snapshot.holds()):
+                return binding, arguments
             with compiling():
                 if may_share(options) and (found := self._sharing.trace_for(arguments)):
                     bound, snapshot = Bound.of_open_trace(*found, arguments, options, self._sharing), found[0].snapshot
-                    self._keep(key, bound, snapshot)
-                    return bound, arguments
+                    return self._keep(key, bound, snapshot), arguments
                 trace, snapshot = Trace(), arguments.snapshot()
                 try:
                     traced = trace_call(arguments, trace, snapshot, (*args, *kwargs.values()))
@@ -79,13 +98,13 @@ class Bindings:
                 if not trace.needed:
                     self._make_room(trace.copied_bytes)
                     bound = self._bound(traced, arguments, options, snapshot)
-                    self._keep(key, bound, snapshot)
-                    return bound, arguments
+                    return self._keep(key, bound, snapshot), arguments
                 self._fixed[general] = frozenset(trace.needed).union(fixed or ())
 
-    def _keep(self, key: Hashable, bound: Bound, snapshot: Snapshot) -> None:
+    def _keep(self, key: Hashable, bound: Bound, snapshot: Snapshot) -> Binding:
         self.by_call.pop(key, None)  # The newest binding comes last.
-        self.by_call[key] = Binding(bound, None if snapshot.is_empty else snapshot)
+        self.by_call[key] = binding = Binding(bound, None if snapshot.is_empty else snapshot)
+        return binding
 
     def _bound(self, traced: Traced, arguments: Arguments, options: Options, snapshot: Snapshot) -> Bound:
         share = (self._sharing, without_data(arguments)) if may_share(options) else None
@@ -106,6 +125,7 @@ class Bindings:
         self._copied_bytes += copied_bytes
         if self._copied_bytes > _MOST_COPIED_BYTES:
             self.by_call.clear()
+            self.shortcuts.clear()
             self._by_graph.clear()
             self._copied_bytes = copied_bytes
 
@@ -117,4 +137,5 @@ class Bindings:
         """Makes the next such call plan its kernels again."""
         with compiling():
             self.by_call.pop(tuple(arguments.key), None)
+            self.shortcuts.clear()
             self._by_graph.clear()

@@ -9,7 +9,6 @@ import numpy as np
 
 from kgen import runtime
 from kgen.errors import DeviceError, NotationError
-from kgen.jit.arguments import Arguments
 from kgen.jit.bound import Bound
 from kgen.jit.pickling import portable
 from kgen.jit.quantized import Quantized
@@ -25,19 +24,21 @@ def is_among(out: Any) -> bool:
     return runtime.is_foreign(out.data if isinstance(out, Quantized) else out)
 
 
-def run(bound: Bound, arguments: Arguments, out: Any) -> Any:
-    arrays, outs = bound.all_arrays(arguments.arrays), bound.outs(out)
-    if any(map(foreign.is_dask, (*arguments.foreign.values(), *(outs or ())))):
-        return bound.packed(_lazy(bound, [arguments.foreign.get(n, a) for n, a in enumerate(arrays)], arguments, out))
+def run(bound: Bound, inputs: Sequence[Any], scalars: Mapping[str, Any], originals: Mapping[int, Any], out: Any) -> Any:
+    """`originals` has the tensors and Dask arrays by number. In `inputs`, a view or a `Spec` stands for each."""
+    arrays, outs = bound.all_arrays(inputs), bound.outs(out)
+    if any(map(foreign.is_dask, (*originals.values(), *(outs or ())))):
+        lazy = [a if foreign.is_torch(originals.get(n)) else originals.get(n, a) for n, a in enumerate(arrays)]
+        return bound.packed(_lazy(bound, lazy, scalars, out))
     # The user's tensor behind each view, which is what comes back if the view is a result.
-    tensors = {id(arrays[number]): tensor for number, tensor in arguments.foreign.items()}
+    tensors = {id(arrays[number]): tensor for number, tensor in originals.items()}
     if outs is not None:
-        known = {id(tensor): arrays[number] for number, tensor in arguments.foreign.items()}
+        known = {id(tensor): arrays[number] for number, tensor in originals.items()}
         views = [foreign.view_for_out(given, known) for given in outs]
         tensors |= {id(view): given for view, given in zip(views, outs) if view is not given}
         outs = tuple(views)
-    results = bound.results(arrays, arguments.scalars, outs)
-    given = {id(array) for array in (*arrays, *(outs or ()))}
+    results = bound.results(arrays, scalars, outs)
+    given = set(map(id, (*arrays, *(outs or ()))))
     return bound.packed([_returned(result, tensors, id(result) in given) for result in results])
 
 
@@ -47,7 +48,7 @@ def _returned(result: Any, tensors: Mapping[int, Any], is_given: bool) -> Any:
     return foreign.to_torch(result)
 
 
-def _lazy(bound: Bound, arrays: Sequence[Any], arguments: Arguments, out: Any) -> Sequence[Any]:
+def _lazy(bound: Bound, arrays: Sequence[Any], scalars: Mapping[str, Any], out: Any) -> Sequence[Any]:
     from kgen.out_of_core.lazy import lazy_results  # It imports Dask, which the user has evidently loaded.
 
     graph = bound.graph
@@ -60,6 +61,5 @@ def _lazy(bound: Bound, arrays: Sequence[Any], arguments: Arguments, out: Any) -
         )
     if any(map(runtime.is_device_array, arrays)):
         raise DeviceError("device arrays cannot be sent to Dask's workers", advice="Pass their .get().")
-    bound.check(arguments.scalars)
-    arrays = [arguments.arrays[n] if foreign.is_torch(array) else array for n, array in enumerate(arrays)]
-    return lazy_results(graph, arrays, arguments.scalars, portable(bound.options))
+    bound.check(scalars)
+    return lazy_results(graph, arrays, scalars, portable(bound.options))

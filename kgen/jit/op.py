@@ -6,12 +6,10 @@ import copy
 import functools
 import numbers
 import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
-
-import numpy as np
 
 from kgen import limits, runtime, targets, viewing
 from kgen.errors import NotationError
@@ -20,16 +18,17 @@ from kgen.frontend import ACTIVE, PythonFunction, Tensor, TextMap, Trace, contai
 from kgen.ir import Graph
 from kgen.jit import interop, measuring, pickling
 from kgen.jit.arguments import Arguments, Definition, Slot
-from kgen.jit.bindings import Bindings, look_up
+from kgen.jit.bindings import Bindings
 from kgen.jit.bound import Bound
 from kgen.jit.exporting import export_files
 from kgen.jit.method import OpMethod
 from kgen.jit.quantized import Quantized
+from kgen.jit.shortcuts import flat_key
 from kgen.options import Options
 from kgen.program import Program, Spec
 from kgen.tuning import Benchmark, Tuning
 
-_NO_SCALARS: Mapping[str, Any] = {}
+_NOTHING: Mapping[Any, Any] = {}
 
 
 class Op:
@@ -68,24 +67,23 @@ class Op:
         if (trace := ACTIVE.get()) is not None:
             return self._inline(trace, args, kwargs)
         out = None if self._out_is_argument or not kwargs else kwargs.pop("out", None)
-        is_foreign = out is not None and interop.is_among(out)
-        if not kwargs and not is_foreign:  # The usual warm call makes the key of `Arguments` without its generality.
-            key: list[Hashable] = [len(args)]
-            for array in args:
-                if type(array) is not np.ndarray and not runtime.is_device_array(array):
-                    break
-                key += (array.shape, array.dtype)
-            else:
-                if (binding := look_up(self._bindings.by_call, tuple(key))) is not None:
-                    bound, snapshot = binding
-                    if snapshot is None or snapshot.holds():
-                        return bound.run(args, _NO_SCALARS, out)
-        bound, arguments = self.bind(*args, **kwargs)
-        _require_data(arguments, takes_lazy=True)
-        if is_foreign or arguments.foreign:
-            result = interop.run(bound, arguments, out)
+        values = [*args, *kwargs.values()]
+        key = flat_key(self.definition, tuple(kwargs), values)
+        shortcut = self._bindings.shortcuts.get(key)
+        if shortcut is not None and (shortcut.snapshot is None or shortcut.snapshot.holds()):
+            bound, _, places, named, tensors = shortcut
+            arrays = values if places is None else [values[place] for place in places]
+            scalars = {name: values[place] for name, place in named} if named else _NOTHING
+            given = (*args, *kwargs.values()) if tensors else ()
+            foreign = {number: given[place] for number, place in tensors} if tensors else _NOTHING
         else:
-            result = bound.run(arguments.arrays, arguments.scalars, out)
+            bound, arguments = self._bindings.bind(self.definition, self.options, args, kwargs, key)
+            _require_data(arguments, takes_lazy=True)
+            arrays, scalars, foreign = arguments.arrays, arguments.scalars, arguments.foreign
+        if foreign or (out is not None and interop.is_among(out)):
+            result = interop.run(bound, arrays, scalars, foreign, out)
+        else:
+            result = bound.run(arrays, scalars, out)
         if isinstance(result, Quantized):
             return next((q for q in (out, *args) if isinstance(q, Quantized) and q.data is result.data), result)
         return result

@@ -7,7 +7,7 @@ from kgen.runtime.copying import driver_copy
 from kgen.runtime.discovery import DeviceReport, describe_devices, devices, installation_advice
 from kgen.runtime.diskcache import CacheSummary, cache_folder, cache_summary, clear_cache
 from kgen.runtime.exiting import settle_at_exit
-from kgen.runtime.foreign import is_dask, is_foreign, note_written
+from kgen.runtime.foreign import from_torch, is_dask, is_foreign, note_written
 from kgen.runtime.hostmemory import empty as host_array
 from kgen.runtime.icd import register_intel_runtime
 from kgen.runtime.loans import refuse_copy
@@ -34,6 +34,7 @@ __all__ = [
     "devices",
     "driver_copy",
     "file_map",
+    "from_torch",
     "host_array",
     "installation_advice",
     "is_dask",

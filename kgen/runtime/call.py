@@ -16,6 +16,7 @@ from kgen.runtime.executable import Executable
 from kgen.runtime.foreign import note_written
 from kgen.runtime.internals import array_maker
 from kgen.runtime.mappings import written_through
+from kgen.runtime.pointers import Pointers
 from kgen.runtime.pool import note_use
 from kgen.runtime.queues import QueueState, failure
 from kgen.runtime.transfers import Transfers
@@ -59,7 +60,9 @@ class Call:
 
         #: The operands that are not in device memory that kernels can use, and what takes them there and back.
         self._carried = [o for o in filled if not (o.is_resident if o.route == "direct" else self._is_made_there(o))]
-        self._carrier: type[Wrapping | Transfers] = Wrapping if wraps else Transfers
+        self._carrier: type[Pointers | Wrapping | Transfers] = Wrapping if wraps else Transfers
+        if wraps and lane.session.takes_host_pointers and all(o.route in ("direct", "fresh") for o in self._carried):
+            self._carrier = Pointers
         #: The slots that get pooled memory, or no buffer as they have no bytes.
         self._allocated = [
             *((o.slot, o.spec.nbytes) for o in operands if o.view.is_empty or self._is_made_there(o)),

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
-
-import numpy as np
 
 from kgen.errors import DeviceError
 from kgen.powers import floor_power
@@ -30,10 +29,18 @@ class Executable:
         )
         self.temporary_bytes = [spec.nbytes for spec in program.temporaries]
         self.session = session  # The context must outlive the kernels.
+        #: Those of a call with no run-time values, which follow from its sizes.
+        self._steady_scalars: Sequence[bytes] | None = None
 
     def scalars(self, given: Mapping[str, Any]) -> Sequence[bytes]:
-        values = self.program.scalar_values(given)
-        return [np.array(value, dtype).tobytes() for value, dtype in zip(values, self.program.scalar_types)]
+        """The bytes of each scalar argument."""
+        if not given and self._steady_scalars is not None:
+            return self._steady_scalars
+        values = zip(self.program.scalar_values(given), self.program.scalar_types)
+        scalars = [int(value).to_bytes(dtype.itemsize, sys.byteorder) for value, dtype in values]
+        if not given:
+            self._steady_scalars = scalars
+        return scalars
 
 
 def prepare(session: Session, lower: Lower, target: Target, layouts: tuple[Layout, ...]) -> Executable:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 import threading
 import weakref
 from types import SimpleNamespace
@@ -15,6 +16,7 @@ from kgen.errors import DeviceError
 from kgen.program import MAX_ALIGNMENT, Spec
 
 PAGE = 4096
+_BYTE = np.dtype(np.uint8)
 #: Below this, malloc reuses memory by itself.
 _POOLED_BYTES = 128 << 10
 _MAX_BLOCKS = 32
@@ -27,9 +29,14 @@ if hasattr(os, "sysconf"):
 _blocks: list[tuple[np.ndarray, weakref.ref[np.ndarray]]] = []
 _lock = threading.RLock()
 
+#: All memory from an address on, as pyopencl takes an address only from an object with bytes.
+memory_from = (ctypes.c_ubyte * sys.maxsize).from_address
+_word_at, _HEADER_BYTES = ctypes.c_size_t.from_address, object.__basicsize__
+
 
 def address_of(array: np.ndarray) -> int:
-    return array.ctypes.data
+    """NumPy's ABI has the pointer straight after the object's header, and `ctypes.data` takes far longer to find it."""
+    return _word_at(id(array) + _HEADER_BYTES).value if type(array) is np.ndarray else array.ctypes.data
 
 
 def interface(
@@ -59,7 +66,8 @@ def empty(spec: Spec, alignment: int = MAX_ALIGNMENT) -> np.ndarray:
     """Like `np.empty`, aligned (to at most a page), and with room up to the next multiple of the alignment."""
     nbytes = spec.nbytes
     if nbytes < _POOLED_BYTES:
-        return np.ndarray(spec.shape, spec.dtype, _aligned(nbytes + -nbytes % alignment, alignment))
+        raw = np.empty(nbytes + 2 * alignment, _BYTE)
+        return np.ndarray(spec.shape, spec.dtype, raw, -address_of(raw) % alignment)
     step = 1 << nbytes.bit_length() - 4  # Eight sizes to each doubling.
     return np.ndarray(spec.shape, spec.dtype, _lease(nbytes + -nbytes % step))
 
@@ -76,7 +84,7 @@ def release_blocks() -> None:
 
 def _aligned(nbytes: int, alignment: int) -> np.ndarray:
     raw = np.empty(nbytes + alignment, np.uint8)  # NumPy asks for huge pages from 4 MiB up.
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % alignment  # Quicker than `address_of`.
+    start = -address_of(raw) % alignment
     return raw[start : start + nbytes]
 
 

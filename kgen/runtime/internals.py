@@ -30,6 +30,11 @@ def bytes_setter(kernel: cl.Kernel) -> Callable[[int, bytes], None]:
     return kernel._set_arg_buf
 
 
+def pointer_setter(kernel: cl.Kernel) -> Callable[[int, cl.SVM], None]:
+    """Sets an argument to an address. `set_arg` is as slow with one, if the argument before was a buffer."""
+    return kernel._set_arg_svm
+
+
 def unchecked_array(
     kind: type[_Array], queue: cl.CommandQueue, context: cl.Context, spec: Spec, strides: tuple[int, ...], buffer: Any
 ) -> _Array:

@@ -12,10 +12,10 @@ from cachetools import LRUCache
 
 from kgen.program import Launch
 from kgen.runtime.building import build_kernel, counters
-from kgen.runtime.internals import bytes_setter
+from kgen.runtime.internals import bytes_setter, pointer_setter
 from kgen.runtime.queues import Session
 
-_enqueue = cl.enqueue_nd_range_kernel
+_enqueue, _SVM = cl.enqueue_nd_range_kernel, cl.SVM
 _pack_offset = struct.Struct("Q").pack
 
 _kernels: LRUCache[tuple[Any, ...], Kernel] = LRUCache(256)
@@ -35,7 +35,9 @@ class Kernel:
         self.arguments = launch.arguments
         self._context, self._device = context, device
         self._set_buffer, self._set_bytes = self._kernel.set_arg, bytes_setter(self._kernel)
+        self._set_pointer = pointer_setter(self._kernel)
         self._current_offsets: list[int] | None = None
+        self._current_scalars: Sequence[bytes] | None = None
         self._twin: Kernel | None = None
         #: Holds one item while no call is setting the arguments. To take it is atomic, and quicker than a lock.
         self._vacancy = [True]
@@ -49,7 +51,7 @@ class Kernel:
         scalars: Sequence[bytes],
         after: Sequence[cl.Event],
     ) -> cl.Event:
-        """`buffers` and `offsets` are by slot, and `offsets` is kept."""
+        """`buffers` and `offsets` are by slot, and `offsets` and `scalars` are kept."""
         try:
             self._vacancy.pop()
         except IndexError:  # Another thread has it, or the call that this signal handler or finalizer interrupts.
@@ -57,14 +59,18 @@ class Kernel:
             return self._twin.enqueue(queue, launch, buffers, offsets, scalars, after)
         try:
             for position, slot in self._buffers:
-                self._set_buffer(position, buffers[slot])
+                buffer = buffers[slot]
+                (self._set_pointer if type(buffer) is _SVM else self._set_buffer)(position, buffer)
             if offsets != self._current_offsets:
                 self._current_offsets = None
                 for position, slot in self._offsets:
                     self._set_bytes(position, _pack_offset(offsets[slot]))
                 self._current_offsets = offsets
-            for position, number in self._scalars:
-                self._set_bytes(position, scalars[number])
+            if scalars is not self._current_scalars:
+                self._current_scalars = None
+                for position, number in self._scalars:
+                    self._set_bytes(position, scalars[number])
+                self._current_scalars = scalars
             return _enqueue(queue, self._kernel, launch.global_size, launch.local_size, None, after)
         finally:
             self._vacancy.append(True)

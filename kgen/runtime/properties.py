@@ -47,6 +47,13 @@ def shares_host_memory(device: cl.Device) -> bool:
         return is_cpu(device)
 
 
+def takes_host_pointers(device: cl.Device) -> bool:
+    """Whether it is a CPU whose kernels take any address of the process."""
+    # The query exists from OpenCL 2.0 on.
+    has_svm = is_known_cpu(device) and not device.version.startswith("OpenCL 1.")
+    return has_svm and bool(device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
+
+
 def _has_fast_local(device: cl.Device) -> bool:
     if Quirk.GLOBAL_LOCAL_MEMORY in quirks_of(driver_of(device)):
         return not is_cpu(device) and "Mali" not in device.name

@@ -21,7 +21,7 @@ from kgen.runtime.discovery import choose
 from kgen.runtime.forking import enter_opencl
 from kgen.runtime.hostmemory import PAGE
 from kgen.runtime.pool import Allocator, Pool, release_pools
-from kgen.runtime.properties import label, shares_host_memory, target_of
+from kgen.runtime.properties import label, shares_host_memory, takes_host_pointers, target_of
 from kgen.runtime.staging import Staging
 
 DeviceLike: TypeAlias = "cl.Device | cl.Context | cl.CommandQueue | int | str | None"
@@ -35,6 +35,7 @@ class Session:
         self.device = device
         self.target = target_of(device)
         self.shares_host_memory = shares_host_memory(device)
+        self.takes_host_pointers = takes_host_pointers(device)
         #: Of host memory that the device is to use in place. GPU drivers want whole pages.
         self.wrap_alignment = PAGE
         if self.target.kind == "cpu":

@@ -21,6 +21,7 @@ from kgen.runtime.call import Call
 from kgen.runtime.call_operands import CallOperand, CallSignature, gather, route
 from kgen.runtime.executable import Executable, Lower, prepare
 from kgen.runtime.forking import enter_opencl, process
+from kgen.runtime.hostmemory import address_of
 from kgen.runtime.queues import DeviceLike, Session, device_errors, lane_for, lane_of
 from kgen.targets import Target
 
@@ -96,7 +97,7 @@ class Runner:
                 is_known = is_known and size > 0 and array.queue is not None
                 key += (array.queue, array.shape, array.dtype, array.strides, array.offset, size)
             elif isinstance(array, np.ndarray):
-                place = array.ctypes.data
+                place = address_of(array)
                 # Plans for a CPU do not depend on the alignment of inputs, so calls need not vary with malloc.
                 alignment = array.itemsize if len(places) < self._signature.input_count else MAX_ALIGNMENT
                 key += (type(array), array.shape, array.dtype, array.strides, place % alignment, array.flags.writeable)

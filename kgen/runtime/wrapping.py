@@ -6,8 +6,6 @@ call waits for those of other threads that have wrapped any of its memory.
 
 from __future__ import annotations
 
-import ctypes
-import sys
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -17,15 +15,13 @@ import pyopencl as cl
 
 from kgen.program import MAX_ALIGNMENT, Spec
 from kgen.runtime.call_operands import CallOperand
-from kgen.runtime.hostmemory import address_of, empty
+from kgen.runtime.hostmemory import address_of, empty, memory_from
 from kgen.runtime.queues import QueueState
 
 # Some drivers take read-only pages only if the host, too, promises not to write.
 _READ = cl.mem_flags.USE_HOST_PTR | cl.mem_flags.READ_ONLY | cl.mem_flags.HOST_READ_ONLY
 _WRITE = cl.mem_flags.USE_HOST_PTR | cl.mem_flags.READ_WRITE
 _BYTE = np.dtype(np.uint8)
-#: All memory from an address on, as pyopencl takes an address only from an object with bytes.
-_memory_from = (ctypes.c_ubyte * sys.maxsize).from_address
 
 #: The runs that have memory wrapped.
 _active: set[Wrapping] = set()
@@ -81,7 +77,7 @@ class Wrapping:
         for low, high, is_written in ranges:
             session.memory.check_size(high - low)
             flags = _WRITE if is_written else _READ
-            self._wraps.append(cl.Buffer(session.context, flags, high - low, _memory_from(low)))
+            self._wraps.append(cl.Buffer(session.context, flags, high - low, memory_from(low)))
         for slot, number in numbers:
             buffers[slot] = self._wraps[number]
         return offsets

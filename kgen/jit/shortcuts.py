@@ -1,0 +1,93 @@
+"""The way of a warm call past `Arguments`, for the usual kinds of argument.
+
+The first call of a kind is sorted in full. Its shortcut records which arguments turned out to be arrays and run-time
+scalars, and later calls with the same flat key are taken apart by that.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kgen import runtime
+from kgen.derivatives import is_torch
+from kgen.jit.arguments import Arguments, Definition, Slot
+from kgen.jit.bound import Bound
+from kgen.jit.state import Snapshot
+
+#: The key has the values of these,
+_PARAMETERS = frozenset({int, bool, str, type(None)})
+#: and only the types of these, so they must be run-time scalars.
+_SCALARS = frozenset({float, np.float16, np.float32, np.float64, np.int32, np.int64})
+
+
+class Shortcut(NamedTuple):
+    """Places count through the positional arguments, and then through the keywords."""
+
+    bound: Bound
+    snapshot: Snapshot | None
+    #: The place of each array; None if all the arguments are arrays.
+    arrays: tuple[int, ...] | None
+    #: The name and place of each run-time scalar.
+    scalars: tuple[tuple[str, int], ...]
+    #: The number among the arrays, and the place, of each PyTorch tensor.
+    tensors: tuple[tuple[int, int], ...]
+
+
+def flat_key(definition: Definition, labels: tuple[str, ...], values: list[Any]) -> Hashable | None:
+    """A key that is equal only if `Arguments.key` is, or None if an argument is not of a usual kind.
+
+    `labels` are the keywords of the last values. A view takes the place of each PyTorch tensor in `values`.
+    """
+    key: list[Hashable] = [labels]
+    for place, value in enumerate(values):
+        kind = type(value)
+        if kind is np.ndarray:
+            key += (value.shape, value.dtype)
+        elif kind in _PARAMETERS:
+            key += (kind, value)
+        elif kind in _SCALARS:
+            key += (kind, None)
+        elif kind is tuple and _holds_only_ints(value):
+            key += (kind, value)
+        elif runtime.is_device_array(value):
+            key += (value.shape, value.dtype)
+        elif is_torch(value):
+            name = definition.parameter(place if place < len(values) - len(labels) else labels[place - len(values)])
+            values[place] = view = runtime.from_torch(value, name)
+            key += (kind, (view.shape, view.dtype))
+        else:
+            return None
+    return tuple(key)
+
+
+def _holds_only_ints(items: tuple[Any, ...]) -> bool:
+    """Other tuples may be equal though a trace could tell them apart, as (1,) and (True,) are."""
+    for item in items:  # noqa: SIM110  A generator would take three times as long.
+        if type(item) is not int and not (type(item) is tuple and _holds_only_ints(item)):
+            return False
+    return True
+
+
+def shortcut_for(
+    bound: Bound, snapshot: Snapshot | None, arguments: Arguments, values: Sequence[Any]
+) -> Shortcut | None:
+    """For a call with a flat key. None if it converts an argument, or depends on a value that the key lacks."""
+    arrays, scalars, tensors = [], [], []
+    for place, (taken, value) in enumerate(zip((*arguments.args, *arguments.kwargs.values()), values)):
+        if type(taken) is not Slot:
+            if taken is not value or (type(value) not in _PARAMETERS and type(value) is not tuple):
+                return None
+        elif taken.number is None:
+            scalars.append((taken.name, place))
+        elif taken.number in arguments.foreign:
+            arrays.append(place)
+            tensors.append((taken.number, place))
+        elif arguments.arrays[taken.number] is value:
+            arrays.append(place)
+        else:
+            return None
+    places = None if len(arrays) == len(values) else tuple(arrays)
+    return Shortcut(bound, snapshot, places, tuple(scalars), tuple(tensors))

@@ -37,7 +37,7 @@ class Interface(NamedTuple):
 
 
 def bare_launch(queue: cl.CommandQueue) -> Callable[[], Any]:
-    """A copy of as many bytes between buffers that exist, with its wait. On a CPU it is one work-item, as kgen's are."""
+    """A copy of as many bytes between buffers that exist, with its wait. On a CPU it is one work-item."""
     source, target = (cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 4 * SIDE * SIDE) for _ in range(2))
     vectors = SIDE * SIDE // 16
     items = 1 if runtime.target_of(queue.device).kind == "cpu" else vectors

@@ -1,7 +1,9 @@
 """kgen: write an operator as an index map, and get a proved, vectorized OpenCL kernel."""
 
+import importlib as _importlib
+import typing as _typing
+
 from kgen import viewing as _viewing
-from kgen.bind import Size
 from kgen.errors import (
     BoundsError,
     DeviceError,
@@ -12,43 +14,14 @@ from kgen.errors import (
     RaceError,
     ShapeError,
 )
-from kgen.frontend import Tensor, Value
-from kgen.frontend.vocabulary import (
-    abs,
-    bitcast,
-    cast,
-    ceil,
-    clip,
-    constant,
-    cos,
-    erf,
-    exp,
-    floor,
-    indices,
-    isinf,
-    isnan,
-    log,
-    maximum,
-    minimum,
-    rint,
-    round_away,
-    saturate,
-    sin,
-    sqrt,
-    tanh,
-    tensor,
-    trunc,
-    when,
-    where,
-)
-from kgen.jit import Op, Quantized, load, op
 from kgen.program import Launch, Program, Spec
 from kgen.runtime import cache_info, devices, set_device, to_device
 
-max, min = maximum, minimum
-inf, nan = float("inf"), float("nan")
+if _typing.TYPE_CHECKING:
+    from kgen import ops
+    from kgen.language import *  # noqa: F403
 
-from kgen import ops  # noqa: E402  The operators are written with the names above.
+inf, nan = float("inf"), float("nan")
 
 __version__ = "0.1.0"
 __all__ = [
@@ -58,6 +31,22 @@ __all__ = [
     "log", "max", "maximum", "min", "minimum", "nan", "op", "ops", "rint", "round_away", "saturate", "set_device",
     "sin", "sqrt", "tanh", "tensor", "to_device", "trunc", "when", "where",
 ]  # fmt: skip
+
+
+if not _typing.TYPE_CHECKING:  # With this in sight, type checkers would take any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        """Loads the compiler at the first use of one of its names, as it takes far longer to import than the rest."""
+        if name not in __all__:
+            raise AttributeError(f"module 'kgen' has no attribute {name!r}")
+        if name == "ops":
+            return _importlib.import_module("kgen.ops")
+        globals()[name] = value = getattr(_importlib.import_module("kgen.language"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def load_ipython_extension(shell: object) -> None:

@@ -1,11 +1,13 @@
-"""The element types kgen knows, and NumPy 2's promotion without accidental float64."""
+"""The element types kgen knows, and NumPy 2's promotion without accidental float64.
+
+ml_dtypes takes half a second to import, so `BFLOAT16` loads it when first read. `is_bfloat16` does not.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from kgen.errors import DTypeError
@@ -17,18 +19,54 @@ INT32: DType = np.dtype("int32")
 INT64: DType = np.dtype("int64")
 UINT64: DType = np.dtype("uint64")
 FLOAT16: DType = np.dtype("float16")
-BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")
 
-HALVES = (FLOAT16, BFLOAT16)
-FLOATS = (*HALVES, FLOAT32, FLOAT64)
 _INTEGERS = tuple(np.dtype(f"{kind}{size}") for size in (1, 2, 4, 8) for kind in "iu")
-BY_NAME: dict[str, DType] = {t.name: t for t in (BOOL, *_INTEGERS, *FLOATS, np.dtype("c8"), np.dtype("c16"))}
+_NAMES = ("bool", *(t.name for t in _INTEGERS), "float16", "bfloat16", "float32", "float64", "complex64", "complex128")
+#: NumPy's own types, each by itself. It takes microseconds to spell a type's name.
+_OF_NUMPY = {np.dtype(name): np.dtype(name) for name in _NAMES if name != "bfloat16"}
+
+
+def __getattr__(name: str) -> DType:
+    if name != "BFLOAT16":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+class _ByName(Mapping[str, DType]):
+    """Every type. Listing the names loads nothing."""
+
+    def __getitem__(self, name: str) -> DType:
+        if name not in _NAMES:
+            raise KeyError(name)
+        return __getattr__("BFLOAT16") if name == "bfloat16" else np.dtype(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_NAMES)
+
+    def __len__(self) -> int:
+        return len(_NAMES)
+
+
+class _Halves:
+    """The floats of 16 bits."""
+
+    def __contains__(self, dtype: DType) -> bool:
+        return dtype == FLOAT16 or is_bfloat16(dtype)
+
+
+BY_NAME, HALVES = _ByName(), _Halves()
 
 
 def resolve(given: Any) -> DType:
     """The supported type, in native byte order, that `given` names."""
+    if isinstance(given, np.dtype) and given in _OF_NUMPY:
+        return _OF_NUMPY[given]
+    if isinstance(given, str) and given in _NAMES:
+        return BY_NAME[given]
     try:
         name = np.dtype(given).name if given is not None else "None"
     except (TypeError, ValueError, SyntaxError):
@@ -38,8 +76,21 @@ def resolve(given: Any) -> DType:
     return BY_NAME[name]
 
 
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.type.__name__ == "bfloat16"
+
+
 def is_float(dtype: DType) -> bool:
-    return dtype.kind == "f" or dtype == BFLOAT16
+    return dtype.kind == "f" or is_bfloat16(dtype)
+
+
+def float_info(dtype: DType) -> Any:
+    """`np.finfo`, for bfloat16 too."""
+    if not is_bfloat16(dtype):
+        return np.finfo(dtype)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)
 
 
 def is_integer(dtype: DType) -> bool:
@@ -66,10 +117,10 @@ def promote(strong: Sequence[DType], weak: Sequence[DType] = ()) -> DType:
     """The common type of operands; `weak` ones (literals, Python scalars, sizes) only set the kind."""
     if not strong:
         return FLOAT32 if any(map(is_float, weak)) else INT64 if any(map(is_integer, weak)) else BOOL
-    if BFLOAT16 in strong:  # NumPy has no rule for bfloat16 with float16 or wide integers.
-        result = np.result_type(*(FLOAT16 if t == BFLOAT16 else t for t in strong))
+    if any(map(is_bfloat16, strong)):  # NumPy has no rule for bfloat16 with float16 or wide integers.
+        result = np.result_type(*(FLOAT16 if is_bfloat16(t) else t for t in strong))
         if result == FLOAT16:
-            result = FLOAT32 if FLOAT16 in strong else BFLOAT16
+            result = FLOAT32 if FLOAT16 in strong else BY_NAME["bfloat16"]
     else:
         result = np.result_type(*strong)
     if result == FLOAT64 and FLOAT64 not in strong:

@@ -6,18 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from kgen import dtypes
 from kgen.codegen.c.spelling import ctype
 from kgen.dtypes import DType
 from kgen.export.formulas import Formula
 
 Abi = Literal["native", "acl"]
-_SPECIAL_NAMES = {dtypes.BOOL: "bool", dtypes.FLOAT16: "half", dtypes.BFLOAT16: "bfloat16"}
+_SPECIAL_NAMES = {"bool": "bool", "float16": "half", "bfloat16": "bfloat16"}
 
 
 def type_name(dtype: DType) -> str:
     """A type as -DDATA_TYPE spells it."""
-    return _SPECIAL_NAMES.get(dtype) or ctype(dtype)
+    return _SPECIAL_NAMES.get(dtype.name) or ctype(dtype)
 
 
 @dataclass(frozen=True)

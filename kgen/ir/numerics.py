@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from kgen import dtypes
@@ -26,7 +25,7 @@ def cast(value: Any, dtype: DType) -> Any:
             wide = np.nan_to_num(value.astype(np.float64))
             above = wide >= float(high)
             return np.where(above, dtype.type(high), np.where(above, 0, np.maximum(wide, float(low))).astype(dtype))
-        if dtype == dtypes.BFLOAT16:
+        if dtypes.is_bfloat16(dtype):
             value = value.astype(np.float32)
         return value.astype(dtype)
 
@@ -38,12 +37,12 @@ def saturate(value: Any, dtype: DType) -> Any:
 
 
 def largest(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype).max)
+    return float(dtypes.float_info(dtype).max)
 
 
 def largest_consecutive(dtype: DType) -> int:
     """A float type holds every integer up to this."""
-    return 1 << int(ml_dtypes.finfo(dtype).nmant) + 1
+    return 1 << int(dtypes.float_info(dtype).nmant) + 1
 
 
 def identity(reduction: str, dtype: DType) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kgen import runtime
+from kgen import dtypes, runtime
 from kgen.bind import Size
 from kgen.frontend import PythonFunction, TextMap, containers
 from kgen.jit.method import OpMethod
@@ -183,7 +183,7 @@ def _is_nested_list(value: Any) -> bool:
 
 
 def _is_bfloat16(value: Any) -> bool:
-    return isinstance(value, np.generic) and value.dtype.name == "bfloat16"
+    return isinstance(value, np.generic) and dtypes.is_bfloat16(value.dtype)
 
 
 def _is_scalar(value: Any, role: str) -> bool:

@@ -23,8 +23,11 @@ from kgen.options import VEC_SIZES, Options
 from kgen.program import Spec
 
 # The values of DATA_TYPE. The first that an op takes sets its interface.
-_TYPES = (dtypes.FLOAT32, *(t for t in dtypes.BY_NAME.values() if t.kind != "c" and t not in ("float32", "bool")))
-_TYPES += (dtypes.BOOL,)
+_TYPES = (
+    "float32",
+    *(t for t in dtypes.BY_NAME if not t.startswith("complex") and t not in ("float32", "bool")),
+    "bool",
+)
 
 
 class _Request:
@@ -60,7 +63,7 @@ class _Request:
         """One for each DATA_TYPE that the op takes."""
         found: list[SymbolicTrace] = []
         errors = []
-        for dtype in _TYPES:
+        for dtype in map(dtypes.resolve, _TYPES):
             try:
                 trace, is_open = self._trace(dtype, may_fix_scalars=not found)
             except Error as error:

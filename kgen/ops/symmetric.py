@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 import kgen
@@ -39,6 +38,8 @@ def symmetric_scale(x: Tensor) -> Tensor:
     top.max[i[:-1]] = abs((x.astype(work_type(x.dtype)) if x.dtype.kind in "biu" else x)[i])
     dtype, greatest = top.dtype, widened(top)
     nearest = (greatest / 127).astype(dtype)
+    import ml_dtypes  # It is slow to import, and NumPy has no limits for bfloat16.
+
     limits = ml_dtypes.finfo(dtype)
     too_small, too_large = greatest - 127 * widened(nearest) > widened(nearest) / 2, top == limits.max
     below_overflow = np.nextafter(limits.max / dtype.type(127), dtype.type(0))

@@ -62,7 +62,7 @@ def view_for_out(out: Any, known: Mapping[int, Any]) -> Any:
 def to_torch(array: np.ndarray) -> Any:
     stop_at_exit()
     torch = sys.modules["torch"]
-    if array.dtype == dtypes.BFLOAT16:
+    if dtypes.is_bfloat16(array.dtype):
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 

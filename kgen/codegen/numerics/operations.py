@@ -24,7 +24,7 @@ from kgen.codegen.numerics.primitives import (
     integer_barrier,
     select,
 )
-from kgen.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, HALVES, INT32, DType
+from kgen.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, HALVES, INT32, DType, is_bfloat16
 from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Parameter, Reduce, branch, literal
 from kgen.targets.quirks import PORTABLE, Quirk
 
@@ -38,7 +38,7 @@ _FOLDED_ON_ZERO = frozenset({"add", "sub", "mul", "div", "floordiv", "mod"})
 _SIGN_BIT = {"abs": "{0} & (ushort)0x7fff", "neg": "{0} ^ (ushort)0x8000"}
 # Adding 1.5 * 2**23 rounds a small float32 to even, and leaves the integer in the low bits.
 _ROUNDER = 12582912.0
-_DIGITS = {FLOAT16: 11, BFLOAT16: 8}
+_DIGITS = {"float16": 11, "bfloat16": 8}
 
 
 def _memoised(method: Callable[..., Node]) -> Callable[..., Node]:
@@ -199,7 +199,7 @@ class Operations:
         Between them a 16-bit result cannot overflow, and what underflows rounds to 0 anyway. So Veltkamp's splitting
         can round it, with no conversion.
         """
-        digits = _DIGITS.get(node.dtype)
+        digits = _DIGITS.get(node.dtype.name)
         may_split = self.slow_halves and digits and max(-low, high) <= 1 << digits
         if not (digits and may_split and isinstance(node, Operation) and node.op in ("add", "sub", "mul", "div")):
             return _clamped_number(self.real(node), low, high)
@@ -224,7 +224,7 @@ def _may_fold_to_zero(node: Node) -> bool:
 def _narrowed(x: Node, dtype: DType) -> Node:
     if dtype == FLOAT16:
         return c(f"{ctype(x.dtype)}_to_half<#>({{0}})", dtype, x)
-    if dtype == BFLOAT16:
+    if is_bfloat16(dtype):
         word = dtypes.unsigned(4)
         bits = c("as_<uint>({0})", word, x)
         rounded = c("({0} + 0x7fffu + (({0} >> 16) & 1u)) >> 16", word, bits)

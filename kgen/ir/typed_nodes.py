@@ -64,6 +64,8 @@ def convert_number(value: Any, dtype: DType) -> Any:
                 raise DTypeError(f"{value} does not fit {dtype.name}", advice=advice)
             return np.asarray(value, dtype)
         value = float(value)
+    if type(value) is float and dtype == FLOAT32 and 1e-37 < abs(value) < 1e38:
+        return np.asarray(value, dtype)  # A warm call's usual scalar. It raises no warning that `cast` would silence.
     return numerics.cast(value, dtype)
 
 

@@ -108,6 +108,10 @@ class Bound:
         return [slot for slot in self._updated if slot not in slots]
 
     @cached_property
+    def has_one_new_result(self) -> bool:
+        return self._is_single and not self._updated and self._outline.output_slots[0] >= len(self.inputs)
+
+    @cached_property
     def runner(self) -> runtime.Runner:
         graph, slots = self._outline, self._outline.output_slots
         fresh = [tensor for tensor, slot in zip(graph.outputs, slots) if slot >= len(graph.inputs)]
@@ -205,6 +209,8 @@ class Bound:
     def outs(self, out: Any) -> tuple[Any, ...] | None:
         if out is None:
             return None
+        if type(out) is np.ndarray and self.has_one_new_result:
+            return (out,)
         outs = out if isinstance(out, tuple) or (isinstance(out, list) and self.form is tuple) else (out,)
         if len(outs) != len(self.outputs):
             raise NotationError(f"`{self.graph.name}` has {len(self.outputs)} outputs, but out= has {len(outs)}")

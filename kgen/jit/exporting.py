@@ -23,11 +23,7 @@ from kgen.options import VEC_SIZES, Options
 from kgen.program import Spec
 
 # The values of DATA_TYPE. The first that an op takes sets its interface.
-_TYPES = (
-    "float32",
-    *(t for t in dtypes.BY_NAME if not t.startswith("complex") and t not in ("float32", "bool")),
-    "bool",
-)
+_TYPES = ("float32", *(t for t in dtypes.BY_NAME if t not in ("float32", "bool", "complex64", "complex128")), "bool")
 
 
 class _Request:

@@ -12,6 +12,7 @@ from kgen.errors import DeviceError, NotationError
 from kgen.jit.bound import Bound
 from kgen.jit.pickling import portable
 from kgen.jit.quantized import Quantized
+from kgen.program import Spec
 from kgen.runtime import foreign
 
 
@@ -27,9 +28,12 @@ def is_among(out: Any) -> bool:
 def run(bound: Bound, inputs: Sequence[Any], scalars: Mapping[str, Any], originals: Mapping[int, Any], out: Any) -> Any:
     """`originals` has the tensors and Dask arrays by number. In `inputs`, a view or a `Spec` stands for each."""
     arrays, outs = bound.all_arrays(inputs), bound.outs(out)
-    if any(map(foreign.is_dask, (*originals.values(), *(outs or ())))):
+    if Spec in map(type, inputs) or (outs is not None and any(map(foreign.is_dask, outs))):
         lazy = [a if foreign.is_torch(originals.get(n)) else originals.get(n, a) for n, a in enumerate(arrays)]
         return bound.packed(_lazy(bound, lazy, scalars, out))
+    if outs is None and bound.has_one_new_result:
+        (result,) = bound.results(arrays, scalars, None)
+        return foreign.to_torch(result) if isinstance(result, np.ndarray) else result
     # The user's tensor behind each view, which is what comes back if the view is a result.
     tensors = {id(arrays[number]): tensor for number, tensor in originals.items()}
     if outs is not None:

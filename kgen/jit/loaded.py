@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -34,12 +34,18 @@ class Loaded:
         self.recipe, self.source = module.manifest, module.source
         self._inputs = [tensor.name for tensor in self.recipe.tensors if tensor.role in ("input", "inout")]
         self._runner = lru_cache(_MOST_SHAPES)(self._make_runner)
+        #: For calls that only hand plain arrays to a runner, by `_flat_key`: that runner, and the op's values.
+        self._shortcuts: dict[Hashable, tuple[runtime.Runner, Mapping[str, Any]]] = {}
 
     def __repr__(self) -> str:
         return f"<kgen.load {self.recipe.name}({', '.join(self._inputs)})>"
 
     def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         manifest = self.recipe
+        is_out_plain = out is None or type(out) is np.ndarray or runtime.is_device_array(out)
+        key = _flat_key(args, kwargs) if is_out_plain else None
+        if (shortcut := self._shortcuts.get(key)) is not None:
+            return shortcut[0](args, None if out is None else (out,), shortcut[1])[0]
         given = [*args, *(kwargs.pop(name) for name in self._inputs[len(args) :] if name in kwargs)]
         given = list(given[0]) if len(given) == 1 < len(self._inputs) and isinstance(given[0], list | tuple) else given
         if len(given) != len(self._inputs):
@@ -70,6 +76,10 @@ class Loaded:
             results = _through_dense_copies(runner, arrays, outs, values, [*manifest.results, *hidden])
         else:
             results = list(runner(arrays, outs, values))
+            if key is not None and len(args) == len(self._inputs) == len(arrays) and _is_plain(manifest):
+                if len(self._shortcuts) >= _MOST_SHAPES:
+                    self._shortcuts.clear()
+                self._shortcuts[key] = runner, values
         results = [result if home is None else home for result, home in zip(results, homes)]
         results = [Quantized(result, *quantization) if quantization else result for result in results]
         return results[0] if len(results) == 1 else tuple(results) or None
@@ -125,6 +135,26 @@ class Loaded:
         ]
         slots, names = [*manifest.results, *hidden], [tensor.name for tensor in manifest.tensors]
         return runtime.Runner(lower, inputs, [call.specs[slot] for slot in slots], slots, names), hidden
+
+
+def _flat_key(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Hashable | None:
+    """None unless the inputs are NumPy or device arrays, and the keywords are Python's numbers."""
+    key: list[Any] = []
+    for array in args:
+        if type(array) is not np.ndarray and not runtime.is_device_array(array):
+            return None
+        key += (array.shape, array.dtype)
+    for name, value in kwargs.items():
+        if type(value) not in (int, float) or value != value:  # NaNs differ in bits that `repr` does not show.
+            return None
+        key += (name, repr(value))
+    return tuple(key)
+
+
+def _is_plain(manifest: Manifest) -> bool:
+    """Whether it has one new result, and takes arrays of any layout."""
+    is_updating = any(tensor.role == "inout" for tensor in manifest.tensors)
+    return len(manifest.results) == 1 and not is_updating and not manifest.tuned and manifest.abi == "native"
 
 
 def _specs(arrays: Sequence[Any]) -> tuple[Spec, ...]:

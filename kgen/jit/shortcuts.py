@@ -41,7 +41,7 @@ def flat_key(definition: Definition, labels: tuple[str, ...], values: list[Any])
 
     `labels` are the keywords of the last values. A view takes the place of each PyTorch tensor in `values`.
     """
-    key: list[Hashable] = [labels]
+    key: list[Any] = [labels]
     for place, value in enumerate(values):
         kind = type(value)
         if kind is np.ndarray:

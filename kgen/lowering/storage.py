@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from kgen import arith, dtypes, limits
 from kgen.arith import Term, Var
 from kgen.bind import guards, scalar_variable
@@ -126,5 +124,5 @@ class Storage:
                 raise LimitError(
                     f"`{parameter.name}` is {value}; in a subscript or a test, the limit is {limits.SCALAR_POSITION}"
                 )
-            values.append(np.reshape(convert_number(value, dtype), 1).view(f"u{parameter.dtype.itemsize}")[word])
+            values.append(convert_number(value, dtype).reshape(1).view(f"u{parameter.dtype.itemsize}")[word])
         return values

@@ -30,7 +30,7 @@ def is_foreign(value: Any) -> bool:
 def from_torch(tensor: Any, name: str) -> np.ndarray:
     stop_at_exit()
     torch = sys.modules["torch"]
-    if tensor.device.type != "cpu":
+    if not tensor.is_cpu:
         raise DeviceError(
             f"`{name}` is a tensor on {tensor.device}, whose memory OpenCL cannot reach",
             advice=f"Pass {name}.cpu(). To keep data on a GPU between calls, use kgen.to_device({name}.cpu()).",
@@ -38,7 +38,9 @@ def from_torch(tensor: Any, name: str) -> np.ndarray:
     refuse_derivatives(tensor, name)
     if tensor.layout != torch.strided or tensor.is_nested:
         raise DTypeError(f"`{name}` is not a dense tensor", advice=f"Pass {name}.to_dense(), or pad it.")
-    plain = tensor.detach().resolve_conj().resolve_neg()
+    is_lazy = tensor.is_conj() or tensor.is_neg()
+    plain = tensor.detach() if tensor.requires_grad else tensor
+    plain = plain.resolve_conj().resolve_neg() if is_lazy else plain
     try:
         if plain.dtype == torch.bfloat16:
             with torch.inference_mode(False):  # In that mode, the view would not share the tensor's version.
@@ -47,7 +49,7 @@ def from_torch(tensor: Any, name: str) -> np.ndarray:
             array = plain.numpy()
     except (TypeError, RuntimeError) as error:
         raise DTypeError(f"`{name}`, a tensor of {tensor.dtype}, cannot be made an array: {error}") from error
-    if tensor.is_conj() or tensor.is_neg():  # This is a copy, so a write to it would be lost.
+    if is_lazy:  # This is a copy, so a write to it would be lost.
         array.flags.writeable = False
     return array
 

@@ -10,6 +10,7 @@ import pytest
 from runtime_kit import call, copier, elementwise, numbers, run_python, same
 
 from kgen import errors, runtime
+from kgen.runtime.pointers import Pointers
 from kgen.runtime.wrapping import Wrapping
 
 N = 64
@@ -147,6 +148,7 @@ def test_an_interrupted_call_outlasts_its_kernel(monkeypatch):
 
     runner, out = elementwise("uint x = s0; while (x % 9999991) x++; s1 = x / 9999991;", (N,)), numbers(N)
     monkeypatch.setattr(Wrapping, "deliver", interrupt)
+    monkeypatch.setattr(Pointers, "deliver", interrupt)
     with pytest.raises(KeyboardInterrupt) if runtime.resolve_device().host_unified_memory else contextlib.nullcontext():
         call(runner, np.full(N, 9_900_000, "u4"), out=out)
     assert out.tolist() == [1] * N

@@ -12,6 +12,7 @@ from runtime_kit import call, copier, elementwise, launch, numbers, run_python, 
 from kgen import runtime
 from kgen.program import Layout, Program, Spec
 from kgen.runtime import kernels, wrapping
+from kgen.runtime.queues import lane_for
 
 
 def counting(size):
@@ -47,6 +48,7 @@ def wraps(monkeypatch):
     """Lists the addresses and flags of each buffer over host memory, and whether a live one overlapped it."""
     if runtime.target_of(runtime.resolve_device()).kind != "cpu":
         pytest.skip("only a CPU works on all arrays where they are")
+    monkeypatch.setattr(lane_for(None).session, "takes_host_pointers", False)
     made, live = [], set()
 
     class Recorded(cl.Buffer):

@@ -44,8 +44,8 @@ def _colour(height: int, width: int) -> tuple[int, ...]:
     return height, width, 3
 
 
-def _transposes(axes: tuple[int, ...]) -> tuple[kgen.Op, tuple[Callable[[np.ndarray, Any], Any], ...]]:
-    return kgen.op(lambda x: ops.transpose(x, axes)), (lambda x, out: cv2.transpose(x, out),)
+def _opencv_transpose(image: np.ndarray, out: np.ndarray) -> None:
+    cv2.transpose(image, out)
 
 
 def _resized(x: kgen.Tensor) -> kgen.Tensor:
@@ -53,9 +53,9 @@ def _resized(x: kgen.Tensor) -> kgen.Tensor:
 
 
 CASES = {
-    "transpose of bytes": ImageCase(_grey, *_transposes((1, 0))),
-    "transpose of floats": ImageCase(_grey, *_transposes((1, 0)), dtype="float32"),
-    "transpose of RGB": ImageCase(_colour, *_transposes((1, 0, 2))),
+    "transpose of bytes": ImageCase(_grey, ops.transpose, (_opencv_transpose,)),
+    "transpose of floats": ImageCase(_grey, ops.transpose, (_opencv_transpose,), dtype="float32"),
+    "transpose of RGB": ImageCase(_colour, kgen.op(lambda x: x.transpose(1, 0, 2)), (_opencv_transpose,)),
     "rotation": ImageCase(_colour, ops.rot90, (lambda x, out: cv2.rotate(x, cv2.ROTATE_90_COUNTERCLOCKWISE, out),)),
     "channel swap": ImageCase(
         _colour, kgen.op(lambda x: x[..., ::-1]), (lambda x, out: cv2.cvtColor(x, cv2.COLOR_RGB2BGR, out),)

@@ -50,25 +50,41 @@ def flat_key(definition: Definition, labels: tuple[str, ...], values: list[Any])
             key += (kind, value)
         elif kind in _SCALARS:
             key += (kind, None)
-        elif kind is tuple and _holds_only_ints(value):
-            key += (kind, value)
+        elif kind is tuple or kind is list:
+            if (numbers := _numbers(value)) is None:
+                return None
+            key += (kind, numbers)
         elif runtime.is_device_array(value):
             key += (value.shape, value.dtype)
         elif is_torch(value):
             name = definition.parameter(place if place < len(values) - len(labels) else labels[place - len(values)])
             values[place] = view = runtime.from_torch(value, name)
             key += (kind, (view.shape, view.dtype))
+        elif isinstance(value, np.dtype) or (kind is type and issubclass(value, np.generic)):
+            key += (kind, value)
         else:
             return None
     return tuple(key)
 
 
-def _holds_only_ints(items: tuple[Any, ...]) -> bool:
-    """Other tuples may be equal though a trace could tell them apart, as (1,) and (True,) are."""
-    for item in items:  # noqa: SIM110  A generator would take three times as long.
-        if type(item) is not int and not (type(item) is tuple and _holds_only_ints(item)):
-            return False
-    return True
+def _numbers(items: Sequence[Any]) -> tuple[Any, ...] | None:
+    """A key for ints, floats and tuples of them, which tells 1 from 1.0 and 0.0 from -0.0. None for anything else."""
+    key: list[Any] = []
+    for item in items:
+        kind = type(item)
+        if kind is int:
+            key.append(item)
+        elif kind is float and item == item:  # NaNs differ in bits that `hex` does not show.
+            key.append(item.hex())
+        elif kind is tuple and (inner := _numbers(item)) is not None:
+            key.append(inner)
+        else:
+            return None
+    return tuple(key)
+
+
+def _is_keyed_by_value(value: Any) -> bool:
+    return type(value) in _PARAMETERS or isinstance(value, tuple | list | type | np.dtype)
 
 
 def shortcut_for(
@@ -78,7 +94,7 @@ def shortcut_for(
     arrays, scalars, tensors = [], [], []
     for place, (taken, value) in enumerate(zip((*arguments.args, *arguments.kwargs.values()), values)):
         if type(taken) is not Slot:
-            if taken is not value or (type(value) not in _PARAMETERS and type(value) is not tuple):
+            if taken is not value or not _is_keyed_by_value(value):
                 return None
         elif taken.number is None:
             scalars.append((taken.name, place))

@@ -48,10 +48,9 @@ def shares_host_memory(device: cl.Device) -> bool:
 
 
 def takes_host_pointers(device: cl.Device) -> bool:
-    """Whether it is a CPU whose kernels take any address of the process."""
-    # The query exists from OpenCL 2.0 on.
-    has_svm = is_known_cpu(device) and not device.version.startswith("OpenCL 1.")
-    return has_svm and bool(device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
+    """Whether it is a CPU whose kernels take any address of the process. Only Intel's runtime is known to do so."""
+    is_known = driver_of(device) is Driver.INTEL and not device.version.startswith("OpenCL 1.")
+    return is_known and bool(device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
 
 
 def _has_fast_local(device: cl.Device) -> bool:

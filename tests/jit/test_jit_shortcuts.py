@@ -17,7 +17,16 @@ def agree(op, *cases):
 
 def test_equal_parameters_of_different_types_are_told_apart():
     op = kgen.op(lambda x, p: x + len(repr(p)))
-    agree(op, *(((X, p), {}) for p in (1, True, "1", None, (1,), (True,), (1.0,), ((1,),), ((True,),))))
+    plain = 1, True, "1", None, np.float32, np.dtype("float32")
+    nested = (1,), (True,), (1.0,), (0.0,), (-0.0,), [0.0], [-0.0], ((1,),), ((True,),), ((1.0,),)
+    agree(op, *(((X, p), {}) for p in (*plain, *nested)))
+
+
+def test_a_list_may_change_between_calls():
+    op, order = kgen.op(lambda x, order: x.transpose(order)), [0, 1]
+    for shape in [(4, 3), (3, 4)] * 2:
+        order.reverse()
+        assert op(X, order).shape == shape
 
 
 def test_keywords_go_by_name():

@@ -68,14 +68,14 @@ def test_a_signal_during_a_run_leaves_the_old_file_and_nothing_else(tmp_path, nu
     before = contents(tmp_path)
     code = f"""
         import os, signal, time
-        from kgen.cli import main, streaming
+        from kgen.cli import large_files, main
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         def save(path, file, array):
             print(len(os.listdir()), flush=True)
             os.kill(os.getpid(), {number.value})
             time.sleep(60)
-        streaming.save = save
+        large_files.save = save
         main(["run", "{TURN}; top[c] max= in[y, x, c]", "a.npy", "-o", "a.npy", "-o", "top.npy"])
     """
     done = python(code, tmp_path)

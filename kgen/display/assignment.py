@@ -12,7 +12,7 @@ from kgen.schedule import LocalTilePlan, Plan, RowPlan, StagedPlan, StreamPlan, 
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Side:
     """What one block covers on one axis."""
 
     start: int
@@ -31,9 +31,9 @@ def _flat(digits: Iterable[tuple[int, int]]) -> int:
     return number
 
 
-def _tile_number(plan: LocalTilePlan, block: Sequence[Stretch]) -> int:
+def _tile_number(plan: LocalTilePlan, block: Sequence[Side]) -> int:
     """The number of a block's tile."""
-    left, digits = [stretch.tile for stretch in block], []
+    left, digits = [side.tile for side in block], []
     for place, count in reversed(plan.levels):
         left[place], digit = divmod(left[place], count)
         digits.append((digit, count))
@@ -62,7 +62,7 @@ class Assignment:
         peeled = plan.tail == "peel" and place == plan.vector_axis
         return arith.ceil_div(plan.axes[place].extent + (lanes - 1) * peeled, lanes)
 
-    def stretch(self, place: int, number: int) -> Stretch:
+    def side(self, place: int, number: int) -> Side:
         """The block of that number on an axis. A peeled row is taken to start aligned."""
         plan = self.plan
         extent, lanes, size = plan.axes[place].extent, plan.lanes[place], plan.tile[place]
@@ -71,39 +71,39 @@ class Assignment:
         if isinstance(plan, LocalTilePlan) and size < extent:
             origin = tile * plan.advances[place]
             start = min(origin, extent - size) + min(within * lanes, size - lanes)
-            return Stretch(start, start + lanes, tile, within, start < origin)
+            return Side(start, start + lanes, tile, within, start < origin)
         if place != plan.vector_axis or plan.tail not in ("partial", "peel"):
             start = min(start, extent - lanes)
-        return Stretch(min(start, extent), min(start + lanes, extent), tile, within, start < number * lanes)
+        return Side(min(start, extent), min(start + lanes, extent), tile, within, start < number * lanes)
 
-    def owner(self, block: Sequence[Stretch]) -> int:
-        """The global id of the work-item that computes a block, given by its stretch on every axis."""
+    def owner(self, block: Sequence[Side]) -> int:
+        """The global id of the work-item that computes a block, given by its side on every axis."""
         plan = self.plan
 
         def tile(order: Iterable[int]) -> int:
             return _flat((block[place].tile, self.tiles[place]) for place in order)
 
         if isinstance(plan, StreamPlan) and (interleaving := plan.interleaving):
-            numbers = (stretch.tile * each + stretch.within for stretch, each in zip(block, self.each))
+            numbers = (side.tile * each + side.within for side, each in zip(block, self.each))
             return _flat(zip(numbers, self.counts)) // (interleaving.count * interleaving.length)
         if isinstance(plan, StreamPlan):
             return tile(self.places)
         if isinstance(plan, StagedPlan):
             return _tile_number(plan, block) // plan.repeat
         if isinstance(plan, TilePlan):
-            return _tile_number(plan, block) * plan.group + self._turn(block) % plan.group
+            return _tile_number(plan, block) * plan.group + self._step_number(block) % plan.group
         assert isinstance(plan, RowPlan)
         row = tile(place for place in self.places if plan.tile[place] == 1)
-        step = _flat((stretch.within, each) for stretch, each in zip(block, self.each))
+        step = _flat((side.within, each) for side, each in zip(block, self.each))
         return (
             row // plan.repeat
             if plan.threads_per_row == 1
             else row * plan.threads_per_row + step % plan.threads_per_row
         )
 
-    def _turn(self, block: Sequence[Stretch]) -> int:
+    def _step_number(self, block: Sequence[Side]) -> int:
         """A block's number in the loop with which a work-group fills its tile, or that partition of it."""
-        digits = [(stretch.within, each) for stretch, each in zip(block, self.each)]
+        digits = [(side.within, each) for side, each in zip(block, self.each)]
         if (place := self.plan.vector_axis) is not None:
             for partition in self._partitions:
                 first, last = (arith.ceil_div(end, self.plan.lanes[place]) for end in (partition.low, partition.high))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kgen.display import grid, memory
-from kgen.display.assignment import Assignment, Stretch
+from kgen.display.assignment import Assignment, Side
 from kgen.display.canvas import Box, Canvas, shortened
 from kgen.display.colors import ALARM, INK, ON_CELL, distinct
 from kgen.display.picture import Picture
@@ -32,7 +32,7 @@ class _Axis:
 
     place: int | None
     name: str
-    stretches: Sequence[Stretch]
+    sides: Sequence[Side]
     #: Pixels for each point.
     unit: int
     #: The points that are left out.
@@ -44,7 +44,7 @@ class _Axis:
 
     @property
     def length(self) -> float:
-        return self.at(max(stretch.stop for stretch in self.stretches), True)
+        return self.at(max(side.stop for side in self.sides), True)
 
 
 class _Block(NamedTuple):
@@ -105,25 +105,25 @@ def _ends(count: int, most: int) -> list[int]:
 
 def _axis(assignment: Assignment, place: int | None, unit: int, most: int) -> _Axis:
     if place is None:
-        return _Axis(None, "", [Stretch(0, 1, 0, 0, False)], unit)
-    stretches = [assignment.stretch(place, number) for number in _ends(assignment.counts[place], most)]
-    stretches = [stretch for stretch in stretches if stretch.start < stretch.stop]
-    gaps = (range(a.stop, b.start) for a, b in itertools.pairwise(stretches))
-    return _Axis(place, _name(assignment.plan, place), stretches, unit, next(filter(None, gaps), range(0)))
+        return _Axis(None, "", [Side(0, 1, 0, 0, False)], unit)
+    sides = [assignment.side(place, number) for number in _ends(assignment.counts[place], most)]
+    sides = [side for side in sides if side.start < side.stop]
+    gaps = (range(a.stop, b.start) for a, b in itertools.pairwise(sides))
+    return _Axis(place, _name(assignment.plan, place), sides, unit, next(filter(None, gaps), range(0)))
 
 
-def _completed(assignment: Assignment, chosen: Mapping[int | None, Stretch]) -> list[Stretch]:
+def _completed(assignment: Assignment, chosen: Mapping[int | None, Side]) -> list[Side]:
     """A block that is the first on the axes that are not chosen."""
-    return [chosen.get(place) or assignment.stretch(place, 0) for place in assignment.places]
+    return [chosen.get(place) or assignment.side(place, 0) for place in assignment.places]
 
 
 def _blocks(assignment: Assignment, rows: _Axis, columns: _Axis, top: float) -> Iterator[_Block]:
-    for row, column in itertools.product(rows.stretches, columns.stretches):
+    for row, column in itertools.product(rows.sides, columns.sides):
         x, y = _LEFT + columns.at(column.start), top + rows.at(row.start)
         box = Box(x, y, (column.stop - column.start) * columns.unit, (row.stop - row.start) * rows.unit)
-        stretches = _completed(assignment, {rows.place: row, columns.place: column})
-        points = [range(stretch.start, stretch.stop) for stretch in stretches]
-        yield _Block(box, points, assignment.owner(stretches), row.steps_back or column.steps_back)
+        sides = _completed(assignment, {rows.place: row, columns.place: column})
+        points = [range(side.start, side.stop) for side in sides]
+        yield _Block(box, points, assignment.owner(sides), row.steps_back or column.steps_back)
 
 
 def _paint(canvas: Canvas, blocks: Sequence[_Block], colors: Mapping[int, str], high: int, wide: int) -> None:
@@ -162,19 +162,19 @@ def _span(points: range) -> str:
 def _rulers(canvas: Canvas, plan: Plan, rows: _Axis, columns: _Axis, top: float) -> None:
     canvas.text(_LEFT, top - 17, f"{columns.name} →", "plane")
     free = 0.0
-    for stretch in columns.stretches:
-        if (x := _LEFT + columns.at(stretch.start) + 2) >= free:
-            free = canvas.text(x, top - 4, str(stretch.start), "plane") + 3
+    for side in columns.sides:
+        if (x := _LEFT + columns.at(side.start) + 2) >= free:
+            free = canvas.text(x, top - 4, str(side.start), "plane") + 3
     if rows.place is not None:
         canvas.text(0, top - 4, f"{shortened(rows.name, 9)} ↓", "plane")
-        for stretch in rows.stretches:
-            text = str(stretch.start)
-            canvas.text(_LEFT - 5 - 5.5 * len(text), top + rows.at(stretch.start) + 4 + rows.unit / 2, text, "plane")
+        for side in rows.sides:
+            text = str(side.start)
+            canvas.text(_LEFT - 5 - 5.5 * len(text), top + rows.at(side.start) + 4 + rows.unit / 2, text, "plane")
     if columns.skipped:
         canvas.dots([(_LEFT + columns.at(columns.skipped.start, True) + 6, top + 10, "h")])
     if rows.skipped:
         canvas.dots([(_LEFT + 12, top + rows.at(rows.skipped.start, True) + 6, "v")])
-    place, last = plan.vector_axis, columns.stretches[-1]
+    place, last = plan.vector_axis, columns.sides[-1]
     if place is not None and plan.lanes[place] > 1:
         start = plan.last_accessed_x
         if start not in columns.skipped:
@@ -192,7 +192,7 @@ def _tiles(canvas: Canvas, assignment: Assignment, rows: _Axis, columns: _Axis, 
     shown = [[0] if a.place is None else _ends(assignment.tiles[a.place], n) for a, n in ((rows, 5), (columns, 12))]
     for (down, row), (across, column) in itertools.product(*map(enumerate, shown)):
         firsts = ((a.place, n) for a, n in ((rows, row), (columns, column)) if a.place is not None)
-        block = _completed(assignment, {p: assignment.stretch(p, n * assignment.each[p]) for p, n in firsts})
+        block = _completed(assignment, {p: assignment.side(p, n * assignment.each[p]) for p, n in firsts})
         owner = assignment.owner(block) // (plan.group if isinstance(plan, TilePlan) else 1)
         x = _LEFT + across * _TILE_WIDTH + _BREAK * (column != across)
         box = Box(x, top + 10 + down * _TILE_HEIGHT + _BREAK * (row != down), _TILE_WIDTH, _TILE_HEIGHT)
@@ -202,7 +202,7 @@ def _tiles(canvas: Canvas, assignment: Assignment, rows: _Axis, columns: _Axis, 
             canvas.dots([(x - 14, box.y + 10, "h")])
         if across == 0 and row - shown[0][down - 1] > 1:
             canvas.dots([(x + 25, box.y - 14, "v")])
-        starts = (f"{_name(plan, place)} = {stretch.start}" for place, stretch in enumerate(block))
+        starts = (f"{_name(plan, place)} = {side.start}" for place, side in enumerate(block))
         canvas.hover(box, f"{kind} {owner}: the tile from {', '.join(starts)}", [])
 
 

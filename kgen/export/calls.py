@@ -23,7 +23,10 @@ GPU_GROUP, GPU_MOST_GROUPS = 64, 65535
 
 
 class HostCall:
-    """Raises unless the manifest admits the inputs. `given` has the scalars, and the sizes that no shape settles."""
+    """One call of an exported op, as the host works it out.
+
+    Raises unless the manifest admits the inputs. `given` has the scalars, and the sizes that no shape settles.
+    """
 
     def __init__(self, manifest: Manifest, inputs: Sequence[Spec], given: Mapping[str, Any]) -> None:
         self.manifest, self.inputs, self.values = manifest, tuple(inputs), dict(given)

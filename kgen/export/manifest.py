@@ -22,6 +22,8 @@ def type_name(dtype: DType) -> str:
 
 @dataclass(frozen=True)
 class TensorEntry:
+    """One tensor of an exported op."""
+
     name: str
     #: The host allocates a "temporary", and fills a "constant" with `data`.
     role: Literal["input", "inout", "constant", "output", "temporary"]
@@ -34,7 +36,7 @@ class TensorEntry:
 
 @dataclass(frozen=True)
 class SizeEntry:
-    """It is read from an axis of an input, or else given by the caller."""
+    """One open size. It is read from an axis of an input, or else given by the caller."""
 
     name: str
     tensor: int | None = None
@@ -43,6 +45,8 @@ class SizeEntry:
 
 @dataclass(frozen=True)
 class ScalarEntry:
+    """One run-time scalar that the caller gives."""
+
     name: str
     kind: Literal["integer", "real"]
     default: int | float | None = None
@@ -50,6 +54,8 @@ class ScalarEntry:
 
 @dataclass(frozen=True)
 class Condition:
+    """A precondition that the host checks before it launches."""
+
     holds: Formula
     message: str
     #: The variants that need it, by number; None for all.
@@ -67,7 +73,7 @@ class TypeVariant:
 
 @dataclass(frozen=True)
 class ArgumentEntry:
-    """`index` counts tensors, sizes or values, as `kind` says."""
+    """One argument of a kernel. `index` counts tensors, sizes or values, as `kind` says."""
 
     kind: Literal["buffer", "offset", "stride", "step", "size", "value"]
     index: int
@@ -76,6 +82,8 @@ class ArgumentEntry:
 
 @dataclass(frozen=True)
 class KernelEntry:
+    """One kernel, with its arguments and its grid."""
+
     name: str
     arguments: list[ArgumentEntry]
     #: The points along each dimension of the grid. For a tuned kernel, this is the global size.
@@ -89,6 +97,8 @@ class KernelEntry:
 
 @dataclass(frozen=True)
 class Manifest:
+    """The interface of an exported op: its tensors, sizes, preconditions and kernels."""
+
     name: str
     abi: Abi
     #: It is for one shape, dense and aligned.

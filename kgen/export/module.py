@@ -34,7 +34,7 @@ from kgen.export.portable import moves
 from kgen.export.portable.schedule import schedule
 from kgen.export.portable.sections import joined
 from kgen.export.portable.staged_block import TILE_BYTES, TILE_COSTS
-from kgen.export.portable.vector_code import TURNED_COLUMNS
+from kgen.export.portable.vector_code import TRANSPOSED_COLUMNS
 from kgen.export.portable.writer import Writer
 from kgen.export.preconditions import conditions
 from kgen.export.slots import ScalarSlot, ScalarSlots
@@ -61,6 +61,8 @@ class SymbolicTrace:
 
 @dataclass(frozen=True)
 class Module:
+    """An exported op: its OpenCL source, and the manifest by which a host calls it."""
+
     manifest: Manifest
     source: str
 
@@ -129,7 +131,7 @@ class _Version:
                 f"{name}_kernel" + f"_{number}" * (len(nests) > 1),
                 arguments,
                 list(map(formulas.of_term, self.writer.extents(plan))),
-                (plan.x is not None and plan.reduced is None and not plan.walks_columns) + plan.turns,
+                (plan.x is not None and plan.reduced is None and not plan.walks_columns) + plan.transposes,
             )
             for number, plan in enumerate(self.schedules, 1)
         ]
@@ -220,8 +222,8 @@ def build_module(
         .render(
             manifest=manifest,
             shown=formulas.shown,
-            turned_columns=TURNED_COLUMNS,
-            turns=first.writer.turns,
+            transposed_columns=TRANSPOSED_COLUMNS,
+            transposes=first.writer.transposes,
             most_axes=max(version.writer.staged_axes for version in versions),
             tile_bytes=TILE_BYTES,
             costs=TILE_COSTS,

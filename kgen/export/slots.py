@@ -13,6 +13,8 @@ from kgen.lowering.nodes import Parameter
 
 @dataclass(frozen=True)
 class ScalarSlot:
+    """One scalar argument, and the formula for its value."""
+
     name: str
     formula: formulas.Formula
 

@@ -46,7 +46,10 @@ class Strided(Array):
 
 
 class StridedStorage(Storage):
-    """Its `arrays` are the inputs, then the fresh outputs, then the temporaries."""
+    """The storage of a size-generic export.
+
+    Its `arrays` are the inputs, then the fresh outputs, then the temporaries.
+    """
 
     def __init__(self) -> None:
         super().__init__(())

@@ -25,6 +25,8 @@ _MOST_COPIED_BYTES = 256 << 20
 
 
 class Binding(NamedTuple):
+    """A bound op, and the Python state under which its trace holds."""
+
     bound: Bound
     #: None if the trace depends on nothing but the key of the call.
     snapshot: Snapshot | None
@@ -39,6 +41,8 @@ def look_up(cache: FIFOCache[Hashable, Any], key: Hashable) -> Any:
 
 
 class Bindings:
+    """The cache of one op's bindings."""
+
     def __init__(self) -> None:
         #: By `Arguments.key`. A FIFO cache is not changed by a look-up, so only writers take the lock.
         self.by_call: FIFOCache[Hashable, Binding] = FIFOCache(_MOST_BINDINGS)

@@ -47,7 +47,10 @@ def _spec(tensor: ir.Tensor) -> Spec:
 
 
 class Bound:
-    """It is proved when first run or lowered; the reference and the pictures need no proof."""
+    """An op bound to the shapes, types and parameters of a call.
+
+    It is proved when first run or lowered; the reference and the pictures need no proof.
+    """
 
     def __init__(
         self, traced: Traced, options: Options, share: Share | None = None, specs: Sequence[Spec] | None = None

@@ -67,6 +67,8 @@ def _with_numbers(arguments: Arguments, change: Callable[[str, int], Any]) -> Ar
 
 
 class OpenTrace:
+    """A trace with open sizes, and the conditions under which it is proved."""
+
     def __init__(
         self,
         traced: Traced,

@@ -25,6 +25,8 @@ _RANKS = (4, 3, 2, 1, 5)
 
 @dataclass(frozen=True)
 class Pattern:
+    """The shape and type of one input of an export, either of which may be open."""
+
     #: None stands for a size with no name of its own.
     extents: tuple[int | str | None, ...]
     #: None stands for DATA_TYPE.

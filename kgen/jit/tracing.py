@@ -18,6 +18,8 @@ from kgen.jit.state import Snapshot
 
 @dataclass(frozen=True)
 class Traced:
+    """The graph of one call, and what is needed to return its results."""
+
     graph: Graph
     #: Arrays that the op brought in itself: the graph's last inputs.
     constants: tuple[Any, ...]

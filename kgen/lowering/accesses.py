@@ -42,6 +42,8 @@ def _atom_slope(atom: Term, var: Var, measure: Measure) -> float:
 
 @dataclass(frozen=True)
 class Access:
+    """A load or a store, seen as a stride along each axis."""
+
     buffer: Buffer
     address: Term
     #: The axes that it may depend on.

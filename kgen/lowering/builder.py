@@ -14,6 +14,8 @@ from kgen.lowering.translate import Context
 
 @dataclass(eq=False)
 class PendingKernel:
+    """A kernel that fusion is still building."""
+
     #: Kernels run in the order of their times.
     time: tuple[int, ...]
     #: One for each axis of what it writes: a variable, or 0.

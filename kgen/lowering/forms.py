@@ -45,6 +45,8 @@ def axis_names(tensor: Tensor) -> list[str]:
 
 
 class Forms:
+    """The builder of one tensor's read form and write form."""
+
     def __init__(self, builder: KernelBuilder, tensor: Tensor, group: Sequence[Statement] = ()) -> None:
         """With a `group`, read form is for sites that one of those statements writes."""
         self.builder, self.tensor = builder, tensor
@@ -119,11 +121,11 @@ class Forms:
         if not loops:
             return branch(where, body, nothing)
         varying = [part for part in arith.conjuncts(where) if not arith.variables(part).isdisjoint(loops)]
-        steady = arith.all_of(*(part for part in arith.conjuncts(where) if part not in varying))
+        invariant = arith.all_of(*(part for part in arith.conjuncts(where) if part not in varying))
         total = Reduce(
             self.dtype, statement.reduction, loops, branch(arith.all_of(*varying), body, nothing), site.shared
         )
-        return branch(steady, total, nothing)
+        return branch(invariant, total, nothing)
 
     def repeats_writes(self, statement: Statement) -> bool:
         """Whether write form would have to visit some of the statement's points in order."""

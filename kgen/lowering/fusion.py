@@ -46,6 +46,8 @@ def homes_of(graph: Graph, storage: Storage) -> dict[Tensor, list[Array]]:
 
 
 class Fusion:
+    """The pass that turns one graph into nests."""
+
     def __init__(self, graph: Graph, homes: Mapping[Tensor, Sequence[Array]], storage: Storage, target: Target):
         self.graph, self.homes, self.storage, self.target = graph, homes, storage, target
         self.order = graph.tensors()

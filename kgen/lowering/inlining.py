@@ -40,6 +40,8 @@ def most_buffers(target: Target) -> int:
 
 
 class Inlining:
+    """The cost model for fusion: which tensors are computed where they are used."""
+
     def __init__(self, order: Sequence[Tensor], target: Target) -> None:
         self.target = target
         self.reach = Reach(order, most_buffers(target) // 2)

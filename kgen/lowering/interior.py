@@ -16,6 +16,8 @@ Box = Mapping[Var, range]
 
 @dataclass(frozen=True)
 class Interior:
+    """A nest without its border, and the boxes that the border consists of."""
+
     #: It has no linear tests or clamps. In the border its values mean nothing, and it may read outside its tensors.
     nest: Nest
     border: tuple[Box, ...]

@@ -51,6 +51,8 @@ class _Interned(type):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Node(metaclass=_Interned):
+    """A value in a nest. Nodes are immutable, and equal ones are one object."""
+
     dtype: DType
 
     @property
@@ -77,6 +79,8 @@ class Node(metaclass=_Interned):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Literal(Node):
+    """A constant, held as its bits."""
+
     bits: int
 
     @property
@@ -117,6 +121,8 @@ def position(term: Term, dtype: DType) -> Node:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Load(Node):
+    """The element of a buffer at an address."""
+
     buffer: Buffer
     address: Term
 
@@ -134,7 +140,10 @@ ROUTINES, ROUTINE_COST = frozenset({"exp", "log", "tanh", "erf", "sin", "cos", "
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Operation(Node):
-    """Every argument is evaluated. `op` is an operation of the map or, after `codegen.operations`, a C template."""
+    """An operation on values.
+
+    Every argument is evaluated. `op` is an operation of the map or, after `codegen.numerics`, a C template.
+    """
 
     op: str
     args: tuple[Node, ...]
@@ -199,6 +208,8 @@ class Let(Node):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reduce(Node):
+    """The values of `body` over `axes`, combined by `op`."""
+
     op: str
     axes: tuple[Var, ...]
     body: Node
@@ -220,6 +231,8 @@ class Reduce(Node):
 
 @dataclass(frozen=True)
 class Store:
+    """A write of a value to an address, where its guard holds."""
+
     buffer: Buffer
     address: Term
     value: Node

@@ -1,4 +1,4 @@
-"""Spreads a scatter into a large target over a GPU, with no atomics and no copies of the target.
+"""Parallelises a scatter into a large target on a GPU, with no atomics and no copies of the target.
 
 Each row of the target has one owner, who looks through all the points in order and takes its own. The bits are
 therefore those of one loop. So that it need not look at every point, a first kernel marks the chunks that have one.

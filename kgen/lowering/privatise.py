@@ -1,4 +1,4 @@
-"""Spreads a long scatter, such as a histogram, over the device with no atomics.
+"""Privatisation: parallelises a long scatter, such as a histogram, with no atomics.
 
 Each part of the points is reduced into its own copy of the target, and the copies are then joined in a fixed order.
 The bits are the same on every run, and the sums are shorter, so more accurate.

@@ -8,6 +8,8 @@ from kgen.ir import Read, Statement, Tensor, walk
 
 
 class Reach:
+    """The analysis of which leaves each tensor loads once it is inlined."""
+
     def __init__(self, order: Sequence[Tensor], most: int) -> None:
         """A tensor with more than `most` leaves cannot be inlined whole, and counts as a leaf."""
         #: For each tensor, its leaves, each with a number for the chain of index maps that leads there.

@@ -21,15 +21,15 @@ def without_remainder(nest: Nest, storage: Storage) -> list[Nest]:
     if nest.reductions or nest.serial or points(nest.axes) < _FEW_POINTS or not nest.loads:
         return [nest]
     fixed = [axis for axis in nest.axes[:-1] if not axis.is_open]
-    for axis, periods in periods_of(fixed, nest.terms).items() if _stretch(nest) < _LONG_RUN else ():
+    for axis, periods in periods_of(fixed, nest.terms).items() if _run_bytes(nest) < _LONG_RUN else ():
         for period in (n for n in periods if isinstance(n, int) and n < axis.extent and axis.extent % n):
             whole = axis.extent // period * period
-            if _stretch(first := _part(nest, axis, 0, whole, storage)) >= _LONG_RUN:
+            if _run_bytes(first := _part(nest, axis, 0, whole, storage)) >= _LONG_RUN:
                 return [first, _part(nest, axis, whole, axis.extent, storage)]
     return [nest]
 
 
-def _stretch(nest: Nest) -> int:
+def _run_bytes(nest: Nest) -> int:
     """In bytes, of the heaviest input."""
     loads = loads_under([root for store in nest.stores for root in store.roots], nest.axes)
     return loads[0].run({axis: axis.hint for axis in loads[0].chain})[0] * loads[0].size if loads else 0

@@ -15,6 +15,8 @@ from kgen.lowering.nodes import Buffer, Nest, Node, Store
 
 
 class NestSignature:
+    """A key that is equal for nests which can share a kernel."""
+
     def __init__(self, nest: Nest) -> None:
         #: The slots of its buffers, in the order of their first use.
         self.slots: list[int] = []

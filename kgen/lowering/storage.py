@@ -54,6 +54,8 @@ class Array:
 
 
 class Storage:
+    """The buffers and scalar arguments of one program."""
+
     def __init__(self, layouts: Sequence[Layout]) -> None:
         self._layouts = layouts
         self.temporaries: list[Shaped] = []

@@ -48,6 +48,8 @@ def with_lets(lets: Sequence[tuple[Var, Node]], body: Node) -> Node:
 
 @dataclass(frozen=True)
 class Context:
+    """What the translation of every statement in one kernel shares."""
+
     storage: Storage
     read: Reader
     #: Which word of a two-word complex number the kernel is at.
@@ -55,6 +57,8 @@ class Context:
 
 
 class Translator:
+    """The translator of one statement's expressions into nodes."""
+
     def __init__(self, context: Context, indices: Mapping[Index, Term]) -> None:
         self.context = context
         storage = context.storage

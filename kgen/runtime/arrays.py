@@ -20,7 +20,7 @@ from kgen.runtime.forking import enter_opencl
 from kgen.runtime.internals import unchecked_array
 from kgen.runtime.loans import borrow
 from kgen.runtime.pool import note_use
-from kgen.runtime.queues import DeviceLike, QueueState, device_errors, lane_for, lane_of
+from kgen.runtime.queues import DeviceLike, QueueState, device_errors, state_for, state_of
 
 #: Keeps pyopencl from allocating.
 _NO_BUFFER = object()
@@ -123,9 +123,9 @@ def dense_strides(spec: Spec) -> tuple[int, ...]:
     return tuple(spec.dtype.itemsize * math.prod(extents[axis + 1 :]) for axis in range(len(extents)))
 
 
-def device_array(lane: QueueState, spec: Spec, buffer: Any = None) -> DeviceArray:
+def device_array(state: QueueState, spec: Spec, buffer: Any = None) -> DeviceArray:
     """A dense array on `buffer`. Without one, it is empty or only a model for others."""
-    array = unchecked_array(DeviceArray, lane.queue, lane.session.context, spec, dense_strides(spec), _NO_BUFFER)
+    array = unchecked_array(DeviceArray, state.queue, state.session.context, spec, dense_strides(spec), _NO_BUFFER)
     array.base_data = buffer
     return array
 
@@ -136,18 +136,18 @@ def to_device(array: Any, device: DeviceLike = None) -> Array:
     if isinstance(array, Array) and device is None:
         return array
     spec = Spec(array.shape, dtypes.resolve(array.dtype))
-    lane = lane_for(device)
+    state = state_for(device)
     if isinstance(array, Array):
-        if array.context == lane.session.context:
-            return array if array.queue == lane.queue else array.with_queue(lane.queue)
+        if array.context == state.session.context:
+            return array if array.queue == state.queue else array.with_queue(state.queue)
         array = to_host(array)
     if not spec.nbytes:
-        return device_array(lane, spec)
-    with device_errors(lane):
-        buffer = lane.pool.allocate(spec.nbytes)
-        after = [] if lane.in_order else [cl.enqueue_marker(lane.queue)]
-        lane.session.staging.write(lane.queue, buffer, np.asarray(array), after)
-    return device_array(lane, spec, buffer)
+        return device_array(state, spec)
+    with device_errors(state):
+        buffer = state.pool.allocate(spec.nbytes)
+        after = [] if state.in_order else [cl.enqueue_marker(state.queue)]
+        state.session.staging.write(state.queue, buffer, np.asarray(array), after)
+    return device_array(state, spec, buffer)
 
 
 def to_host(array: Any) -> np.ndarray:
@@ -156,10 +156,10 @@ def to_host(array: Any) -> np.ndarray:
         return np.asarray(array)
     if not array.size:
         return np.empty(array.shape, array.dtype)
-    lane = lane_of([array], None)
+    state = state_of([array], None)
     view = device_view(array)
     low, high = view.span
     raw = hostmemory.empty(Spec(high - low, np.uint8))
-    with device_errors(lane):
-        cl.enqueue_copy(lane.queue, raw, array.base_data, src_offset=low, wait_for=array.events)
+    with device_errors(state):
+        cl.enqueue_copy(state.queue, raw, array.base_data, src_offset=low, wait_for=array.events)
     return np.ndarray(array.shape, array.dtype, raw, view.start - low, view.strides)

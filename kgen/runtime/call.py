@@ -35,15 +35,15 @@ class Call:
     It keeps none of the arrays that it was made for, and threads may share it.
     """
 
-    def __init__(self, lane: QueueState, executable: Executable, operands: Sequence[CallOperand], wraps: bool) -> None:
-        self._lane, self._executable = lane, executable
+    def __init__(self, state: QueueState, executable: Executable, operands: Sequence[CallOperand], wraps: bool) -> None:
+        self._state, self._executable = state, executable
         self._has_scalars = bool(executable.program.scalar_types)
         self._resident = [operand.slot for operand in operands if operand.is_resident]
         # pyopencl records neither its own kernels' reads nor raw launches in `Array.events`, and `Array.set` ignores
         # them. So the call is also fenced against every queue whose order does not already cover it.
-        queues = [lane.queue, *(operands[slot].array.queue for slot in self._resident)]
+        queues = [state.queue, *(operands[slot].array.queue for slot in self._resident)]
         self._queues = [queue for queue in dict.fromkeys(queues) if queue is not None]
-        self._fenced = self._queues[1:] if lane.in_order else self._queues
+        self._fenced = self._queues[1:] if state.in_order else self._queues
 
         operands = [operand.without_array() for operand in operands]
         filled = [operand for operand in operands if not operand.view.is_empty]
@@ -67,7 +67,7 @@ class Call:
         ]
         self._temporaries = [None] * len(executable.temporary_bytes)
         self._offsets = [o.view.start // o.spec.dtype.itemsize for o in operands] + [0] * len(self._temporaries)
-        self._new_on_device = [(o.slot, array_maker(device_array(lane, o.spec))) for o in fresh if self._resident]
+        self._new_on_device = [(o.slot, array_maker(device_array(state, o.spec))) for o in fresh if self._resident]
         self._new_and_empty = [(o.slot, o.spec) for o in fresh if not self._resident and o.view.is_empty]
 
     def _is_made_there(self, operand: CallOperand) -> bool:
@@ -87,13 +87,13 @@ class Call:
 
     def run(self, arrays: list[Any], places: list[Any], given: Mapping[str, Any]) -> None:
         """Both lists are by slot. `places` has each array's buffer or address; new results are put into `arrays`."""
-        lane, executable = self._lane, self._executable
-        queue, scalars = lane.queue, executable.scalars(given) if self._has_scalars else ()
+        state, executable = self._state, self._executable
+        queue, scalars = state.queue, executable.scalars(given) if self._has_scalars else ()
         buffers, offsets = places + self._temporaries, self._offsets
         awaited: list[cl.Event] = []
         for slot in self._resident:
             awaited += arrays[slot].events
-            if lane.has_siblings:
+            if state.has_siblings:
                 note_use(places[slot], self._queues)
         try:
             if self._fenced:
@@ -101,11 +101,11 @@ class Call:
             after, carrier = awaited.copy(), None
             try:
                 if self._carried:
-                    carrier = self._carrier(lane, self._carried, arrays, buffers, after)
+                    carrier = self._carrier(state, self._carried, arrays, buffers, after)
                     offsets = carrier.bring(offsets)
                 # These stay out of the pool until the call is fenced, as only that orders an out-of-order queue.
                 for slot, nbytes in self._allocated:
-                    buffers[slot] = lane.pool.allocate(nbytes) if nbytes else None
+                    buffers[slot] = state.pool.allocate(nbytes) if nbytes else None
                 checked = self._enqueue_checks(buffers, offsets, scalars, after) if executable.checks else None
                 # Kernels clamp their positions, so those that write only new arrays need not wait for the verdict.
                 if checked and not self._writes_only_new_arrays:
@@ -115,7 +115,7 @@ class Call:
                 for kernel, launch in executable.launches:
                     after[:] = (kernel.enqueue(queue, launch, buffers, offsets, scalars, after),)
                 if checked and self._writes_only_new_arrays:
-                    self._await_verdict(lane.session.memory.queue, buffers, checked)
+                    self._await_verdict(state.session.memory.queue, buffers, checked)
                 if carrier:
                     carrier.deliver()
             finally:
@@ -133,7 +133,7 @@ class Call:
                     for other in self._fenced:
                         hold_back(other, after)
         except cl.Error as error:
-            raise failure(lane, error) from error
+            raise failure(state, error) from error
         for slot, make in self._new_on_device:
             arrays[slot] = make(buffers[slot], after.copy())
         for slot, spec in self._new_and_empty:
@@ -142,14 +142,14 @@ class Call:
     def _enqueue_checks(
         self, buffers: Sequence[Any], offsets: list[int], scalars: Sequence[bytes], after: list[cl.Event]
     ) -> cl.Event:
-        queue = self._lane.queue
+        queue = self._state.queue
         after[:] = (cl.enqueue_fill_buffer(queue, self._flag(buffers), _ZERO, 0, _ZERO.nbytes, wait_for=after),)
         for kernel, launch in self._executable.checks:
             after[:] = (kernel.enqueue(queue, launch, buffers, offsets, scalars, after),)
         return after[0]
 
     def _await_verdict(self, reader: cl.CommandQueue, buffers: Sequence[Any], checked: cl.Event) -> None:
-        self._lane.queue.flush()
+        self._state.queue.flush()
         fault = np.empty(1, np.int32)
         cl.enqueue_copy(reader, fault, self._flag(buffers), wait_for=[checked])
         if fault[0]:

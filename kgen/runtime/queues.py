@@ -59,7 +59,7 @@ class QueueState:
 
 _lock = threading.RLock()
 _sessions: weakref.WeakValueDictionary[tuple[int, int], Session] = weakref.WeakValueDictionary()
-_lanes: weakref.WeakValueDictionary[int, QueueState] = weakref.WeakValueDictionary()
+_states: weakref.WeakValueDictionary[int, QueueState] = weakref.WeakValueDictionary()
 #: Lanes on the user's queues live while they are recent or a cached call uses them. kgen's own live for good.
 _recent: deque[QueueState] = deque(maxlen=8)
 _own: dict[cl.Device, QueueState] = {}
@@ -73,36 +73,36 @@ def set_device(device: DeviceLike) -> None:
     or None for the default.
     """
     global _chosen
-    _chosen = None if device is None else lane_for(device)
+    _chosen = None if device is None else state_for(device)
 
 
 def resolve_device(device: DeviceLike = None) -> cl.Device:
     """The pyopencl device that `device` means; None means the current one."""
-    return lane_for(device).session.device
+    return state_for(device).session.device
 
 
 def memory_limits(device: DeviceLike = None) -> tuple[int, int]:
     """The bytes of the largest array that `device` takes, and of all its memory."""
-    session = lane_for(device).session
+    session = state_for(device).session
     return session.memory.max_bytes - 2 * PAGE, session.device.global_mem_size
 
 
 def default_queue(device: DeviceLike = None) -> cl.CommandQueue:
     """The queue on which NumPy inputs run on `device`."""
-    return lane_for(device).queue
+    return state_for(device).queue
 
 
 def queue_of(arrays: Iterable[Any], device: DeviceLike = None) -> cl.CommandQueue:
     """The queue on which a call with these arrays runs."""
-    return lane_of(arrays, device).queue
+    return state_of(arrays, device).queue
 
 
 def all_queues() -> list[cl.CommandQueue]:
     """The queues on which calls may have left work."""
-    return [lane.queue for lane in list(_lanes.values())]
+    return [state.queue for state in list(_states.values())]
 
 
-def lane_for(device: DeviceLike) -> QueueState:
+def state_for(device: DeviceLike) -> QueueState:
     enter_opencl()
     if device is None:
         if _chosen is not None:
@@ -112,11 +112,11 @@ def lane_for(device: DeviceLike) -> QueueState:
         device = choose(str(device).strip(), "device")
     try:
         if isinstance(device, cl.Device):
-            return _own.get(device) or _own_lane(device)
+            return _own.get(device) or _own_state(device)
         if isinstance(device, cl.CommandQueue):
-            return _lanes.get(device.int_ptr) or _lane(_session(device.context, device.device), device)
+            return _states.get(device.int_ptr) or _state(_session(device.context, device.device), device)
         if isinstance(device, cl.Context):
-            return _context_lane(device, device.devices[0])
+            return _context_state(device, device.devices[0])
     except cl.Error as error:
         raise DeviceError(f"the OpenCL device could not be opened: {error}") from error
     raise DeviceError(
@@ -124,11 +124,11 @@ def lane_for(device: DeviceLike) -> QueueState:
     )
 
 
-def lane_of(arrays: Iterable[Any], device: DeviceLike) -> QueueState:
-    """The lane of the first device array that has a queue, else the one for `device`."""
+def state_of(arrays: Iterable[Any], device: DeviceLike) -> QueueState:
+    """The state of the first device array that has a queue, else the one for `device`."""
     resident = [array for array in arrays if isinstance(array, Array)]
     if not resident:
-        return lane_for(device)
+        return state_for(device)
     enter_opencl()
     contexts = [array.context or array.base_data.context for array in resident]
     if any(context != contexts[0] for context in contexts):
@@ -137,34 +137,34 @@ def lane_of(arrays: Iterable[Any], device: DeviceLike) -> QueueState:
             f"the arrays belong to different OpenCL contexts, on {places}",
             advice="Make them all in one context, or move one with kgen.to_device(array, other.queue).",
         )
-    wanted = None if device is None else lane_for(device)
+    wanted = None if device is None else state_for(device)
     queue = next((array.queue for array in resident if array.queue is not None), None)
     if queue is not None:
-        lane = _lanes.get(queue.int_ptr) or _lane(_session(contexts[0], queue.device), queue)
+        state = _states.get(queue.int_ptr) or _state(_session(contexts[0], queue.device), queue)
     elif (preferred := wanted or _chosen) is not None and preferred.session.context == contexts[0]:
-        lane = preferred
+        state = preferred
     else:
         members = contexts[0].devices
         member = wanted.session.device if wanted is not None and wanted.session.device in members else members[0]
-        lane = _context_lane(contexts[0], member)
-    if wanted is not None and wanted.session.device != lane.session.device:
+        state = _context_state(contexts[0], member)
+    if wanted is not None and wanted.session.device != state.session.device:
         raise DeviceError(
-            f"the op is tied to {label(wanted.session.device)}, but its arrays are on {label(lane.session.device)}",
+            f"the op is tied to {label(wanted.session.device)}, but its arrays are on {label(state.session.device)}",
             advice="Move them with kgen.to_device(array, device).",
         )
-    return lane
+    return state
 
 
-def _own_lane(device: cl.Device) -> QueueState:
+def _own_state(device: cl.Device) -> QueueState:
     with _lock:
         if device not in _own:
-            _own[device] = _context_lane(open_context(device), device)
+            _own[device] = _context_state(open_context(device), device)
         return _own[device]
 
 
-def _context_lane(context: cl.Context, device: cl.Device) -> QueueState:
+def _context_state(context: cl.Context, device: cl.Device) -> QueueState:
     session = _session(context, device)
-    return _lane(session, session.queue)
+    return _state(session, session.queue)
 
 
 def _session(context: cl.Context, device: cl.Device) -> Session:
@@ -175,22 +175,22 @@ def _session(context: cl.Context, device: cl.Device) -> Session:
         return session
 
 
-def _lane(session: Session, queue: cl.CommandQueue) -> QueueState:
+def _state(session: Session, queue: cl.CommandQueue) -> QueueState:
     with _lock:
-        lane = _lanes.get(queue.int_ptr)
-        if lane is None:
-            lane = QueueState(session, queue)
-            for other in list(_lanes.values()):
+        state = _states.get(queue.int_ptr)
+        if state is None:
+            state = QueueState(session, queue)
+            for other in list(_states.values()):
                 if other.session.context == session.context:
-                    lane.has_siblings = other.has_siblings = True
-            _lanes[queue.int_ptr] = lane
-            _recent.append(lane)
-        return lane
+                    state.has_siblings = other.has_siblings = True
+            _states[queue.int_ptr] = state
+            _recent.append(state)
+        return state
 
 
-def failure(lane: QueueState, error: Exception) -> DeviceError:
+def failure(state: QueueState, error: Exception) -> DeviceError:
     """The error to raise for one of pyopencl's. Some drivers only allocate at a launch, so it may be lack of memory."""
-    device = lane.session.device
+    device = state.session.device
     if isinstance(error, cl.MemoryError):
         release_pools()
         return DeviceError(f"out of memory on {label(device)}, which has {device.global_mem_size:,} bytes")
@@ -198,8 +198,8 @@ def failure(lane: QueueState, error: Exception) -> DeviceError:
 
 
 @contextlib.contextmanager
-def device_errors(lane: QueueState) -> Iterator[None]:
+def device_errors(state: QueueState) -> Iterator[None]:
     try:
         yield
     except cl.Error as error:
-        raise failure(lane, error) from error
+        raise failure(state, error) from error

@@ -30,7 +30,7 @@ _STEP = """
     rest /= extent{0};"""
 
 
-def copy_view(lane: QueueState, source: View, destination: View, after: Sequence[cl.Event]) -> cl.Event:
+def copy_view(state: QueueState, source: View, destination: View, after: Sequence[cl.Event]) -> cl.Event:
     """Enqueue a copy between non-empty views of one shape and type, in either byte order."""
     axes = [axis for axis in zip(source.shape, source.strides, destination.strides) if axis[0] > 1][::-1]
     size = source.dtype.itemsize
@@ -40,7 +40,7 @@ def copy_view(lane: QueueState, source: View, destination: View, after: Sequence
         parameters="".join(map(_PARAMETERS.format, range(len(axes)))),
         steps="".join(map(_STEP.format, range(len(axes)))),
     )
-    session = lane.session
+    session = state.session
     kernel = build_kernel(session.context, session.device, "restride", text, (f"-DSIZE={size}", f"-DSWAP={swap}"))
     count = math.prod(source.shape)
     arguments = [source.buffer, source.start, destination.buffer, destination.start, count]
@@ -49,4 +49,4 @@ def copy_view(lane: QueueState, source: View, destination: View, after: Sequence
             bytes_setter(kernel)(position, struct.pack("q", argument))
         else:
             kernel.set_arg(position, argument)
-    return cl.enqueue_nd_range_kernel(lane.queue, kernel, (count + -count % _GROUP,), None, None, after)
+    return cl.enqueue_nd_range_kernel(state.queue, kernel, (count + -count % _GROUP,), None, None, after)

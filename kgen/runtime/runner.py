@@ -21,7 +21,7 @@ from kgen.runtime.call import Call
 from kgen.runtime.call_operands import CallOperand, CallSignature, gather, route
 from kgen.runtime.executable import Executable, Lower, prepare
 from kgen.runtime.forking import enter_opencl, process
-from kgen.runtime.queues import DeviceLike, Session, device_errors, lane_for, lane_of
+from kgen.runtime.queues import DeviceLike, Session, device_errors, state_for, state_of
 from kgen.targets import Target
 
 _MAX_EXECUTABLES = 32
@@ -105,18 +105,18 @@ class Runner:
             places.append(place)
         if not is_known:
             return (), places
-        return key if is_resident else (*key, lane_for(self._device)), places
+        return key if is_resident else (*key, state_for(self._device)), places
 
     def _work_out(self, given: Sequence[Any], key: tuple[Any, ...], places: Sequence[Any]) -> Call:
         operands = gather(self._signature, given)
-        lane = lane_of(given, self._device)
-        session = lane.session
+        state = state_of(given, self._device)
+        session = state.session
         target = self._target or session.target
         wrap = _wrapping(operands, target, session.shares_host_memory and target.kind == session.target.kind)
         route(self._signature, operands, wrap, session.memory.max_bytes - 2 * hostmemory.PAGE)
-        with device_errors(lane):
+        with device_errors(state):
             executable = self._executable(session, target, tuple(operand.layout(target) for operand in operands))
-            call = Call(lane, executable, operands, wraps=wrap != "none")
+            call = Call(state, executable, operands, wraps=wrap != "none")
         # A GPU that reads host memory in place is planned for the alignment of its inputs.
         if key and wrap != "inputs" and not call.has_aliases(given, places):
             with self._lock:

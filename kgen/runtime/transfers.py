@@ -23,36 +23,36 @@ class Transfers:
 
     def __init__(
         self,
-        lane: QueueState,
+        state: QueueState,
         operands: Sequence[CallOperand],
         arrays: list[Any],
         buffers: list[Any],
         after: list[cl.Event],
     ) -> None:
-        self._lane, self._operands, self._arrays, self._buffers, self._after = lane, operands, arrays, buffers, after
+        self._state, self._operands, self._arrays, self._buffers, self._after = state, operands, arrays, buffers, after
 
     def bring(self, offsets: list[int]) -> list[int]:
         """Gives each operand a buffer that holds its input, if it has any. Returns the offsets in the buffers."""
-        lane, after = self._lane, self._after
+        state, after = self._state, self._after
         for operand in self._operands:
             array = self._arrays[operand.slot]
             if operand.route == "packed":
                 self._buffers[operand.slot] = self._upload(operand.elements(array), operand)
                 continue
             low, high = operand.view.span
-            self._buffers[operand.slot] = buffer = lane.pool.allocate(high)
+            self._buffers[operand.slot] = buffer = state.pool.allocate(high)
             if operand.route == "span":
                 region = {"byte_count": high - low, "src_offset": device_view(array).span[0], "dst_offset": low}
-                after[:] = (cl.enqueue_copy(lane.queue, buffer, array.base_data, wait_for=after, **region),)
+                after[:] = (cl.enqueue_copy(state.queue, buffer, array.base_data, wait_for=after, **region),)
             elif operand.is_input:
-                after[:] = (copy_view(lane, device_view(array), operand.view._replace(buffer=buffer), after),)
+                after[:] = (copy_view(state, device_view(array), operand.view._replace(buffer=buffer), after),)
         return offsets
 
     def _upload(self, elements: np.ndarray, operand: CallOperand) -> Any:
-        lane, session = self._lane, self._lane.session
+        state, session = self._state, self._state.session
         if not any(map(is_device_array, self._arrays)):
-            buffer = lane.pool.allocate(elements.nbytes)
-            session.staging.write(lane.queue, buffer, elements, self._after, staged=True)
+            buffer = state.pool.allocate(elements.nbytes)
+            session.staging.write(state.queue, buffer, elements, self._after, staged=True)
             return buffer
         # This call must not wait for its queue, as it would have to before writing to a pooled block.
         if elements.nbytes > DIRECT_BYTES:
@@ -65,15 +65,15 @@ class Transfers:
 
     def deliver(self) -> None:
         """Brings the results to where the user expects them."""
-        lane, arrays, after = self._lane, self._arrays, self._after
+        state, arrays, after = self._state, self._arrays, self._after
         for operand in self._operands:
             slot, buffer = operand.slot, self._buffers[operand.slot]
             if operand.route == "fresh":
                 arrays[slot] = hostmemory.empty(operand.spec)
             if operand.is_written and operand.is_resident:
-                after[:] = (copy_view(lane, operand.view._replace(buffer=buffer), device_view(arrays[slot]), after),)
+                after[:] = (copy_view(state, operand.view._replace(buffer=buffer), device_view(arrays[slot]), after),)
             elif operand.is_written:
-                lane.session.staging.read(lane.queue, buffer, operand.elements(arrays[slot]), after)
+                state.session.staging.read(state.queue, buffer, operand.elements(arrays[slot]), after)
 
     def close(self) -> None:
         """Device memory stays with the driver for as long as commands need it."""

@@ -40,13 +40,13 @@ class Wrapping:
 
     def __init__(
         self,
-        lane: QueueState,
+        state: QueueState,
         operands: Sequence[CallOperand],
         arrays: list[Any],
         buffers: list[Any],
         after: list[cl.Event],
     ) -> None:
-        self._lane, self._operands, self._arrays, self._buffers, self._after = lane, operands, arrays, buffers, after
+        self._state, self._operands, self._arrays, self._buffers, self._after = state, operands, arrays, buffers, after
         self._stand_ins: list[tuple[CallOperand, np.ndarray]] = []
         #: For each buffer: its first address, the one past its last, and whether it is written.
         self._ranges: list[tuple[int, int, bool]] = []
@@ -58,7 +58,7 @@ class Wrapping:
 
     def bring(self, offsets: list[int]) -> list[int]:
         """Puts a buffer over each operand, or over its stand-in. Returns the offsets in the buffers."""
-        session, buffers, ranges = self._lane.session, self._buffers, self._ranges
+        session, buffers, ranges = self._state.session, self._buffers, self._ranges
         spans = []
         for operand in self._operands:
             address = buffers[operand.slot] if operand.route == "direct" else self._make_memory(operand)
@@ -88,7 +88,7 @@ class Wrapping:
 
     def _make_memory(self, operand: CallOperand) -> int:
         """Makes a new result or a stand-in, and returns the address of element [0, ..., 0]."""
-        session = self._lane.session
+        session = self._state.session
         session.memory.check_size(operand.view.start + operand.view_reach[1])
         if operand.route == "fresh":
             self._arrays[operand.slot] = memory = empty(operand.spec, session.wrap_alignment)
@@ -117,7 +117,7 @@ class Wrapping:
 
     def deliver(self) -> None:
         """Waits for the kernels, and copies stand-ins back."""
-        queue, after = self._lane.queue, self._after
+        queue, after = self._state.queue, self._after
         for buffer, (low, high, is_written) in zip(self._wraps, self._ranges):
             if is_written:  # Without a map and an unmap, the host need not see what kernels wrote.
                 mapped, event = cl.enqueue_map_buffer(
@@ -134,7 +134,7 @@ class Wrapping:
     def close(self) -> None:
         try:
             if not self._has_ended:
-                self._lane.queue.finish()  # Ctrl-C must not free host memory under a running kernel.
+                self._state.queue.finish()  # Ctrl-C must not free host memory under a running kernel.
             for buffer in self._wraps:
                 buffer.release()
         finally:

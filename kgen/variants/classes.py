@@ -62,7 +62,10 @@ def _least(values: Sequence[int], otherwise: int) -> int:
 
 
 class CallClass:
-    """The variant has sizes of its own, such as `m` where the call's `n` is `16*m`."""
+    """The class of calls that one variant is for.
+
+    The variant has sizes of its own, such as `m` where the call's `n` is `16*m`.
+    """
 
     def __init__(
         self,

@@ -38,7 +38,10 @@ def _form(sample: Sample) -> tuple[Any, ...]:
 
 
 class Family:
-    """It proves nothing: whoever asks for a program has proved the call safe."""
+    """A graph with open sizes, and its variants.
+
+    It proves nothing: whoever asks for a program has proved the call safe.
+    """
 
     def __init__(
         self, graph: Graph, sizes: Sequence[Var], seen: Iterable[Sequence[int]], floats: Collection[str] = ()

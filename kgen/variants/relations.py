@@ -48,6 +48,8 @@ class History:
 
 
 class Template:
+    """One graph with open sizes, which stands for all whose numbers keep the same relations."""
+
     def __init__(self, graph: Graph, numbers: Sequence[Any], columns: Sequence[tuple[Any, ...]]) -> None:
         """`numbers` are those of the graph, and `columns` has each one's values in this and earlier calls."""
         names = iter([f"{t.name}.shape[{axis}]" for t in graph.inputs for axis in range(len(t.shape))])

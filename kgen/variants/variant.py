@@ -20,6 +20,8 @@ _FAR_LIMIT = 1 << 20
 
 
 class Variant:
+    """A program with open sizes, and the guards under which it is right."""
+
     def __init__(self, program: Program, kind: CallClass, given: Assumptions, needs_same_alignment: bool) -> None:
         self._program, self._kind, self._needs_same_alignment = program, kind, needs_same_alignment
         self.guards = [guard for condition in given.conditions for guard in arith.conjuncts(condition)]

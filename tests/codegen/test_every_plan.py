@@ -13,7 +13,7 @@ CPU, GPU = Target("a CPU", "cpu", 2, 1, 32 << 10, 32), Target("a GPU", "gpu", 1,
 WIDE_CPU = Target("a wide CPU", "cpu", 2, 1, 32 << 10, 64)
 CASES = {
     "odd transpose": (kgen.op("out[x, y] = in[y, x]"), (901, 75), "uint16"),
-    "crowded rows": (kgen.op("out[x, y] = in[y, x]"), (150, 2049), "uint8"),
+    "set conflicts": (kgen.op("out[x, y] = in[y, x]"), (150, 2049), "uint8"),
     "narrowing": (kgen.op("out[x] = int8(in[x] - 100)"), (5001,), "int32"),
     "short axes": (kgen.op("out[c, a, d, b] = in[a, b, c, d]"), (9, 37, 21, 3), "uint8"),
     "runs across axes": (kgen.op("out[e, d, c, b, a] = in[a, b, c, d, e]"), (7, 150, 2, 9, 5), "float32"),
@@ -39,8 +39,8 @@ CASES = {
     "places in columns": (kgen.op(lambda x: ops.argmax(x, 1)), (3, 40, 1024), "float16"),
     "reused row": (kgen.op("_top[r] max= in[r, x]; out[r, x] = in[r, x] - _top[r]"), (7, 333), "int32"),
 }
-#: Those whose accesses or turns depend on the width of a register.
-WIDE = ["odd transpose", "crowded rows", "narrowing", "runs across axes", "aligned interleave", "window"]
+#: Those whose accesses or transposes depend on the width of a register.
+WIDE = ["odd transpose", "set conflicts", "narrowing", "runs across axes", "aligned interleave", "window"]
 WIDE += ["tall columns", "places in columns"]
 
 

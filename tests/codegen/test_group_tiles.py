@@ -24,7 +24,7 @@ def forced(op, label, target):
 
 
 @pytest.mark.once
-def test_a_crew_fits_its_group_and_keeps_neighbours_together():
+def test_a_thread_layout_fits_its_group_and_keeps_neighbours_together():
     rng = random.Random(0)
     for _ in range(500):
         counts = tuple(rng.choice([1, 2, 3, 7, 16, 31, 33, 100, 257]) for _ in range(rng.randint(1, 4)))

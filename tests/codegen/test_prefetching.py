@@ -44,7 +44,7 @@ def requests(launch, x, *others, call=r"PREFETCH\((ahead.*|\(size_t\)\(in_ptr.*)
         ("in: [H, W, C]; out[y, x, c] = in[y, W - 1 - x, c]", (3000, 2000, 3), "uint8"),
     ],
 )
-def test_nearly_every_line_is_fetched_and_few_twice(text, shape, dtype):
+def test_nearly_every_line_is_prefetched_and_few_twice(text, shape, dtype):
     x = np.zeros(shape, dtype)
     (launch,) = kgen.op(text).lower(x, target=CPU).launches
     counts = requests(launch, x)
@@ -54,7 +54,7 @@ def test_nearly_every_line_is_fetched_and_few_twice(text, shape, dtype):
 
 @pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 @pytest.mark.parametrize("text", ["out[y, x] = in[y, x] + other[x, y]", "out[y, x] = in[x, y] + other[y, x]"])
-def test_both_of_two_inputs_that_cross_are_fetched(text):
+def test_both_of_two_inputs_that_cross_are_prefetched(text):
     x = np.zeros((2000, 2000), "float32")
     (launch,) = kgen.op(text).lower(x, x, target=CPU).launches
     counts = requests(launch, x, x)
@@ -64,7 +64,7 @@ def test_both_of_two_inputs_that_cross_are_fetched(text):
 
 @pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 @pytest.mark.parametrize(("rows", "width"), [(8000, 768), (60000, 100), (900000, 5)])
-def test_a_gather_fetches_the_rows_that_it_will_read_and_no_others(rows, width):
+def test_a_gather_prefetches_the_rows_that_it_will_read_and_no_others(rows, width):
     table, at = np.zeros((rows, width), "float32"), np.random.default_rng(0).integers(0, rows, rows // 2)
     (launch,) = kgen.op(lambda x, at: kgen.ops.gather(x, at)).lower(table, at, target=CPU).launches
     read = np.zeros(table.shape, bool)

@@ -1,4 +1,4 @@
-"""Turns with spare lanes, whose loads and stores pass the end of a short run."""
+"""In-register transposes with spare lanes, whose loads and stores pass the end of a short run."""
 
 import random
 from dataclasses import replace
@@ -28,7 +28,7 @@ def listing(op, x, target):
 
 
 def ragged(plans):
-    """The first plan with each such turn."""
+    """The first plan with each such transpose."""
     return list(
         {
             plan.transpose: plan for plan in reversed(plans) if "turn" in plan.choices and plan.transpose.is_ragged

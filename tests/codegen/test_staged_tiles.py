@@ -1,4 +1,4 @@
-"""Each way in which a CPU's tiles start, join and are mended, forced on shapes that reach its corners."""
+"""Each way in which a CPU's tiles start, join and are fixed up, forced on shapes that reach its corners."""
 
 import numpy as np
 import pytest
@@ -36,7 +36,7 @@ def test_tiles_that_start_where_the_input_has_a_line_still_cover_it(text, offset
         ("in: [H, W]; out[y, x] = in[y, min(max(x - 1, 0), W - 1)] for x < W + 2", (200, 27), "float32"),
     ],
 )
-def test_odd_rows_kept_in_aligned_pieces_are_joined_again(text, shape, dtype):
+def test_odd_rows_kept_in_aligned_segments_are_joined_again(text, shape, dtype):
     x, op = noise(shape, dtype), kgen.op(text)
     in_segments = forced(op, lambda plan: plan.local_layout.segment)
     np.testing.assert_array_equal(in_segments(x), op.reference(x), strict=True)
@@ -83,6 +83,6 @@ def test_a_carry_writes_every_line_and_nothing_beside_the_output(text, shape, dt
     ],
 )
 @pytest.mark.parametrize("view", [np.s_[...], np.s_[:, ::-1]], ids=["dense", "backwards"])
-def test_windows_over_a_border_are_patched(function, shape, dtype, view):
+def test_windows_over_a_border_are_fixed_up(function, shape, dtype, view):
     x, op = noise(shape, dtype)[view], kgen.op(function)
     np.testing.assert_array_equal(forced(op, lambda plan: plan.has_fixup)(x), op.reference(x), strict=True)

@@ -1,4 +1,4 @@
-"""Long reductions are spread over the device, accurate, and the same on every run."""
+"""Long reductions are split over the device, accurate, and the same on every run."""
 
 import numpy as np
 import pytest
@@ -49,7 +49,7 @@ def test_a_cpu_reduces_small_planes_down_the_batch_first(op, shape, dtype):
 
 
 @pytest.mark.parametrize("shape", [(170_003, 101), (7, 24_001, 101)])
-def test_a_cpu_reduces_every_row_once_though_it_takes_them_from_several_strands(shape):
+def test_a_cpu_reduces_every_row_once_though_it_takes_them_from_interleaved_streams(shape):
     x, total = RANDOM.integers(0, 256, shape, "uint8"), ops.sum.with_options(target="cpu")
     assert total.lower(x[..., ::-1, :], -1).launches[0].plan.interleaving.count > 1
     np.testing.assert_array_equal(total(x[..., ::-1, :], -1), x[..., ::-1, :].sum(-1))
@@ -62,7 +62,7 @@ def test_a_compensated_sum_keeps_infinities():
 
 
 @pytest.mark.parametrize("target", ["cpu", "gpu"])
-def test_a_histogram_is_spread_without_atomics(target):
+def test_a_histogram_is_privatised_without_atomics(target):
     count = kgen.op("out: [37]; out[bins[i]] += weights[i]").with_options(target=target)
     bins, weights = RANDOM.integers(0, 37, 300_007), RANDOM.random(300_007, "float32")
     program = count.lower(bins, weights)

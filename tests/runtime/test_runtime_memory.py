@@ -8,57 +8,57 @@ from runtime_kit import call, copier, elementwise, numbers, same
 from kgen import errors, runtime
 from kgen.program import Argument, Launch, Program, Spec
 from kgen.runtime import hostmemory
-from kgen.runtime.queues import lane_for
+from kgen.runtime.queues import state_for
 
 
 @pytest.fixture
-def lane():
-    """A lane that no other test has used, and that pools even under Oclgrind."""
-    lane = lane_for(cl.Context([runtime.resolve_device()]))
-    lane.session.memory.pool_bytes = 1 << 20
-    return lane
+def state():
+    """A state that no other test has used, and that pools even under Oclgrind."""
+    state = state_for(cl.Context([runtime.resolve_device()]))
+    state.session.memory.pool_bytes = 1 << 20
+    return state
 
 
-def test_device_calls_allocate_only_their_outputs_and_reuse_them(lane):
-    runner, source = copier((1024,)), runtime.to_device(numbers(1024), lane.queue)
+def test_device_calls_allocate_only_their_outputs_and_reuse_them(state):
+    runner, source = copier((1024,)), runtime.to_device(numbers(1024), state.queue)
     out = call(runner, source)
     for _ in range(50):
         call(runner, source, out=out)
-    assert len(lane.pool.handles) == 2
+    assert len(state.pool.handles) == 2
     for _ in range(50):
         call(runner, source)
-    assert len(lane.pool.handles) == 3
+    assert len(state.pool.handles) == 3
     assert len(source.events) == len(out.events) == 1
 
 
-def test_a_view_keeps_its_device_memory(lane):
-    view = runtime.to_device(numbers(64), lane.queue)[8:]
-    runtime.to_device(numbers(64) * 0, lane.queue)
+def test_a_view_keeps_its_device_memory(state):
+    view = runtime.to_device(numbers(64), state.queue)[8:]
+    runtime.to_device(numbers(64) * 0, state.queue)
     same(view, numbers(64)[8:])
 
 
-def test_the_device_pool_is_bounded(lane):
-    lane.session.memory.pool_bytes = 1 << 16
+def test_the_device_pool_is_bounded(state):
+    state.session.memory.pool_bytes = 1 << 16
     for length in range(1000, 20_000, 1000):
-        same(runtime.to_device(numbers(length), lane.queue), numbers(length))
-        assert lane.pool.nbytes <= 1 << 16
+        same(runtime.to_device(numbers(length), state.queue), numbers(length))
+        assert state.pool.nbytes <= 1 << 16
 
 
-def test_out_of_memory_empties_the_pool_and_then_gives_the_sizes(lane):
-    memory = lane.session.memory
+def test_out_of_memory_empties_the_pool_and_then_gives_the_sizes(state):
+    memory = state.session.memory
     allocator, pool_sizes = memory.allocator, []
 
     def refuse(_):
-        pool_sizes.append(lane.pool.nbytes)
-        return cl.Buffer(lane.session.context, cl.mem_flags.READ_WRITE, 0)
+        pool_sizes.append(state.pool.nbytes)
+        return cl.Buffer(state.session.context, cl.mem_flags.READ_WRITE, 0)
 
-    runtime.to_device(numbers(64), lane.queue)
+    runtime.to_device(numbers(64), state.queue)
     memory.pool_bytes, memory.allocator = 0, refuse
     with pytest.raises(errors.DeviceError, match=f"1,024 more bytes.*{memory.device.global_mem_size:,}"):
-        runtime.to_device(numbers(256), lane.queue)
+        runtime.to_device(numbers(256), state.queue)
     assert pool_sizes[0] > 0 and pool_sizes[1:] == [0]
     memory.allocator = allocator
-    same(runtime.to_device(numbers(256), lane.queue), numbers(256))
+    same(runtime.to_device(numbers(256), state.queue), numbers(256))
 
 
 def test_a_result_over_the_buffer_limit_gives_the_sizes():

@@ -84,7 +84,7 @@ def test_a_gpu_tile_spans_several_short_axes():
     assert all(size == axis.extent for axis, size in zip(plan.axes, plan.tile) if axis.extent < 8)
 
 
-def test_a_cpu_turns_full_squares_across_short_odd_axes():
+def test_a_cpu_transposes_full_squares_across_short_odd_axes():
     op = kgen.op("out[a, f, b, e, d, c] = in[a, b, c, d, e, f]")
     launch = only_launch(op, (90, 30, 13, 29, 3, 7), "float32", CPU)
     turn = launch.plan.transpose
@@ -93,7 +93,7 @@ def test_a_cpu_turns_full_squares_across_short_odd_axes():
     assert launch.source.count("= SHUFFLE8(") == 2 * turn.columns  # Two rounds.
 
 
-def test_a_cpu_turns_two_squares_of_bytes_in_each_register():
+def test_a_cpu_transposes_two_squares_of_bytes_in_each_register():
     launch = only_launch(TRANSPOSE, (4096, 8192), "uint8", CPU)
     turn = launch.plan.transpose
     assert turn.columns == CPU.vector_bytes
@@ -103,7 +103,7 @@ def test_a_cpu_turns_two_squares_of_bytes_in_each_register():
 
 
 @pytest.mark.parametrize("shape", [(4096, 8192), (3001, 4999)])
-def test_a_cpu_turns_small_tiles_but_fetches_long_stretches(shape):
+def test_a_cpu_transposes_small_tiles_but_prefetches_long_runs(shape):
     plan = only_launch(TRANSPOSE, shape, "float32", CPU).plan
     assert math.prod(plan.tile) * 4 <= 16 << 10
     assert plan.prefetch_schedules[0].unit[0] * plan.prefetch_schedules[0].count * 4 >= 768
@@ -124,14 +124,14 @@ def test_only_unaligned_tiles_of_a_cpu_share_a_line_with_the_next(columns):
     assert odd.plan.halo == 16 or odd.plan.carry
 
 
-def test_a_cpu_touches_the_end_of_each_row_that_it_turns_unless_they_share_a_cache_set():
+def test_a_cpu_touches_the_end_of_each_row_that_it_transposes_unless_they_share_a_cache_set():
     spread, crowded = (only_launch(TRANSPOSE, (4096, columns), "float32", CPU) for columns in (5000, 8192))
     assert spread.source.count("    TOUCH(") == spread.source.count("VLOAD(global") > 0
     assert "TOUCH" not in crowded.source
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
-def test_a_cpu_turns_padded_windows_in_full_squares(dtype):
+def test_a_cpu_transposes_padded_windows_in_full_squares(dtype):
     launch = only_launch(kgen.op(lambda x: ops.im2col(x, 3, padding=1)), (90, 48, 38, 38), dtype, CPU)
     assert launch.plan.has_fixup
     assert launch.plan.transpose.columns * Spec((), dtype).dtype.itemsize >= 16
@@ -176,7 +176,7 @@ def test_every_plan_keeps_within_the_limits(op, dtype, target):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
-def test_without_fast_local_memory_a_transpose_turns_in_registers(dtype):
+def test_without_fast_local_memory_a_transpose_stays_in_registers(dtype):
     launch = only_launch(TRANSPOSE, (4096, 4096), dtype, replace(GPU, fast_local=False))
     assert launch.plan.kind == "stream"
     assert "barrier" not in launch.source
@@ -214,7 +214,7 @@ def test_the_plan_comes_from_the_addresses_not_the_spelling(target):
     assert len({only_launch(kgen.op(text), (900, 640), "int16", target).plan.label for text in spellings}) == 1
 
 
-def test_a_large_gather_reads_several_rows_at_once_on_a_cpu_and_fetches_later_ones():
+def test_a_large_gather_reads_several_rows_at_once_on_a_cpu_and_prefetches_later_ones():
     program = kgen.ops.embedding.lower(Spec(8192, "int64"), Spec((50000, 768), "float32"), target="cpu")
     plan = program.launches[-1].plan
     axis, distance = plan.gather
@@ -268,7 +268,7 @@ def test_a_cpu_joins_many_inputs_with_no_test_on_any_load(count, width):
     assert " ? " not in launch.source.rpartition("_block")[2].partition("pending")[0]
 
 
-def test_the_lanes_of_a_gpu_team_are_no_wider_than_its_rows_are_aligned():
+def test_the_lanes_of_a_gpu_row_plan_are_no_wider_than_its_rows_are_aligned():
     even, odd = (only_launch(ops.softmax, (90000, width), "float32", GPU) for width in (196, 197))
     assert even.widest["store"] == GPU.vector_bytes
     assert 196 % even.plan.vec_size == 197 % odd.plan.vec_size == 0
@@ -299,7 +299,7 @@ def test_a_gpu_plan_that_is_not_listed_is_found_by_its_label_if_it_is_legal(op, 
     assert (named(listings[0], label) is not None) == is_legal
 
 
-def test_a_gpu_tile_of_many_joined_inputs_fills_each_piece_in_a_loop_with_no_test():
+def test_a_gpu_tile_of_many_joined_inputs_fills_each_partition_in_a_loop_with_no_test():
     join = kgen.op(lambda x: ops.concat([x[:, n:] for n in range(17)], 1))
     tiles = [launch for launch in every_launch(join, (50000, 45), "uint16", GPU) if launch.plan.kind == "tile"]
     fills = [

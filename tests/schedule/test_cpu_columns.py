@@ -29,7 +29,7 @@ def launches(function, shape, dtype, target=WIDE):
         ((2000, 49, 500), "float32", WIDE),
     ],
 )
-def test_a_loop_down_columns_takes_whole_vectors_and_fetches_lines_early(shape, dtype, target):
+def test_a_loop_down_columns_takes_whole_vectors_and_prefetches_lines_early(shape, dtype, target):
     (launch,) = launches(lambda x: ops.max(x, 1), shape, dtype, target)
     ((slot, distance),) = launch.plan.ahead
     assert launch.plan.lanes[-1] % 16 == 0

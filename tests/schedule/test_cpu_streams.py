@@ -1,4 +1,4 @@
-"""How a CPU's plans share memory's time: strands of one sweep, and stores whose addresses look alike."""
+"""How a CPU's plans share memory's time: interleaved parts of one sweep, and stores with 4K aliasing."""
 
 import math
 import re
@@ -27,7 +27,7 @@ def default_plan(op, shape, dtype):
 
 @pytest.mark.once
 @pytest.mark.parametrize("name", SWEEPS)
-def test_a_large_sweep_has_strands_that_write_whole_lines_with_different_low_bits(name):
+def test_a_large_sweep_has_interleaved_parts_that_write_whole_lines_with_different_low_bits(name):
     op, row, dtype = SWEEPS[name]
     (launch,) = kgen.op(op).lower(Spec((2**26 // math.prod(row), *row), dtype), target=CPU).launches
     interleaving, block = (
@@ -41,7 +41,7 @@ def test_a_large_sweep_has_strands_that_write_whole_lines_with_different_low_bit
 
 @pytest.mark.parametrize("points", [40_001, 300_007])
 @pytest.mark.parametrize("name", SWEEPS)
-def test_strands_visit_every_block_though_the_last_are_short(name, points):
+def test_interleaved_parts_visit_every_block_though_the_last_are_short(name, points):
     op, row, dtype = SWEEPS[name]
     x = np.random.default_rng(0).integers(0, 250, (points // math.prod(row) | 1, *row)).astype(dtype)
 
@@ -53,13 +53,13 @@ def test_strands_visit_every_block_though_the_last_are_short(name, points):
 
 @pytest.mark.once
 @pytest.mark.parametrize("text", ["out[y, x] = in[y, 4095 - x]", "out[x, y] = in[y, x]", "out[y, 2x] = in[y, x]"])
-def test_other_orders_have_no_strands(text):
+def test_other_orders_are_not_interleaved(text):
     assert "strands" not in default_plan(text, (4096, 4096), "float32").choices
 
 
 @pytest.mark.once
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
-def test_rows_that_look_alike_are_written_one_at_a_turn(dtype):
+def test_rows_that_alias_are_written_one_at_a_time(dtype):
     plan = default_plan("out[n, x, y] = in[n, y, x]", (64, 4096, 128), dtype)
     size = np.dtype(dtype).itemsize
     block = plan.transpose.columns * plan.transpose.rows if plan.transpose else math.prod(plan.lanes)
@@ -68,7 +68,7 @@ def test_rows_that_look_alike_are_written_one_at_a_turn(dtype):
 
 @pytest.mark.once
 @pytest.mark.parametrize("dtype", ["float32", "uint8"])
-def test_windows_of_long_pixels_stream_no_rows_that_look_alike(dtype):
+def test_windows_of_long_pixels_stream_no_rows_that_alias(dtype):
     plan = default_plan(lambda x: ops.max_pool(x, 3, 2, 1, layout="NHWC"), (64, 128, 128, 64), dtype)
     assert plan.nontemporal == (plan.lanes[1] == 1)
 

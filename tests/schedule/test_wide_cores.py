@@ -52,7 +52,7 @@ def test_rows_are_reduced_one_at_a_time_behind_a_prefetch(width):
     assert "PREFETCH((size_t)(in_ptr" in launch.source
 
 
-def test_a_stream_fetches_neither_past_short_rows_nor_a_light_input():
+def test_a_stream_prefetches_neither_past_short_rows_nor_a_light_input():
     table, bias = Spec((9000, 2048), "float32"), Spec(2048, "float32")
     (whole,) = kgen.op(lambda x, b: x + b).lower(table, bias, target=NARROW).launches
     (cropped,) = kgen.op(lambda x: x[:, :1024]).lower(table, target=NARROW).launches
@@ -67,7 +67,7 @@ def test_narrowed_values_are_kept_apart_from_their_streaming_stores(dtype, resul
     assert "APART" not in narrow.source
 
 
-def test_each_strand_has_loads_of_its_own():
+def test_each_interleaved_part_has_loads_of_its_own():
     launch = only_launch(lambda x: x + 1, 1 << 24, "float32", NARROW)
     assert re.search(
         rf"#pragma unroll\s+for \(index_t part = 0; part < {launch.plan.interleaving.count};", launch.source
@@ -75,7 +75,7 @@ def test_each_strand_has_loads_of_its_own():
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
-def test_a_turn_takes_whole_lines_of_crowded_rows(dtype):
+def test_a_transpose_takes_whole_lines_of_rows_with_set_conflicts(dtype):
     turn = only_launch(TRANSPOSE, (5120, 8192), dtype).plan.transpose
     assert turn.columns * Spec((), dtype).dtype.itemsize == 64
 
@@ -104,6 +104,6 @@ def test_an_amd_cpu_is_known_on_either_runtime(name, vendor, kind, expected):
 
 
 @pytest.mark.parametrize(("dtype", "last"), [("float16", 7), ("float32", 3)])
-def test_odd_rows_that_crowd_the_second_level_cache_are_read_in_stretches_of_several_lines(dtype, last):
+def test_odd_rows_that_conflict_in_the_second_level_cache_are_read_in_runs_of_several_lines(dtype, last):
     plan = only_launch("out[d, c, b, a] = in[a, b, c, d]", (168, 256, 128, last), dtype).plan
     assert plan.tile[0] * plan.tile[1] * Spec((), dtype).dtype.itemsize >= 128

@@ -14,7 +14,7 @@ from kgen.lowering.nodes import Nest
 
 @dataclass(frozen=True)
 class RowInterior:
-    """`nest` is right from `low` to below `high` on the vector axis."""
+    """A nest with no tests along its rows. `nest` is right from `low` to below `high` on the vector axis."""
 
     nest: Nest
     low: Term

@@ -26,6 +26,8 @@ def is_unrolled(node: Reduce) -> bool:
 
 @dataclass(frozen=True)
 class Schedule:
+    """The part that each axis of a nest has in a portable kernel."""
+
     forms: Merged
     #: The axes of the grid's first two dimensions. Vectors run along `x`.
     x: Var | None
@@ -37,7 +39,7 @@ class Schedule:
     #: Short axes that every block covers.
     whole: tuple[Var, ...]
     #: The input runs along `y`, so blocks are squares that are transposed in registers.
-    turns: bool
+    transposes: bool
     #: Positions along `x` take divisions, so each block works them out once and then sweeps down several rows.
     sweeps: bool
     #: The input runs along this axis of a reduction, so the vectors do too, and not along `x`.
@@ -82,15 +84,17 @@ def schedule(nest: Nest, storage: StridedStorage) -> Schedule:
         if whole and read and axis not in read and axis != x:
             take([axis], 4)
     rest = [axis for axis in order if axis != x and axis not in whole]
-    turns = along in rest and not whole and not reduced and x in read and read[x] > 16 and _is_plain(nest, x, storage)
+    transposes = (
+        along in rest and not whole and not reduced and x in read and read[x] > 16 and _is_plain(nest, x, storage)
+    )
     inner: list[Var] = []
-    while not turns and len(rest) > 1 and most_points((*inner, rest[0])) <= _MOST_WHOLE:
+    while not transposes and len(rest) > 1 and most_points((*inner, rest[0])) <= _MOST_WHOLE:
         inner.insert(0, rest.pop(0))
-    y = along if turns else next(iter(rest), None)
+    y = along if transposes else next(iter(rest), None)
     outer = tuple(axis for axis in reversed(rest) if axis != y)
     across = along if along in looped and not whole else None
-    lanes = {*whole, across or x, y if turns else None, *(axis for axis in reduced if axis not in looped)}
-    sweeps = not (turns or inner or looped or nest.in_place) and _is_costly(nest, x, y)
+    lanes = {*whole, across or x, y if transposes else None, *(axis for axis in reduced if axis not in looped)}
+    sweeps = not (transposes or inner or looped or nest.in_place) and _is_costly(nest, x, y)
     whole.sort(key=order.index, reverse=True)
     return Schedule(
         forms,
@@ -99,7 +103,7 @@ def schedule(nest: Nest, storage: StridedStorage) -> Schedule:
         outer,
         tuple(inner),
         tuple(whole),
-        turns,
+        transposes,
         sweeps,
         across,
         storage.inner_strides(nest, lanes, _MOST_WHOLE),

@@ -55,6 +55,8 @@ class Run:
 
 @dataclass(frozen=True)
 class StagedBlock:
+    """The block that fills the tiles of a portable kernel on a CPU."""
+
     #: Its axes are in the output's order. It is right where the tensors have `strides`.
     nest: Nest
     strides: dict[Var, int]

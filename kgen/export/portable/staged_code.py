@@ -28,7 +28,10 @@ _TESTS = arith.NonNegative, arith.Min, arith.Max, arith.Mod
 
 
 class StagedCode:
-    """`names` has the nest's axes. The template numbers them from the output's innermost."""
+    """The writer of a staged block.
+
+    `names` has the nest's axes. The template numbers them from the output's innermost.
+    """
 
     def __init__(self, staging: StagedBlock, names: KernelNames) -> None:
         self.staging, self.names = staging, names
@@ -122,7 +125,7 @@ class StagedCode:
                 pitches[axis] = self._read(f"{names[axis]}_pitch", f"stage.axes[{number}].pitch")
         is_listed = not staging.free.isdisjoint(staging.source.free)
         moved = self._read("source_start", "stage.source_start") if is_listed else arith.lift(0)
-        steady = code.take()
+        invariants = code.take()
         if is_listed:
             moved = self._read("source_at", f"{code.index(moved)} + stage.block_sources[block]")
         offsets = moved, self._read("tile_at", "stage.block_places[block]")
@@ -151,20 +154,20 @@ class StagedCode:
                 self._store(
                     nest, offsets, pitches, lambda n, _: loops.enter_context(code.loop(code.unique("lane"), 0, n))
                 )
-        return {"steady": steady, "block": code.take()}
+        return {"invariants": invariants, "block": code.take()}
 
     def _store(
-        self, nest: Nest, offsets: tuple[Term, Term], pitches: dict[Var, Term], spread: Callable[[int, int], Term]
+        self, nest: Nest, offsets: tuple[Term, Term], pitches: dict[Var, Term], expand: Callable[[int, int], Term]
     ) -> None:
-        """`spread` gives a term for each of so many points on an axis of some rank: lanes, or a loop."""
+        """`expand` gives a term for each of so many points on an axis of some rank: lanes, or a loop."""
         staging, ranks = self.staging, {axis: rank for rank, axis in enumerate(self.axes[::-1])}
-        lanes = {axis: spread(count, ranks[axis]) for axis, count in staging.lanes.items()}
+        lanes = {axis: expand(count, ranks[axis]) for axis, count in staging.lanes.items()}
         moved, address = offsets
         address += arith.join((arith.multiply(lane, pitches[axis]), 1) for axis, lane in lanes.items())
 
         def along(run: Run, table: str) -> tuple[Term, Term]:
             first = self._read(f"{table}_first", f"stage.positions[{self.axes.index(run.axes[0])}][block]")
-            lane = spread(run.lanes, ranks[run.axes[0]])
+            lane = expand(run.lanes, ranks[run.axes[0]])
             return lane, self.block.looked_up(f"stage.{table}", first, lane, -_FAR, _FAR)
 
         if staging.written.axes:

@@ -26,7 +26,7 @@ from kgen.schedule import SQUARE_BYTES
 
 _WIDEST = 16
 #: A transposed block reads no more rows than this. With 16, the shuffles spill out of the registers.
-TURNED_COLUMNS = 8
+TRANSPOSED_COLUMNS = 8
 
 
 @dataclass
@@ -42,6 +42,8 @@ class KernelNames:
 
 
 class Text(Code):
+    """The `Code` of a portable kernel, in which the template has named the axes and types."""
+
     def __init__(self, names: KernelNames, vec_size: int = 1) -> None:
         super().__init__(vec_size, names.types)
         self.helpers = names.helpers
@@ -170,10 +172,10 @@ def vector_block(schedule: Schedule, nest: Nest, names: KernelNames, vec_size: i
     values: dict[Var, Term] = {}
     for rank, axis in enumerate(schedule.whole):
         values[axis] = block.lane_axis(axis.extent, rank)
-    if schedule.turns and schedule.y is not None:
+    if schedule.transposes and schedule.y is not None:
         values[schedule.y] = schedule.y + block.lane_axis(vec_size, -1)
     if schedule.x is not None and schedule.reduced is None:
-        columns = min(vec_size * vectors, TURNED_COLUMNS if schedule.turns else longest(schedule.x))
+        columns = min(vec_size * vectors, TRANSPOSED_COLUMNS if schedule.transposes else longest(schedule.x))
         values[schedule.x] = schedule.x + block.lane_axis(columns, len(schedule.whole))
     stores = Substitute(values).stores(nest.stores)
     with ExitStack() as stack:

@@ -38,13 +38,15 @@ _BYTES_AHEAD, _ROWS_AHEAD = 2048, 4
 
 @dataclass(frozen=True)
 class TensorNames:
+    """The names in C of one tensor and of its axes."""
+
     name: str
     #: For each axis in NumPy's order, what its stride and step are called after.
     axes: list[str]
 
 
 class Writer:
-    """`constants` is set for a program that only moves elements."""
+    """The writer of one program's portable kernels. `constants` is set for a program that only moves elements."""
 
     def __init__(
         self,
@@ -58,7 +60,7 @@ class Writer:
         unique = Code(1, {}).unique
         self.tensors = []
         #: Whether any kernel transposes blocks, and the most axes of one that a CPU stages.
-        self.turns, self.staged_axes = False, 0
+        self.transposes, self.staged_axes = False, 0
         variables: dict[Var, str] = {}
         for array in storage.arrays:
             rank = len(array.shape)
@@ -124,7 +126,7 @@ class Writer:
         }
         operations = Operations().value
         fast, out = inside.nest.mapped(operations), self.tensors[nest.stores[0].buffer.slot].name
-        self.turns |= schedule.turns
+        self.transposes |= schedule.transposes
         blocks = {f"VEC_SIZE == {n}": vector_block(schedule, fast, names, n) for n in vec_sizes if n > 1}
         is_wide = schedule.walks_columns and not schedule.whole and not nest.in_place and max(VEC_SIZES) in vec_sizes
         is_wide = is_wide and schedule.x is not None and longest(schedule.x) > _WIDE * max(VEC_SIZES)
@@ -133,12 +135,12 @@ class Writer:
         blocks = blocks if all(len(text) <= _LONGEST_BLOCK for text in blocks.values()) else {}
         point = single_point(schedule, nest.mapped(operations), names)
         template = environment().get_template(
-            f"portable_{'transposes' if schedule.turns else 'columns' if schedule.sweeps else 'rows'}.cl.j2"
+            f"portable_{'transposes' if schedule.transposes else 'columns' if schedule.sweeps else 'rows'}.cl.j2"
         )
         text = template.render(
             x=own.get(schedule.x),  # type: ignore[arg-type]
             y=own.get(schedule.y),  # type: ignore[arg-type]
-            turns=schedule.turns,
+            transposes=schedule.transposes,
             step=_step(schedule),
             in_place=nest.in_place,
             strides=[f"{names.variables[stride]} == {value}" for stride, value in schedule.strides.items()]
@@ -176,7 +178,7 @@ def _interior(schedule: Schedule) -> RowInterior:
     nest = Nest(nest.axes, Substitute(dict(schedule.strides)).stores(nest.stores), nest.statements)
     if x is None or schedule.reduced is not None:
         return RowInterior(nest, arith.lift(0), x.length if x is not None else arith.lift(1))
-    others = (*schedule.whole, *[schedule.y] * schedule.turns, *(a for node in nest.reductions for a in node.axes))
+    others = (*schedule.whole, *[schedule.y] * schedule.transposes, *(a for node in nest.reductions for a in node.axes))
     return interior(nest, x, [axis for axis in others if axis is not None])
 
 
@@ -200,7 +202,9 @@ def _step(schedule: Schedule) -> str:
     if schedule.x is None or schedule.reduced is not None:
         return "1"
     return (
-        "VEC_SIZE" if schedule.turns or longest(schedule.x) >= max(VEC_SIZES) else f"MIN(VEC_SIZE, {schedule.x.extent})"
+        "VEC_SIZE"
+        if schedule.transposes or longest(schedule.x) >= max(VEC_SIZES)
+        else f"MIN(VEC_SIZE, {schedule.x.extent})"
     )
 
 

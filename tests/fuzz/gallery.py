@@ -72,7 +72,7 @@ def _run_new_forms(case, target, session):
 
     for number in itertools.count():
         unseen.clear()
-        with running.lowered_thresholds(session, "_s[" not in case.description):  # A row is not to be spread.
+        with running.lowered_thresholds(session, "_s[" not in case.description):  # A row is not to be split.
             op = case.op.with_options(target=target, choose=choose)
             running.run_once(random.Random(number), case, op, wanted, session, plain=True)
         if not unseen:

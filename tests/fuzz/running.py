@@ -22,6 +22,7 @@ _splitting = importlib.import_module("kgen.lowering.reduction_splitting")
 # Sizes below which a kernel kind is legal but does not pay. Lowered, they let small cases reach it.
 _THRESHOLDS = [
     (_splitting, "_SMALL_WORK", 64),
+    (_splitting, "_CACHED_BYTES", 0),
     (gpu, "_SHORTEST_PEELED_ROW", 4),
     (irregular, "_FAR_TABLE_BYTES", 0),
     (irregular, "_LEAST_ROWS", 1),

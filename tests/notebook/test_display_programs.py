@@ -64,10 +64,10 @@ def test_the_first_work_groups_write_what_the_picture_gives_them(op, shape, targ
     assert items < launch.global_size[0]
 
     assignment, expected = Assignment(launch), np.zeros(program.outputs[0].shape, bool)
-    stretches = [[assignment.stretch(place, n) for n in range(count)] for place, count in enumerate(assignment.counts)]
-    for block in itertools.product(*stretches):
+    sides = [[assignment.side(place, n) for n in range(count)] for place, count in enumerate(assignment.counts)]
+    for block in itertools.product(*sides):
         if assignment.owner(block) < items:
-            expected[tuple(slice(stretch.start, stretch.stop) for stretch in block)] = True
+            expected[tuple(slice(side.start, side.stop) for side in block)] = True
 
     bound, _ = op.bind(data)
     bound.compile = lambda *_: replace(program, launches=(replace(launch, global_size=(items,)),))

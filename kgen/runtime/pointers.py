@@ -19,17 +19,17 @@ from kgen.runtime.queues import QueueState
 class Pointers:
     """As `Wrapping`, for one run of a call in which no operand has a stand-in."""
 
-    __slots__ = ("_after", "_arrays", "_buffers", "_has_ended", "_lane", "_operands")
+    __slots__ = ("_after", "_arrays", "_buffers", "_has_ended", "_operands", "_state")
 
     def __init__(
         self,
-        lane: QueueState,
+        state: QueueState,
         operands: Sequence[CallOperand],
         arrays: list[Any],
         buffers: list[Any],
         after: list[cl.Event],
     ) -> None:
-        self._lane, self._operands, self._arrays, self._buffers, self._after = lane, operands, arrays, buffers, after
+        self._state, self._operands, self._arrays, self._buffers, self._after = state, operands, arrays, buffers, after
         self._has_ended = False
 
     def bring(self, offsets: list[int]) -> list[int]:
@@ -38,7 +38,7 @@ class Pointers:
         for operand in self._operands:
             slot = operand.slot
             if operand.route == "fresh":
-                self._lane.session.memory.check_size(operand.view_reach[1])
+                self._state.session.memory.check_size(operand.view_reach[1])
                 self._arrays[slot] = result = empty(operand.spec)
                 buffers[slot] = address_of(result)
             address = buffers[slot]
@@ -53,4 +53,4 @@ class Pointers:
 
     def close(self) -> None:
         if not self._has_ended:
-            self._lane.queue.finish()  # Ctrl-C must not free host memory under a running kernel.
+            self._state.queue.finish()  # Ctrl-C must not free host memory under a running kernel.

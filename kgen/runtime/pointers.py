@@ -6,6 +6,7 @@ No buffer is made, mapped or released, so arrays may overlap and threads need no
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pyopencl as cl
@@ -16,21 +17,16 @@ from kgen.runtime.hostmemory import address_of, empty, memory_from
 from kgen.runtime.queues import QueueState
 
 
+@dataclass(slots=True)
 class Pointers:
     """As `Wrapping`, for one run of a call in which no operand has a stand-in."""
 
-    __slots__ = ("_after", "_arrays", "_buffers", "_has_ended", "_operands", "_state")
-
-    def __init__(
-        self,
-        state: QueueState,
-        operands: Sequence[CallOperand],
-        arrays: list[Any],
-        buffers: list[Any],
-        after: list[cl.Event],
-    ) -> None:
-        self._state, self._operands, self._arrays, self._buffers, self._after = state, operands, arrays, buffers, after
-        self._has_ended = False
+    _state: QueueState
+    _operands: Sequence[CallOperand]
+    _arrays: list[Any]
+    _buffers: list[Any]
+    _after: list[cl.Event]
+    _has_ended: bool = False
 
     def bring(self, offsets: list[int]) -> list[int]:
         """Puts a pointer in the place of each address. Like a buffer's, it is aligned and below every element."""

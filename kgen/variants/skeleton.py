@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Hashable
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from cachetools import cached
 
 from kgen import dtypes, ir
 from kgen.bind.size import LARGEST
@@ -59,7 +61,7 @@ def _mapped(graph: Graph, number: Callable[[Any], Any], make: Callable[[Any, dic
     return visit(graph)
 
 
-@lru_cache(maxsize=2)  # A new graph is looked up as it is bound, and again as it first runs.
+@cached(WeakKeyDictionary())  # A new graph is looked up as it is bound, and again as it first runs.
 def skeleton_of(graph: Graph) -> tuple[Hashable, tuple[Any, ...]]:
     """A key that is equal for two graphs exactly when they differ in their numbers alone, and those numbers."""
     described: list[Any] = []

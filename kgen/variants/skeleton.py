@@ -61,7 +61,8 @@ def _mapped(graph: Graph, number: Callable[[Any], Any], make: Callable[[Any, dic
     return visit(graph)
 
 
-@cached(WeakKeyDictionary())  # A new graph is looked up as it is bound, and again as it first runs.
+# A new graph is looked up as it is bound, and again as it first runs.
+@cached(WeakKeyDictionary(), key=lambda graph: graph)
 def skeleton_of(graph: Graph) -> tuple[Hashable, tuple[Any, ...]]:
     """A key that is equal for two graphs exactly when they differ in their numbers alone, and those numbers."""
     described: list[Any] = []

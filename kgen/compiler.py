@@ -15,10 +15,9 @@ from kgen.ir import Graph, Tensor
 from kgen.lowering import (
     Array,
     Storage,
-    among_owners,
     fuse,
     normalise,
-    privatise,
+    parallelise_scatter,
     split_reductions,
     untyped,
     without_remainder,
@@ -43,7 +42,7 @@ def _launches(
     graph: Graph, homes: Homes, storage: Storage, target: Target, options: Options
 ) -> tuple[list[Launch], list[str]]:
     nests, notes = fuse(graph, homes, storage, target)
-    nests = [part for nest in nests for part in among_owners(nest, storage, target) or privatise(nest, storage)]
+    nests = [part for nest in nests for part in parallelise_scatter(nest, storage, target)]
     nests = [normalise(nest, storage) for nest in nests if nest.stores]
     nests = [part for nest in nests for part in without_remainder(nest, storage)]
     nests = [

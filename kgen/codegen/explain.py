@@ -36,6 +36,8 @@ def _limit(analysis: AccessAnalysis) -> str:
     nest = analysis.nest
     if nest.serial:
         return f"writes may collide, so each work-item makes its {points(nest.serial)} in order"
+    if nest.is_atomic:
+        return "atomics, which take turns where points meet at one element"
     if analysis.traffic < 1 << 18:
         return "the cost of a launch, as there is little data"
     for side, access in (("output", analysis.out), ("input", analysis.dominant_input)):

@@ -15,6 +15,7 @@ from kgen.codegen.c.spelling import comment, ctype, identifier, string_literal
 from kgen.codegen.cpu.boundary_fixup import border_of
 from kgen.codegen.cpu.staged_kernel import staged_kernel
 from kgen.codegen.explain import explanation
+from kgen.codegen.gpu.binned_kernel import binned_kernel
 from kgen.codegen.gpu.tile_kernel import tile_kernel
 from kgen.codegen.local_tile import TILE_SLOT
 from kgen.codegen.loops import Body, Loops
@@ -83,7 +84,7 @@ def _body(
     if isinstance(plan, RowPlan):
         return row_kernel(Loops(vectorizer, nest, plan), reducer, analysis.dominant_input)
     assert isinstance(plan, StreamPlan)
-    return stream_kernel(Loops(vectorizer, nest, plan))
+    return (binned_kernel if plan.bins else stream_kernel)(Loops(vectorizer, nest, plan))
 
 
 def render(name: str, analysis: AccessAnalysis, plan: Plan, positions: Mapping[Var, Parameter]) -> Launch:
@@ -149,6 +150,7 @@ def render(name: str, analysis: AccessAnalysis, plan: Plan, positions: Mapping[V
             macros=code.macros,
             index_type=code.index_type,
             doubles=any(node.dtype == dtypes.FLOAT64 for node in nest.nodes),
+            long_atomics=nest.is_atomic and analysis.out.size == 8,
             is_gpu=is_gpu,
             quirks=target.quirks,
             **body.parts,

@@ -86,6 +86,9 @@ class Assignment:
         if isinstance(plan, StreamPlan) and (interleaving := plan.interleaving):
             numbers = (stretch.tile * each + stretch.within for stretch, each in zip(block, self.each))
             return _flat(zip(numbers, self.counts)) // (interleaving.count * interleaving.length)
+        if isinstance(plan, StreamPlan) and (bins := plan.bins):
+            batch, within = divmod(tile(self.places), bins.trips * plan.group)
+            return batch % bins.groups * plan.group + within % plan.group
         if isinstance(plan, StreamPlan):
             return tile(self.places)
         if isinstance(plan, StagedPlan):

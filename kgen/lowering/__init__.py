@@ -2,9 +2,8 @@
 
 from kgen.lowering.fusion import fuse
 from kgen.lowering.normalise import normalise
-from kgen.lowering.owners import among_owners
-from kgen.lowering.privatise import privatise
 from kgen.lowering.reduction_splitting import split_reductions
 from kgen.lowering.remainders import without_remainder
+from kgen.lowering.scatters import parallelise_scatter
 from kgen.lowering.storage import Array, Storage
 from kgen.lowering.untyped import untyped

@@ -34,6 +34,11 @@ class Buffer:
     #: Every address of the span is an element.
     dense: bool = False
 
+    @property
+    def reach(self) -> Term:
+        """How many addresses the span has."""
+        return self.span[1] - self.span[0] + 1
+
     def holds(self, address: Term) -> bool:
         """Whether every value of an address lies in the span."""
         return arith.bounds(address - self.span[0])[0] >= 0 and arith.bounds(self.span[1] - address)[0] >= 0
@@ -228,6 +233,13 @@ class Store:
     lets: tuple[tuple[Var, Node], ...] = ()
     #: The value is the old one at the address, combined in this way with something that does not depend on it.
     reduction: str | None = None
+    #: An atomic store has the position of its point here, since it counts once for each even where they look alike.
+    #: Its value leaves out the old one.
+    point: tuple[Term, ...] = ()
+
+    @property
+    def is_atomic(self) -> bool:
+        return bool(self.point)
 
     @property
     def roots(self) -> tuple[Node, ...]:
@@ -235,7 +247,8 @@ class Store:
 
     def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = lambda term: term) -> Store:
         lets = tuple((var, child(value)) for var, value in self.lets)
-        return Store(self.buffer, term(self.address), child(self.value), term(self.guard), lets, self.reduction)
+        point = tuple(map(term, self.point))
+        return Store(self.buffer, term(self.address), child(self.value), term(self.guard), lets, self.reduction, point)
 
 
 @dataclass(frozen=True)
@@ -267,9 +280,14 @@ class Nest:
         return [node for node in self.nodes if isinstance(node, Reduce)]
 
     @property
+    def is_atomic(self) -> bool:
+        return any(store.is_atomic for store in self.stores)
+
+    @property
     def in_place(self) -> bool:
         """Whether it reads memory that it writes, so that no point may be visited twice."""
-        return not {store.buffer.slot for store in self.stores}.isdisjoint(load.buffer.slot for load in self.loads)
+        written = {store.buffer.slot for store in self.stores}
+        return self.is_atomic or not written.isdisjoint(load.buffer.slot for load in self.loads)
 
     def mapped(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = lambda term: term) -> Nest:
         return replace(self, stores=tuple(store.rebuilt(child, term) for store in self.stores))

@@ -13,7 +13,7 @@ from dataclasses import replace
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
-from kgen.lowering.accesses import guarded_loads, slope
+from kgen.lowering.accesses import guarded_loads, loads_under, slope
 from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, nonlinear_nodes, volume, walk
 from kgen.lowering.storage import Storage
 from kgen.lowering.widths import Widths
@@ -25,9 +25,15 @@ def normalise(nest: Nest, storage: Storage) -> Nest:
     nest = nest.mapped(Rewrite(Widths()))
     nest = nest.mapped(Rewrite(lambda node: _normal_reduction(node, storage) if isinstance(node, Reduce) else node))
     for step in (_merged, _split, _split, _ordered, _merged):
-        axes, values = step(nest.axes, nest.terms, storage)
+        axes, values = step(nest.axes, [*_leading(nest), *nest.terms], storage)
         nest = replace(nest, axes=axes, stores=Substitute(values).stores(nest.stores) if values else nest.stores)
     return nest
+
+
+def _leading(nest: Nest) -> list[Term]:
+    """An atomic store may land anywhere, so an input that every axis moves gives the order, if there is one."""
+    loads = loads_under(nest.stores[0].roots, nest.axes) if nest.is_atomic else []
+    return [load.address for load in loads if load.is_predictable and len(load.steps) == len(nest.axes)][:1]
 
 
 def _normal_reduction(node: Reduce, storage: Storage) -> Node:

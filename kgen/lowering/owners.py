@@ -38,7 +38,7 @@ _MARK = unsigned(1)
 def among_owners(nest: Nest, storage: Storage, target: Target) -> list[Nest] | None:
     """None if that is not possible, or would not pay. A nest with serial axes has one store."""
     length = volume(nest.serial)
-    if target.kind != "gpu" or nest.reductions or not nest.serial or (row := _row(nest)) is None:
+    if nest.reductions or (row := _row(nest)) is None:
         return None
     # A chunk has as many points as the root of the owners' number, so an owner looks at as many marks as points.
     # That root is then also the marks for each point.

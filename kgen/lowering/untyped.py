@@ -9,6 +9,8 @@ from kgen.lowering.nodes import Branch, Let, Literal, Load, Nest, Node, Operatio
 
 
 def untyped(nest: Nest) -> Nest:
+    if nest.is_atomic:
+        return nest
     moved: set[Node] = set()
     tested: list[Node] = [value for store in nest.stores for _, value in store.lets]
     stack = [store.value for store in nest.stores]

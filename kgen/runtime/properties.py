@@ -82,4 +82,6 @@ def target_of(device: cl.Device) -> Target:
         exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         denormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
         driver=driver,
+        long_atomics={"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= set(device.extensions.split()),
+        max_buffer_bytes=device.max_mem_alloc_size,
     )

@@ -113,6 +113,19 @@ class Interleaving:
     step: int
 
 
+@dataclass(frozen=True)
+class Bins:
+    """A work-group's own copy of a scatter's target, in local memory."""
+
+    #: The elements that it has room for.
+    room: int
+    #: The blocks for each work-item in one batch, and the most work-groups that share the batches.
+    trips: int
+    groups: int
+    #: The elements that it has to hold.
+    held: Term = field(compare=False)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """What every kind of plan has: a nest's points are cut into tiles, and tiles into blocks of lanes in registers."""
@@ -199,13 +212,21 @@ class StreamPlan(Plan):
     ahead: tuple[tuple[int, int], ...] = ()
     #: These take the place of the tiles. For a reduction that does not stream, they follow from the lanes.
     interleaving: Interleaving | None = None
+    #: Where atomics meet before they reach the output. A work-item then takes many blocks.
+    bins: Bins | None = None
+
+    @property
+    def requirement(self) -> Term:
+        """The target fits the bins."""
+        return arith.at_most(self.bins.held, self.bins.room) if self.bins else arith.TRUE
 
     @property
     def prefetches(self) -> bool:
         return bool(self.ahead) or super().prefetches
 
     def _own_choices(self) -> dict[str, Choice]:
-        return _flags(strands=self.interleaving is not None and self.nontemporal, streaming=self.nontemporal)
+        is_interleaved = self.interleaving is not None and self.nontemporal
+        return _flags(strands=is_interleaved, streaming=self.nontemporal, bins=self.bins is not None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,6 +32,10 @@ class Target:
     denormals: bool = True
     #: What builds the kernels, if that is settled and is one that kgen knows.
     driver: Driver | None = None
+    #: Sums, minima and maxima of 64-bit integers can be atomic. Those of 32 bits can on every device.
+    long_atomics: bool = False
+    #: The default is the least that OpenCL allows.
+    max_buffer_bytes: int = 128 << 20
 
     @property
     def quirks(self) -> frozenset[Quirk]:

@@ -71,7 +71,7 @@ def _target(rng, session):
     if not isinstance(target, Target):
         return target
     own = runtime.target_of(device)
-    return replace(target, float64=own.float64, driver=own.driver)
+    return replace(target, float64=own.float64, driver=own.driver, long_atomics=own.long_atomics)
 
 
 def _any_target(rng):

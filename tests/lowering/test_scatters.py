@@ -31,7 +31,7 @@ def test_owners_add_in_the_order_of_the_points(count, width, spread):
 @pytest.mark.parametrize(
     "text",
     [
-        "out: [400, 9]; out[i[r, s], d] max= b[r, s, d]",
+        "out: [400, 9]; out[i[r, s], d] *= b[r, s, d]",
         "out: [9, 400]; out[d, i[r, s]] += b[r, s, d] if s != r",
         "out: [400, 400, 9]; out[i[r, s], i[r, 0], d] += b[r, s, d] if b[r, s, d] > 9",
         "out: [440, 9]; out[abs(i[r, s]) + r, d] += b[r, s, d]",

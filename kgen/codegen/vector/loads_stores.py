@@ -74,7 +74,7 @@ class MemoryWriter:
     def _widest(self, buffer: Buffer) -> int:
         return max(min(self.style.widest_bytes // buffer.dtype.itemsize, self.style.widest), 1)
 
-    def _pointer(self, buffer: Buffer, address: Term) -> str:
+    def pointer(self, buffer: Buffer, address: Term) -> str:
         looked_up = arith.join(part for part in arith.split(address)[0].items() if part[0] in self.looked_up)
         addends = [self.code.expression(part) for part in (address - looked_up, looked_up) if part != 0]
         added = (f"({addend.text})" if addend.has_sum else addend.text for addend in addends)
@@ -112,7 +112,7 @@ class MemoryWriter:
         cover = list(self._load_cover(window, offsets))
         for start, width, _ in cover if guard == TRUE else ():
             if 0 < self.style.touch_bytes <= (size := width * buffer.dtype.itemsize):
-                self.code.line(self.code.macro("TOUCH", self._pointer(buffer, base + start), size - 1) + ";")
+                self.code.line(self.code.macro("TOUCH", self.pointer(buffer, base + start), size - 1) + ";")
         if guard == TRUE and (ahead := self.style.ahead.get(buffer.slot)):
             self._prefetch_ahead(buffer, base, [start for start, _, _ in cover], ahead)
         return self._read(window, cover)
@@ -123,7 +123,7 @@ class MemoryWriter:
             key = "prefetched", buffer.slot, base, start * buffer.dtype.itemsize // LINE
             if key not in self.code.known:
                 self.code.known[key] = True
-                self.code.line(f"PREFETCH((size_t)({self._pointer(buffer, base + start)}) + {ahead});")
+                self.code.line(f"PREFETCH((size_t)({self.pointer(buffer, base + start)}) + {ahead});")
 
     def prefetch(self, buffer: Buffer, address: Term, offsets: Iterable[Term]) -> None:
         """Prefetches the lines at some `offsets`, in bytes, from an element."""
@@ -162,12 +162,12 @@ class MemoryWriter:
             if width == 1:
                 text = self._element(buffer, base + start)
             elif way == "plain":
-                text = f"VLOAD({buffer.space}, {name}, {self._pointer(buffer, base + start)})"
+                text = f"VLOAD({buffer.space}, {name}, {self.pointer(buffer, base + start)})"
             elif way == "shifted":
                 text = self._reinterpret(buffer, width, self._shifted(buffer, base + start, width))
             else:
                 words = self._words(buffer, width)
-                text = f"*({buffer.space} const {words or name} *)({self._pointer(buffer, base + start)})"
+                text = f"*({buffer.space} const {words or name} *)({self.pointer(buffer, base + start)})"
                 text = self._reinterpret(buffer, width, text) if words else text
             if guard != TRUE:
                 text = f"{self.code.condition(guard, nested=True)} ? {text} : ({name})(0)"
@@ -190,7 +190,7 @@ class MemoryWriter:
         unit = size if buffer.space == "local" else _WORD  # Single words a vector apart have bank conflicts.
         self.code.helpers["load_shifted", buffer.space, size, unit] = None
         skewed = arith.divide_out(address, unit // buffer.dtype.itemsize)[1]
-        pointer = f"({buffer.space} const uchar *)({self._pointer(buffer, skewed)})"
+        pointer = f"({buffer.space} const uchar *)({self.pointer(buffer, skewed)})"
         further = f"({self.code.index(address - skewed)}) * {buffer.dtype.itemsize}"
         return f"load_{buffer.space}_{size}_bytes({pointer}, {further})"
 
@@ -236,11 +236,11 @@ class MemoryWriter:
             if buffer.space == "global":
                 self.widths["store"].add(len(lanes) * buffer.dtype.itemsize)
             if way == "packed":
-                self.code.line(self._packed_store(buffer, self._pointer(buffer, address), lanes))
+                self.code.line(self._packed_store(buffer, self.pointer(buffer, address), lanes))
             elif len(lanes) == 1:
                 self.code.line(f"{self._element(buffer, address)} = {next(texts)};")
             else:
-                self.code.line(self._wide_store(buffer, self._pointer(buffer, address), lanes, next(texts), way))
+                self.code.line(self._wide_store(buffer, self.pointer(buffer, address), lanes, next(texts), way))
 
     def _pieces(
         self, buffer: Buffer, base: Term, values: Mapping[int, Lane], promised: int

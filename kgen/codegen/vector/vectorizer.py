@@ -17,6 +17,7 @@ from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.codegen.c.spelling import Expression, literal_text
 from kgen.codegen.numerics.primitives import binary_template
+from kgen.codegen.vector.atomics import write_atomic
 from kgen.codegen.vector.lanes import UNUSED, Lane, fitted, lanes_of
 from kgen.codegen.vector.loads_stores import MemoryWriter, ReadableRange
 from kgen.codegen.vector.masks import mask
@@ -334,12 +335,16 @@ class Vectorizer:
             while store.lets:  # Each may settle a part of the guard, and so spare loading the next.
                 store = self._tested(stack, self._with_first_datum(store))
             guard = store.guard
-            axes = self.axes_of(arith.variables(store.address), arith.variables(guard), store.value.free)
+            axes = self.axes_of(*map(arith.variables, (store.address, guard, *store.point)), store.value.free)
             points, tests = self.live(guard, axes)
             lanes = self.at(store.value, guard, axes, points)
             groups: dict[Term, dict[Term, dict[int, Lane]]] = {}
             for (base, offset), test, lane in zip(self.addresses(store.address, axes, points), tests, lanes):
-                groups.setdefault(test, {}).setdefault(base, {})[offset] = lane
+                if store.is_atomic:
+                    with self.code.when(test):
+                        write_atomic(self.memory, store, base + offset, lane)
+                else:
+                    groups.setdefault(test, {}).setdefault(base, {})[offset] = lane
             for test, rows in groups.items():
                 with self.code.when(test):
                     self.memory.store(store.buffer, rows, promised if guard == TRUE else 1)

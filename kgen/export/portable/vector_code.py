@@ -83,7 +83,7 @@ class _Memory(MemoryWriter):
             if width == 1:
                 text = self._element(buffer, base + start)
             else:
-                text = f"LOAD({kind}, {self._lanes(width)}, {self._pointer(buffer, base + start)})"
+                text = f"LOAD({kind}, {self._lanes(width)}, {self.pointer(buffer, base + start)})"
             if guard != TRUE:
                 text = f"{self.code.condition(guard, nested=True)} ? {text} : ({self.code.vector(kind, width)})(0)"
             name = self.registers.declare(buffer.dtype, width, text)

@@ -21,6 +21,7 @@ from kgen.schedule.choices import Choices, box_in, order_in
 from kgen.schedule.gpu import cost_model
 from kgen.schedule.gpu.coarsening import in_streams, stacked
 from kgen.schedule.gpu.rows import every_row_plan, has_rows, row_plans
+from kgen.schedule.gpu.scatters import scatter_plans
 from kgen.schedule.gpu.warps import SECTOR, VECTOR, WARP, WORD, group_for, is_sector_aligned, largest_group
 from kgen.schedule.local_layout import LocalLayout
 from kgen.schedule.plans import Plan, RowPlan, StreamPlan, Tail, TilePlan
@@ -47,6 +48,9 @@ _TileOffer = tuple[float, Callable[[], TilePlan]]
 
 def plans(analysis: AccessAnalysis) -> Iterator[Plan]:
     """A GPU's legal plans, best first."""
+    if analysis.nest.is_atomic:
+        yield from scatter_plans(analysis)
+        return
     if has_rows(analysis):
         yield from row_plans(analysis)
     if analysis.row is not None:
@@ -59,6 +63,8 @@ def plans(analysis: AccessAnalysis) -> Iterator[Plan]:
 
 def plans_like(analysis: AccessAnalysis, choices: Choices) -> Iterator[Plan]:
     """Legal plans that `plans` may have left out. If any has these choices, it is among them."""
+    if analysis.nest.is_atomic:
+        return
     kind, blocks = choices.get("kind"), legal_blocks(analysis)
     tile = box_in(choices, "tile", analysis.axes) or box_in(choices, "lanes", analysis.axes)
     if kind == RowPlan.kind and has_rows(analysis):

@@ -1,0 +1,26 @@
+"""Chooses how the points of a scatter share the device. Every way gives the same bits on each run."""
+
+from __future__ import annotations
+
+from kgen import arith, dtypes
+from kgen.bind import guards
+from kgen.lowering.atomics import with_atomics
+from kgen.lowering.nodes import Nest, volume
+from kgen.lowering.owners import among_owners
+from kgen.lowering.privatise import privatise
+from kgen.lowering.storage import Storage
+from kgen.targets import Target
+
+
+def parallelise_scatter(nest: Nest, storage: Storage, target: Target) -> list[Nest]:
+    """Any other nest stays as it is."""
+    if target.kind != "gpu" or not nest.serial:
+        return privatise(nest, storage)
+    first, second = (among_owners, with_atomics) if _is_sparse(nest) else (with_atomics, among_owners)
+    return first(nest, storage, target) or second(nest, storage, target) or privatise(nest, storage)
+
+
+def _is_sparse(nest: Nest) -> bool:
+    """Whether floats are so few that atomics would spend most of their time on sweeping their temporaries."""
+    buffer, count = nest.stores[0].buffer, volume((*nest.serial, *nest.axes))
+    return dtypes.is_float(buffer.dtype) and guards.prefer(arith.less(count, buffer.reach))

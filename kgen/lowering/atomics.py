@@ -12,7 +12,7 @@ from dataclasses import replace
 from kgen import arith, dtypes
 from kgen.arith import Var
 from kgen.bind import guards
-from kgen.dtypes import BOOL, FLOAT32, INT32, INT64, DType
+from kgen.dtypes import BOOL, INT32, INT64, DType
 from kgen.lowering import float_encodings
 from kgen.lowering.nodes import Branch, Buffer, Literal, Load, Nest, Node, Operation, Rewrite, Store, literal, volume
 from kgen.lowering.storage import Storage
@@ -66,11 +66,11 @@ def _term(store: Store) -> Node | None:
 
 
 def _word_type(nest: Nest, term: Node) -> DType | None:
-    """The widest integers that the atomics work on. A sum of float64 would need more than 64 bits."""
+    """The widest integers that the atomics work on. None if a sum of floats could overflow them."""
     dtype, count = term.dtype, volume(nest.serial)
     is_sum = nest.stores[0].reduction == "add"
     if dtypes.is_float(dtype) and is_sum:
-        fits = dtype == FLOAT32 and guards.decide(arith.at_most(count, float_encodings.MOST_TERMS))
+        fits = guards.decide(arith.at_most(count, float_encodings.MOST_TERMS))
         return INT64 if fits else None
     if dtypes.is_float(dtype):
         return dtypes.signed(dtype.itemsize)
@@ -141,13 +141,15 @@ class _Scatter:
 
     def of_float_sums(self, term: Node) -> list[Nest]:
         """One pass finds each element's largest term, and another adds in fixed point at the scale of that."""
-        largest, sums = self._temporary("largest", _UINT32), self._temporary("sums", INT64)
-        scaled = float_encodings.fixed_point(term, Load(_UINT32, largest, self.place))
+        size = float_encodings.magnitude(term)
+        largest = self._temporary("largest", size.dtype)
+        parts = float_encodings.fixed_point(term, Load(size.dtype, largest, self.place))
+        sums = {self._temporary("sums", INT64): part for part in parts}
         return [
-            self._filled({largest: literal(0, _UINT32), sums: literal(0, INT64)}),
-            self.at_once(largest, self.place, "max", float_encodings.magnitude(term)),
-            self.at_once(sums, self.place, "add", scaled),
-            self._joined([largest, sums], literal(0, _UINT32), float_encodings.from_fixed_point),
+            self._filled({buffer: literal(0, buffer.dtype) for buffer in (largest, *sums)}),
+            self.at_once(largest, self.place, "max", size),
+            *(self.at_once(buffer, self.place, "add", part) for buffer, part in sums.items()),
+            self._joined([largest, *sums], literal(0, size.dtype), float_encodings.from_fixed_point),
         ]
 
     def _temporary(self, name: str, dtype: DType) -> Buffer:

@@ -11,6 +11,9 @@ from kgen.lowering.privatise import privatise
 from kgen.lowering.storage import Storage
 from kgen.targets import Target
 
+# Owners take as long for each row that is scattered as atomics do to sweep this many elements of the target.
+_ELEMENTS_PER_ROW = 1024
+
 
 def parallelise_scatter(nest: Nest, storage: Storage, target: Target) -> list[Nest]:
     """Any other nest stays as it is."""
@@ -22,5 +25,5 @@ def parallelise_scatter(nest: Nest, storage: Storage, target: Target) -> list[Ne
 
 def _is_sparse(nest: Nest) -> bool:
     """Whether floats are so few that atomics would spend most of their time on sweeping their temporaries."""
-    buffer, count = nest.stores[0].buffer, volume((*nest.serial, *nest.axes))
-    return dtypes.is_float(buffer.dtype) and guards.prefer(arith.less(count, buffer.reach))
+    buffer, length = nest.stores[0].buffer, volume(nest.serial)
+    return dtypes.is_float(buffer.dtype) and guards.prefer(arith.less(_ELEMENTS_PER_ROW * length, buffer.reach))

@@ -18,7 +18,10 @@ from kgen.targets import Target
 from . import data, generic, running, simulator
 from .case import Case, as_tuple
 
-_TARGETS = [Target("gallery", "cpu", 2, 1, 32 << 10, 32), Target("gallery", "gpu", 1, 64, 32 << 10, 16)]
+_TARGETS = [
+    Target("gallery", "cpu", 2, 1, 32 << 10, 32),
+    Target("gallery", "gpu", 1, 64, 32 << 10, 16, long_atomics=True),
+]
 _MAPS = [
     ("out[x, y] = a[y, x]", (32, 48), "float32"),
     ("out[x, y] = a[y, x]", (131, 21), "uint8"),
@@ -39,6 +42,7 @@ _MAPS = [
     ("_s[y] += a[y, x]; out[y, x] = a[y, x] - _s[y]", (3, 320), "float32"),
     ("_s[y] max= a[y, x]; out[y, x] = a[y, x] - _s[y]", (3, 323), "float32"),
     ("out: [7]; out[a[y, x] % 7] += 1", (3, 20), "int32"),
+    ("out: [7]; out[int32(a[y, x]) % 7] += a[y, x]", (3, 70), "float32"),
     ("out[] += a[i]", (8200,), "int32"),
     ("out[x] += a[y, x]", (130, 64), "int32"),
 ]

@@ -10,6 +10,7 @@ import numpy as np
 
 import kgen
 from kgen import runtime
+from kgen.lowering import atomics
 from kgen.runtime.properties import runs_cpu_plans
 from kgen.schedule import irregular
 from kgen.schedule.gpu import candidates as gpu
@@ -22,6 +23,8 @@ _splitting = importlib.import_module("kgen.lowering.reduction_splitting")
 # Sizes below which a kernel kind is legal but does not pay. Lowered, they let small cases reach it.
 _THRESHOLDS = [
     (_splitting, "_SMALL_WORK", 64),
+    (atomics, "_SHORTEST", 2),
+    (atomics, "_SHORTEST_DIRECT", 2),
     (gpu, "_SHORTEST_PEELED_ROW", 4),
     (irregular, "_FAR_TABLE_BYTES", 0),
     (irregular, "_LEAST_ROWS", 1),
@@ -30,6 +33,7 @@ _FIELDS = (
     "nontemporal",
     "prefetch",
     "persistent",
+    "bins",
     "halo",
     "carry",
     "transpose",

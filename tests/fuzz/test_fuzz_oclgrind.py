@@ -29,6 +29,7 @@ def test_every_template_and_tail_is_clean():
     for shape in get_args(KernelKind):
         tails = {line.partition(": ")[2] for line in reached if f" {shape}: " in line}
         assert tails >= set(get_args(Tail)) - ({"peel"} if shape != "stream" else set()), shape
+    assert "gpu stream: bins" in reached
     assert reached >= {"cpu stream: nontemporal", "cpu staged: prefetch", "cpu row: prefetch", "gpu row: threads"}
     assert reached >= {f"cpu staged: {name}" for name in ("halo", "carry", "transpose", "has_fixup", "touch_bytes")}
     assert reached >= {"cpu staged: spare columns", "cpu staged: spare rows"}

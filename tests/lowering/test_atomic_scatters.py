@@ -1,5 +1,6 @@
 """A GPU runs the points of a scatter at once through integer atomics, so their order leaves no trace."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -40,6 +41,7 @@ def atomic_launches(op, *arrays, **named):
         *((sign, dtype, SMALL) for sign in ("+", "min", "max") for dtype in ("int32", "uint64", "float32")),
         *((sign, dtype, LARGE) for sign in ("+", "min") for dtype in ("bool", "int8", "int64", "float16")),
         ("+", "int64", SMALL),
+        ("+", "float64", SMALL),
         ("max", "uint16", LARGE),
         ("max", "uint32", LARGE),
         ("max", "float64", LARGE),
@@ -82,16 +84,16 @@ def test_every_plan_counts_each_point_once(text):
     assert max(counts) > 2
 
 
-@pytest.mark.parametrize("size", [SMALL, LARGE])
+@pytest.mark.parametrize(("dtype", "size"), [("float32", SMALL), ("float32", LARGE), ("float64", SMALL)])
 @pytest.mark.parametrize("sign", ["+", "min", "max"])
-def test_special_floats_reach_only_their_own_elements(sign, size):
-    inf, nan, tiny = np.inf, np.nan, 2.0**-149
-    terms = [[inf, 1], [-inf, 1], [inf, -inf], [nan, inf], [-nan, 1], [inf, inf], [3e38, 3e38], [tiny, 2 * tiny]]
+def test_special_floats_reach_only_their_own_elements(sign, dtype, size):
+    inf, nan, tiny, huge = np.inf, np.nan, np.finfo(dtype).smallest_subnormal, np.finfo(dtype).max
+    terms = [[inf, 1], [-inf, 1], [inf, -inf], [nan, inf], [-nan, 1], [inf, inf], [huge, huge], [tiny, 2 * tiny]]
     terms += [[-1e-30, 0], [1e30, -1e30], [-inf, -inf], [-0.0, -0.0]]
-    i, b = np.full(6000, 20, "int32"), np.ones(6000, "float32")
+    i, b = np.full(6000, 20, "int32"), np.ones(6000, dtype)
     i[:24], b[:24] = np.arange(24) // 2, np.ravel(terms)
-    a = np.full(size, {"+": 0, "min": inf, "max": -inf}[sign], "float32")
-    a[30:32] = np.array([0x80000000, 0x7F800123], "uint32").view("float32")
+    a = np.full(size, {"+": 0, "min": inf, "max": -inf}[sign], dtype)
+    a[30:32] = -0.0, -nan
     want = a.copy()
     with np.errstate(all="ignore"):
         {"+": np.add, "min": np.minimum, "max": np.maximum}[sign].at(want, i, b)
@@ -100,16 +102,17 @@ def test_special_floats_reach_only_their_own_elements(sign, size):
     assert a[30:].tobytes() == want[30:].tobytes()
 
 
-@pytest.mark.parametrize("size", [SMALL, LARGE])
-def test_a_float_sum_is_accurate_at_every_scale_and_the_same_in_any_order(size):
+@pytest.mark.parametrize(("dtype", "size"), [("float32", SMALL), ("float32", LARGE), ("float64", LARGE)])
+def test_a_float_sum_is_accurate_at_every_scale_and_the_same_in_any_order(dtype, size):
     rng, op = np.random.default_rng(0), scatter("+")
     i = rng.integers(0, size, 20_000)
-    b = (rng.normal(0, 1, i.size) * 10.0 ** (i % 61 - 30 + rng.uniform(-3, 3, i.size))).astype("float32")
-    first, second, order = np.zeros(size, "float32"), np.zeros(size, "float32"), rng.permutation(i.size)
+    b = (rng.normal(0, 1, i.size) * 10.0 ** (i % 61 - 30 + rng.uniform(-3, 3, i.size))).astype(dtype)
+    first, second, order = np.zeros(size, dtype), np.zeros(size, dtype), rng.permutation(i.size)
     op(first, i, b)
     op(second, i[order], b[order])
     assert first.tobytes() == second.tobytes()
-    assert (abs(first - np.bincount(i, b, size)) <= 2.0**-23 * np.bincount(i, abs(b), size)).all()
+    exact = [math.fsum(b[i == element]) for element in range(size)]
+    assert (abs(first - exact) <= np.finfo(dtype).eps * np.bincount(i, abs(b), size)).all()
 
 
 @pytest.mark.parametrize(("dtype", "step"), [("int32", -3), ("uint8", 2), ("float32", -2)])
@@ -164,10 +167,18 @@ def test_neighbouring_work_items_reach_neighbours_in_a_row():
         ("+", "float32", replace(GPU, long_atomics=False)),
         ("max", "int64", replace(GPU, long_atomics=False)),
         ("+", "float32", replace(GPU, max_buffer_bytes=8 * LARGE)),
-        ("+", "float64", GPU),
         ("*", "int32", GPU),
         ("+", "int32", "cpu"),
     ],
 )
 def test_other_scatters_use_no_atomics(sign, dtype, target):
     assert not atomic_launches(scatter(sign, target), Spec(LARGE, dtype), Spec(10**5, "int32"), Spec(10**5, dtype))
+
+
+@pytest.mark.once
+def test_owners_take_a_few_wide_rows_and_atomics_many_single_points():
+    op = kgen.op("a: inout; a[i[r], d] += b[r, d]").with_options(target=replace(GPU, max_buffer_bytes=1 << 32))
+    assert not atomic_launches(
+        op, Spec((50_000, 768), "float32"), Spec(16_000, "int32"), Spec((16_000, 768), "float32")
+    )
+    assert atomic_launches(op, Spec((1 << 24, 1), "float32"), Spec(1 << 20, "int32"), Spec((1 << 20, 1), "float32"))

@@ -1,4 +1,4 @@
-"""A GPU shares the rows of a large target among owners, and gets the bits of one loop."""
+"""A GPU with no 64-bit atomics shares the rows of a large target among owners, and gets the bits of one loop."""
 
 import numpy as np
 import pytest

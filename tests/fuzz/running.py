@@ -25,6 +25,7 @@ _THRESHOLDS = [
     (_splitting, "_SMALL_WORK", 64),
     (atomics, "_SHORTEST", 2),
     (atomics, "_SHORTEST_DIRECT", 2),
+    (_splitting, "_CACHED_BYTES", 0),
     (gpu, "_SHORTEST_PEELED_ROW", 4),
     (irregular, "_FAR_TABLE_BYTES", 0),
     (irregular, "_LEAST_ROWS", 1),

@@ -10,6 +10,7 @@ import numpy as np
 
 import kgen
 from kgen import runtime
+from kgen.lowering import atomics
 from kgen.runtime.properties import runs_cpu_plans
 from kgen.schedule import irregular
 from kgen.schedule.gpu import candidates as gpu
@@ -22,6 +23,8 @@ _splitting = importlib.import_module("kgen.lowering.reduction_splitting")
 # Sizes below which a kernel kind is legal but does not pay. Lowered, they let small cases reach it.
 _THRESHOLDS = [
     (_splitting, "_SMALL_WORK", 64),
+    (atomics, "_SHORTEST", 2),
+    (atomics, "_SHORTEST_DIRECT", 2),
     (_splitting, "_CACHED_BYTES", 0),
     (gpu, "_SHORTEST_PEELED_ROW", 4),
     (irregular, "_FAR_TABLE_BYTES", 0),
@@ -31,6 +34,7 @@ _FIELDS = (
     "nontemporal",
     "prefetch",
     "persistent",
+    "bins",
     "halo",
     "carry",
     "transpose",
@@ -72,7 +76,7 @@ def _target(rng, session):
     if not isinstance(target, Target):
         return target
     own = runtime.target_of(device)
-    return replace(target, float64=own.float64, driver=own.driver)
+    return replace(target, float64=own.float64, driver=own.driver, long_atomics=own.long_atomics)
 
 
 def _any_target(rng):

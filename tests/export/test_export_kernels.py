@@ -1,4 +1,4 @@
-"""Size-generic kernels on the default device: driven by hand, through `kgen.load`, and shared by the JIT."""
+"""Size-generic kernels on the default device: driven by hand and through `kgen.load`, and beside those of the JIT."""
 
 import itertools
 

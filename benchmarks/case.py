@@ -43,8 +43,8 @@ class Case:
     name: str
     inputs: tuple[Input, ...]
     op: kgen.Op
-    #: Takes NumPy or CuPy, then the inputs.
-    array_peer: Callable[..., Any]
+    #: Takes NumPy or CuPy, then the inputs. Without it, PyTorch is the only peer.
+    array_peer: Callable[..., Any] | None
     #: Takes the `torch` module, then the inputs.
     torch_peer: Callable[..., Any]
     #: Relative to the largest value. Only sums, whose order differs, need one.

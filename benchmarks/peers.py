@@ -32,6 +32,8 @@ def prepare(names: list[str], kind: str, case: Case, arrays: list[np.ndarray]) -
     peers = {}
     tensors = None
     for name in names:
+        if case.array_peer is None and _MODULES[name] != "torch":
+            continue
         module = importlib.import_module(_MODULES[name])
         if name == "NumPy":
             peers[name] = Peer(partial(case.array_peer, np, *arrays), lambda: None, np.asarray)

@@ -1,4 +1,4 @@
-"""Runs the suites beside a copy and the peers: `python -m benchmarks.speed core maps fused`."""
+"""Runs the suites beside a copy and the peers: `python -m benchmarks.speed core maps fused models`."""
 
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ def as_tuple(result):
 def check(case: Case, got, want) -> None:
     for ours, theirs in zip(got, want, strict=True):
         if case.tolerance:
-            agree = ours.shape == theirs.shape and np.abs(ours - theirs).max() <= case.tolerance * np.abs(theirs).max()
+            most = case.tolerance * np.abs(theirs, dtype="float32").max()
+            agree = ours.shape == theirs.shape and np.abs(np.subtract(ours, theirs, dtype="float32")).max() <= most
         else:
             agree = ours.dtype == theirs.dtype and np.array_equal(ours.view(np.uint8), theirs.view(np.uint8))
         if not agree:
@@ -38,16 +39,20 @@ def check(case: Case, got, want) -> None:
 
 
 def measure(case: Case, names: list[str]) -> dict:
-    """The first peer, NumPy or CuPy, gives the result that kgen's is checked against."""
+    """kgen's result is checked against NumPy's or CuPy's, or for a case that has neither, against every peer's."""
     queue = runtime.default_queue()
     target = runtime.target_of(queue.device)
     factor = case.factor(LEAST_BYTES[target.kind])
     arrays = [given.array(factor) for given in case.inputs]
     resident = [kgen.to_device(array) for array in arrays]
     others = peers.prepare(names, target.kind, case, arrays)
-    first = others.get("CuPy") or peers.prepare(["NumPy"], "cpu", case, arrays)["NumPy"]
+    if case.array_peer is not None:
+        judges = [others.get("CuPy") or peers.prepare(["NumPy"], "cpu", case, arrays)["NumPy"]]
+    elif not (judges := list(others.values())):
+        raise click.ClickException(f"{case.name}: checking the result needs PyTorch")
     got = [runtime.to_host(result) for result in as_tuple(case.op(*resident))]
-    check(case, got, [np.ascontiguousarray(first.to_numpy(result)) for result in as_tuple(first.run())])
+    for judge in judges:
+        check(case, got, [np.ascontiguousarray(judge.to_numpy(result)) for result in as_tuple(judge.run())])
 
     moved = case.lower(factor).count_bytes()
     copies = Copies(moved, queue)

@@ -209,7 +209,9 @@ class Fusion:
                 axes = iter(kernel.axes)
                 subscripts = tuple(next(axes) if is_long(extent) else arith.lift(0) for extent in tensor.shape)
                 whole = len(extents) == len(kernel.axes) and not tensor.reduction
-                if all(reference.subscripts == subscripts for reference in references) and (references or whole):
+                # A row's reductions may read it too: they compute it again, from a row that is still at hand.
+                uses = [r for r in references if not (whole and r.loops and kernel.row is not None)]
+                if all(use.subscripts == subscripts for use in uses) and (uses or (whole and not references)):
                     return Site(kernel, subscripts)
         return None
 

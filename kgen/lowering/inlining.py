@@ -126,9 +126,10 @@ def _reached(reference: Reference) -> Term:
 
 def _evaluations(reference: Reference) -> Term:
     """How often a reduction evaluates a reference. Only in a short one do neighbouring points share it."""
-    if not reference.loops:
-        return 0
     kernel = reference.kernel
+    # What depends on the row alone, as a mean does inside a variance, is invariant in the row's loops.
+    if not reference.loops or (kernel.row == _variables(reference) and is_row(kernel, reference)):
+        return 0
     every = volume({*(kernel.axes if kernel.row is None else kernel.row), *reference.loops})
     return arith.choose(arith.at_most(volume(reference.loops), UNROLLED), _reached(reference), every)
 

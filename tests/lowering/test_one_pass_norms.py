@@ -1,0 +1,67 @@
+"""Norms are one kernel, with dependent reductions and with a second output that they reduce."""
+
+import numpy as np
+import pytest
+
+import kgen
+from kgen import ops
+
+
+def layer_norm(x, residual):
+    centred = x - ops.mean(x, -1, keepdims=True)
+    return (centred / kgen.sqrt(ops.mean(centred * centred, -1, keepdims=True) + 1e-5) + residual,)
+
+
+def add_rms_norm(x, residual):
+    total = x + residual
+    return total / kgen.sqrt(ops.mean(total * total, -1, keepdims=True) + 1e-5), total
+
+
+def add_layer_norm(x, residual):
+    total = x + residual
+    return total, *layer_norm(total, 0)
+
+
+NORMS = pytest.mark.parametrize("norm", [layer_norm, add_rms_norm, add_layer_norm])
+TARGETS = pytest.mark.parametrize("target", ["cpu", "gpu"])
+
+
+def inputs(shape):
+    return list(np.random.default_rng(0).uniform(1, 3, (2, *shape)).astype("float32"))
+
+
+def assert_close(got, want):
+    for ours, theirs in zip(got, want, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def as_tuple(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+@NORMS
+@TARGETS
+@pytest.mark.parametrize("shape", [(4096, 768), (8, 512, 5120), (3001, 1001)])
+def test_a_norm_is_one_kernel(norm, target, shape):
+    spec = kgen.Spec(shape, "float32")
+    assert len(kgen.op(norm).lower(spec, spec, target=target).launches) == 1
+
+
+@NORMS
+@TARGETS
+def test_a_norm_has_the_same_bits_at_open_sizes(norm, target):
+    op = kgen.op(norm).with_options(target=target)
+    for shape in [(5, 200), (7, 203), (9, 210), (6, 231)]:
+        arrays = inputs(shape)
+        got = as_tuple(op(*arrays))
+        assert_close(got, as_tuple(op.reference(*arrays)))
+    own = as_tuple(kgen.op(norm).with_options(target=target)(*arrays))
+    assert [array.tobytes() for array in got] == [array.tobytes() for array in own]
+
+
+@TARGETS
+def test_both_outputs_may_replace_the_inputs(target):
+    op, arrays = kgen.op(add_rms_norm).with_options(target=target), inputs((6, 300))
+    want = op.reference(*arrays)
+    op(*arrays, out=tuple(arrays))
+    assert_close(arrays, want)

@@ -47,7 +47,10 @@ def _spec(tensor: ir.Tensor) -> Spec:
 
 
 class Bound:
-    """It is proved when first run or lowered; the reference and the pictures need no proof."""
+    """An op bound to the shapes, types and parameters of a call.
+
+    It is proved when first run or lowered; the reference and the pictures need no proof.
+    """
 
     def __init__(
         self, traced: Traced, options: Options, share: Share | None = None, specs: Sequence[Spec] | None = None
@@ -106,6 +109,10 @@ class Bound:
     def _hidden(self) -> list[int]:
         slots = self._outline.output_slots
         return [slot for slot in self._updated if slot not in slots]
+
+    @cached_property
+    def has_one_new_result(self) -> bool:
+        return self._is_single and not self._updated and self._outline.output_slots[0] >= len(self.inputs)
 
     @cached_property
     def runner(self) -> runtime.Runner:
@@ -205,6 +212,8 @@ class Bound:
     def outs(self, out: Any) -> tuple[Any, ...] | None:
         if out is None:
             return None
+        if type(out) is np.ndarray and self.has_one_new_result:
+            return (out,)
         outs = out if isinstance(out, tuple) or (isinstance(out, list) and self.form is tuple) else (out,)
         if len(outs) != len(self.outputs):
             raise NotationError(f"`{self.graph.name}` has {len(self.outputs)} outputs, but out= has {len(outs)}")

@@ -34,6 +34,11 @@ class Buffer:
     #: Every address of the span is an element.
     dense: bool = False
 
+    @property
+    def reach(self) -> Term:
+        """How many addresses the span has."""
+        return self.span[1] - self.span[0] + 1
+
     def holds(self, address: Term) -> bool:
         """Whether every value of an address lies in the span."""
         return arith.bounds(address - self.span[0])[0] >= 0 and arith.bounds(self.span[1] - address)[0] >= 0
@@ -51,6 +56,8 @@ class _Interned(type):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Node(metaclass=_Interned):
+    """A value in a nest. Nodes are immutable, and equal ones are one object."""
+
     dtype: DType
 
     @property
@@ -77,6 +84,8 @@ class Node(metaclass=_Interned):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Literal(Node):
+    """A constant, held as its bits."""
+
     bits: int
 
     @property
@@ -117,6 +126,8 @@ def position(term: Term, dtype: DType) -> Node:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Load(Node):
+    """The element of a buffer at an address."""
+
     buffer: Buffer
     address: Term
 
@@ -134,7 +145,10 @@ ROUTINES, ROUTINE_COST = frozenset({"exp", "log", "tanh", "erf", "sin", "cos", "
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Operation(Node):
-    """Every argument is evaluated. `op` is an operation of the map or, after `codegen.operations`, a C template."""
+    """An operation on values.
+
+    Every argument is evaluated. `op` is an operation of the map or, after `codegen.numerics`, a C template.
+    """
 
     op: str
     args: tuple[Node, ...]
@@ -199,6 +213,8 @@ class Let(Node):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reduce(Node):
+    """The values of `body` over `axes`, combined by `op`."""
+
     op: str
     axes: tuple[Var, ...]
     body: Node
@@ -220,6 +236,8 @@ class Reduce(Node):
 
 @dataclass(frozen=True)
 class Store:
+    """A write of a value to an address, where its guard holds."""
+
     buffer: Buffer
     address: Term
     value: Node
@@ -228,6 +246,13 @@ class Store:
     lets: tuple[tuple[Var, Node], ...] = ()
     #: The value is the old one at the address, combined in this way with something that does not depend on it.
     reduction: str | None = None
+    #: An atomic store has the position of its point here, since it counts once for each even where they look alike.
+    #: Its value leaves out the old one.
+    point: tuple[Term, ...] = ()
+
+    @property
+    def is_atomic(self) -> bool:
+        return bool(self.point)
 
     @property
     def roots(self) -> tuple[Node, ...]:
@@ -235,7 +260,8 @@ class Store:
 
     def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = lambda term: term) -> Store:
         lets = tuple((var, child(value)) for var, value in self.lets)
-        return Store(self.buffer, term(self.address), child(self.value), term(self.guard), lets, self.reduction)
+        point = tuple(map(term, self.point))
+        return Store(self.buffer, term(self.address), child(self.value), term(self.guard), lets, self.reduction, point)
 
 
 @dataclass(frozen=True)
@@ -267,9 +293,14 @@ class Nest:
         return [node for node in self.nodes if isinstance(node, Reduce)]
 
     @property
+    def is_atomic(self) -> bool:
+        return any(store.is_atomic for store in self.stores)
+
+    @property
     def in_place(self) -> bool:
         """Whether it reads memory that it writes, so that no point may be visited twice."""
-        return not {store.buffer.slot for store in self.stores}.isdisjoint(load.buffer.slot for load in self.loads)
+        written = {store.buffer.slot for store in self.stores}
+        return self.is_atomic or not written.isdisjoint(load.buffer.slot for load in self.loads)
 
     def mapped(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = lambda term: term) -> Nest:
         return replace(self, stores=tuple(store.rebuilt(child, term) for store in self.stores))

@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from kgen import arith, dtypes, limits
 from kgen.arith import Term, Var
 from kgen.bind import guards, scalar_variable
@@ -54,6 +52,8 @@ class Array:
 
 
 class Storage:
+    """The buffers and scalar arguments of one program."""
+
     def __init__(self, layouts: Sequence[Layout]) -> None:
         self._layouts = layouts
         self.temporaries: list[Shaped] = []
@@ -126,5 +126,5 @@ class Storage:
                 raise LimitError(
                     f"`{parameter.name}` is {value}; in a subscript or a test, the limit is {limits.SCALAR_POSITION}"
                 )
-            values.append(np.reshape(convert_number(value, dtype), 1).view(f"u{parameter.dtype.itemsize}")[word])
+            values.append(convert_number(value, dtype).reshape(1).view(f"u{parameter.dtype.itemsize}")[word])
         return values

@@ -47,6 +47,12 @@ def shares_host_memory(device: cl.Device) -> bool:
         return is_cpu(device)
 
 
+def takes_host_pointers(device: cl.Device) -> bool:
+    """Whether it is a CPU whose kernels take any address of the process. Only Intel's runtime is known to do so."""
+    is_known = driver_of(device) is Driver.INTEL and not device.version.startswith("OpenCL 1.")
+    return is_known and bool(device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
+
+
 def _has_fast_local(device: cl.Device) -> bool:
     if Quirk.GLOBAL_LOCAL_MEMORY in quirks_of(driver_of(device)):
         return not is_cpu(device) and "Mali" not in device.name
@@ -82,4 +88,6 @@ def target_of(device: cl.Device) -> Target:
         exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         denormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
         driver=driver,
+        long_atomics={"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= set(device.extensions.split()),
+        max_buffer_bytes=device.max_mem_alloc_size,
     )

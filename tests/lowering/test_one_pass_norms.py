@@ -65,3 +65,11 @@ def test_both_outputs_may_replace_the_inputs(target):
     want = op.reference(*arrays)
     op(*arrays, out=tuple(arrays))
     assert_close(arrays, want)
+
+
+@NORMS
+def test_a_gpu_thread_holds_no_more_halves_than_floats(norm):
+    specs = [kgen.Spec((4096, 2048), dtype) for dtype in ("float16", "float32")]
+    halves, floats = (kgen.op(norm).lower(spec, spec, target="gpu").launches[0].plan for spec in specs)
+    assert halves.persistent
+    assert halves.threads_per_row == floats.threads_per_row

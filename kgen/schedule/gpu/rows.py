@@ -26,6 +26,8 @@ from kgen.schedule.register_tiles import legal_blocks
 _MOST_PERSISTENT = 64
 # About this many vectors for each thread pay for the barriers, and this many threads keep the loads coalesced.
 _VECTORS_EACH, _COALESCED = 8, 8
+# Values for each thread, where the row is used again. Narrow ones take a register each, so they get no more than words.
+_REUSED_PART = _VECTORS_EACH * VECTOR // WORD
 # Values for each thread, where an odd row is written as well. Its vectors would be stored lane by lane.
 _NARROW_PART = 16
 # An odd row of fewer bytes than this is mostly the ragged end of its last vector, so it goes by words.
@@ -71,7 +73,8 @@ def _best(analysis: AccessAnalysis) -> tuple[int, int]:
     if _may_persist(analysis) and guards.rely_on(arith.at_most(length, largest * _MOST_PERSISTENT)):
         room = _room(analysis)
         vector, threads_per_row = _sizes(analysis, room, _alignment(analysis, widest, is_exact=False))
-        return vector, max(threads_per_row, 2, ceil_power(arith.ceil_div(room, _MOST_PERSISTENT)))
+        each = _MOST_PERSISTENT if analysis.row is None else _REUSED_PART
+        return vector, max(threads_per_row, 2, ceil_power(arith.ceil_div(room, each)))
     aligned = _alignment(analysis, widest, is_exact=bool(_looped(analysis)))
     if not guards.keeps_order(length) or not _looped(analysis):
         return _sizes(analysis, arith.hint(length), aligned)

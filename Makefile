@@ -13,7 +13,7 @@ demo: $(VENV)/.demo
 
 test: setup
 	@$(BIN)/kgen devices
-	$(BIN)/python -m pytest -n 2 $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(PYTEST_ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

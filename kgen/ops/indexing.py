@@ -167,17 +167,27 @@ def embedding(
 class _CountsClasses(kgen.Op):
     """An op whose `num_classes`, if -1, is found from the data before it is traced, since it sets a shape."""
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = self._counted(args, kwargs)
+        return super().__call__(*args, **kwargs)
+
     def bind(self, /, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = self._counted(args, kwargs)
+        return super().bind(*args, **kwargs)
+
+    @staticmethod
+    def _counted(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         labels = args[0] if args else kwargs.get("indices", kwargs.get("tensor"))
         classes = args[1] if len(args) > 1 else kwargs.get("num_classes", -1)
-        if isinstance(classes, numbers.Integral) and classes == -1 and not isinstance(labels, kgen.Spec | None):
+        has_data = not isinstance(labels, kgen.Spec | Tensor | None)
+        if has_data and isinstance(classes, numbers.Integral) and classes == -1:
             greatest = _greatest_label(labels)
             count = int(greatest.get() if hasattr(greatest, "get") else greatest) + 1
             if len(args) > 1:
                 args = (labels, count, *args[2:])
             else:
                 kwargs["num_classes"] = count
-        return super().bind(*args, **kwargs)
+        return args, kwargs
 
 
 @kgen.op

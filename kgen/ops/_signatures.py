@@ -27,7 +27,8 @@ def _dispatching(function: _Function, dispatch: _Dispatch) -> _Function:
         chosen, args, kwargs = dispatch(args, kwargs)
         return chosen(*args, **kwargs)
 
-    vars(wrapper)["__signature__"] = Signature.from_callable(function)
+    own = inspect.signature(function)
+    vars(wrapper)["__signature__"] = Signature(list(own.parameters.values()), return_annotation=own.return_annotation)
     return wrapper
 
 
@@ -50,6 +51,20 @@ def with_dim_first(other: _Function) -> Callable[[_Function], _Function]:
         def dispatch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             by_position = len(args) > 2 and not isinstance(args[1], Tensor) and isinstance(args[2], Tensor)
             return other if by_position or "index" in kwargs else function, args, kwargs
+
+        return _dispatching(function, dispatch)
+
+    return decorate
+
+
+def with_numpy_keywords(other: _Function) -> Callable[[_Function], _Function]:
+    """Hands calls with a keyword that only NumPy has to `other`. The function itself takes PyTorch's arguments."""
+
+    def decorate(function: _Function) -> _Function:
+        keywords = inspect.signature(other).parameters.keys() - inspect.signature(function).parameters.keys()
+
+        def dispatch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            return function if keywords.isdisjoint(kwargs) else other, args, kwargs
 
         return _dispatching(function, dispatch)
 

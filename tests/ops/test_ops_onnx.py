@@ -147,6 +147,7 @@ CALLS = {
     "Softplus": plain(ops.softplus),
     "Mish": plain(ops.mish),
     **{f"Reduce{name}": reduction(getattr(ops, name.lower())) for name in ("Sum", "Prod", "Mean", "Max", "Min")},
+    "ReduceLogSumExp": reduction(ops.logsumexp),
     "ArgMax": place(ops.argmax),
     "ArgMin": place(ops.argmin),
     "Softmax": lambda x, axis=-1: (ops.softmax, x, axis),

@@ -12,13 +12,14 @@ from kgen import ops
 
 torch = __import__("torch") if os.environ.get("CI") else pytest.importorskip("torch")
 F = torch.nn.functional
+pytestmark = pytest.mark.filterwarnings("ignore:.*degrees of freedom")
 
 FUNCTIONAL = (
     "avg_pool2d", "channel_shuffle", "elu", "embedding", "gelu", "hardsigmoid", "hardswish", "interpolate",
     "leaky_relu", "max_pool2d", "mish", "one_hot", "pixel_shuffle", "pixel_unshuffle", "prelu", "relu", "relu6", "silu",
     "softplus", "unfold",
 )  # fmt: skip
-PLAIN = ("gather", "log_softmax", "scatter_add", "sigmoid", "softmax", "tanh")
+PLAIN = ("gather", "log_softmax", "logsumexp", "scatter_add", "sigmoid", "softmax", "std", "tanh", "var")
 #: The most samples of one OpInfo and type that go through the reference. Set it higher for a long run.
 MOST = int(os.environ.get("KGEN_TEST_SAMPLES", 25))
 
@@ -85,6 +86,7 @@ def test_the_keywords_of_pytorch():
     x, index = torch.arange(-3.0, 3).reshape(2, 3), torch.tensor([[1, 0, 1]])
     agree(ops.relu, F.relu, input=x)
     agree(ops.softmax, F.softmax, input=x, dim=0, dtype=torch.float64)
+    agree(ops.var.reference, torch.var, input=x, dim=0, keepdim=True)
     agree(ops.gather, torch.gather, input=x, dim=0, index=index)
     agree(ops.scatter_add, torch.scatter_add, x, 0, index=index, src=x)
     agree(ops.hardsigmoid, F.hardsigmoid, x, True)

@@ -24,6 +24,10 @@ def average(x, **params):
     return averaged(x.astype("float64").sum(**params) / np.ones(x.shape).sum(**params), x)
 
 
+def spread(function):
+    return lambda x, **params: averaged(function(x.astype("float64"), **params), x)
+
+
 def log_softmax(x, axis):
     x = x.astype("float64")
     shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
@@ -64,6 +68,9 @@ CASES = [
     Case("sum", np.sum, [{"axis": 1, "dtype": "int16"}], SHAPES, ("uint8", "int32")),
     Case("prod", accumulated(np.prod), over("axis", 0, 1), SHAPES, NUMBERS, ulps=8),
     Case("mean", average, AXES, SHAPES, NUMBERS, ulps=16),
+    Case("var", spread(np.var), [{"axis": -1}, {"ddof": 1}, {"axis": (0, 2), "keepdims": True}], FULL[:1], NUMBERS,
+         ulps=16),
+    Case("std", spread(np.std), over("axis", 0), FULL, ulps=16, dtypes=FLOATS),
     Case("max", np.max, AXES, FULL, (*NUMBERS, "bool")),
     Case("min", np.min, AXES, FULL, (*NUMBERS, "bool")),
     Case("max", np.max, [{"axis": -1, "initial": 3}], SHAPES, NUMBERS),
@@ -108,6 +115,18 @@ def test_rank_0(name):
 
 def test_a_float16_mean_survives_a_sum_beyond_float16():
     same(ops.mean(np.full(4096, 1000, "float16")), np.float16(1000))
+
+
+def test_a_variance_survives_a_large_mean():
+    x = 10_000 + data((3, 500))
+    np.testing.assert_allclose(ops.var(x, axis=1), x.astype("float64").var(1), rtol=1e-5)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("name", ["var", "std", "logsumexp"])
+def test_a_statistic_of_rows_is_one_kernel(name):
+    for target in ("cpu", "gpu"):
+        assert len(getattr(ops, name).lower(kgen.Spec((4096, 1024), "float16"), -1, target=target).launches) == 1
 
 
 def test_scatter_add_leaves_its_input_alone():

@@ -37,6 +37,9 @@ from kgen.targets import Target
 
 # With fewer points than this, a second launch costs more than it saves.
 _SMALL_WORK = 1 << 16
+# A GPU's thread ends a loop shorter than the first number about as soon as a second launch would start, unless the
+# whole kernel has more points than the second.
+_SHORT_LOOP, _MODERATE_WORK = 256, 1 << 20
 # The work-items of a GPU's compute unit at full occupancy, times four elements to a vector, times two waves.
 _GPU_ELEMENTS_PER_UNIT = 2048 * 4 * 2
 # Down columns, a CPU reads this many rows side by side, which its prefetchers and cache sets can follow, and adds
@@ -129,6 +132,7 @@ def _choose(node: Reduce, kept: list[Var], target: Target) -> tuple[Var, Term, s
     if target.kind == "gpu":
         if along_rows and leading == source.chain[0]:  # Several threads share each row.
             pays += [arith.less(outputs, 4 * target.compute_units), arith.at_most(_SMALL_WORK, length)]
+        pays.append(arith.any_of(arith.at_most(_SHORT_LOOP, length), arith.at_most(_MODERATE_WORK, work)))
         parts = arith.floor_divide(target.compute_units * _GPU_ELEMENTS_PER_UNIT, outputs)
         parts, way = (
             reduce(arith.minimum, (parts, arith.floor_divide(length, _SHORTEST_PART), axis.length)),

@@ -15,6 +15,8 @@ from kgen.targets import Target
 
 # From this many bytes on, a kernel is planned for memory and not for the cache.
 _LARGE_BYTES = {"cpu": 16 << 20, "gpu": 4 << 20}
+# Either kind also takes calls within this factor of that size, so a loop that straddles it needs only one.
+_OVERLAP = 2
 # Smaller calls share a kernel that is planned for about this many bytes, and for rows of at least this many elements.
 _PLANNED_BYTES, _PLANNED_ROW = 1 << 20, 67
 # A row up to this long, such as the channels of a pixel, is built in if its tensor has the second number of bytes.
@@ -88,7 +90,7 @@ class CallClass:
         self.definitions: dict[Var, Term] = {}
         self._values = dict(zip(self.inputs, samples[-1].values))
         total = sum(map(_bytes, self._tensors))
-        self.is_large = self._decide(arith.at_most(_LARGE_BYTES[target.kind], total))
+        self.is_large = self._is_large(total, _LARGE_BYTES[target.kind])
         self._pin_short_rows()
         histories = dict(zip(sizes, zip(*seen, samples[-1].sizes)))
         extents = {number_of(n) for tensor in graph.tensors() for n in tensor.shape}
@@ -97,7 +99,9 @@ class CallClass:
         hints = self._hints(sizes, total)
         #: Each of the family's sizes, as a term in those of the variant.
         self.sizes = {
-            var: self._opened(var, values, hints[var], _least(values, least_extent) if var in extents else var.low)
+            var: self._opened(var, values, hints[var], _least(values, least_extent))
+            if var in extents
+            else self._opened(var, values[-1:], hints[var], var.low)
             for var, values in histories.items()
         }
         self.layouts = [self._layout(slot) for slot in range(len(self._tensors))]
@@ -120,6 +124,11 @@ class CallClass:
         holds = bool(self._value(condition))
         self.conditions.append(condition if holds else arith.negate(condition))
         return holds
+
+    def _is_large(self, total: Term, threshold: int) -> bool:
+        is_large = self._value(total) >= threshold
+        self._decide(arith.at_most(threshold // _OVERLAP if is_large else threshold * _OVERLAP, total))
+        return is_large
 
     def _rows(self) -> list[tuple[Tensor, Var]]:
         lasts = ((tensor, number_of(tensor.shape[-1])) for tensor in self._tensors if tensor.shape)

@@ -222,9 +222,27 @@ def infer_ranges(statement: Statement, shape: Sequence[int | None], declared: bo
                 extents[i] = count
                 break
         else:
-            i = next((i for i in pending if i in alone), pending[0])
-            if i not in alone:
-                advice = f"No read bounds it. Add `for {i.name} < ...` (in Python, `kgen.indices({i.name}=...)`), "
-                raise ShapeError(f"index `{i.name}` has no range", whole(statement), advice + "or declare the shape.")
-            extents[i] = alone[i]
+            if not (declared_ones := [i for i in pending if i in alone]):
+                raise _no_range(statement, pending, uses)
+            extents[declared_ones[0]] = alone[declared_ones[0]]
     return {i: extents[i] for i in indices}
+
+
+def _no_range(statement: Statement, pending: Sequence[Index], uses: Mapping[Index, Sequence[_Use]]) -> ShapeError:
+    """Names enough indices that, once they have ranges, the reads give one to each of the others."""
+    asked: list[Index] = []
+    known = {i: 1 for own in uses.values() for use in own for i in use.indices if i not in pending}
+    written = indices_in(*statement.subscripts)
+    # An index that no read could bound comes first, and then one that is not written, such as a window's.
+    left = sorted(pending[::-1], key=lambda i: (any(use.counts for use in uses[i]), i in written))
+    while left:
+        bounded = next((i for i in left if _counting(i, uses[i], known)), None)
+        asked += [] if bounded else left[:1]
+        known[left.pop(left.index(bounded) if bounded else 0)] = 1
+    names = [i.name for i in pending if i in (asked or pending[:1])]
+    ranges, keywords = (", ".join(name + sign for name in names) for sign in (" < ...", "=..."))
+    others = f", nor {'has' if len(names) == 2 else 'have'} `{'`, `'.join(names[1:])}`" if names[1:] else ""
+    advice = f"No read bounds {'them' if others else 'it'}. Add `for {ranges}` (in Python, `kgen.indices({keywords})`)"
+    if all(i in statement.subscripts for i in asked):
+        advice += f", or declare the shape of `{statement.target}`"
+    return ShapeError(f"index `{names[0]}` has no range{others}", whole(statement), f"{advice}.")

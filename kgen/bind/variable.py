@@ -72,7 +72,8 @@ class Variable:
             raise NotationError(f"`{self.name}` has more than one `...`", span)
         if len(key) - dots + dots * max(batch or 0, 0) != len(shape):
             raise ShapeError(
-                f"`{self.name}` has {len(shape)} axes, {_show(shape)}, but {len(key) - dots} subscripts"
+                f"`{self.name}` has {len(shape)} {'axis' if len(shape) == 1 else 'axes'}, {_show(shape)}, "
+                + f"but {len(key) - dots} subscript{'s' * (len(key) - dots != 1)}"
                 + (f" and {batch} batch axes" if dots and batch and batch > 0 else ""),
                 span,
                 "Give one subscript for each axis; `...` stands for any number of batch axes.",

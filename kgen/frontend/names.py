@@ -8,7 +8,7 @@ from typing import Any
 
 from kgen import dtypes, limits
 from kgen.dtypes import DType
-from kgen.errors import NotationError
+from kgen.errors import NotationError, Span
 from kgen.frontend.syntax import Node, Source, name_of, normalised, subtrees
 
 _REDUCTIONS = {"=": None, "+=": "add", "*=": "mul", "max=": "max", "min=": "min"}
@@ -88,6 +88,12 @@ class Names:
 
     def _error(self, headline: str, node: Any, advice: str = "") -> NotationError:
         return NotationError(headline, self.source.span(node), advice)
+
+    def first_use(self, *names: str) -> Span:
+        """The place where the text first has one of these tensors, sizes or scalars."""
+        nodes = (node for line in self.source.lines for node in line.iter_subtrees_topdown())
+        found = next(node for node in nodes if node.data in ("name", "access") and name_of(node) in names)
+        return self.source.span(found.children[0])
 
     def dtype(self, token: Any) -> DType:
         if str(token) not in dtypes.BY_NAME:

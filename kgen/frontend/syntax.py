@@ -23,7 +23,7 @@ _PLAIN = str.maketrans(
     | dict.fromkeys("\N{BYTE ORDER MARK}\N{ZERO WIDTH SPACE}\N{WORD JOINER}", " ")
     | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # Full-width forms.
 )
-_CLOSING = {"(": ")", "[": "]"}
+_CLOSING, _OPENING = {"(": ")", "[": "]"}, {")": "(", "]": "["}
 _ADVICE = {
     ":": "There are no slices: give each axis an index, as in `in[y, 2x]`.",
     "=": "Compare with `==`, and put each statement on its own line.",
@@ -31,8 +31,8 @@ _ADVICE = {
     "[": "Subscripts share one pair of brackets, as in `in[y, x]`.",
     **dict.fromkeys("&|!", "The boolean operators are `and`, `or` and `not`."),
     "?": "A choice reads `a if condition else b`.",
-    ".": "Functions have plain names, as in `sqrt(x)`, and a cast reads `float32(x)`.",
-    "NAME": "Put an operator between two values; only a number multiplies by standing in front, as in `2y`.",
+    ".": "Functions have plain names, as in `sqrt(x)`, a cast reads `float32(x)`, and batch axes are `...`.",
+    "NAME": "Put an operator or a comma between two values; only a number multiplies by standing in front, as in `2y`.",
 }
 _STATEMENT = "A statement reads `target[subscripts] = value`."
 _RANGE = "A range reads `for i < N, j < M`; every index counts from 0."
@@ -75,13 +75,17 @@ class Source:
             if character in _CLOSING:
                 opened.append(place)
             elif character in ")]":
-                if not opened or _CLOSING[characters[opened.pop()]] != character:
-                    raise NotationError(f"`{character}` closes nothing", Span(self.text, place, place + 1))
+                innermost = characters[opened.pop()] if opened else ""
+                if _CLOSING.get(innermost) != character:
+                    advice = f"It needs a `{_OPENING[character]}` before it"
+                    advice += f", or the `{innermost}` needs its `{_CLOSING[innermost]}`." if innermost else "."
+                    raise NotationError(f"`{character}` closes nothing", Span(self.text, place, place + 1), advice)
             elif character == "\n" and opened:
                 characters[place] = " "
         if opened:
             place = opened[-1]
-            raise NotationError(f"`{characters[place]}` is never closed", Span(self.text, place, place + 1))
+            advice = f"It needs a `{_CLOSING[characters[place]]}`."
+            raise NotationError(f"`{characters[place]}` is never closed", Span(self.text, place, place + 1), advice)
         return "".join(characters)
 
     def _unexpected(self, token: Token, accepted: set[str]) -> NotationError:

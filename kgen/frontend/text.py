@@ -9,10 +9,10 @@ from typing import Any
 from kgen import dtypes
 from kgen.bind import Variable, as_extent
 from kgen.errors import DTypeError, NotationError, ShapeError
-from kgen.frontend import text_sizes
+from kgen.frontend import slips, text_sizes
 from kgen.frontend.function import adopted
-from kgen.frontend.names import MapLine, Names
-from kgen.frontend.syntax import Source, name_of, normalised, subtrees
+from kgen.frontend.names import MapLine
+from kgen.frontend.syntax import name_of, normalised, subtrees
 from kgen.frontend.text_values import Values
 from kgen.frontend.traced import Tensor, as_expr, as_tensor
 from kgen.ir import Const, Expr, Measure, Scalar, build, index
@@ -21,7 +21,7 @@ from kgen.ir import Const, Expr, Measure, Scalar, build, index
 class TextMap:
     def __init__(self, text: str, name: str | None = None, fill: Any = 0, sizes: Mapping[str, Any] | None = None):
         self.text = text
-        self.names = Names(Source(text))
+        self.names = slips.parsed(text)
         self.name = "map" if name is None else name
         if not isinstance(fill, numbers.Number) and not hasattr(fill, "itemsize"):
             raise DTypeError(f"fill must be a number, not {fill!r}")
@@ -56,6 +56,8 @@ class TextMap:
                 advice = f"{self._takes()}."
                 if any(keyword in line.indices for line in names.lines):
                     advice = f"It is an index. To pass it as a position, declare `{keyword}: int32`."
+                if meant := slips.nearest(keyword, (*names.inputs, *names.sizes, *names.scalars)):
+                    advice = f"The map calls it `{meant}`. {self._takes()}."
                 raise NotationError(f"unknown keyword `{keyword}`", advice=advice)
             if normalised(keyword) in values:
                 raise NotationError(f"`{keyword}` is given twice")
@@ -73,7 +75,7 @@ class TextMap:
         for name in (*names.inputs, *names.scalars):
             if name not in given:
                 kind = "input" if name in names.inputs else "scalar"
-                raise NotationError(f"{kind} `{name}` is missing", advice=f"{self._takes()}.")
+                raise NotationError(f"{kind} `{name}` is missing", names.first_use(name), f"{self._takes()}.")
         handles = {name: self._input(name, given[name]) for name in names.inputs}
         tensors = {name: handle.variable for name, handle in handles.items()}
         shapes = {name: handle.shape for name, handle in handles.items()}

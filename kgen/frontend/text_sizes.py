@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from kgen import arith, dtypes, limits
@@ -10,7 +11,7 @@ from kgen.bind import Positions, Size, is_symbolic
 from kgen.bind.size import is_size, may_add_sizes, sized, term_of
 from kgen.errors import ShapeError
 from kgen.frontend.names import Names
-from kgen.frontend.syntax import Node
+from kgen.frontend.syntax import Node, name_of, subtrees
 from kgen.frontend.text_values import Values
 from kgen.ir import Const, Expr, Measure, build, index, indices_in
 
@@ -46,12 +47,78 @@ def solve(names: Names, shapes: Mapping[str, tuple[int, ...]], given: Mapping[st
             break
         sizes |= {var.name: value for var, value in found.items()}
     if unknown:
-        first = next(iter(unknown))
-        raise ShapeError(
-            f"the shapes {dict(shapes)} do not settle {', '.join(f'`{name}`' for name in unknown)}",
-            advice=f"Pass sizes by keyword, as in `{first}=...`, or declare an input with them, as in `in: [{first}]`.",
-        )
+        raise _unsettled(names, shapes, list(unknown))
     return sizes
+
+
+def _unsettled(names: Names, shapes: Mapping[str, tuple[int, ...]], unknown: Sequence[str]) -> ShapeError:
+    extents: dict[str, list[str]] = {}
+    passed = []
+    for size in unknown:
+        for tensor, axis in _axes_beside(names, size, shapes):
+            if extents.setdefault(tensor, [""] * len(shapes[tensor]))[axis] == "":
+                extents[tensor][axis] = size
+                break
+        else:
+            passed.append(size)
+    spare = (name for name in (f"D{n}" for n in itertools.count()) if name not in names.sizes)
+    declarations = "; ".join(f"{tensor}: [{_declared(own, spare)}]" for tensor, own in extents.items())
+    keywords = ", ".join(f"{size}=..." for size in passed or unknown)
+    advice = f"Pass {'them' if len(unknown) > 1 else 'it'} by keyword, as in `{keywords}`."
+    if declarations:
+        rest = f"and pass `{keywords}`" if passed else f"or else pass `{keywords}`"
+        advice = f"To take sizes from the shapes, start the map with `{declarations}`, {rest}."
+    return ShapeError(
+        f"the shapes {dict(shapes)} do not settle {', '.join(f'`{name}`' for name in unknown)}",
+        names.first_use(*unknown),
+        advice,
+    )
+
+
+def _declared(extents: Sequence[str], spare: Iterator[str]) -> str:
+    """A declaration's extents, with `...` for the longer run of unnamed ones at either end."""
+    named = [axis for axis, name in enumerate(extents) if name]
+    before, after = named[0], len(extents) - 1 - named[-1]
+    if before or after:
+        extents = ["...", *extents[before:]] if before >= after else [*extents[:-after], "..."]
+    return ", ".join(name or next(spare) for name in extents)
+
+
+def _names_in(node: Node) -> set[str]:
+    return set(map(name_of, node.find_data("name")))
+
+
+def _axes_beside(names: Names, size: str, shapes: Mapping[str, tuple[int, ...]]) -> Iterator[tuple[str, int]]:
+    """The axes of undeclared inputs whose length a size may be: those that it, or an index beside it, runs along."""
+    for line in names.lines:
+        accesses = list(line.node.find_data("access"))
+        own, beside = [], {name_of(loop) for loop in line.loops if _is_place(size, loop)}
+        for part in (part for access in accesses for part in subtrees(access) if _is_place(size, part)):
+            own.append(part)
+            beside |= _names_in(part) & set(line.indices)
+        found = []
+        for access in accesses:
+            tensor, parts = name_of(access), subtrees(access)
+            if tensor in shapes and tensor not in names.declarations:
+                for axis, part in zip(_places(parts), parts):
+                    is_own = any(part is other for other in own)
+                    if -len(shapes[tensor]) <= axis < len(shapes[tensor]) and (is_own or beside & _names_in(part)):
+                        found.append((not is_own, tensor, axis))
+        yield from ((tensor, axis) for _, tensor, axis in sorted(found, key=lambda entry: entry[0]))
+
+
+def _is_place(size: str, node: Node) -> bool:
+    """Whether an expression has a size other than as a step, as `W - 1 - x` has and `S*x` has not."""
+    if node.data == "name":
+        return name_of(node) == size
+    is_step = node.data == "binary" and node.children[1] in ("*", "//")
+    return not is_step and any(_is_place(size, part) for part in subtrees(node))
+
+
+def _places(parts: Sequence[Node]) -> list[int]:
+    """The axis of each subscript or extent. Those after `...` count from the end."""
+    dots = next((axis for axis, node in enumerate(parts) if node.data == "dots"), len(parts))
+    return [axis if axis < dots else axis - len(parts) for axis in range(len(parts))]
 
 
 def _solve_one(zeros: Sequence[arith.Term], unknowns: Sequence[arith.Var]) -> dict[arith.Var, Any]:
@@ -74,8 +141,7 @@ def _declared_axes(names: Names, name: str, shape: tuple[int, ...]) -> list[tupl
     if len(shape) != len(extents) if dots is None else len(shape) < len(extents) - 1:
         headline = f"`{name}` has shape {shape}, but is declared with {len(extents) - (dots is not None)} axes"
         raise ShapeError(headline, names.source.span(declaration.node))
-    places = (axis if dots is None or axis < dots else axis - len(extents) for axis in range(len(extents)))
-    return [(name, node, shape[place]) for node, place in zip(extents, places) if node.data != "dots"]
+    return [(name, node, shape[place]) for node, place in zip(extents, _places(extents)) if node.data != "dots"]
 
 
 def _integer(values: Values, node: Node) -> Expr:

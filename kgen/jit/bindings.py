@@ -12,6 +12,7 @@ from kgen.exclusive import compiling
 from kgen.frontend import NeedsValue, Trace
 from kgen.jit.arguments import Arguments, Definition
 from kgen.jit.bound import Bound, may_share
+from kgen.jit.repairs import suggesting
 from kgen.jit.sharing import Sharing
 from kgen.jit.shortcuts import Shortcut, shortcut_for
 from kgen.jit.state import Snapshot
@@ -95,7 +96,8 @@ class Bindings:
                     return self._keep(key, bound, snapshot), arguments
                 trace, snapshot = Trace(), arguments.snapshot()
                 try:
-                    traced = trace_call(arguments, trace, snapshot, (*args, *kwargs.values()))
+                    with suggesting(arguments):
+                        traced = trace_call(arguments, trace, snapshot, (*args, *kwargs.values()))
                 except (Exception, NeedsValue):  # Libraries turn NeedsValue into errors of their own.
                     if not trace.needed:
                         raise

@@ -19,6 +19,7 @@ from kgen.ir import Graph
 from kgen.jit.arguments import Arguments
 from kgen.jit.open_trace import OpenTrace
 from kgen.jit.quantized import Quantized
+from kgen.jit.repairs import suggesting
 from kgen.jit.sharing import Member, Sharing
 from kgen.jit.symbolic import without_data
 from kgen.jit.tracing import Traced, trace_call
@@ -94,7 +95,7 @@ class Bound:
 
     @cached_property
     def proof(self) -> Proof:
-        with compiling():
+        with compiling(), suggesting(self._share[1] if self._share else None):
             return Proof(self.graph)
 
     @cached_property

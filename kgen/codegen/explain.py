@@ -25,7 +25,7 @@ def explanation(analysis: AccessAnalysis, plan: Plan, widest: Mapping[str, int],
     ]
     steps = [node for node in analysis.nest.nodes if isinstance(node, Operation | Reduce)]
     operations = {node.op for node in steps if dtypes.is_float(node.dtype)}
-    if operations & {"div", "sqrt"} and not analysis.target.exact_division:
+    if operations & {"div", "sqrt", "rsqrt"} and not analysis.target.exact_division:
         lines.append("accuracy: this device cannot round float32 division and sqrt correctly; they may be 3 ulp off")
     if operations and not analysis.target.denormals:
         lines.append("accuracy: this device flushes float32 denormals to zero")

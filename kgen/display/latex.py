@@ -10,7 +10,7 @@ from kgen import ir
 from kgen.errors import Error
 from kgen.exclusive import compiling
 from kgen.frontend import PythonFunction, TextMap
-from kgen.frontend.names import MapLine, TensorDeclaration
+from kgen.frontend.names import CONSTANTS, MapLine, TensorDeclaration
 from kgen.frontend.syntax import Node, Source, name_of, subtrees
 from kgen.jit import Op
 from kgen.program import Spec
@@ -167,7 +167,7 @@ def _math(node: Node) -> str:
     signs = [_SIGNS.get(token, token) for token in tokens]
     match kind, tokens[:1]:
         case "name", _:
-            return _name(name_of(node))
+            return r"\pi" if name_of(node) in CONSTANTS else _name(name_of(node))
         case "number", [token]:
             return r"\infty" if token == "inf" else token if token.isdigit() else _text(token)
         case "dots", _:

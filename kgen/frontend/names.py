@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,15 +13,23 @@ from kgen.errors import NotationError
 from kgen.frontend.syntax import Node, Source, name_of, normalised, subtrees
 
 _REDUCTIONS = {"=": None, "+=": "add", "*=": "mul", "max=": "max", "min=": "min"}
-_ONE_ARGUMENT = "abs floor ceil trunc rint round_away sqrt exp log tanh erf sin cos isnan isinf"
+_ONE_ARGUMENT = """
+    abs sign floor ceil trunc rint round_away sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p erf erfc
+    sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh
+    isnan isinf isfinite signbit bitwise_count leading_zeros
+"""
+_TWO_ARGUMENTS = "arctan2 hypot copysign fmod fmin fmax logaddexp saturate bitcast"
 #: The number of arguments of each function; None for two or more.
-FUNCTIONS = dict.fromkeys([*_ONE_ARGUMENT.split(), *dtypes.BY_NAME], 1) | {
+FUNCTIONS: dict[str, int | None] = {
     "min": None,
     "max": None,
     "clip": 3,
-    "saturate": 2,
-    "bitcast": 2,
+    **dict.fromkeys(_ONE_ARGUMENT.split(), 1),
+    **dict.fromkeys(_TWO_ARGUMENTS.split(), 2),
+    **dict.fromkeys(dtypes.BY_NAME, 1),
 }
+#: The names that stand for a number, unless a map declares them or a call gives another.
+CONSTANTS = {"pi": math.pi, "\N{GREEK SMALL LETTER PI}": math.pi}
 
 
 @dataclass(frozen=True)
@@ -69,6 +78,7 @@ class Names:
         self.written: list[str] = []
         self.sizes: list[str] = []
         self.scalars: list[str] = []
+        self.constants: list[str] = []
         self.tensors = {name_of(access) for line in source.lines for access in line.find_data("access")}
         limits.check("tensors in a map", len(self.tensors), limits.TENSORS)
         for node in source.lines:
@@ -136,6 +146,8 @@ class Names:
         name, arguments = name_of(call), subtrees(call)
         if name not in FUNCTIONS:
             advice = f"Subscripts go in square brackets. The functions are {', '.join(FUNCTIONS)}."
+            if (long_name := f"arc{name[1:]}") in FUNCTIONS and name[0] == "a":
+                advice = f"Functions have NumPy's names: write `{long_name}`."
             raise self._error(f"`{name}` is not a function", call.children[0], advice)
         wanted = FUNCTIONS[name]
         if len(arguments) < 2 if wanted is None else len(arguments) != wanted:
@@ -165,7 +177,7 @@ class Names:
             elif inside:
                 _note(indices, name)
             elif name not in indices:
-                _note(self.scalars, name)
+                _note(self.constants if name in CONSTANTS else self.scalars, name)
         return replace(line, indices=indices)
 
     def _loop_indices(self, loops: list[Node]) -> list[str]:
@@ -212,7 +224,7 @@ class Names:
 
     def keyword(self, name: str) -> str | None:
         """What a keyword argument sets: "tensor", "size" or "scalar"."""
-        roles = {"tensor": self.inputs, "size": self.sizes, "scalar": self.scalars}
+        roles = {"tensor": self.inputs, "size": self.sizes, "scalar": [*self.scalars, *self.constants]}
         return next((role for role, names in roles.items() if normalised(name) in names), None)
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from kgen.errors import NotationError
 from kgen.frontend import containers
-from kgen.ir import numerics
+from kgen.ir import composites, numerics
 
 #: kgen's operation for each elementwise function.
 UFUNCS = {function: op for op, function in numerics.FUNCTIONS.items()} | {np.power: "pow"}
+UFUNCS |= {getattr(np, name): name for name in composites.COMPOSITES if hasattr(np, name)}
 #: Functions whose own code uses only what a traced tensor has: its shape, its type, slices and transposes.
 _STRUCTURAL = frozenset({
     np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj,

@@ -11,7 +11,7 @@ from kgen.bind import Variable, as_extent
 from kgen.errors import DTypeError, NotationError, ShapeError
 from kgen.frontend import text_sizes
 from kgen.frontend.function import adopted
-from kgen.frontend.names import MapLine, Names
+from kgen.frontend.names import CONSTANTS, MapLine, Names
 from kgen.frontend.syntax import Source, name_of, normalised, subtrees
 from kgen.frontend.text_values import Values
 from kgen.frontend.traced import Tensor, as_expr, as_tensor
@@ -69,7 +69,7 @@ class TextMap:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Tensor | tuple[Tensor, ...]:
         names = self.names
-        given = self.defaults | self._by_name(args, kwargs)
+        given = {name: CONSTANTS[name] for name in names.constants} | self.defaults | self._by_name(args, kwargs)
         for name in (*names.inputs, *names.scalars):
             if name not in given:
                 kind = "input" if name in names.inputs else "scalar"
@@ -81,7 +81,7 @@ class TextMap:
             names, shapes, {name: _size(name, given[name]) for name in names.sizes if name in given}
         )
         scope: dict[str, Expr] = {name: build.const(value) for name, value in sizes.items()}
-        scope |= {name: self._scalar(name, given[name]) for name in names.scalars}
+        scope |= {name: self._scalar(name, given[name]) for name in (*names.scalars, *names.constants)}
         values = Values(names.source, scope, tensors)
         for name in names.written:
             if name in handles:

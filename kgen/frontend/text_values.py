@@ -11,7 +11,7 @@ from kgen import dtypes, limits
 from kgen.bind import Variable
 from kgen.errors import DTypeError, Span
 from kgen.frontend.syntax import Node, Source, name_of, subtrees
-from kgen.ir import POSITION_OPS, Const, Expr, build, typed_nodes
+from kgen.ir import POSITION_OPS, Const, Expr, build, composites, typed_nodes
 from kgen.ir.printing import INFIX
 
 _BINARY = {sign: op for op, (sign, _) in INFIX.items()} | {"≤": "le", "≥": "ge", "≠": "ne"}
@@ -76,9 +76,9 @@ class Values:
             return build.cast(args[0], dtypes.BY_NAME[name])
         if name == "clip":
             return build.clip(*args)
-        return (
-            reduce(lambda a, b: build.apply(name, a, b), args) if name in ("min", "max") else build.apply(name, *args)
-        )
+        if name in ("min", "max"):
+            return reduce(lambda a, b: build.apply(name, a, b), args)
+        return composites.call(name, *args)
 
 
 def _with_room(arg: Expr, other: Expr) -> Expr:

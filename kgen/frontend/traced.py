@@ -20,7 +20,7 @@ from kgen.frontend.keys import as_integers, is_subscript
 from kgen.frontend.numpy_functions import UFUNCS, call_function, call_on_numbers, untraceable
 from kgen.frontend.scalars import NumberProtocol, array_attribute
 from kgen.frontend.trace import ACTIVE, current
-from kgen.ir import Expr, Index, build, indices_in
+from kgen.ir import Expr, Index, build, composites, indices_in
 
 _Method = Callable[[Any, Any], Any]
 
@@ -70,7 +70,7 @@ class Operand:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         """NumPy's own functions, and its operators on an array and a traced operand."""
         if ufunc in UFUNCS and method == "__call__" and not options:
-            return combine(partial(build.apply, UFUNCS[ufunc]), *operands)
+            return combine(partial(composites.call, UFUNCS[ufunc]), *operands)
         return call_on_numbers(getattr(ufunc, method), f"this use of np.{ufunc.__name__}", operands, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:

@@ -16,7 +16,7 @@ from kgen.errors import DTypeError, NotationError, ShapeError
 from kgen.frontend.host_arrays import as_numpy
 from kgen.frontend.trace import current
 from kgen.frontend.traced import LoneIndex, Tensor, Value, as_expr, as_tensor, combine
-from kgen.ir import build, index
+from kgen.ir import build, composites, index
 
 
 def _extent(value: Any, what: str) -> int:
@@ -118,25 +118,65 @@ def bitcast(x: Any, dtype: Any) -> Any:
 
 def _elementwise(op: str, summary: str) -> Callable[[Any], Any]:
     def function(x: Any) -> Any:
-        return combine(partial(build.apply, op), x)
+        return combine(partial(composites.call, op), x)
 
-    function.__name__ = function.__qualname__ = op
+    return _named(function, op, summary)
+
+
+def _pairwise(op: str, summary: str) -> Callable[[Any, Any], Any]:
+    def function(a: Any, b: Any) -> Any:
+        return combine(partial(composites.call, op), a, b)
+
+    return _named(function, op, summary)
+
+
+def _named(function: Callable[..., Any], name: str, summary: str) -> Callable[..., Any]:
+    function.__name__ = function.__qualname__ = name
     function.__doc__ = summary
     return function
 
 
 abs = _elementwise("abs", "The absolute value.")
+sign = _elementwise("sign", "-1, 0 or 1, as x is negative, zero or positive. NaN is passed on.")
 floor = _elementwise("floor", "Rounds down.")
 ceil = _elementwise("ceil", "Rounds up.")
 trunc = _elementwise("trunc", "Rounds towards zero.")
 rint = _elementwise("rint", "Rounds to the nearest whole number, ties to even.")
 round_away = _elementwise("round_away", "Rounds to the nearest whole number, ties away from zero.")
 sqrt = _elementwise("sqrt", "The square root.")
+rsqrt = _elementwise("rsqrt", "1 / sqrt(x).")
+cbrt = _elementwise("cbrt", "The cube root.")
 exp = _elementwise("exp", "e to the power x.")
+exp2 = _elementwise("exp2", "2 to the power x.")
+expm1 = _elementwise("expm1", "exp(x) - 1, accurate for small x.")
 log = _elementwise("log", "The natural logarithm.")
-tanh = _elementwise("tanh", "The hyperbolic tangent.")
+log2 = _elementwise("log2", "The logarithm to base 2.")
+log10 = _elementwise("log10", "The logarithm to base 10.")
+log1p = _elementwise("log1p", "log(1 + x), accurate for small x.")
 erf = _elementwise("erf", "The error function.")
+erfc = _elementwise("erfc", "1 - erf(x), accurate for large x.")
 sin = _elementwise("sin", "The sine of an angle in radians.")
 cos = _elementwise("cos", "The cosine of an angle in radians.")
+tan = _elementwise("tan", "The tangent of an angle in radians.")
+arcsin = _elementwise("arcsin", "The inverse sine, in radians.")
+arccos = _elementwise("arccos", "The inverse cosine, in radians.")
+arctan = _elementwise("arctan", "The inverse tangent, in radians.")
+sinh = _elementwise("sinh", "The hyperbolic sine.")
+cosh = _elementwise("cosh", "The hyperbolic cosine.")
+tanh = _elementwise("tanh", "The hyperbolic tangent.")
+arcsinh = _elementwise("arcsinh", "The inverse hyperbolic sine.")
+arccosh = _elementwise("arccosh", "The inverse hyperbolic cosine.")
+arctanh = _elementwise("arctanh", "The inverse hyperbolic tangent.")
 isnan = _elementwise("isnan", "Whether x is NaN.")
 isinf = _elementwise("isinf", "Whether x is infinite.")
+isfinite = _elementwise("isfinite", "Whether x is neither infinite nor NaN.")
+signbit = _elementwise("signbit", "Whether the sign bit is set, as it is in -0.0.")
+bitwise_count = _elementwise("bitwise_count", "The number of bits that are set in abs(x), as a uint8.")
+leading_zeros = _elementwise("leading_zeros", "The number of bits above the highest that is set, as a uint8.")
+arctan2 = _pairwise("arctan2", "The angle in radians, from -pi to pi, of the point with y = a and x = b.")
+hypot = _pairwise("hypot", "sqrt(a*a + b*b), with no overflow on the way.")
+copysign = _pairwise("copysign", "The magnitude of a with the sign of b.")
+fmod = _pairwise("fmod", "The remainder of a / b, with the sign of a.")
+fmin = _pairwise("fmin", "The lesser of two numbers. NaN is ignored.")
+fmax = _pairwise("fmax", "The greater of two numbers. NaN is ignored.")
+logaddexp = _pairwise("logaddexp", "log(exp(a) + exp(b)), with no overflow on the way.")

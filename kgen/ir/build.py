@@ -17,8 +17,8 @@ from kgen.ir.typed_nodes import always, cast, const, on_device, operation
 from kgen.ir.typed_nodes import convert_number as convert_number
 from kgen.ir.typed_nodes import number_type as number_type
 
-_BITWISE = frozenset({"bitand", "bitor", "bitxor", "invert", "shl", "shr"})
-_INEXACT = frozenset({"rint", "round_away", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos"})
+_BITWISE = frozenset({"bitand", "bitor", "bitxor", "invert", "shl", "shr", "bitwise_count", "leading_zeros"})
+_INEXACT = frozenset({"rint", "round_away", "sqrt", "rsqrt", "copysign", *numerics.ROUTINES}) - {"pow"}
 _ON_BOOLS = {"bitand": "and", "bitor": "or", "invert": "not"}
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "floordiv", "mod", "pow"})
 

@@ -65,14 +65,35 @@ def _power(a: Any, b: Any) -> Any:
     return np.where(b >= 0, np.power(a, np.maximum(b, 0)), np.where(np.abs(a) == 1, np.power(a, b & 1), 0))
 
 
+def _leading_zeros(x: Any) -> Any:
+    bits = 8 * x.dtype.itemsize
+    bare = x.view(dtypes.unsigned(x.dtype.itemsize))
+    return sum(bare >> place == 0 for place in range(bits))
+
+
+#: The functions that a driver's library approximates, within the error that OpenCL allows it.
+ROUTINES: dict[str, Callable[..., Any]] = {
+    "pow": _power,
+    "erf": np.vectorize(math.erf, otypes=[np.float64]),
+    "erfc": np.vectorize(math.erfc, otypes=[np.float64]),
+    **{
+        function.__name__: function
+        for function in (
+            np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p, np.cbrt, np.hypot,
+            np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.arctan2,
+            np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh,
+        )
+    },
+}  # fmt: skip
 FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **ROUTINES,
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
     "div": np.divide,
     "floordiv": np.floor_divide,
     "mod": np.remainder,
-    "pow": _power,
+    "fmod": np.fmod,
     "neg": np.negative,
     "abs": np.abs,
     "min": np.minimum,
@@ -98,12 +119,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "rint": np.rint,
     "round_away": _round_away,
     "sqrt": np.sqrt,
-    "exp": np.exp,
-    "log": np.log,
-    "tanh": np.tanh,
-    "erf": np.vectorize(math.erf, otypes=[np.float64]),
-    "sin": np.sin,
-    "cos": np.cos,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "copysign": np.copysign,
+    "bitwise_count": np.bitwise_count,
+    "leading_zeros": _leading_zeros,
     "isnan": np.isnan,
     "isinf": np.isinf,
 }

@@ -14,7 +14,7 @@ from rich.progress import Progress
 
 from kgen import dtypes, runtime
 from kgen.errors import Error
-from kgen.ir import Apply, Graph, walk
+from kgen.ir import Apply, Graph, numerics, walk
 from kgen.jit.arguments import Arguments
 from kgen.jit.bound import Bound
 from kgen.schedule import Plan
@@ -23,7 +23,6 @@ from kgen.tuning import Benchmark, Copies, Trial, Tuning, medians, store
 _ROUNDS, _TRIAL_ROUNDS = 11, 5
 # A plan has to beat the best so far by more than the noise of five rounds.
 _WORTH_CHANGING = 0.98
-_APPROXIMATE = frozenset({"exp", "log", "tanh", "erf", "sin", "cos", "pow"})
 
 
 class _Bench:
@@ -106,7 +105,7 @@ def _is_exact(graph: Graph) -> bool:
     tensors = graph.tensors()
     sums = any(tensor.reduction in ("add", "mul") and dtypes.is_float(tensor.dtype) for tensor in tensors)
     nodes = walk(*(expr for tensor in tensors for statement in tensor.statements for expr in statement.expressions))
-    return not sums and not any(isinstance(node, Apply) and node.op in _APPROXIMATE for node in nodes)
+    return not sums and not any(isinstance(node, Apply) and node.op in numerics.ROUTINES for node in nodes)
 
 
 def _require_agreement(bound: Bound, bench: _Bench, expected: Mapping[Any, np.ndarray], label: str) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 from kgen import arith, dtypes
 from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.dtypes import DType
+from kgen.ir import numerics
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,7 @@ class Load(Node):
 
 
 #: Operations that need a routine on any device, which costs about `ROUTINE_COST` plain ones.
-ROUTINES, ROUTINE_COST = frozenset({"exp", "log", "tanh", "erf", "sin", "cos", "pow", "floordiv", "mod"}), 8
+ROUTINES, ROUTINE_COST = frozenset({*numerics.ROUTINES, "floordiv", "mod", "fmod"}), 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)

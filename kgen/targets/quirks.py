@@ -109,7 +109,7 @@ class Quirk(Enum):
     """With AVX-512, `fmod` of a multiple of a tiny divisor may give that divisor. Such a remainder is taken for 0."""
 
     HUGE_ANGLES = Driver.POCL
-    """`sin` and `cos` reduce all lanes as they do the largest, which ruins small ones.
+    """`sin`, `cos` and `tan` reduce all lanes as they do the largest, which ruins small ones.
 
     Lanes from 2**23 up, and NaN, go apart.
     """
@@ -121,7 +121,7 @@ class Quirk(Enum):
     """
 
     LOGARITHM_NANS = Driver.POCL
-    """With AVX-512, `log` of a negative number is another NaN in the widest vectors. It always gives the same one."""
+    """With AVX-512, the logarithm of a negative number is another NaN in the widest vectors. It is always made one."""
 
     WIDE_DOUBLE_ROUTINES = Driver.POCL
     """With AVX-512, `pow` and `fmod` of eight doubles may be wrong or never finish if one lane is huge, subnormal or

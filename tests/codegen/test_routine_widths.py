@@ -12,6 +12,9 @@ ROUTINES = [
     "erf(a[i])",
     "sin(a[i])",
     "cos(a[i])",
+    "tan(a[i])",
+    "log10(a[i])",
+    "arctan2(a[i], b[i])",
     "a[i] ** b[i]",
     "a[i] % b[i]",
 ]

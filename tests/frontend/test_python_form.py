@@ -84,7 +84,7 @@ def test_whole_tensors_behave_as_arrays(function):
 
 @pytest.mark.parametrize("name", [n for n, count in FUNCTIONS.items() if count == 1 and n not in dtypes.BY_NAME])
 def test_functions_mirror_the_text(name):
-    x = floats([0.5, 2.5, 7])
+    x = np.int16([0, -3, 7]) if name in ("bitwise_count", "leading_zeros") else floats([0.5, 2.5, 7])
     equal(meaning(lambda a: getattr(kgen, name)(a), x), meaning(f"out[i] = {name}(a[i])", x))
 
 
@@ -183,5 +183,5 @@ def test_numpy_functions_are_traced_or_refused():
     x, weights = np.float32([1, 4, 9]), np.float32([3, 2, 1])
     mixed = kgen.op(lambda x: np.maximum(weights * np.sqrt(x), np.float32(2) ** x / 100))
     np.testing.assert_allclose(mixed.reference(x), [3, 4, 5.12], rtol=1e-6)
-    with pytest.raises(kgen.NotationError, match=r"np\.arctan cannot be traced"):
-        kgen.op(lambda x: np.arctan(x))(x)
+    with pytest.raises(kgen.NotationError, match=r"np\.spacing cannot be traced"):
+        kgen.op(lambda x: np.spacing(x))(x)

@@ -11,7 +11,13 @@ from kgen.dtypes import FLOAT32, FLOAT64, INT32, UINT64, DType
 from kgen.lowering.nodes import Literal, Node, literal
 from kgen.targets.quirks import PORTABLE, Quirk
 
-_BITWISE = {"bitand": "{0} & {1}", "bitor": "{0} | {1}", "bitxor": "{0} ^ {1}", "invert": "~{0}"}
+_BITWISE = {
+    "bitand": "{0} & {1}",
+    "bitor": "{0} | {1}",
+    "bitxor": "{0} ^ {1}",
+    "invert": "~{0}",
+    "leading_zeros": "clz({0})",
+}
 
 
 def operation(op: str, dtype: DType, args: Sequence[Node], quirks: frozenset[Quirk] = PORTABLE) -> Node:
@@ -29,6 +35,8 @@ def operation(op: str, dtype: DType, args: Sequence[Node], quirks: frozenset[Qui
         return c(wrapping("{0} - {1}" if op == "sub" else "-{0}", dtype), dtype, *args)
     if op == "abs":
         return _magnitude(args[0], quirks)
+    if op == "bitwise_count":  # NumPy counts the bits of the magnitude.
+        return c("popcount({0})", dtype, _magnitude(args[0], quirks))
     if op == "saturate":
         return _saturate(args[0], dtype)
     if op in ("floordiv", "mod"):

@@ -7,14 +7,14 @@ capitals, such as `<CHOOSE>`, is a macro that the kernel then defines.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from kgen import dtypes
 from kgen.codegen.c.spelling import ctype
-from kgen.codegen.numerics import integers
+from kgen.codegen.numerics import integers, routines
 from kgen.codegen.numerics.primitives import (
     binary_template,
     c,
@@ -25,14 +25,14 @@ from kgen.codegen.numerics.primitives import (
     select,
 )
 from kgen.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, HALVES, INT32, DType, is_bfloat16
+from kgen.ir.numerics import ROUTINES
 from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Parameter, Reduce, branch, literal
 from kgen.targets.quirks import PORTABLE, Quirk
 
 _SIGNS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _FUNCTIONS = {"abs": "fabs", **{name: name for name in ("floor", "ceil", "trunc", "rint", "sqrt")}}
-_ROUTINES = frozenset({"exp", "log", "tanh", "erf", "sin", "cos", "pow"})
 # These give a 16-bit float exactly, so a result that is used again needs no rounding in between.
-_EXACT = frozenset({"abs", "neg", "min", "max", "floor", "ceil", "trunc", "rint", "round_away"})
+_EXACT = frozenset({"abs", "neg", "min", "max", "floor", "ceil", "trunc", "rint", "round_away", "copysign", "fmod"})
 # The operations that Quirk.FOLDED_ZEROS bears on.
 _FOLDED_ON_ZERO = frozenset({"add", "sub", "mul", "div", "floordiv", "mod"})
 _SIGN_BIT = {"abs": "{0} & (ushort)0x7fff", "neg": "{0} ^ (ushort)0x8000"}
@@ -130,12 +130,12 @@ class Operations:
         if op in _FOLDED_ON_ZERO:
             args = list(map(self._operand, node.args, args))
         x, dtype = args[0], args[0].dtype
-        if op in ("sin", "cos") and Quirk.HUGE_ANGLES in self.quirks:
-            return _periodic(op, x, self.quirks)
-        if op == "log" and Quirk.LOGARITHM_NANS in self.quirks:
-            return _with_one_nan(_routine(op, args, self.quirks))
-        if op in _ROUTINES:
-            return _routine(op, args, self.quirks)
+        if op in ROUTINES:
+            return routines.approximated(op, args, self.quirks)
+        if op == "fmod":
+            return routines.remainder(x, args[1], self.quirks)
+        if op == "rsqrt":  # OpenCL's own differs from one device to the next.
+            return c("{0} / sqrt({1})", dtype, literal(1, dtype), x)
         if op in _FUNCTIONS:
             return c(f"{_FUNCTIONS[op]}({{0}})", dtype, x)
         if op == "round_away":  # The largest float below a half carries exactly the ties and what lies beyond them.
@@ -145,7 +145,7 @@ class Operations:
             return _divmod(x, args[1], self.quirks)[op == "mod"]
         if op in ("min", "max") and isinstance(args[1], Literal) and not np.isnan(args[1].value):
             return _bounded(x, op, args[1])
-        templates = {"neg": "-{0}", "sub": "{0} - {1}", "div": "{0} / {1}"}
+        templates = {"neg": "-{0}", "sub": "{0} - {1}", "div": "{0} / {1}", "copysign": "copysign({0}, {1})"}
         return c(templates.get(op) or binary_template(op, dtype, self.is_simd), dtype, *args)
 
     def _flag(self, x: Node) -> Node:
@@ -243,30 +243,6 @@ def _half_quotient(a: Node, b: Node) -> Node:
     return c("as_<float>(({0} + 0x1000u) & 0xffffe000u)", FLOAT32, near)
 
 
-def _periodic(name: str, x: Node, quirks: frozenset[Quirk]) -> Node:
-    """`sin` or `cos`, with the lanes that PoCL takes for huge, NaN among them, apart from the others."""
-    is_usual = compare("<", c("fabs({0})", x.dtype, x), 2.0**23)
-    usual = _routine(name, [select(is_usual, x, literal(0, x.dtype))], quirks)
-    huge = _function(name, x.dtype, quirks) + "({1})"
-    return c(f"all({{0}}) ? {{2}} : ({{0}} ? {{2}} : {huge})", x.dtype, is_usual, x, usual)
-
-
-def _with_one_nan(x: Node) -> Node:
-    return select(compare("==", x, x), x, literal(np.nan, x.dtype))
-
-
-def _function(name: str, dtype: DType, quirks: frozenset[Quirk]) -> str:
-    """A function of the driver's library, or the helper that stands for it."""
-    in_fours = dtype == FLOAT64 and name in ("pow", "fmod") and Quirk.WIDE_DOUBLE_ROUTINES in quirks
-    widened = name in _ROUTINES and Quirk.NARROW_ROUTINES in quirks
-    return f"{name}_{ctype(dtype)}<#>" if in_fours or widened else name
-
-
-def _routine(name: str, args: Sequence[Node], quirks: frozenset[Quirk]) -> Node:
-    places = ", ".join(f"{{{place}}}" for place in range(len(args)))
-    return c(f"{_function(name, args[0].dtype, quirks)}({places})", args[0].dtype, *args)
-
-
 def _bounded(x: Node, op: str, bound: Node) -> Node:
     """The minimum or maximum with a number. NaN fails the comparison, and so is passed on."""
     return c(f"{{0}} {'>' if op == 'min' else '<'} {{1}} ? {{1}} : {{0}}", x.dtype, x, bound)
@@ -293,9 +269,7 @@ def _divmod(a: Node, b: Node, quirks: frozenset[Quirk]) -> tuple[Node, Node]:
     """Python's floor division and remainder of floats."""
     dtype = a.dtype
     zero, one = literal(0, dtype), literal(1, dtype)
-    rest = _routine("fmod", (a, b), quirks)
-    if Quirk.WHOLE_REMAINDER in quirks:
-        rest = select(compare("==", c("fabs({0})", dtype, rest), c("fabs({0})", dtype, b)), zero, rest)
+    rest = routines.remainder(a, b, quirks)
     whole = c("({0} - {1}) / {2}", dtype, a, rest, b)
     exact = compare("==", rest, zero)
     other_side = c("~{0} & ({1} ^ {2})", exact.dtype, exact, compare("<", b, zero), compare("<", rest, zero))

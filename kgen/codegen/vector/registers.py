@@ -17,10 +17,9 @@ from kgen.dtypes import DType
 from kgen.schedule import MOST_LANES
 
 _OWN_HELPERS = "half_to_float|float_to_half|double_to_half|power_uint|power_ulong"
-_ROUTINES = "exp|log|tanh|erf|sin|cos|pow|fmod"
 #: The functions of `helpers.cl.j2` that exist at every width.
 _HELPER = re.compile(f"({_OWN_HELPERS})<#>")
-_ROUTINE = re.compile(f"({_ROUTINES})_(float|double)<#>")
+_ROUTINE = re.compile(r"\b([a-z\d]+)_(float|double)<#>")
 _FUNCTION = re.compile(r"(\w*)<#>")
 _TYPE = re.compile(r"(convert_|as_)?<([a-z]+|[A-Z_]+)>")
 _CASTS = {"convert_": "CONVERT", "as_": "AS"}

@@ -12,7 +12,7 @@ from kgen.lowering.nodes import ROUTINE_COST, ROUTINES, Literal, Node, Operation
 from kgen.schedule.access_analysis import AccessAnalysis, Counts
 
 # A GPU has no one instruction for an exact division or root either.
-_ROUTINES = ROUTINES | {"div", "sqrt"}
+_ROUTINES = ROUTINES | {"div", "sqrt", "rsqrt"}
 # In plain operations: a minimum or maximum that passes on NaN.
 _EXTREME = 3
 # A block can hold this many phases of a resize and still have lanes along the row.

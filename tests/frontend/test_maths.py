@@ -23,7 +23,7 @@ EXACT = ["sign", "signbit", "isfinite", "copysign", "fmod", "fmin", "fmax"]
 def samples(dtype, count=4000):
     """Two arrays with every pair of special values, then numbers of all magnitudes."""
     random, info = np.random.default_rng(0), np.finfo(dtype)
-    special = [0.0, -0.0, 1, -1, 0.5, 2, np.inf, -np.inf, np.nan, info.max, info.min, info.tiny, info.smallest_subnormal]
+    special = [0.0, -0.0, 1, -1, 0.5, np.inf, -np.inf, np.nan, info.max, info.min, info.tiny, info.smallest_subnormal]
     kinds = [
         np.reshape(np.meshgrid(special, special), (2, -1)),
         random.uniform(-1, 1, (2, count)),

@@ -22,6 +22,8 @@ class Options:
     block_bytes: int | None = None
     #: Given a key that identifies a kernel and its legal plans, best first, picks the plan to use.
     choose: Callable[[str, Sequence[Any]], Any] | None = None
+    #: Temporaries take an offset, as other tensors do, so that one buffer can hold them all.
+    shares_scratch: bool = False
 
     def __post_init__(self) -> None:
         if self.vec_size is not None and not (isinstance(self.vec_size, Integral) and self.vec_size in VEC_SIZES):

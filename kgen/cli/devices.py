@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 
 import click
 from rich.console import Console
@@ -13,6 +14,8 @@ from kgen import runtime
 from kgen.cli import checks
 from kgen.cli.invocation import device_option
 from kgen.cli.worker import Worker, WorkerFailure
+from kgen.export import write
+from kgen.targets.profiles import profile_text
 
 
 @click.command()
@@ -26,15 +29,29 @@ from kgen.cli.worker import Worker, WorkerFailure
     metavar="SECONDS",
     help="After this long, a check counts as hung.",
 )
-def devices(check: bool, device: str | None, timeout: float) -> None:
+@click.option(
+    "--profile",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write what the planner knows of the device in use, for --target on another machine.",
+)
+def devices(check: bool, device: str | None, timeout: float, profile: Path | None) -> None:
     """List the OpenCL devices, best first.
 
     A star marks the one in use. Choose another with --device, or KGEN_DEVICE, set to its number or to part of its name.
     """
     if check:
         _check(device, timeout)
-    else:
+    if profile is not None:
+        _write_profile(device, profile)
+    elif not check:
         _list(device)
+
+
+def _write_profile(device: str | None, path: Path) -> None:
+    target = runtime.target_of(runtime.default_queue(device).device)
+    write({path: profile_text(target).encode()})
+    click.echo(f"{path}: {target.name}")
 
 
 def _check(device: str | None, timeout: float) -> None:

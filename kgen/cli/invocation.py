@@ -13,6 +13,7 @@ import kgen
 from kgen.cli.map_loading import load_op
 from kgen.cli.values import parse_settings, parse_spec, parse_value, split_name
 from kgen.options import VEC_SIZES
+from kgen.targets.profiles import NAMES
 
 #: Arrays or specs, each with the name it was given, if any.
 Inputs: TypeAlias = Sequence[tuple[str | None, Any]]
@@ -68,7 +69,7 @@ fill_option = click.option(
     help="What a text map leaves in the elements it does not write. [default: 0]",
 )
 target_option = click.option(
-    "--target", type=click.Choice(["cpu", "gpu"], case_sensitive=False), help="Plan for this kind of device."
+    "--target", metavar="PROFILE", help=f"Plan for {', '.join(NAMES)}, or the file that `kgen devices --profile` wrote."
 )
 vec_size_option = click.option("--vec-size", type=click.Choice(VEC_SIZES), help="Force the elements in a vector.")
 device_option = click.option("--device", help="A number from `kgen devices`, or part of a name.")

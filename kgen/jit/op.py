@@ -189,7 +189,7 @@ class Op:
         return export_files(self.definition, options, Path(folder), args, kwargs, name, abi, check)
 
     def with_options(self, **options: Any) -> Op:
-        """The same op with a choice forced: `vec_size`, `target` ("cpu" or "gpu"), `device` or `block_bytes`."""
+        """The same op with a choice forced: `vec_size`, `target` (a profile), `device` or `block_bytes`."""
         for name in options.keys() - vars(self.options).keys():
             advice = "The options are vec_size, target, device and block_bytes."
             raise NotationError(f"unknown option `{name}`", advice=advice)

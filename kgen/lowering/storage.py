@@ -54,8 +54,8 @@ class Array:
 class Storage:
     """The buffers and scalar arguments of one program."""
 
-    def __init__(self, layouts: Sequence[Layout]) -> None:
-        self._layouts = layouts
+    def __init__(self, layouts: Sequence[Layout], shares_scratch: bool = False) -> None:
+        self._layouts, self._shares_scratch = layouts, shares_scratch
         self.temporaries: list[Shaped] = []
         #: For each scalar argument: its expression, its type, which word of it, and whether it is a position.
         self._scalars: dict[tuple[Expr, DType, int, bool], Parameter] = {}
@@ -71,7 +71,8 @@ class Storage:
         first = sum(reach for stride, reach in reaches if arith.bounds(stride)[0] < 0)
         span = arith.plain(first), arith.plain(sum(reach for _, reach in reaches) - first + scale - 1)
         dense = span[0] == 0 and guards.is_known(arith.equal(span[1] + 1, arith.product(lengths) * scale))
-        buffer = Buffer(slot, name, word_type(dtype), span, layout.alignment, layout.padded, scale * given, dense=dense)
+        offset_scale = scale if given or self._shares_scratch else 0
+        buffer = Buffer(slot, name, word_type(dtype), span, layout.alignment, layout.padded, offset_scale, dense=dense)
         return Array(buffer, strides, scale)
 
     def temporary(self, name: str, shape: Sequence[Any], dtype: DType) -> Array:

@@ -1,3 +1,4 @@
 """Hardware facts as data, and the quirks of each driver by name."""
 
-from kgen.targets.hardware import CPU, GPU, Target, named
+from kgen.targets.hardware import Target
+from kgen.targets.profiles import CPU, GPU, named

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from kgen.errors import DeviceError
 from kgen.targets.quirks import Driver, Quirk, quirks_of
 
 
@@ -41,18 +40,3 @@ class Target:
     def quirks(self) -> frozenset[Quirk]:
         """The faults to work around: those of its driver, or of every driver if that is unknown."""
         return quirks_of(self.driver)
-
-
-#: A CPU with 256-bit vectors. Only OpenCL 1.2's guaranteed limits are assumed.
-CPU = Target("cpu", "cpu", compute_units=8, max_group_size=1, local_bytes=32 << 10, vector_bytes=32, portable=True)
-#: Limits that current desktop and phone GPUs all meet.
-GPU = Target("gpu", "gpu", compute_units=32, max_group_size=256, local_bytes=32 << 10, vector_bytes=16, portable=True)
-
-
-def named(target: str | Target) -> Target:
-    """The target that a user's `target=` option means."""
-    if isinstance(target, Target):
-        return target
-    if not isinstance(target, str) or target.strip().lower() not in ("cpu", "gpu"):
-        raise DeviceError(f"target must be 'cpu' or 'gpu', not {target!r}")
-    return CPU if target.strip().lower() == "cpu" else GPU

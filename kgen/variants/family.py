@@ -74,35 +74,52 @@ class Family:
         return found and found[0].program(found[1], layouts, floats)
 
     def _compile(self, target: Target) -> Variant | None:
-        """For the latest call. A size whose value the compiler turns out to need is pinned."""
+        """For the latest call."""
         last = self._samples[-1]
         samples = [sample for sample in self._samples if _form(sample) == _form(last)]
         if not self._has_varied and all(sample == last for sample in samples):
             return None
-        # How a GPU reduces a row may depend on its alignment.
-        needs_same_alignment = self.keeps_order and target.kind == "gpu"
-        if needs_same_alignment:
+        if _needs_same_alignment(self.keeps_order, target):
             alignments = [layout.alignment for layout in last.layouts]
             samples = [s for s in samples if [layout.alignment for layout in s.layouts] == alignments]
-        pinned: dict[str, str] = {}
-        while True:
-            kind = CallClass(self.graph, self._sizes, self._seen, samples, target, pinned, 1 + self.keeps_order)
-            given = Assumptions(kind.examples)
-            given.may_specialise, given.keeps_order = True, self.keeps_order
-            try:
-                with given.active():
-                    program = compile_graph(self._substituted(kind), kind.layouts, target, Options())
-            except Error:
-                if not given.needed:  # The call's own kernel either works, or gets the better message.
-                    return None
-                reason = "the order of a reduction depends on it" if self.keeps_order else "the kernel needs its value"
-                pinned |= {var.name: reason for var in given.needed}
-            else:
-                fits = all(
-                    _ARGUMENT_BYTES * len(launch.arguments) <= target.max_argument_bytes for launch in program.launches
-                )
-                return Variant(program, kind, given, needs_same_alignment) if fits else None
+        return compile_variant(self.graph, self._sizes, self._seen, samples, target, Options(), self.keeps_order)
 
-    def _substituted(self, kind: CallClass) -> Graph:
-        change = arith.Substitution(kind.sizes)
-        return with_numbers(self.graph, lambda number: sized(change(number.term)) if is_symbolic(number) else number)
+
+def compile_variant(
+    graph: Graph,
+    sizes: Sequence[Var],
+    seen: Sequence[Sequence[int]],
+    samples: Sequence[Sample],
+    target: Target,
+    options: Options,
+    keeps_order: bool,
+) -> Variant | None:
+    """A variant for the last of the samples. A size whose value the compiler turns out to need is pinned."""
+    pinned: dict[str, str] = {}
+    while True:
+        kind = CallClass(graph, sizes, seen, samples, target, pinned, 1 + keeps_order)
+        given = Assumptions(kind.examples)
+        given.may_specialise, given.keeps_order = True, keeps_order
+        try:
+            with given.active():
+                program = compile_graph(_substituted(graph, kind), kind.layouts, target, options)
+        except Error:
+            if not given.needed:  # The call's own kernel either works, or gets the better message.
+                return None
+            reason = "the order of a reduction depends on it" if keeps_order else "the kernel needs its value"
+            pinned |= {var.name: reason for var in given.needed}
+        else:
+            fits = all(
+                _ARGUMENT_BYTES * len(launch.arguments) <= target.max_argument_bytes for launch in program.launches
+            )
+            return Variant(program, kind, given, _needs_same_alignment(keeps_order, target)) if fits else None
+
+
+def _needs_same_alignment(keeps_order: bool, target: Target) -> bool:
+    """How a GPU reduces a row may depend on its alignment."""
+    return keeps_order and target.kind == "gpu"
+
+
+def _substituted(graph: Graph, kind: CallClass) -> Graph:
+    change = arith.Substitution(kind.sizes)
+    return with_numbers(graph, lambda number: sized(change(number.term)) if is_symbolic(number) else number)

@@ -23,7 +23,9 @@ class Variant:
     """A program with open sizes, and the guards under which it is right."""
 
     def __init__(self, program: Program, kind: CallClass, given: Assumptions, needs_same_alignment: bool) -> None:
-        self._program, self._kind, self._needs_same_alignment = program, kind, needs_same_alignment
+        #: The program, in the variant's own sizes, and the class of calls that defines those.
+        self.open_program, self.kind = program, kind
+        self._needs_same_alignment = needs_same_alignment
         self.guards = [guard for condition in given.conditions for guard in arith.conjuncts(condition)]
         self._classify = arith.compiled([arith.all_of(*kind.conditions), *kind.definitions.values()], kind.inputs)
         self._admits = arith.compiled([arith.all_of(*self.guards)], list(kind.definitions))
@@ -49,7 +51,7 @@ class Variant:
     def sizes_for(self, sample: Sample) -> Sequence[int] | None:
         """The values of its own sizes, if it is right for a call."""
         is_member, *sizes = self._classify(*sample.values)
-        if is_member and self._admits(*sizes)[0] and all(map(self._suits, self._kind.layouts, sample.layouts)):
+        if is_member and self._admits(*sizes)[0] and all(map(self._suits, self.kind.layouts, sample.layouts)):
             return sizes
         return None
 
@@ -60,7 +62,7 @@ class Variant:
 
     def program(self, sizes: Sequence[int], layouts: Sequence[Layout], floats: Mapping[str, Any]) -> Program | None:
         """The program at some sizes; None if one does not fit the type that the map uses it in."""
-        program, values = self._program, iter(self._evaluate(*sizes))
+        program, values = self.open_program, iter(self._evaluate(*sizes))
         specs = [Spec([next(values) for _ in spec.shape], spec.dtype) for spec in self._specs]
         launches = [replace(launch, global_size=(next(values),)) for launch in self._launches]
         known = {name: next(values) for name in self._measures} | dict(floats)
@@ -89,7 +91,7 @@ class Variant:
 
     def explain(self) -> list[str]:
         """What is open, what is pinned and why, and the guards."""
-        kind = self._kind
+        kind = self.kind
         opened = {var: _written(term) for var, term in kind.definitions.items()}
         pinned = [f"  pinned: {_plain(name)}, as {reason}" for name, reason in kind.pinned.items()]
         guards = [
@@ -102,7 +104,7 @@ class Variant:
             *pinned,
             "  pinned: all else, as it has not varied",
             f"  guards: {'; '.join(['large calls' if kind.is_large else 'small calls', *guards, 'indices that fit'])}",
-            *(f"  plan: {launch.plan.label}" for launch in self._program.launches),
+            *(f"  plan: {launch.plan.label}" for launch in self.open_program.launches),
         ]
 
 

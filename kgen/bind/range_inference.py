@@ -234,7 +234,7 @@ def _no_range(statement: Statement, pending: Sequence[Index], uses: Mapping[Inde
     known = {i: 1 for own in uses.values() for use in own for i in use.indices if i not in pending}
     written = indices_in(*statement.subscripts)
     # An index that no read could bound comes first, and then one that is not written, such as a window's.
-    left = sorted(pending[::-1], key=lambda i: (any(use.counts for use in uses[i]), i in written))
+    left = sorted(pending, key=lambda i: (any(use.counts for use in uses[i]), i in written, -pending.index(i)))
     while left:
         bounded = next((i for i in left if _counting(i, uses[i], known)), None)
         asked += [] if bounded else left[:1]

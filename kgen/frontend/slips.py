@@ -5,7 +5,6 @@ Slips are looked for where a name stands alone or the syntax breaks, so a map th
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +15,7 @@ from kgen.errors import Error, NotationError, Span
 from kgen.frontend.names import FUNCTIONS, Names
 from kgen.frontend.syntax import Source, name_of, subtrees
 
-_LONGEST_TEXT, _MOST_TRIALS = 2000, 12
+_LONGEST_TEXT, _MOST_TRIALS = 1000, 12
 _KEYWORDS = ("if", "else", "for", "and", "or", "not", "inf", "nan", "inout")
 _VOCABULARY = (*_KEYWORDS, *FUNCTIONS)
 _TOKEN = re.compile(r"[^\W\d]\w*|\d+|\S|\n")
@@ -74,7 +73,8 @@ def parsed(text: str) -> Names:
 def with_repair(error: Error, names: Names, works: Callable[[str], bool]) -> Error:
     """The error of a call, with the likeliest repair of a name for which the call `works`, if there is one."""
     text = names.source.text
-    repairs = itertools.islice(_name_repairs(text), _MOST_TRIALS) if len(text) <= _LONGEST_TEXT else ()
+    words = list(_words(text)) if len(text) <= _LONGEST_TEXT else []
+    repairs = [*_spellings(words), *_other_letters(words)][:_MOST_TRIALS]
     found = next((repair for repair in repairs if _names_or_none(repair.text) and works(repair.text)), None)
     return found.suggested_in(error) if found else error
 
@@ -86,12 +86,12 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 def _with_syntax_repair(error: Error, span: Span) -> Error:
     """With no shapes to try it on, the best repair is the one that leaves the fewest names standing alone."""
-    spellings = itertools.islice((repair for repair in _name_repairs(span.text) if repair.is_sure), _MOST_TRIALS)
+    spellings = list(_spellings(list(_words(span.text))))[:_MOST_TRIALS]
     signs = {tuple(_TOKEN.findall(repair.text)): repair for repair in _sign_repairs(span)}.values()
     # Of equals, a word comes first, then a sign that is put in, then a sign that takes a character's place.
     order = {repair: place for place, repair in enumerate([*_token_repairs(span.text), *spellings])}
     order |= {repair: len(order) + repair.span.end - repair.span.start for repair in signs}
-    ranks = {r: (len(_lone(list(_words(r.text)))), place) for r, place in order.items() if _is_plausible(r.text)}
+    ranks = {r: (len(_lone(list(_words(r.text)))), place) for r, place in order.items() if _is_plausible(r)}
     best = [repair for repair, rank in ranks.items() if rank == min(ranks.values())]
     # Where a bracket could go in several places, a guess might change what the map computes.
     return best[0].suggested_in(error) if len(best) == 1 else error
@@ -104,14 +104,17 @@ def _names_or_none(text: str) -> Names | None:
         return None
 
 
-def _is_plausible(text: str) -> bool:
+def _is_plausible(repair: Repair) -> bool:
     """Whether a map parses, gives each tensor one rank, and has no index that lacks a partner."""
-    if (names := _names_or_none(text)) is None:
+    if (names := _names_or_none(repair.text)) is None:
         return False
     accesses = [(name_of(node), subtrees(node)) for line in names.lines for node in line.node.find_data("access")]
     accesses += [(name, d.extents) for name, d in names.declarations.items() if d.extents is not None]
     ranks = {(name, len(axes)) for name, axes in accesses if all(axis.data != "dots" for axis in axes)}
     if len(ranks) > len(dict(ranks)):
+        return False
+    highest = sorted(len(axes) for _, axes in accesses)[-2:]
+    if repair.new == "," and highest[0] < highest[-1]:  # An axis that no other tensor has: an operator is as likely.
         return False
     for line in names.lines:
         written, used = (Counter(map(name_of, part.find_data("name"))) for part in (line.target, line.node))
@@ -162,33 +165,37 @@ def _lone(words: Sequence[_Word]) -> list[_Word]:
     return [word for word in reversed(words) if counts[word.name, word.scope] == 1]
 
 
-def _name_repairs(text: str) -> Iterator[Repair]:
-    """Repairs that pair a name which stands alone with another. The likeliest come first."""
-    words = list(_words(text))
-    lone = _lone(words)
+def _in_reach(word: _Word, words: Sequence[_Word]) -> dict[str, _Word]:
+    """The other names that could stand in a word's place. An index is not taken twice by one tensor."""
+    taken = {other.name for other in words if other.brackets == word.brackets is not None} | {word.name}
+    others = (other for other in words if other.is_tensor == word.is_tensor and _same_statement(other, word))
+    return {other.name: other for other in others if other.name not in taken}
 
-    def in_reach(word: _Word) -> dict[str, _Word]:
-        """The other names that could stand in a word's place. An index is not taken twice by one tensor."""
-        taken = {other.name for other in words if other.brackets == word.brackets is not None} | {word.name}
-        others = (w for w in words if w.is_tensor == word.is_tensor and _same_statement(w, word))
-        return {other.name: other for other in others if other.name not in taken}
 
-    for word in lone:
+def _spellings(words: Sequence[_Word]) -> Iterator[Repair]:
+    """Repairs of names that stand alone and look like others. A function may be one that kgen lacks, as `sinc` is."""
+    for word in _lone(words):
         known = [other.name for other in words if not other.is_tensor and _same_statement(other, word)]
         for new in _regrouped(word.name, known):
             yield Repair(word.span, new, is_sure=True)
-        for name in dict.fromkeys([*in_reach(word), *_VOCABULARY]):
-            if _is_misspelling(word.name, name) and _suits(word, name):
+        names = dict.fromkeys([*_in_reach(word, words), *_VOCABULARY])
+        alike = [name for name in names if _is_misspelling(word.name, name) and _suits(word, name)]
+        for name in alike:
+            if name not in FUNCTIONS or len(alike) == 1:
                 is_numbered = word.name[:-1] == name[:-1] and (word.name[-1] + name[-1]).isdigit()
-                yield Repair(word.span, name, is_sure=not is_numbered)
-    swaps = []
+                yield Repair(word.span, name, is_sure=not is_numbered and name not in FUNCTIONS)
+
+
+def _other_letters(words: Sequence[_Word]) -> list[Repair]:
+    """Repairs that put one letter for another, where either stands alone. The likeliest come first."""
+    lone, ranks = _lone(words), {}
     for word in filter(_may_be_another_letter, reversed(words)):
-        for name, other in in_reach(word).items():
+        for name, other in _in_reach(word, words).items():
             if len(name) == 1 and other.scope == word.scope and (word in lone or (other in lone and name.islower())):
                 is_pair = word in lone and other in lone and name.islower()
-                rank = not is_pair, word not in lone, name.isupper() and other.axis != word.axis
-                swaps.append((rank, Repair(word.span, name, is_pair)))
-    yield from (repair for _, repair in sorted(swaps, key=lambda swap: swap[0]))
+                is_off_axis = name.isupper() and other.axis != word.axis
+                ranks[Repair(word.span, name, is_sure=is_pair)] = not is_pair, word not in lone, is_off_axis
+    return sorted(ranks, key=ranks.__getitem__)
 
 
 def _same_statement(a: _Word, b: _Word) -> bool:
@@ -201,7 +208,7 @@ def _suits(word: _Word, name: str) -> bool:
         return not word.is_call
     if word.is_tensor:  # A declaration's type comes before its extents.
         return word.span.text[: word.span.start].rstrip().endswith((":", "inout"))
-    return len(word.name) > 1 or name in _KEYWORDS
+    return name in _KEYWORDS or (len(word.name) > 1 and f"arc{word.name[1:]}" not in FUNCTIONS)
 
 
 def _may_be_another_letter(word: _Word) -> bool:
@@ -232,8 +239,9 @@ def _sign_repairs(span: Span) -> Iterator[Repair]:
     text = span.text
 
     def put(sign: str, place: int, replaceable: str) -> Iterator[Repair]:
-        yield Repair(Span(text, place, place), sign)
-        if re.match(replaceable, text[place:]):
+        if sign in "()[]" or not re.fullmatch(r"\w\w", text[place - 1 : place + 1]):
+            yield Repair(Span(text, place, place), sign)
+        if re.compile(replaceable).match(text, place):
             yield Repair(Span(text, place, place + 1), sign)
 
     start, end = text.rfind("\n", 0, span.start) + 1, span.start + len(text[span.start :].partition("\n")[0])
@@ -245,7 +253,7 @@ def _sign_repairs(span: Span) -> Iterator[Repair]:
     for place in (span.start, len(re.sub(r"\w+$", "", text[:last])), max(last - 1, 0), last):
         if not re.search(r"[-+*/%,<>=&|^([]\s*$", text[:place]):
             signs = ",=;" if re.match(r"\W? *[\w(]", text[place:]) and text[place] != "=" else ""
-            yield from (repair for sign in signs for repair in put(sign, place, r"[.:;,]|\w "))
+            yield from (repair for sign in signs for repair in put(sign, place, r"[.:;,]|\B\w "))
     for head in re.finditer(r"(?:^|[;\n])\s*[^\W\d]\w*(?=[^\w:[])", text):
         yield from put(":", head.end(), r"\S")
 

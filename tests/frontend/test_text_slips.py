@@ -87,9 +87,7 @@ def test_a_slip_is_marked_or_named_and_the_suggestion_works(text, shapes, keywor
         ("out[x, y] = in[yx]", "yx", "y, x"),
         ("out[y, x] = in[y, x2]", "x2", "2x"),
         ("out[row, col] = in[row, cl]", "cl", "col"),
-        ("out[y, x] = sqr(in[y, x])", "sqr", "sqrt"),
         ("out[y, x] = in[y, x] fro x < 2", "fro", "for"),
-        ("in: itn32[H, W]; out[y, x] = in[y, x]", "itn32", "int32"),
         ("in: [H, W]; out[y, x] = im[y, x]", "im", "in"),
     ],
 )
@@ -107,6 +105,7 @@ def test_a_plain_slip_is_the_subject_of_the_error(typed, slip, meant):
         "out[y + x] = in[y, x]",
         "out[y, x, c] = in[y, x]",
         "out[y, x] = in[y, x] + s",
+        "out[y, x] = asin(in[y, x])",
         "out[y, x] = in[y, x] + b[y, x]",
         "in: [H, W]; out[S*y, x] = in[y, x]",
         "out[y, x] = in[y, (x + 1 % 5] for x < 4",

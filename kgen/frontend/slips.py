@@ -42,7 +42,7 @@ class Repair:
         if self.is_sure:
             headline = f"`{old}` looks like a slip for `{self.new}`"
             return type(error)(headline, self.span, f"{question}\nAs it stands: {error.headline}.")
-        guess = f"`{old}` may be a slip for `{self.new}`. " if old else f"A `{self.new}` may be missing. "
+        guess = f"`{old}` may be a slip for `{self.new}`. " if old else ""
         return type(error)(error.headline, error.span, f"{error.advice}\n{guess}{question}".strip(), error.example)
 
 

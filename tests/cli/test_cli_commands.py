@@ -126,4 +126,5 @@ def test_devices_marks_the_one_in_use(command):
 def test_python_m_kgen_fails_with_one_message():
     done = subprocess.run([sys.executable, "-m", "kgen", "show", "b[i] = a[i"], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (1, "")
-    assert done.stderr == "NotationError: `[` is never closed\n    b[i] = a[i\n            ^\n"
+    advice = "It needs a `]`.\nDid you mean `b[i] = a[i]`?\n"
+    assert done.stderr == f"NotationError: `[` is never closed\n    b[i] = a[i\n            ^\n{advice}"

@@ -69,7 +69,7 @@ def test_too_many_axes_or_too_large_a_position():
 
 def test_sizes_that_take_algebra_are_asked_for():
     text = "a: [A*B*C + A*A*B + C*C*C, A*A*A + B*B*C + C, B*B*B + A*C*C + A]; o[i] = a[i, 0, 0]"
-    assert "Pass sizes by keyword" in str(refusal(kgen.ShapeError, text, kgen.Spec((97, 89, 83), "int8")))
+    assert "Pass them by keyword" in str(refusal(kgen.ShapeError, text, kgen.Spec((97, 89, 83), "int8")))
     (out,) = prove("a: [A*B, B*C, A*C]; o: [A, B, C]; o[0, 0, 0] = a[0, 0, 0]", kgen.Spec((6, 15, 10), "int8"))
     assert out.shape == (2, 3, 5)
 

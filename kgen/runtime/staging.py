@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
+import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +18,15 @@ from kgen.runtime.properties import is_cpu
 CHUNK_BYTES = 4 << 20
 #: Up to here a command costs more than its bytes, and pinned memory gains nothing.
 DIRECT_BYTES = 64 << 10
+# One core copies several times more slowly than the bus transfers. Two threads at least keep both busy.
+_THREADS = min(max(os.cpu_count() or 1, 2), 8)
+
+#: Copies a piece of an array, through pinned bytes, to or from an offset on the device.
+_Move = Callable[[np.ndarray, np.ndarray, int], None]
 
 
 class Staging:
-    """Two pinned buffers: the CPU fills or drains one while the device transfers the other.
+    """A pinned buffer for each of several threads: some fill or drain theirs while the device transfers another's.
 
     Both methods return when the copy is complete. The device side is in row-major order and native byte order.
     """
@@ -33,6 +41,10 @@ class Staging:
     def write(
         self, queue: cl.CommandQueue, buffer: Any, array: np.ndarray, after: Sequence[cl.Event], staged: bool = False
     ) -> None:
+        def send(piece: np.ndarray, pinned: np.ndarray, offset: int) -> None:
+            np.copyto(_shaped_like(piece, pinned), piece)
+            cl.enqueue_copy(queue, buffer, pinned, dst_offset=offset, wait_for=after)
+
         if array.nbytes <= DIRECT_BYTES:
             dense = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
             cl.enqueue_copy(queue, buffer, _bytes_of(dense), wait_for=after)
@@ -44,57 +56,48 @@ class Staging:
             finally:
                 mapped.base.release(queue).wait()
         else:
-            with self._lock:
-                pending: list[cl.Event] = []
-                try:
-                    for piece, pinned, offset in self._chunks(array):
-                        if len(pending) == 2:
-                            pending.pop(0).wait()
-                        np.copyto(_shaped_like(piece, pinned), piece)
-                        pending.append(
-                            cl.enqueue_copy(queue, buffer, pinned, dst_offset=offset, wait_for=after, is_blocking=False)
-                        )
-                        queue.flush()
-                finally:
-                    for event in pending:
-                        event.wait()
+            self._in_chunks(array, send)
 
     def read(self, queue: cl.CommandQueue, buffer: Any, array: np.ndarray, after: Sequence[cl.Event]) -> None:
+        def fetch(piece: np.ndarray, pinned: np.ndarray, offset: int) -> None:
+            cl.enqueue_copy(queue, pinned, buffer, src_offset=offset, wait_for=after)
+            np.copyto(piece, _shaped_like(piece, pinned))
+
         if array.nbytes <= DIRECT_BYTES:
-            raw = np.empty(array.nbytes, np.uint8)
-            cl.enqueue_copy(queue, raw, buffer, wait_for=after)
-            np.copyto(array, _shaped_like(array, raw))
-            return
-        with self._lock:
-            pending: list[tuple[cl.Event, np.ndarray, np.ndarray]] = []
+            fetch(array, np.empty(array.nbytes, np.uint8), 0)
+        else:
+            self._in_chunks(array, fetch)
 
-            def drain() -> None:
-                event, piece, pinned = pending.pop(0)
-                event.wait()
-                np.copyto(piece, _shaped_like(piece, pinned))
+    def _in_chunks(self, array: np.ndarray, move: _Move) -> None:
+        """Deals the pieces of an array out to the threads, of which the caller's is the first."""
+        pieces = list(_pieces(array.reshape(-1) if array.flags.c_contiguous else array))
+        chunks = list(zip(pieces, itertools.accumulate((piece.nbytes for piece in pieces), initial=0)))
+        count = min(_THREADS, len(chunks))
+        failures: list[BaseException] = []
 
+        def work(number: int) -> None:
             try:
-                for piece, pinned, offset in self._chunks(array):
-                    event = cl.enqueue_copy(queue, pinned, buffer, src_offset=offset, wait_for=after, is_blocking=False)
-                    pending.append((event, piece, pinned))
-                    queue.flush()
-                    if len(pending) == 2:
-                        drain()
-                drain()
-            finally:
-                for event, _, _ in pending:
-                    event.wait()
+                for piece, offset in chunks[number::count]:
+                    if not failures:
+                        move(piece, self._pinned[number][: piece.nbytes], offset)
+            except BaseException as failure:
+                failures.append(failure)
 
-    def _chunks(self, array: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
-        """Each piece of `array`, the pinned bytes that it passes through, and its offset on the device."""
-        while len(self._pinned) < 2:
-            buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, CHUNK_BYTES)
-            flags = cl.map_flags.READ | cl.map_flags.WRITE
-            self._pinned.append(cl.enqueue_map_buffer(self._queue, buffer, flags, 0, (CHUNK_BYTES,), np.uint8)[0])
-        offset = 0
-        for number, piece in enumerate(_pieces(array.reshape(-1) if array.flags.c_contiguous else array)):
-            yield piece, self._pinned[number % 2][: piece.nbytes], offset
-            offset += piece.nbytes
+        # An executor would refuse work once the main thread has ended, while the user's other threads still run.
+        threads = [threading.Thread(target=work, args=(number,)) for number in range(1, count)]
+        with self._lock, contextlib.ExitStack() as started:
+            self._pinned += [self._pin() for _ in range(count - len(self._pinned))]
+            for thread in threads:
+                thread.start()
+                started.callback(thread.join)
+            work(0)
+        if failures:
+            raise failures[0]
+
+    def _pin(self) -> np.ndarray:
+        buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, CHUNK_BYTES)
+        flags = cl.map_flags.READ | cl.map_flags.WRITE
+        return cl.enqueue_map_buffer(self._queue, buffer, flags, 0, (CHUNK_BYTES,), np.uint8)[0]
 
 
 def _pieces(array: np.ndarray) -> Iterator[np.ndarray]:

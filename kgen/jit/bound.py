@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ from kgen.ir import Graph
 from kgen.jit.arguments import Arguments
 from kgen.jit.open_trace import OpenTrace
 from kgen.jit.quantized import Quantized
+from kgen.jit.self_tuning import SelfTuning, Work, may_tune_itself
 from kgen.jit.sharing import Member, Sharing
 from kgen.jit.symbolic import without_data
 from kgen.jit.tracing import Traced, trace_call
@@ -68,7 +69,8 @@ class Bound:
         #: The latest layouts that got open kernels, and how many calls are left until their own are worth building.
         self._warm: deque[Sequence[Layout]] = deque(maxlen=_HOT_LAYOUTS)
         self._shared_calls = 0
-        self._hot: list[Sequence[Layout]] = []
+        self._hot: deque[Sequence[Layout]] = deque(maxlen=2 * _HOT_LAYOUTS)
+        self._tuning = SelfTuning(sum(spec.nbytes for spec in self.outputs))
 
     @classmethod
     def of_open_trace(
@@ -130,6 +132,8 @@ class Bound:
             self._warm.append(layouts)
             self._shared_calls = _HOT_BYTES // (self._moved + _CALL_BYTES) + 1
             return program
+        if layouts not in self._hot:
+            self._hot.append(layouts)
         return self.compile(target, layouts)
 
     def _shared(self, target: Target, layouts: Sequence[Layout]) -> Program | None:
@@ -149,18 +153,38 @@ class Bound:
     def specialise(self) -> None:
         """From now on it runs kernels made for its own shapes."""
         self._may_share = False
-        self._heat()
+        if self._warm:
+            self._heat()
 
     def _heat(self) -> None:
-        if self._warm:
-            self._hot = [*self._hot[-_HOT_LAYOUTS:], *self._warm]
-            self._warm.clear()
-            vars(self).pop("runner", None)
+        self._hot += self._warm
+        self._warm.clear()
+        vars(self).pop("runner", None)
 
     def compile(self, target: Target, layouts: Sequence[Layout]) -> Program:
-        options = replace(self.options, choose=self.options.choose or store.chooser(target.name))
+        choose = self.options.choose or store.chooser(target.name)
+        if self._tuning.winners:
+            choose = self._tuning.chooser(choose, self._tuning.winners)
         with compiling():
-            return compile_graph(self.graph, layouts, target, options)
+            return compile_graph(self.graph, layouts, target, replace(self.options, choose=choose))
+
+    def _observed(self, arrays: Sequence[Any], outs: Sequence[Any] | None, scalars: Mapping[str, Any]) -> Sequence[Any]:
+        """Runs a call after which the op may try another plan."""
+        tuning, call = self._tuning, partial(self.runner, arrays, outs, scalars)
+        if not may_share(self.options) or not may_tune_itself(self._outline):
+            tuning.stop()
+            return call()
+        queue, winners = runtime.queue_of((*arrays, *(outs or ())), self.options.device), tuning.winners
+
+        def work_for(labels: Mapping[str, str]) -> Work:
+            stored = store.chooser((self.options.target or runtime.target_of(queue.device)).name)
+            rival = self.with_options(replace(self.options, choose=tuning.chooser(stored, labels), device=queue))
+            return partial(rival.runner, arrays, None, scalars)
+
+        results = tuning.observe(call, work_for, queue)
+        if tuning.winners is not winners:
+            self._heat()
+        return results
 
     def with_options(self, options: Options) -> Bound:
         return Bound(Traced(self.graph, self.constants, self.form, self.quantization), options)
@@ -204,8 +228,10 @@ class Bound:
             self._shared_calls -= 1
             if self._shared_calls <= 0:
                 self._heat()
+        else:
+            self._tuning.calls_left -= 1
         try:
-            return self.runner(arrays, outs, scalars)
+            return (self.runner if self._tuning.calls_left > 0 else self._observed)(arrays, outs, scalars)
         except runtime.PositionFault:
             raise out_of_core.find_stray(self.graph, arrays, scalars, self.options) from None
 

@@ -6,6 +6,7 @@ from kgen.runtime.call import PositionFault
 from kgen.runtime.copying import driver_copy
 from kgen.runtime.discovery import DeviceReport, describe_devices, devices, installation_advice
 from kgen.runtime.diskcache import CacheSummary, cache_folder, cache_summary, clear_cache
+from kgen.runtime.events import drains_within
 from kgen.runtime.exiting import settle_at_exit
 from kgen.runtime.foreign import from_torch, is_dask, is_foreign, note_written
 from kgen.runtime.hostmemory import empty as host_array
@@ -32,6 +33,7 @@ __all__ = [
     "default_queue",
     "describe_devices",
     "devices",
+    "drains_within",
     "driver_copy",
     "file_map",
     "from_torch",

@@ -6,12 +6,15 @@ A call's commands form a chain. Each waits for the events in the list `after`, a
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Sequence
 
 import pyopencl as cl
 
 #: Guards changes to `Array.events`. It is never held while waiting for the device.
 events_lock = threading.RLock()
+# A sleep would be late by too much of a shorter wait.
+_SPUN_SECONDS = 1e-3
 
 
 def supersede(events: list[cl.Event], awaited: Sequence[cl.Event], event: cl.Event) -> None:
@@ -32,6 +35,18 @@ def mark(queue: cl.CommandQueue) -> cl.Event:
     marker = cl.enqueue_marker(queue)
     queue.flush()
     return marker
+
+
+def drains_within(queue: cl.CommandQueue, seconds: float) -> bool:
+    """Waits for all that is on the queue so far, unless that takes longer."""
+    marker, start = mark(queue), time.monotonic()
+    while marker.command_execution_status > cl.command_execution_status.COMPLETE:
+        waited = time.monotonic() - start
+        if waited > seconds:
+            return False
+        if waited > _SPUN_SECONDS:
+            time.sleep(waited / 16)
+    return True
 
 
 def hold_back(queue: cl.CommandQueue, after: Sequence[cl.Event]) -> None:

@@ -23,7 +23,8 @@ _MOST_VARIANTS, _REMEMBERED_CALLS = 64, 32
 _ARGUMENT_BYTES = 8
 
 
-def _has_float_reductions(graph: Graph) -> bool:
+def has_float_reductions(graph: Graph) -> bool:
+    """Whether the graph's bits depend on the order in which a kernel combines terms."""
     return any(tensor.reduction and dtypes.is_float(tensor.dtype) for tensor in graph.tensors())
 
 
@@ -49,7 +50,7 @@ class Family:
         """`seen` has values of the sizes from earlier calls, and `floats` names the constants that have varied."""
         self.graph, self._sizes = graph, sizes
         self._has_varied = bool(sizes or floats)
-        self.keeps_order = _has_float_reductions(graph)
+        self.keeps_order = has_float_reductions(graph)
         self._seen = deque(seen, _REMEMBERED_CALLS)
         self._samples: deque[Sample] = deque(maxlen=_REMEMBERED_CALLS)
         self._variants: dict[Target, deque[Variant]] = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from kgen import dtypes
 from kgen.dtypes import BOOL, FLOAT16, FLOAT32, INT64, UINT64, DType
 from kgen.errors import DTypeError
 from kgen.ir import comparisons, numerics
-from kgen.ir.expr import COMPARISONS, LOGIC, Apply, Const, Expr, Scalar, walk
+from kgen.ir.expr import COMPARISONS, LOGIC, Apply, Const, Expr, Index, Scalar, walk
 from kgen.ir.typed_nodes import always, cast, const, on_device, operation
 from kgen.ir.typed_nodes import convert_number as convert_number
 from kgen.ir.typed_nodes import number_type as number_type
@@ -190,6 +191,19 @@ def bitcast(value: Expr, dtype: DType) -> Expr:
         advice = "bitcast needs a real type of the same size, other than bool."
         raise DTypeError(f"cannot bitcast {value.dtype.name} to {dtype.name}", advice=advice)
     return operation("bitcast", (value,), value.dtype, dtype)
+
+
+def integer(op: str, *args: Expr) -> Expr:
+    """Index arithmetic, as it is given."""
+    return Apply(INT64, True, op, args, INT64)
+
+
+def point_number(extents: Mapping[Index, int]) -> Expr:
+    """The row-major number of a point among all those of some indices."""
+    number: Expr = const(0)
+    for i, extent in extents.items():
+        number = integer("add", integer("mul", number, const(extent)), i)
+    return number
 
 
 def wrap(position: Expr, extent: int) -> Expr:

@@ -9,6 +9,7 @@ from functools import partial, reduce
 from kgen import arith
 from kgen.arith import TRUE, Term, Var
 from kgen.bind import Positions
+from kgen.dtypes import BOOL, INT32
 from kgen.ir import Index, Statement, Tensor, indices_in
 from kgen.lowering.builder import KernelBuilder, PendingKernel
 from kgen.lowering.inverse import Inverse
@@ -175,6 +176,13 @@ class Forms:
                 )
 
             test = statement.guard
-            value = new(guard) if test is None or test.positional else at.choice(test, new, lambda _: old, guard)
+            if test is None or test.positional:
+                value = new(guard)
+            elif lets and not statement.reduction:  # To write the old value back could undo another point's write.
+                passes = Var(storage.fresh("passes"), 0, 1)
+                lets.insert(0, (passes, cast(at.value(test, BOOL, TRUE), INT32)))
+                value, guard = new(guard), arith.all_of(guard, arith.less(0, passes))
+            else:
+                value = at.choice(test, new, lambda _: old, guard)
         kernel.written = None if serial else subscripts
         kernel.stores.append(Store(array.buffer, address, value, guard, tuple(lets), statement.reduction))

@@ -17,10 +17,11 @@ from kgen import arith
 from kgen.arith import Term
 from kgen.dtypes import BOOL, INT32, INT64
 from kgen.ir import Apply, Expr, Graph, Index, Read, Scalar, Statement, Tensor, build, index
+from kgen.ir.build import integer
 from kgen.out_of_core import boxes
 from kgen.out_of_core.boxes import Range
 from kgen.out_of_core.footprint import Footprint, Region, Rule
-from kgen.out_of_core.rewriting import integer, no_statement, test
+from kgen.out_of_core.rewriting import no_statement, test
 
 # A term that starts or ends this close to 0 describes a halo or a border, which many blocks share.
 _NEAR = 16

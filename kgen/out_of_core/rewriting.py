@@ -8,10 +8,7 @@ from dataclasses import replace
 from kgen import dtypes
 from kgen.dtypes import BOOL, INT64
 from kgen.ir import Apply, Expr, Index, Read, Statement, Tensor, build, index
-
-
-def integer(op: str, *args: Expr) -> Expr:
-    return Apply(INT64, True, op, args, INT64)
+from kgen.ir.build import integer
 
 
 def test(op: str, a: Expr, b: Expr) -> Expr:

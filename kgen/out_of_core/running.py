@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from kgen import runtime
-from kgen.errors import BoundsError
+from kgen.errors import BoundsError, Error, RaceError
 from kgen.ir import Graph
 from kgen.options import Options
 from kgen.out_of_core.runners import runner_for
 from kgen.out_of_core.strays import find_stray
+from kgen.proof.races import REMEDY
 
 
 def run_block(
@@ -35,10 +36,12 @@ def _apart(arrays: Sequence[np.ndarray], options: Options) -> Sequence[np.ndarra
     return [array.copy("K") if is_shared else array for array, is_shared in zip(arrays, shared)]
 
 
-def _without_numbers(error: BoundsError) -> BoundsError:
+def _without_numbers(error: Error) -> Error:
     """They count from the block's corner, and would mislead."""
     if error.example is None:
         return error
     name = error.example.tensor.removesuffix("_parts")
+    if isinstance(error, RaceError):
+        return RaceError(f"a position taken from data is written twice in `{name}`", error.span, REMEDY)
     advice = "Correct the positions, guard the access with `if`, or use clip()."
     return BoundsError(f"a position taken from data is outside `{name}`", error.span, advice)

@@ -16,16 +16,16 @@ import numpy as np
 
 from kgen import reference, runtime
 from kgen.dtypes import BOOL, INT64
-from kgen.errors import BoundsError
+from kgen.errors import BoundsError, Error, RaceError
 from kgen.exclusive import compiling
-from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, build, walk
+from kgen.ir import Graph, Read, Scalar, Statement, Tensor, build, walk
 from kgen.options import Options
 from kgen.out_of_core import boxes
 from kgen.out_of_core.boxes import Box
-from kgen.out_of_core.rewriting import integer
 from kgen.out_of_core.runners import runner_for
-from kgen.proof import PositionCheck, position_checks
+from kgen.proof import PositionCheck, RepeatCheck, position_checks, repeat_checks
 from kgen.proof.faults import CheckedAccess
+from kgen.proof.races import Point, written_twice
 from kgen.proof.scope import listed
 
 # The reference holds several 8-byte numbers for each point that it evaluates.
@@ -34,17 +34,21 @@ _POINTS_AT_ONCE = 1 << 15
 _MOST_POINTS_ON_HOST = 1 << 24
 
 
-def find_stray(graph: Graph, arrays: Sequence[Any], scalars: Mapping[str, Any], options: Options) -> BoundsError:
+def find_stray(graph: Graph, arrays: Sequence[Any], scalars: Mapping[str, Any], options: Options) -> Error:
     """The error for a call on these arrays that raised `runtime.PositionFault`."""
     values = _Values(graph, arrays, scalars, options)
     with compiling():
         checks = [(check, check.accesses()) for check in position_checks(graph)]
-    for check, accesses in checks:
-        for box in _suspects(check, accesses, values):
-            try:
-                _visit(check.statement, accesses, box, values)
-            except BoundsError as error:
-                return _counted_from_zero(box, check.statement, error)
+        repeats = {check.target: check for check in repeat_checks(graph)}
+    for tensor in graph.tensors():
+        for check, accesses in (pair for pair in checks if pair[0].target is tensor):
+            for box in _suspects(check, accesses, values):
+                try:
+                    _visit(check.statement, accesses, box, values)
+                except BoundsError as error:
+                    return _counted_from_zero(box, check.statement, error)
+        if tensor in repeats and (race := _first_repeat(repeats[tensor], values)):
+            return race
     return BoundsError("a position taken from data is too large for 64-bit index arithmetic")
 
 
@@ -72,10 +76,10 @@ class _Values(dict[Tensor, Any]):
             self[tensor] = _Elements(tensor, self)
         return self[tensor]
 
-    def on_device(self, number: Tensor, more_scalars: Mapping[str, Any]) -> np.ndarray:
-        """The value of a tensor with no axes."""
-        inputs = tuple(tensor for tensor in _ancestry(number) if not tensor.statements)
-        runner = runner_for(Graph(f"{self.name}_{number.name}", inputs, (number,)), self._options, checked=False)
+    def on_device(self, wanted: Tensor, more_scalars: Mapping[str, Any]) -> np.ndarray:
+        """All of a tensor."""
+        inputs = tuple(tensor for tensor in _ancestry(wanted) if not tensor.statements)
+        runner = runner_for(Graph(f"{self.name}_{wanted.name}", inputs, (wanted,)), self._options, checked=False)
         (result,) = runner([self._arrays[tensor] for tensor in inputs], None, {**self.scalars, **more_scalars})
         return runtime.to_host(result)
 
@@ -119,9 +123,7 @@ def _first_fault(check: PositionCheck) -> Tensor:
     """The row-major number of the first point with a fault, or the greatest int64."""
     used = check.extents
     extents = {i: extent for i, extent in check.statement.extents.items() if i in used}
-    number: Expr = build.const(0)
-    for i, extent in extents.items():
-        number = integer("add", integer("mul", number, build.const(extent)), i)
+    number = build.point_number(extents)
     return Tensor("stray", (), INT64, (Statement("stray", (), number, check.fault, "min", extents),))
 
 
@@ -146,3 +148,39 @@ def _counted_from_zero(box: Box, statement: Statement, error: BoundsError) -> Bo
     indices = {name: value + corner[name] for name, value in inside.items()}
     advice = error.advice.replace(listed(inside), listed(indices), 1)
     return BoundsError(error.headline, error.span, advice, replace(error.example, indices=(indices,)))
+
+
+def _first_repeat(check: RepeatCheck, values: _Values) -> RaceError | None:
+    """The error for the first point that writes where an earlier one has, if there is one. None is out of bounds."""
+    nodes = walk(*(expr for statement in check.statements for expr in statement.expressions))
+    read = {node.tensor for node in nodes if isinstance(node, Read)}
+    whole = {tensor: values[tensor] if values.is_cheap(tensor) else values.on_device(tensor, {}) for tensor in read}
+    every = []
+    with compiling():
+        for statement in check.statements:
+            points = reference.Points(statement, whole, values.scalars)
+            place = np.where(live := points.live(), points.flat_position(statement, check.target, live), -1)
+            every.append(np.broadcast_to(place, points.shape).reshape(-1))
+    places = np.concatenate(every)
+    is_repeat = places >= 0
+    is_repeat[np.unique(places, return_index=True)[1]] = False
+    if not is_repeat.any():
+        return None
+    second = int(is_repeat.argmax())
+    first, later = (_numbered_point(check, n) for n in (int((places == places[second]).argmax()), second))
+    statement, indices = later
+    at = reference.Points(statement, whole, values.scalars)
+    at.grids = {i: np.asarray(indices[i.name]) for i in statement.extents}
+    with compiling():
+        position = tuple(int(at.position(subscript, np.True_)) for subscript in statement.subscripts)
+    return written_twice(check.target, position, first, later)
+
+
+def _numbered_point(check: RepeatCheck, number: int) -> Point:
+    """A point of the target's own statements, by its number among those of the check. Idle indices stay at 0."""
+    for part, statement in zip(check.statements, (s for s in check.target.statements if not s.is_empty)):
+        if number < _points(part.extents):
+            found = dict(zip(part.extents, np.unravel_index(number, tuple(part.extents.values()))))
+            return statement, {i.name: int(found.get(i, 0)) for i in statement.extents}
+        number -= _points(part.extents)
+    raise IndexError(number)

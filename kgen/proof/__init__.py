@@ -4,3 +4,4 @@ from kgen.proof.bounds import NeedsCheck
 from kgen.proof.faults import PositionCheck, fault_tensor, position_checks
 from kgen.proof.prove import Proof, prove_ahead
 from kgen.proof.races import determined, is_positional_system
+from kgen.proof.repeats import RepeatCheck, repeat_checks

@@ -12,6 +12,7 @@ from kgen import arith, dtypes
 from kgen.bind import Positions, scalar_variable
 from kgen.bind.size import number_of
 from kgen.ir import Expr, Graph, Index, Read, Statement, Tensor, branches, build, indices_in
+from kgen.proof.repeats import repeat_checks
 from kgen.proof.scope import ProofScope
 
 
@@ -52,8 +53,9 @@ def position_checks(graph: Graph) -> Iterator[PositionCheck]:
 
 
 def fault_tensor(graph: Graph) -> Tensor | None:
-    """An int32 that is 1 if some position from data misses its tensor; None if all are proved."""
+    """An int32 that is 1 if some position from data misses its tensor or is written twice; None if all are proved."""
     checks = [Statement("fault", (), check.fault, None, "max", check.extents) for check in position_checks(graph)]
+    checks += [fault for check in repeat_checks(graph) for fault in check.faults()]
     if not checks:
         return None
     flag = Tensor("fault", (), dtypes.BOOL, tuple(checks))

@@ -5,16 +5,19 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from kgen import arith, solver
 from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.errors import Counterexample, RaceError
-from kgen.ir import Statement, Tensor, describe, locate, whole
+from kgen.ir import Index, Statement, Tensor, build, describe, indices_in, whole
 from kgen.proof.scope import ProofScope, listed, never
 
-_REMEDY = "Write each element once, or combine the values with a reduction such as `+=` or `max=`."
+REMEDY = "Write each element once, or combine the values with a reduction such as `+=` or `max=`."
+#: A statement, and values of its indices.
+Point = tuple[Statement, Mapping[str, int]]
 
 
 def prove_distinct(tensor: Tensor, scalars: Mapping[str, Any] | None) -> None:
@@ -22,6 +25,10 @@ def prove_distinct(tensor: Tensor, scalars: Mapping[str, Any] | None) -> None:
     if tensor.reduction:
         return
     boxes = []
+    if is_scatter(tensor):  # What depends on data is left to `repeats`.
+        statements = [statement for statement in statements if not _has_data(statement)]
+        for statement in filter(_has_data, tensor.statements):
+            _prove_unchecked_part(tensor, statement, scalars)
     for statement in statements:
         scope = ProofScope(statement, scalars)
         terms = _subscripts(scope)
@@ -33,6 +40,41 @@ def prove_distinct(tensor: Tensor, scalars: Mapping[str, Any] | None) -> None:
     for (first, a), (second, b) in itertools.combinations(zip(statements, boxes), 2):
         if all(map(_may_meet, a, b)):
             _compare(tensor, ProofScope(first, scalars), ProofScope(second, scalars, "j"))
+
+
+def _has_data(statement: Statement) -> bool:
+    return not statement.is_empty and not all(subscript.positional for subscript in statement.subscripts)
+
+
+def is_scatter(tensor: Tensor) -> bool:
+    """Whether plain writes go to positions from data."""
+    return not tensor.reduction and any(map(_has_data, tensor.statements))
+
+
+def checked_part(statement: Statement) -> tuple[set[int], set[Index]]:
+    """The axes that data or the guard bears on, if only through a shared index, and the indices of those and the guard.
+
+    Two points meet only if they do both in this part and in the rest, which a proof can settle.
+    """
+    axes = {axis for axis, subscript in enumerate(statement.subscripts) if not subscript.positional}
+    indices = set() if statement.guard is None else set(indices_in(statement.guard))
+    for _ in range(len(statement.subscripts) + 1):
+        indices.update(indices_in(*(statement.subscripts[axis] for axis in axes)))
+        axes |= {axis for axis, s in enumerate(statement.subscripts) if not indices.isdisjoint(indices_in(s))}
+    return axes, indices
+
+
+def _prove_unchecked_part(tensor: Tensor, statement: Statement, scalars: Mapping[str, Any] | None) -> None:
+    axes, indices = checked_part(statement)
+    subscripts = tuple(build.const(0) if axis in axes else s for axis, s in enumerate(statement.subscripts))
+    extents = {i: extent for i, extent in statement.extents.items() if i not in indices}
+    part = replace(statement, subscripts=subscripts, guard=None, extents=extents)
+    try:
+        prove_distinct(replace(tensor, statements=(part,)), scalars)
+    except RaceError as error:
+        if error.example is None:
+            raise
+        raise RaceError(f"each position in `{tensor.name}` is written twice", error.span, error.advice) from None
 
 
 def _progression(term: Term) -> tuple[int, int, int, int]:
@@ -66,15 +108,7 @@ def determined(terms: Sequence[Term]) -> set[Var]:
 
 
 def _subscripts(scope: ProofScope) -> list[Term]:
-    statement = scope.statement
-    for axis, subscript in enumerate(statement.subscripts):
-        if not subscript.positional:
-            raise RaceError(
-                f"`{statement.target}` is written at positions taken from data, which may repeat",
-                locate(statement, statement, axis),
-                "Use a reduction such as `+=` or `max=`, which says what repeated positions mean.",
-            )
-    return [scope.positions.subscript(subscript)[0] for subscript in statement.subscripts]
+    return [scope.positions.subscript(subscript)[0] for subscript in scope.statement.subscripts]
 
 
 def _kept_apart(tensor: Tensor, a: ProofScope, b: ProofScope, meet: Term) -> bool:
@@ -96,7 +130,7 @@ def _compare(tensor: Tensor, a: ProofScope, b: ProofScope) -> None:
     if arith.has_sizes(meet):
         if not _kept_apart(tensor, a, b, meet):
             headline = f"cannot prove that each element of `{tensor.name}` is written once"
-            raise RaceError(headline, whole(b.statement), _REMEDY)
+            raise RaceError(headline, whole(b.statement), REMEDY)
         return
     point = solver.witness(meet)
     if point is None:
@@ -106,15 +140,19 @@ def _compare(tensor: Tensor, a: ProofScope, b: ProofScope) -> None:
         reason = "A product of indices, or a quotient by one, is bounded loosely."
         raise RaceError(f"cannot prove that each element of `{tensor.name}` is written once", span, reason)
     position = a.position(a.statement.subscripts, point)
-    first, second = a.named(point), b.named(point)
+    raise written_twice(tensor, position, (a.statement, a.named(point)), (b.statement, b.named(point)))
 
-    def place(values: Mapping[str, int], statement: Statement) -> str:
-        origin = "" if a.statement is b.statement else f"by `{describe(statement)}` "
+
+def written_twice(tensor: Tensor, position: tuple[int, ...], first: Point, second: Point) -> RaceError:
+    """The error for two points that write one element."""
+
+    def place(statement: Statement, values: Mapping[str, int]) -> str:
+        origin = "" if first[0] is second[0] else f"by `{describe(statement)}` "
         return (origin + (f"at {listed(values)}" if values else "")).strip()
 
-    raise RaceError(
+    return RaceError(
         f"`{tensor.name}[{', '.join(map(str, position))}]` is written twice",
-        span,
-        f"It is written {place(first, a.statement)}, and again {place(second, b.statement)}. {_REMEDY}",
-        Counterexample(tensor.name, tensor.shape, position, (first, second)),
+        whole(second[0]),
+        f"It is written {place(*first)}, and again {place(*second)}. {REMEDY}",
+        Counterexample(tensor.name, tensor.shape, position, (first[1], second[1])),
     )

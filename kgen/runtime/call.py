@@ -27,7 +27,7 @@ _ZERO = np.int32(0)
 
 
 class PositionFault(Exception):
-    """A position taken from data is out of range. Nothing has been written."""
+    """A position taken from data is out of range, or is written twice. Nothing has been written."""
 
 
 class Call:

@@ -12,6 +12,7 @@ from collections.abc import Collection, Mapping, Sequence
 from kgen import arith, dtypes, limits, targets
 from kgen.arith import Var
 from kgen.bind import guards
+from kgen.errors import LimitError
 from kgen.export.formulas import integer_variable
 from kgen.export.strided_storage import SHORT_AXIS, StridedStorage, longest, refusal
 from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, branches, walk
@@ -22,7 +23,7 @@ from kgen.lowering.fusion import Fusion, homes_of
 from kgen.lowering.inlining import Inlining
 from kgen.lowering.inverse import Inverse, invert
 from kgen.lowering.nodes import Nest, Parameter, nonlinear_nodes
-from kgen.proof import NeedsCheck, prove_ahead
+from kgen.proof import NeedsCheck, prove_ahead, repeat_checks
 from kgen.proof.scope import ProofScope
 
 # Chained windows multiply the places at which a tensor is computed.
@@ -34,6 +35,7 @@ def lower(
 ) -> tuple[list[Nest], list[tuple[Expr, Parameter]]]:
     """The nests in running order, and their scalar arguments in order."""
     integers = {scalar.name: integer_variable(scalar) for scalar in scalars if scalar.positional}
+    refuse_unchecked_scatters(graph)
     try:
         prove_ahead(graph, integers)
     except NeedsCheck as error:
@@ -44,6 +46,14 @@ def lower(
     ranks, positions = _reading_order(graph, fusion.homes), storage.positions.values()
     parameters = sorted(storage.parameters, key=lambda pair: ranks.get((pair[0], pair[1] not in positions), len(ranks)))
     return [nest for nest in nests if nest.stores], parameters
+
+
+def refuse_unchecked_scatters(graph: Graph) -> None:
+    for check in repeat_checks(graph):
+        raise LimitError(
+            f"an exported op cannot check that the positions written in `{check.target.name}` are distinct",
+            advice="Call it from Python, or export one write for any sizes, at a position declared as `slot: int32`.",
+        )
 
 
 class _ExportInlining(Inlining):

@@ -8,6 +8,7 @@ from kgen.codegen.render import environment
 from kgen.compiler import compile_graph
 from kgen.errors import LimitError
 from kgen.export import formulas
+from kgen.export.lowering import refuse_unchecked_scatters
 from kgen.export.manifest import ArgumentEntry, KernelEntry, TypeVariant, type_name
 from kgen.export.module import Module, SymbolicTrace, interface
 from kgen.ir import Apply, Const, Graph, Read, Scalar, walk
@@ -23,6 +24,7 @@ def tuned(trace: SymbolicTrace, name: str, target: Target, options: Options) -> 
     given = [*graph.inputs, *fresh]
     if any(tensor.dtype.kind == "c" for tensor in given):
         raise LimitError("complex tensors cannot be exported", advice="View them as pairs of floats.")
+    refuse_unchecked_scatters(graph)
     if Proof(graph).deferred:
         advice = "Leave the target out: the size-generic form checks them at each call."
         raise LimitError("a tuned export cannot take run-time integers in subscripts", advice=advice)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -54,11 +54,16 @@ def position_checks(graph: Graph) -> Iterator[PositionCheck]:
 
 def fault_tensor(graph: Graph) -> Tensor | None:
     """An int32 that is 1 if some position from data misses its tensor or is written twice; None if all are proved."""
-    checks = [Statement("fault", (), check.fault, None, "max", check.extents) for check in position_checks(graph)]
-    checks += [fault for check in repeat_checks(graph) for fault in check.faults()]
-    if not checks:
+    tests: list[tuple[Expr, Mapping[Index, int]]] = [(check.fault, check.extents) for check in position_checks(graph)]
+    tests += [test for check in repeat_checks(graph) for test in check.faults()]
+    if not tests:
         return None
-    flag = Tensor("fault", (), dtypes.BOOL, tuple(checks))
+    checks: dict[frozenset[tuple[Index, arith.Term]], Statement] = {}
+    for fault, extents in tests:  # Those over the same points share one pass.
+        points = frozenset((i, number_of(extent)) for i, extent in extents.items())
+        joined = build.apply("max", checks[points].value, fault) if points in checks else fault
+        checks[points] = Statement("fault", (), joined, None, "max", extents)
+    flag = Tensor("fault", (), dtypes.BOOL, tuple(checks.values()))
     widen = Statement("fault", (), Read(dtypes.BOOL, False, flag, ()), None, None, {})
     return Tensor("fault", (), dtypes.INT32, (widen,))
 

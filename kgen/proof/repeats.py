@@ -8,7 +8,7 @@ follows the points.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kgen import arith
@@ -34,8 +34,8 @@ class RepeatCheck:
     #: The target's statements, over the indices that those axes depend on, and at 0 on the other axes.
     statements: tuple[Statement, ...]
 
-    def faults(self) -> list[Statement]:
-        """For each statement, one that tells whether some point has lost its place to another."""
+    def faults(self) -> list[tuple[Expr, Mapping[Index, int]]]:
+        """For each statement: the condition that a point has lost its place to another, and the points."""
         size = math.prod(self.target.shape[axis] for axis in self.axes)
         keys = [self._key(statement) for statement in self.statements]
         counts = [math.prod(statement.extents.values()) for statement in self.statements]
@@ -50,9 +50,10 @@ class RepeatCheck:
             keys = [_flat(pair, (sum(counts), page)) for pair in zip(leaders, offsets)]
             size = sum(counts) * page
         owners = self._claimed(keys, numbers, size, points)
+        losses = (build.apply("ne", owner, number) for owner, number in zip(owners, numbers))
         return [
-            Statement("fault", (), build.apply("ne", owner, number), statement.guard, "max", statement.extents)
-            for statement, owner, number in zip(self.statements, owners, numbers)
+            (lost if statement.guard is None else build.apply("and", statement.guard, lost), statement.extents)
+            for statement, lost in zip(self.statements, losses)
         ]
 
     def _key(self, statement: Statement) -> Expr:

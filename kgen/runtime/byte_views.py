@@ -103,12 +103,12 @@ def locate(buffer: Any) -> tuple[int, int]:
     return buffer.int_ptr, 0
 
 
-def layout_in(view: View, target: Target, is_input: bool) -> Layout:
+def layout_in(view: View, target: Target, is_unaligned: bool) -> Layout:
     """The layout of an addressable view."""
     size = view.dtype.itemsize
     steps = _steps(view.shape, view.strides, size)
     assert steps is not None
-    if is_input and target.kind == "cpu":  # CPU plans load unaligned, so programs need not vary with malloc.
+    if is_unaligned and target.kind == "cpu":  # CPU plans load unaligned, so programs need not vary with malloc.
         return Layout(steps, size, padded=False)
     if view.is_empty:
         return Layout(steps)

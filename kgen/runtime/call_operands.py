@@ -18,6 +18,9 @@ from kgen.runtime.byte_views import View, layout_in, overlap, overlaps_itself, p
 from kgen.runtime.mappings import written_through
 from kgen.targets import Target
 
+# An input this large that is updated in place may take non-temporal stores, which have to be aligned.
+_STREAMED_BYTES = 8 << 20
+
 
 class CallSignature:
     """The slots of an op that the user sees: its inputs, then its fresh outputs."""
@@ -30,6 +33,11 @@ class CallSignature:
         self.input_count = len(inputs)
         self.output_slots = tuple(output_slots)
         self.names = tuple(names)
+        #: For each slot: a CPU's plans ignore its alignment, so that calls need not vary with malloc.
+        self.is_unaligned = tuple(
+            slot < len(inputs) and not (slot in output_slots and spec.nbytes >= _STREAMED_BYTES)
+            for slot, spec in enumerate(self.specs)
+        )
         #: Each slot in an allocation of kgen's own.
         self.dense = tuple(View(spec.shape, spec.dtype, dense_strides(spec)) for spec in self.specs)
         self.no_outs = [None] * len(fresh)
@@ -55,6 +63,8 @@ class CallOperand:
     is_written: bool
     #: It is given as a device array.
     is_resident: bool
+    #: See `CallSignature.is_unaligned`.
+    is_unaligned: bool
     #: The user's array and where it lies; None for a result yet to be made.
     array: Any
     given: View
@@ -65,7 +75,7 @@ class CallOperand:
     route: Literal["direct", "fresh", "dense", "span", "packed"]
 
     def layout(self, target: Target) -> Layout:
-        return layout_in(self.view, target, self.is_input)
+        return layout_in(self.view, target, self.is_unaligned)
 
     def without_array(self) -> CallOperand:
         """The operand with nothing that keeps the user's memory alive."""
@@ -93,7 +103,7 @@ def gather(signature: CallSignature, given: Sequence[Any]) -> list[CallOperand]:
         if array is not None and not is_input:
             _check_out(array, spec, signature.names[slot])
         view = signature.dense[slot] if array is None else view_of(array)
-        roles = is_input, is_written, isinstance(array, Array)
+        roles = is_input, is_written, isinstance(array, Array), signature.is_unaligned[slot]
         operands.append(CallOperand(slot, spec, *roles, array, view, view, "fresh" if array is None else "direct"))
         if view.buffer is not None and not 0 <= view.span[0] <= view.span[1] <= view.limit:
             raise BoundsError(f"the strides and offset of `{signature.names[slot]}` reach outside its buffer")

@@ -98,8 +98,7 @@ class Runner:
                 key += (array.queue, array.shape, array.dtype, array.strides, array.offset, size)
             elif isinstance(array, np.ndarray):
                 place = address_of(array)
-                # Plans for a CPU do not depend on the alignment of inputs, so calls need not vary with malloc.
-                alignment = array.itemsize if len(places) < self._signature.input_count else MAX_ALIGNMENT
+                alignment = array.itemsize if self._signature.is_unaligned[len(places)] else MAX_ALIGNMENT
                 key += (type(array), array.shape, array.dtype, array.strides, place % alignment, array.flags.writeable)
             else:
                 place, is_known = None, False

@@ -110,3 +110,15 @@ def test_in_blocks():
         op(cache, np.array([1, 2, 3, 4, 1]), new)
     assert not cache.any()
     np.testing.assert_array_equal(op(cache, np.arange(5), new)[0, :5], new)
+
+
+@pytest.mark.once
+def test_a_cpu_streams_scattered_rows_past_the_cache():
+    specs = kgen.Spec((1 << 13, 16, 128), "float16"), kgen.Spec(1 << 16, "int32"), kgen.Spec((1 << 16, 128), "float16")
+    assert PAGED.lower(*specs, target="cpu").launches[0].plan.nontemporal
+
+
+@pytest.mark.once
+def test_an_export_is_refused(tmp_path):
+    with pytest.raises(kgen.LimitError, match="positions written in `cache` are distinct"):
+        PAGED.export(tmp_path, "PxSxD:float32", "T:int32", "TxD:float32")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from language_kit import equal, gives, ints, ramp, refusal
+from language_kit import equal, gives, ints, ramp
 
 import kgen
 
@@ -43,8 +43,9 @@ def test_positions_that_are_provably_inside_need_no_check(subscript, dtype, chec
     assert bool(program.checks) == checked
 
 
-def test_writing_at_positions_from_data_needs_a_reduction():
-    assert "reduction" in str(refusal(kgen.RaceError, "b: [4]; b[at[i]] = 1", ints([0, 1])))
+def test_repeating_a_position_from_data_needs_a_reduction():
+    with pytest.raises(kgen.RaceError, match="reduction"):
+        kgen.op("b: [4]; b[at[i]] = 1")(ints([1, 1]))
     count, counts = kgen.op("b: inout; b[at[i]] += 1"), ints([0, 0, 0])
     count(counts, ints([2, 0, 2]))
     with pytest.raises(kgen.BoundsError, match="`b` is written outside"):

@@ -112,7 +112,17 @@ def allows_nontemporal(analysis: AccessAnalysis, block: Counts) -> bool:
     whole = divides(block) or len(analysis.axes) == 1
     # A core can gather only a few lines at once.
     few = out.run(block)[1] <= 4 and all(out.step_unit(axis) * out.size % LINE == 0 for axis in across)
-    return aligned and whole and few and dense * out.size >= 16 * LINE and analysis.may_repeat
+    is_long = dense * out.size >= 16 * LINE or _scatters_lines(analysis)
+    return aligned and whole and few and is_long and analysis.may_repeat
+
+
+def _scatters_lines(analysis: AccessAnalysis) -> bool:
+    """Whether rows of whole cache lines, or of many, go to positions from data. Cached stores would wait for each."""
+    out, row = analysis.out, {axis: axis.hint for axis in analysis.axes[-1:]}
+    length, runs = out.run(row)
+    is_whole = math.gcd(analysis.alignment(out, row, False), length) * out.size % LINE == 0
+    is_scatter = not out.is_predictable and not analysis.nest.serial
+    return is_scatter and runs == 1 and (is_whole or length * out.size >= 16 * LINE)
 
 
 def nontemporal_plan(analysis: AccessAnalysis, block: Counts) -> StreamPlan:

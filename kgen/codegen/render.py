@@ -127,7 +127,9 @@ def render(name: str, analysis: AccessAnalysis, plan: Plan, positions: Mapping[V
         code.widen()
     memory = MemoryWriter(Registers(code, 0 if is_gpu else target.vector_bytes), style)
     reducer = Reducer(dict(plan.reduce_lanes), analysis.unrolled)
-    operations, narrowing = Operations(target.kind, target.quirks), Rewrite(Narrowing(is_simd=not is_gpu))
+    # Fused multiply-adds came with registers of 32 bytes.
+    operations = Operations(target.kind, target.quirks, has_fma=not is_gpu and target.vector_bytes >= 32)
+    narrowing = Rewrite(Narrowing(is_simd=not is_gpu))
 
     def in_c(node: Node) -> Node:
         return operations.value(narrowing(node))

@@ -161,7 +161,8 @@ def softmax(x: Tensor, axis: Ints | None = -1, dtype: Any = None, *, dim: int | 
     """
     x, axis = _softmax_arguments(x, axis, dtype, dim)
     weights = kgen.exp(_below_top(x, axis))
-    return narrowed(weights / sum(weights, axis, keepdims=True), x)
+    # A division would be repeated for each element, and takes a slow path for the tiny ones.
+    return narrowed(weights * (1 / sum(weights, axis, keepdims=True)), x)
 
 
 @kgen.op

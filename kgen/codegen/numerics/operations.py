@@ -31,6 +31,8 @@ from kgen.targets.quirks import PORTABLE, Quirk
 
 _SIGNS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _FUNCTIONS = {"abs": "fabs", **{name: name for name in ("floor", "ceil", "trunc", "rint", "sqrt")}}
+# The routines that `elementary.cl.j2` has.
+_INLINED = frozenset({"exp", "erf", "tanh"})
 # These give a 16-bit float exactly, so a result that is used again needs no rounding in between.
 _EXACT = frozenset({"abs", "neg", "min", "max", "floor", "ceil", "trunc", "rint", "round_away", "copysign", "fmod"})
 # The operations that Quirk.FOLDED_ZEROS bears on.
@@ -53,8 +55,9 @@ def _memoised(method: Callable[..., Node]) -> Callable[..., Node]:
 class Operations:
     """The rewriter of a map's operations into templates of OpenCL C."""
 
-    def __init__(self, kind: str | None = None, quirks: frozenset[Quirk] = PORTABLE) -> None:
-        """`kind` is that of the target, if the code is for only one."""
+    def __init__(self, kind: str | None = None, quirks: frozenset[Quirk] = PORTABLE, has_fma: bool = False) -> None:
+        """`kind` is that of the target, if the code is for only one. `has_fma` is for a CPU with that instruction."""
+        self.has_fma = has_fma
         #: Converting to a 16-bit float and back takes longer than three operations.
         self.slow_halves = kind == "cpu"
         self.is_simd = kind != "gpu"
@@ -130,6 +133,8 @@ class Operations:
         if op in _FOLDED_ON_ZERO:
             args = list(map(self._operand, node.args, args))
         x, dtype = args[0], args[0].dtype
+        if op in _INLINED and dtype == FLOAT32 and self.has_fma:
+            return c(f"inline_{op}<#>({{0}})", dtype, x)
         if op in ROUTINES:
             return routines.approximated(op, args, self.quirks)
         if op == "fmod":

@@ -2,50 +2,64 @@
 
 Its temporaries and scalars are arguments, which a C program passes by hand. So they follow from the graph alone, and no
 cost model has a say. A tensor is computed where it is used, unless that would repeat a reduction or it has no read
-form.
+form. A row's statistic, as in softmax, is not repeated: one work-item computes it, and then the row.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from kgen import arith, dtypes, limits, targets
 from kgen.arith import Var
 from kgen.bind import guards
+from kgen.bind.size import number_of
 from kgen.errors import LimitError
+from kgen.export.checks import raising, unproved_positions
 from kgen.export.formulas import integer_variable
-from kgen.export.strided_storage import SHORT_AXIS, StridedStorage, longest, refusal
+from kgen.export.strided_storage import MOST_CASES, SHORT_AXIS, StridedStorage, longest
 from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, branches, walk
 from kgen.lowering import Array, normalise
 from kgen.lowering.builder import Reference
-from kgen.lowering.forms import Forms, live_statements
+from kgen.lowering.forms import Forms, Site, live_statements
 from kgen.lowering.fusion import Fusion, homes_of
 from kgen.lowering.inlining import Inlining
 from kgen.lowering.inverse import Inverse, invert
-from kgen.lowering.nodes import Nest, Parameter, nonlinear_nodes
-from kgen.proof import NeedsCheck, prove_ahead, repeat_checks
+from kgen.lowering.nodes import Nest, Parameter, nonlinear_nodes, volume
+from kgen.proof import repeat_checks
 from kgen.proof.scope import ProofScope
+from kgen.trees import distinct
 
 # Chained windows multiply the places at which a tensor is computed.
 _MOST_INLINED = 2000
 
 
-def lower(
-    graph: Graph, scalars: Sequence[Scalar], storage: StridedStorage
-) -> tuple[list[Nest], list[tuple[Expr, Parameter]]]:
-    """The nests in running order, and their scalar arguments in order."""
+class Lowered(NamedTuple):
+    """The nests of an export in running order, and their scalar arguments in order."""
+
+    nests: list[Nest]
+    parameters: list[tuple[Expr, Parameter]]
+    #: So many nests come first to test positions from data, and set the int32 in the slot `fault` if one is bad.
+    checks: int
+    fault: int | None
+
+
+def lower(graph: Graph, scalars: Sequence[Scalar], storage: StridedStorage) -> Lowered:
     integers = {scalar.name: integer_variable(scalar) for scalar in scalars if scalar.positional}
-    refuse_unchecked_scatters(graph)
-    try:
-        prove_ahead(graph, integers)
-    except NeedsCheck as error:
-        advice = "Take them from a type of at most 32 bits, and hold them in range with clip()."
-        raise refusal(str(error), advice) from None
-    fusion = _ExportFusion(graph, integers, storage)
-    nests = [normalise(nest, storage) for nest in fusion.run()[0]]
-    ranks, positions = _reading_order(graph, fusion.homes), storage.positions.values()
+    tests = unproved_positions(graph, integers)
+    homes = homes_of(graph, storage)
+    nests, checks, fault = _ExportFusion(graph, homes, integers, storage).run()[0], [], None
+    if tests:
+        flag = storage.temporary("fault", (), dtypes.INT32).buffer
+        inputs = {tensor: homes[tensor][:1] for tensor in graph.inputs}
+        inputs |= {test: [Array(replace(flag, dtype=test.dtype), (0,) * len(test.shape), 1)] for test in tests}
+        found = _ExportFusion(Graph(graph.name, graph.inputs, tuple(tests)), inputs, integers, storage).run()[0]
+        checks, fault = [raising(nest, flag, storage) for nest in found], flag.slot
+    checks, nests = ([n for n in (normalise(nest, storage) for nest in part) if n.stores] for part in (checks, nests))
+    ranks, positions = _reading_order(graph, homes), storage.positions.values()
     parameters = sorted(storage.parameters, key=lambda pair: ranks.get((pair[0], pair[1] not in positions), len(ranks)))
-    return [nest for nest in nests if nest.stores], parameters
+    return Lowered([*checks, *nests], parameters, len(checks), fault)
 
 
 def refuse_unchecked_scatters(graph: Graph) -> None:
@@ -57,24 +71,46 @@ def refuse_unchecked_scatters(graph: Graph) -> None:
 
 
 class _ExportInlining(Inlining):
+    #: The reductions that are computed in their users' kernel if it takes them as the statistics of its rows.
+    statistics: Collection[Tensor] = ()
+
     def objection(self, tensor: Tensor, inverses: Sequence[Inverse], references: Sequence[Reference]) -> str | None:
-        is_deep = any(reference.kernel.reads[tensor] > limits.NESTING for reference in references)
-        return "the fused expression would be too large" if is_deep or len(references) > _MOST_INLINED else None
+        if any(reference.kernel.reads[tensor] > limits.NESTING for reference in references):
+            return "the fused expression would nest too deeply"
+        if len(references) > _MOST_INLINED:
+            return "the fused expression would be too large"
+        if tensor not in self.statistics:
+            return None
+        first = references[0]
+        kernel, row = first.kernel, frozenset(term for term in first.subscripts if term != 0)
+        rest = volume(axis for axis in kernel.axes if axis not in row)
+        is_alike = all((other.kernel, other.subscripts) == (kernel, first.subscripts) for other in references)
+        is_inside = all(arith.within(s, number_of(n)) == arith.TRUE for s, n in zip(first.subscripts, tensor.shape))
+        is_row = is_alike and is_inside and row <= set(kernel.axes) and kernel.row in (None, row) and not kernel.serial
+        # A work-item that reduces a few points must not be left to write many.
+        if not (is_row and kernel.written is None and all(rest == volume(inverse.loops) for inverse in inverses)):
+            return "its reduction would be repeated"
+        kernel.row = row
+        return None
 
 
 class _ExportFusion(Fusion):
-    def __init__(self, graph: Graph, integers: Mapping[str, Var], storage: StridedStorage) -> None:
-        homes = homes_of(graph, storage)
+    def __init__(
+        self, graph: Graph, homes: dict[Tensor, list[Array]], integers: Mapping[str, Var], storage: StridedStorage
+    ) -> None:
+        """The temporaries join `homes`."""
         super().__init__(graph, homes, storage, targets.CPU)
-        self.inlining = _ExportInlining(self.order, self.target)
+        self.inlining = inlining = _ExportInlining(self.order, self.target)
         self._integers = integers
         self._read_forms: dict[Tensor, list[Inverse] | None] = {}
+        inlining.statistics = self._statistics = _statistics(self.order)
         heavy: set[Tensor] = set()  # Those that hold a reduction which is not in memory.
         for tensor in self.order:
             if tensor.origin in graph.inputs:
                 continue
             inverses = self._read_forms[tensor] = self._read_form(tensor)
-            is_heavy = any(inverse.loops for inverse in inverses or ()) or not heavy.isdisjoint(tensor.sources())
+            reduces = any(inverse.loops for inverse in inverses or ()) and tensor not in self._statistics
+            is_heavy = reduces or not heavy.isdisjoint(tensor.sources())
             if tensor not in homes and (inverses is None or (is_heavy and not _is_used_once(tensor, self.order))):
                 homes[tensor] = [storage.temporary(tensor.name, tensor.shape, tensor.dtype)]
             if is_heavy and tensor not in homes:
@@ -90,8 +126,6 @@ class _ExportFusion(Fusion):
                 return None
             with guards.unless(scope.is_empty):
                 inverse = invert(statement, tensor.shape, self.storage, may_waste=True)
-            if inverse is None and statement.reduction:
-                raise refusal(f"the positions at which `{tensor.name}` is reduced cannot be inverted")
             if inverse is None:
                 return None
             inverses.append(inverse)
@@ -105,8 +139,26 @@ class _ExportFusion(Fusion):
         is_covered = tensor.fill is None and tensor.base is None
         return None if any(map(_divides_by_sizes, inverses)) or (is_covered and _take_turns(inverses)) else inverses
 
-    def _host(self, tensor: Tensor, references: Sequence[Reference]) -> None:
-        """A portable kernel has one output."""
+    def _is_shared(self, reference: Reference) -> bool:
+        return reference.tensor in self._statistics
+
+    def _host(self, tensor: Tensor, references: Sequence[Reference]) -> Site | None:
+        """An output joins the kernel of another that has its shape, or of which it is a statistic."""
+        site = super()._host(tensor, references) if tensor in self.graph.outputs else None
+        if site is None or site.kernel.written is not None:
+            return None
+        is_whole = set(site.kernel.axes) <= set(site.subscripts)
+        is_statistic = not self._statistics.isdisjoint(_behind(tensor))
+        return site if (is_whole and not tensor.reduction) or (references and is_statistic) else None
+
+    def _scattered(self, tensor: Tensor, array: Array, in_place: bool) -> None:
+        """A reduction over no points must not store, since no proof covers its positions."""
+        known = len(self.builder.kernels)
+        super()._scattered(tensor, array, in_place)
+        for kernel in self.builder.kernels[known:]:
+            if kernel.stores and kernel.stores[0].reduction:
+                has_points = arith.negate(ProofScope(kernel.statements[0], self._integers).is_empty)
+                kernel.stores[:] = [replace(s, guard=arith.all_of(s.guard, has_points)) for s in kernel.stores]
 
     def _updates_in_write_form(self, forms: Forms, statement: Statement) -> bool:
         """A reduction over no points would still store, at positions that no proof covers."""
@@ -126,11 +178,29 @@ def _divides_by_sizes(inverse: Inverse) -> bool:
 
 def _take_turns(inverses: Sequence[Inverse]) -> bool:
     """Whether statements take whole runs of a long axis in turn, as in a concatenation."""
+    most = max(SHORT_AXIS, min(2 * len(inverses), MOST_CASES))
     return any(
-        longest(var) > SHORT_AXIS and not any(isinstance(node, arith.Mod) for node in arith.subterms(inverse.guard))
+        longest(var) > most and not any(isinstance(node, arith.Mod) for node in arith.subterms(inverse.guard))
         for inverse in inverses[1:]
         for var in arith.variables(inverse.guard).intersection(inverse.axes)
     )
+
+
+def _behind(tensor: Tensor) -> list[Tensor]:
+    """A tensor, and all that it is computed from."""
+    return list(distinct([tensor], Tensor.sources))
+
+
+def _statistics(tensors: Sequence[Tensor]) -> set[Tensor]:
+    """The reductions that a later tensor depends on which has as many elements as they have points."""
+    found = set()
+    for user in tensors:
+        for tensor in _behind(user) if not user.reduction else ():
+            sizes = {arith.product(map(number_of, statement.extents.values())) for statement in tensor.statements}
+            size, own = (arith.product(map(number_of, each.shape)) for each in (user, tensor))
+            if tensor.reduction and tensor.base is None and sizes == {size} != {own}:
+                found.add(tensor)
+    return found
 
 
 def _is_used_once(tensor: Tensor, tensors: Sequence[Tensor]) -> bool:

@@ -11,6 +11,8 @@ from kgen.dtypes import DType
 from kgen.export.formulas import Formula
 
 Abi = Literal["native", "acl"]
+#: What 32-bit indices can count to, with room for a step of the grid.
+NARROW_LIMIT = 1 << 30
 _SPECIAL_NAMES = {"bool": "bool", "float16": "half", "bfloat16": "bfloat16"}
 
 
@@ -115,6 +117,13 @@ class Manifest:
     vec_sizes: list[int] = field(default_factory=list)
     #: It writes zeros of its own, so a quantized tensor needs -DZERO_POINT. A tuned kernel needs a zero point of 0.
     pads: bool = False
+    #: So many kernels come first to test positions from data. They set the int32 in the slot `fault`, which the host
+    #: has zeroed, if the others must not run.
+    checks: int = 0
+    fault: int | None = None
+    #: The portable kernels may be built with -DNARROW_INDICES where all of these, every extent, and every tensor's span
+    #: in elements are below `NARROW_LIMIT`. None if they never may.
+    reaches: list[Formula] | None = None
 
 
 def arguments_for(ranks: Sequence[int], abi: Abi, sizes: int, values: int) -> list[ArgumentEntry]:

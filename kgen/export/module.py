@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from kgen import arith, dtypes
+from kgen import arith
 from kgen.bind.size import Assumptions, is_named_size, plain_name, term_of
-from kgen.codegen.c.spelling import ctype
-from kgen.codegen.render import environment
 from kgen.dtypes import DType
 from kgen.errors import Error, NotationError
 from kgen.export import formulas
@@ -32,15 +30,13 @@ from kgen.export.manifest import (
 )
 from kgen.export.portable import moves
 from kgen.export.portable.schedule import schedule
-from kgen.export.portable.sections import joined
-from kgen.export.portable.staged_block import TILE_BYTES, TILE_COSTS
-from kgen.export.portable.vector_code import TRANSPOSED_COLUMNS
+from kgen.export.portable.source import portable_source, support_source
 from kgen.export.portable.writer import Writer
-from kgen.export.preconditions import conditions
+from kgen.export.preconditions import conditions, narrow_reaches
 from kgen.export.slots import ScalarSlot, ScalarSlots
 from kgen.export.strided_storage import StridedStorage, refusal
 from kgen.ir import Graph, Measure, Scalar, describe, walk
-from kgen.lowering.nodes import Parameter
+from kgen.lowering.nodes import Literal, Parameter
 
 # OpenCL promises this many bytes of arguments.
 _ARGUMENT_BYTES = 1024
@@ -105,18 +101,18 @@ class _Version:
         if any(tensor.dtype.kind == "c" for tensor in graph.tensors()):
             raise refusal("it has complex elements", "View them as pairs of floats.")
         self.storage = storage = StridedStorage()
-        nests, parameters = lower(graph, scalars_of(graph), storage)
-        if not nests:
+        lowered = lower(graph, scalars_of(graph), storage)
+        nests, parameters = lowered.nests, lowered.parameters
+        if len(nests) == lowered.checks:
             raise refusal("it writes no element")
         self.types = [array.buffer.dtype for array in storage.arrays]
-        self.doubles = any(node.dtype == dtypes.FLOAT64 for nest in nests for node in nest.nodes)
-        self.constants: list[int] | None = None
-        self.element, carries = nests[0].stores[0].buffer.dtype, False
+        carries = pads = False
         if moves.only_moves(nests):
-            moved_scalars = any(isinstance(node, Parameter) for nest in nests for node in nest.nodes)
-            self.constants, self.doubles = [], self.doubles and moved_scalars
-            nests = [moves.as_elements(nest, self.constants) for nest in nests]
-            carries = not any(self.constants) and not moved_scalars and not trace.constants
+            nests = list(map(moves.as_bits, nests))
+            nodes = [node for nest in nests for node in nest.nodes]
+            constants = [node.bits for node in nodes if isinstance(node, Literal)]
+            carries = not (any(constants) or any(isinstance(node, Parameter) for node in nodes) or trace.constants)
+            pads = 0 in constants
         self.schedules = [schedule(nest, storage) for nest in nests]
         manifest = interface(trace, name, abi, [(array.buffer.name, array.shape) for array in storage.arrays])
         self.slots = ScalarSlots(parameters, slots)
@@ -124,20 +120,20 @@ class _Version:
         sizes = _sizes(trace, storage, [term for nest in nests for term in nest.terms])
         if clash := {size.name for size in sizes} & {scalar.name for scalar in manifest.scalars}:
             raise NotationError(f"`{min(clash)}` names both a size and a scalar")
-        self.writer = Writer(storage, [size.name for size in sizes], abi, self.constants, self.slots)
         arguments = _arguments(storage, abi, len(sizes), len(values))
         kernels = [
             KernelEntry(
                 f"{name}_kernel" + f"_{number}" * (len(nests) > 1),
                 arguments,
-                list(map(formulas.of_term, self.writer.extents(plan))),
-                (plan.x is not None and plan.reduced is None and not plan.walks_columns) + plan.transposes,
+                list(map(formulas.of_term, plan.extents)),
+                plan.vector_dimensions,
             )
             for number, plan in enumerate(self.schedules, 1)
         ]
         tensors = [replace(tensor, quantized_as=0 if carries else None) for tensor in manifest.tensors]
-        pads = 0 in (self.constants or ())
+        manifest = replace(manifest, checks=lowered.checks, fault=lowered.fault)
         self.manifest = replace(manifest, tensors=tensors, kernels=kernels, sizes=sizes, values=values, pads=pads)
+        self.writer = Writer(self.manifest, storage, self.schedules, self.slots)
         self.variant = TypeVariant(
             type_name(trace.data_type),
             [dtype.name for dtype in self.types],
@@ -153,59 +149,27 @@ class _Version:
 
         return outline(self.manifest) == outline(first.manifest)
 
-    def definitions(self) -> str:
-        """What the kernels' text leaves to the type."""
-        lines = ["#pragma OPENCL EXTENSION cl_khr_fp64 : enable"] * (self.doubles or "float64" in self.variant.values)
-        if self.constants is not None:
-            size = self.element.itemsize
-            lines += [f"#define ELEMENT {ctype(dtypes.unsigned(size))}", f"#define MASK {ctype(dtypes.signed(size))}"]
-            lines += [f"#define CONSTANT_{n} {bits:#x}" for n, bits in enumerate(self.constants) if bits]
-        for tensor, dtype in zip(self.writer.tensors, self.types):
-            moved = self.constants is not None and dtype == self.element
-            held = dtypes.unsigned(8) if dtype == dtypes.FLOAT64 and not self.doubles else dtype
-            lines.append(f"typedef {'ELEMENT' if moved else ctype(held)} {tensor.name}_type;")
-        for name, dtype in zip(self.writer.values, self.slots.types):
-            lines.append(f"typedef {ctype(dtype)} {name}_t;")
-        return "\n".join(lines)
-
 
 def build_module(
     traces: Sequence[SymbolicTrace], name: str, abi: Abi, vec_sizes: Sequence[int], slots: Sequence[ScalarSlot] = ()
 ) -> Module:
     """The first trace has to work. A later one is left out if it cannot share the first one's interface."""
     versions: list[_Version] = []
-    #: For each version and kernel: its first lines, a CPU's own way, and its loops.
-    bodies: list[list[tuple[str, str, str]]] = []
+    texts: dict[DType, str] = {}
     needs: list[list[Condition]] = []
-    written: dict[Any, tuple[Any, dict[arith.Term, str]]] = {}
     for trace in traces:
         try:
             with trace.assumptions.active():
                 version = _Version(trace, name, abi, versions[-1].slots.all if versions else slots)
                 if versions and not version.fits(versions[0]):
                     continue
-                nests, relied = [plan.nest for plan in version.schedules], trace.assumptions.conditions
-                code = (
-                    tuple(nest.stores for nest in nests),
-                    *(nest.axes for nest in nests),
-                    *version.slots.places.items(),
-                )
-                key = code, tuple(relied), tuple(map(bool, version.constants or ()))
-                if key not in written:  # A program that only moves elements is the same for most types.
-                    written[key] = [version.writer.body(plan, vec_sizes) for plan in version.schedules], dict(relied)
-                if (sized := (key, version.element.itemsize)) not in written:
-                    written[sized] = (
-                        [version.writer.staged(p, version.element) for p in version.schedules],
-                        dict(relied),
-                    )
-                body = [(head, staged, loops) for (head, loops), staged in zip(written[key][0], written[sized][0])]
-                relied |= written[key][1] | written[sized][1]
+                text, nests = version.writer.kernels(), [plan.nest for plan in version.schedules]
                 need = conditions(version.storage, nests, scalars_of(trace.graph))
         except Error:
             if not versions:
                 raise
             continue
-        versions, bodies, needs = [*versions, version], [*bodies, body], [*needs, need]
+        versions, needs, texts[trace.data_type] = [*versions, version], [*needs, need], text
     first = versions[0]
     if len(versions[-1].slots.all) > len(first.slots.all):  # A later type needs more arguments, so all take them.
         return build_module([v.trace for v in versions], name, abi, vec_sizes, versions[-1].slots.all)
@@ -214,31 +178,11 @@ def build_module(
         users = [number for number, need in enumerate(needs) if condition in need]
         shared.append(replace(condition, variants=None if len(users) == len(needs) else users))
     variants = [version.variant for version in versions]
+    terms = {term: None for version in versions for term in version.writer.terms}
     manifest = replace(first.manifest, variants=variants, conditions=shared, vec_sizes=list(vec_sizes))
-    tests = [f"TYPE == TYPE_{variant.data_type}" for variant in variants]
-    source = (
-        environment()
-        .get_template("portable.cl.j2")
-        .render(
-            manifest=manifest,
-            shown=formulas.shown,
-            transposed_columns=TRANSPOSED_COLUMNS,
-            transposes=first.writer.transposes,
-            most_axes=max(version.writer.staged_axes for version in versions),
-            tile_bytes=TILE_BYTES,
-            costs=TILE_COSTS,
-            writer=first.writer,
-            doubles=[test for test, version in zip(tests, versions) if version.doubles],
-            definitions=joined({test: version.definitions() for test, version in zip(tests, versions)}),
-            helpers=_helpers(versions),
-            bodies=[[joined(dict(zip(tests, part))) for part in zip(*kernel)] for kernel in zip(*bodies)],
-        )
-    )
-    return Module(manifest, source)
-
-
-def _helpers(versions: Sequence[_Version]) -> list[tuple[Any, ...]]:
-    return sorted({helper for version in versions for helper in version.writer.names.helpers})
+    manifest = replace(manifest, reaches=narrow_reaches(terms, first.storage))
+    doubles = [version.trace.data_type for version in versions if version.writer.has_doubles]
+    return Module(manifest, support_source() + portable_source(manifest, first.writer, texts, doubles))
 
 
 def _sizes(trace: SymbolicTrace, storage: StridedStorage, terms: Sequence[arith.Term]) -> list[SizeEntry]:

@@ -9,7 +9,8 @@ from kgen.arith import Term
 from kgen.bind import scalar_variable
 from kgen.bind.size import LARGEST, assumptions, plain_name, term_of
 from kgen.export import formulas
-from kgen.export.manifest import Condition
+from kgen.export.formulas import Formula
+from kgen.export.manifest import NARROW_LIMIT, Condition
 from kgen.export.strided_storage import StridedStorage
 from kgen.ir import Scalar
 from kgen.lowering.nodes import Nest
@@ -44,6 +45,22 @@ def conditions(storage: StridedStorage, nests: Sequence[Nest], scalars: Iterable
         if arith.magnitude(reach) >= formulas.LARGEST_PRODUCT:
             found.append(Condition(["nonnegative", ["max", formulas.of_term(reach), 0]], "needs smaller sizes"))
     return found
+
+
+def narrow_reaches(terms: Collection[Term], storage: StridedStorage) -> list[Formula] | None:
+    """Bounds on some index arithmetic, but for those that an extent or another bound covers. None if one is too large."""
+    parts = (part for term in terms for part in arith.subterms(term) if arith.is_uniform(part))
+    inner = [part for part in parts if not isinstance(part, arith.AllOf | arith.AnyOf | arith.NonNegative)]
+    found = {reach for term in (*terms, *inner) for reach in arith.reaches(term)}
+    kept = [term_of(extent) for array in storage.arrays for extent in array.shape]
+    extents = len(kept)
+    for reach in sorted(found, key=lambda reach: (-arith.hint(reach), str(reach))):
+        if arith.bounds(reach)[0] >= NARROW_LIMIT:
+            return None
+        is_covered = any(arith.bounds(reach - other)[1] <= 0 for other in kept)
+        if arith.bounds(reach)[1] >= NARROW_LIMIT and not is_covered:
+            kept.append(reach)
+    return list(map(formulas.of_term, kept[extents:]))
 
 
 def _in_range(scalar: Scalar) -> Condition:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +15,12 @@ from kgen.errors import LimitError
 from kgen.export.formulas import integer_variable
 from kgen.ir import Expr, Scalar, walk
 from kgen.lowering import Array, Storage
-from kgen.lowering.nodes import Buffer, Nest
+from kgen.lowering.nodes import Buffer
 
 #: An extent up to this is short: it may be built in, as three channels are, and may lie inside one block.
 SHORT_AXIS = 16
+#: One block may hold so many statements, each at its own position on short axes.
+MOST_CASES = 64
 _LARGEST_STRIDE = 1 << 40
 
 
@@ -98,10 +100,8 @@ class StridedStorage(Storage):
         sizes = filter(is_size, arith.variables(dense))
         return arith.substitute(dense, {var: size or max(int(assumptions().example(var)), USUAL) for var in sizes})
 
-    def inner_strides(self, nest: Nest, lanes: Collection[Var | None], most: int) -> dict[Var, int]:
-        """The strides between lanes that are constants up to `most` in a dense tensor."""
-        addresses = [nest.stores[0].address, *(load.address for load in nest.loads)]
-        products = (arith.variables(atom) for address in addresses for atom in arith.split(address)[0])
-        crossed = frozenset().union(*(found for found in products if found.intersection(lanes)))
-        dense = ((stride, arith.constant(value)) for stride, value in self.dense_strides.items())
-        return {stride: value for stride, value in dense if stride in crossed and value and value <= most}
+    def subscripts(self, buffer: Buffer, address: Term) -> list[Term]:
+        """What each stride is multiplied by in an address."""
+        strides = self.arrays[buffer.slot].strides
+        found = arith.grouped(address, strides)[0]
+        return [arith.lift(found.get(stride, 0)) for stride in strides]

@@ -185,7 +185,7 @@ class Fusion:
         is_reduction = any(inverse.loops for inverse in inverses)
         for reference in references:
             site = Site(reference.kernel, reference.subscripts, reference.guard, reference.loops)
-            if is_reduction and is_row(reference.kernel, reference):
+            if is_reduction and self._is_shared(reference):
                 site = Site(reference.kernel, reference.subscripts, shared=True)
             if site not in shared:
                 shared[site] = forms.element(site, inverses)
@@ -195,6 +195,9 @@ class Fusion:
             self._store(host, known or forms.element(host, inverses), arrays)
         for reference in references:
             reference.kernel.reads.pop(forms.tensor, None)
+
+    def _is_shared(self, reference: Reference) -> bool:
+        return is_row(reference.kernel, reference)
 
     def _host(self, tensor: Tensor, references: Sequence[Reference]) -> Site | None:
         """A place in another output's kernel that visits each element of this output, and has all its uses."""

@@ -40,10 +40,10 @@ class Proof:
                 self._passed[values] = None
 
 
-def prove_ahead(graph: Graph, integers: Mapping[str, Any]) -> None:
-    """Leaves nothing to a call but guards. `integers` has a size variable for each run-time integer."""
+def prove_ahead(graph: Graph, integers: Mapping[str, Any], with_data: bool) -> None:
+    """Leaves guards to a call, and not proofs. `integers` has a size variable for each run-time integer."""
     for tensor in graph.tensors():
-        _prove(tensor, integers, with_data=True)
+        _prove(tensor, integers, with_data)
 
 
 def _prove(tensor: Tensor, scalars: Mapping[str, Any] | None, with_data: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""A program that only moves elements is written once, in terms of ELEMENT, for every type."""
+"""A program that only moves elements works on their bits, so they stay exact and all types share its text."""
 
 from __future__ import annotations
 
@@ -6,12 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kgen import dtypes
-from kgen.dtypes import DType
-from kgen.lowering.nodes import Branch, Buffer, Literal, Load, Nest, Node, Parameter, Rewrite
-
-#: The type in which such code is generated, and the macros that spell it and the type of its tests.
-_STAND_IN = dtypes.unsigned(4)
-MACROS = {_STAND_IN: "ELEMENT", dtypes.signed(4): "MASK"}
+from kgen.lowering.nodes import Branch, Literal, Load, Nest, Node, Parameter, Rewrite
 
 
 def only_moves(nests: Sequence[Nest]) -> bool:
@@ -20,19 +15,15 @@ def only_moves(nests: Sequence[Nest]) -> bool:
     return plain and len({node.dtype for node in nodes}) == 1
 
 
-def as_elements(nest: Nest, constants: list[int], dtype: DType = _STAND_IN) -> Nest:
-    """The nest with `dtype` for its type. Each literal joins `constants`, and becomes the parameter `~place`."""
-
-    def untyped(buffer: Buffer) -> Buffer:
-        return replace(buffer, dtype=dtype, alignment=dtype.itemsize)
+def as_bits(nest: Nest) -> Nest:
+    dtype = dtypes.unsigned(nest.stores[0].buffer.dtype.itemsize)
 
     def rule(node: Node) -> Node:
         if isinstance(node, Load):
-            return Load(dtype, untyped(node.buffer), node.address)
-        if isinstance(node, Literal):
-            constants.extend({node.bits}.difference(constants))
-            return Parameter(dtype, ~constants.index(node.bits), "")
-        return Parameter(dtype, node.number, node.name) if isinstance(node, Parameter) else node
+            return Load(dtype, replace(node.buffer, dtype=dtype), node.address)
+        if isinstance(node, Parameter):
+            return Parameter(dtype, node.number, node.name)
+        return Literal(dtype, node.bits) if isinstance(node, Literal) else node
 
     nest = nest.mapped(Rewrite(rule))
-    return replace(nest, stores=tuple(replace(store, buffer=untyped(store.buffer)) for store in nest.stores))
+    return replace(nest, stores=tuple(replace(s, buffer=replace(s.buffer, dtype=dtype)) for s in nest.stores))

@@ -2,130 +2,146 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.export.portable.merging import Merged, merged
-from kgen.export.strided_storage import StridedStorage, most_points
+from kgen.export.strided_storage import MOST_CASES, SHORT_AXIS, StridedStorage, longest, most_points
 from kgen.lowering.accesses import slope
-from kgen.lowering.nodes import Nest, Reduce, walk
+from kgen.lowering.nodes import Branch, Load, Nest, Node, Reduce, Store, walk
 
-# Short axes of fixed length are taken whole into a block, up to this many points, such as a 3x3 window or 12 = 2*2*3.
-_MOST_WHOLE = 12
 # A reduction of up to so many points is unrolled.
-UNROLLED = 32
-
-
-def is_unrolled(node: Reduce) -> bool:
-    """The points of reductions inside it count too, as each would be written out again."""
-    return most_points(axis for inner in walk(node) if isinstance(inner, Reduce) for axis in inner.axes) <= UNROLLED
+_UNROLLED = 32
+_DIMENSIONS = 3
 
 
 @dataclass(frozen=True)
 class Schedule:
     """The part that each axis of a nest has in a portable kernel."""
 
-    forms: Merged
-    #: The axes of the grid's first two dimensions. Vectors run along `x`.
+    nest: Nest
+    #: The axis along which vectors run.
     x: Var | None
+    #: The input runs along this axis, so a work-item takes a square of it and `x`, and transposes that in registers.
     y: Var | None
-    #: The axes of its third, outermost first.
+    #: The axis of each dimension of the grid. Nothing divides a work-item's number, so no dimension has two.
+    grid: tuple[Var, ...]
+    #: The axes of the grid and those that it has no dimension for, outermost first.
     outer: tuple[Var, ...]
-    #: Short axes that lie between `x` and `y` in the output, which each work-item loops over.
-    inner: tuple[Var, ...]
-    #: Short axes that every block covers.
+    #: The axes of a row, outermost first. A work-item computes the row's reductions, and then loops over these.
+    row: tuple[Var, ...]
+    #: Short axes, whose points are all written out.
     whole: tuple[Var, ...]
-    #: The input runs along `y`, so blocks are squares that are transposed in registers.
-    transposes: bool
-    #: Positions along `x` take divisions, so each block works them out once and then sweeps down several rows.
-    sweeps: bool
-    #: The input runs along this axis of a reduction, so the vectors do too, and not along `x`.
-    reduced: Var | None
-    #: The strides that the vector code counts on.
-    strides: dict[Var, int]
+    #: The last vector of a row moves back to end with the row, and so computes some elements a second time.
+    steps_back: bool
 
     @property
-    def walks_columns(self) -> bool:
-        """Whether each vector is a long reduction down the input's columns."""
-        is_long = not all(map(is_unrolled, self.nest.reductions))
-        return is_long and self.x is not None and self.reduced is None
+    def extents(self) -> list[Term]:
+        return [arith.lift(axis.length) for axis in self.grid] + [arith.lift(1)] * (_DIMENSIONS - len(self.grid))
 
     @property
-    def nest(self) -> Nest:
-        return self.forms.general
+    def vector_dimensions(self) -> int:
+        return (self.x in self.grid) + (self.y is not None)
 
 
 def schedule(nest: Nest, storage: StridedStorage) -> Schedule:
-    forms = merged(nest, storage, lambda address, axes: list(_steps(address, axes, storage)))
-    nest = forms.straight
-    reduced = [axis for node in nest.reductions for axis in node.axes]
-    every = (*nest.axes, *reduced)
+    looped = [axis for node in nest.reductions if not is_short(node) for axis in node.axes]
     written = _steps(nest.stores[0].address, nest.axes, storage)
     order = sorted(nest.axes, key=lambda axis: (written.get(axis, math.inf), -nest.axes.index(axis)))
-    read = max((_steps(load.address, every, storage) for load in nest.loads), key=len, default={})
+    read = max((_steps(load.address, (*nest.axes, *looped), storage) for load in nest.loads), key=len, default={})
+    row = _row(nest, order)
+    whole = [] if row else _whole(nest, order, list(read))
+    rest = [axis for axis in order if axis not in whole]
+    x, along = next(iter(rest), None), next((axis for axis in read if axis not in whole), None)
+    if along in looped and x not in row:
+        x = None
+    is_crossed = x in read and along in rest and along != x and not (whole or row or nest.serial)
+    y = along if is_crossed and any(transposed_loads(nest.stores, x, along, storage)) else None
+    outer = [axis for axis in (x, y) if axis is not None and axis not in row]
+    others = [axis for axis in rest if axis not in outer and axis not in row]
+    grid = (*outer, *sorted(others, key=lambda axis: longest(axis) <= SHORT_AXIS))[:_DIMENSIONS]
+    steps_back = not (nest.in_place or row or _may_share_memory(nest, storage))
+    return Schedule(nest, x, y, grid, (*outer, *others)[::-1], tuple(row[::-1]), tuple(whole[::-1]), steps_back)
+
+
+def is_short(node: Reduce) -> bool:
+    """The points of reductions inside it count too, as each would be unrolled again."""
+    return most_points(axis for inner in walk(node) if isinstance(inner, Reduce) for axis in inner.axes) <= _UNROLLED
+
+
+def vector_axis(node: Reduce, storage: StridedStorage) -> Var | None:
+    """The axis of a long reduction along which its input runs, if there is one."""
+    loads = [] if is_short(node) else [load for load in walk(node.body) if isinstance(load, Load)]
+    steps = [pair for load in loads for pair in _steps(load.address, node.axes, storage).items()]
+    near = [(axis, step) for axis, step in steps if step <= SHORT_AXIS < longest(axis)]
+    return min(near, key=lambda pair: pair[1])[0] if near else None
+
+
+def step_along(address: Term, axis: Var) -> Term | None:
+    """What an address gains with each point of an axis. None if that varies."""
+    steps = arith.grouped(address, {axis})[0]
+    return arith.lift(steps.get(axis, 0)) if set(steps) <= {axis} else None
+
+
+def certain_loads(stores: Sequence[Store]) -> list[Load]:
+    """Those that every point makes, and that depend on no data."""
+    pending: list[Node] = [store.value for store in stores if store.guard == arith.TRUE and not store.lets]
+    seen: dict[Node, None] = {}
+    for node in pending:  # The list grows on the way.
+        if node not in seen and not isinstance(node, Branch) and not node.binds:
+            seen[node] = None
+            pending += node.children
+    return [node for node in seen if isinstance(node, Load)]
+
+
+def transposed_loads(stores: Sequence[Store], x: Var, y: Var, storage: StridedStorage) -> Iterator[Load]:
+    """Those that run along `y` in a dense tensor, and across `x`."""
+    for load in certain_loads(stores):
+        across, along = step_along(load.address, x), step_along(load.address, y)
+        is_linear = across is not None and along is not None and y not in arith.variables(across)
+        if is_linear and across != 0 and storage.typical(along) == 1:
+            yield load
+
+
+def _row(nest: Nest, order: Sequence[Var]) -> list[Var]:
+    """The axes that a shared reduction does not depend on, or that one of several outputs does not have."""
+    kept = [node.free for node in nest.reductions if node.shared]
+    kept = [frozenset().union(*kept)] if kept else []
+    kept += [arith.variables(store.address) for store in nest.stores[1:]]
+    return [axis for axis in order if any(axis not in axes for axes in kept)]
+
+
+def _whole(nest: Nest, written: Sequence[Var], read: Sequence[Var]) -> list[Var]:
+    """The short axes that choose between statements, that lie innermost in a tensor, or that repeat the input."""
     whole: list[Var] = []
 
-    def take(axes: Sequence[Var], limit: int = _MOST_WHOLE) -> list[Var]:
-        """Takes the short ones at the head of some axes, and gives back the rest."""
-        rest = [axis for axis in axes if axis not in whole]
-        while rest and rest[0] in order and most_points((*whole, rest[0])) <= limit and len(whole) < len(order) - 1:
-            whole.append(rest.pop(0))
-        return rest
+    def take(axis: Var, limit: int = SHORT_AXIS) -> bool:
+        leaves_one = len(whole) < len(written) - 1
+        if axis not in whole and axis in written and leaves_one and most_points((*whole, axis)) <= limit:
+            whole.append(axis)
+        return axis in whole
 
-    x = next(iter(take(order)), None)
-    looped = [axis for node in nest.reductions if not is_unrolled(node) for axis in node.axes]
-    along = next(iter(take([axis for axis in read if axis in order or axis in looped])), None)
-    if x in whole:
-        whole.remove(x)
-    for axis in order:
-        if whole and read and axis not in read and axis != x:
-            take([axis], 4)
-    rest = [axis for axis in order if axis != x and axis not in whole]
-    transposes = (
-        along in rest and not whole and not reduced and x in read and read[x] > 16 and _is_plain(nest, x, storage)
-    )
-    inner: list[Var] = []
-    while not transposes and len(rest) > 1 and most_points((*inner, rest[0])) <= _MOST_WHOLE:
-        inner.insert(0, rest.pop(0))
-    y = along if transposes else next(iter(rest), None)
-    outer = tuple(axis for axis in reversed(rest) if axis != y)
-    across = along if along in looped and not whole else None
-    lanes = {*whole, across or x, y if transposes else None, *(axis for axis in reduced if axis not in looped)}
-    sweeps = not (transposes or inner or looped or nest.in_place) and _is_costly(nest, x, y)
-    whole.sort(key=order.index, reverse=True)
-    return Schedule(
-        forms,
-        x,
-        y,
-        outer,
-        tuple(inner),
-        tuple(whole),
-        transposes,
-        sweeps,
-        across,
-        storage.inner_strides(nest, lanes, _MOST_WHOLE),
-    )
+    tests = [arith.variables(node.condition) for node in nest.nodes if isinstance(node, Branch)]
+    for axis in written:
+        cases = sum(axis in tested and most_points(tested) <= MOST_CASES for tested in tests)
+        if longest(axis) <= 2 * cases:
+            take(axis, MOST_CASES)
+    for axes in (written, read):
+        # An axis that could fill a vector is left to do so.
+        list(itertools.takewhile(lambda axis: longest(axis) < SHORT_AXIS and take(axis), axes))
+    for axis in written:
+        if read and axis not in read:
+            take(axis)
+    return sorted(whole, key=written.index)
 
 
-def _is_costly(nest: Nest, x: Var | None, y: Var | None) -> bool:
-    """Whether an address divides `x`, and no test or clamp has both axes."""
-    divided = (n for load in nest.loads for n in arith.subterms(load.address) if isinstance(n, arith.FloorDiv))
-    nodes = (node for term in nest.terms for node in arith.subterms(term) if isinstance(node, arith.TermNode))
-    is_mixed = any({x, y} <= arith.variables(node) for node in nodes if not isinstance(node, arith.AllOf | arith.AnyOf))
-    return y is not None and any(x in arith.variables(node) for node in divided) and not is_mixed
-
-
-def _is_plain(nest: Nest, x: Var, storage: StridedStorage) -> bool:
-    """Whether the nest stores every point, to another tensor, in rows that have no gaps along `x`."""
-    (store,), strides = nest.stores, storage.inner_strides(nest, {x}, _MOST_WHOLE)
-    address = arith.substitute(store.address, strides)
-    factors = (factor for atom in arith.split(address)[0] for factor in arith.factors(atom))
-    steps = arith.grouped(address, nest.axes)[0]
-    linear = all(isinstance(factor, Var) for factor in factors) and set(steps) == set(nest.axes)
-    return linear and steps[x] == 1 and store.guard == arith.TRUE and not nest.in_place
+def _may_share_memory(nest: Nest, storage: StridedStorage) -> bool:
+    """Whether some input is read at the very position that is written, so that a caller may make it the output."""
+    written = [storage.subscripts(store.buffer, store.address) for store in nest.stores]
+    return any(storage.subscripts(load.buffer, load.address) in written for load in nest.loads)
 
 
 def _steps(address: Term, axes: Sequence[Var], storage: StridedStorage) -> dict[Var, float]:

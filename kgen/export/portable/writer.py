@@ -1,10 +1,10 @@
-"""Writes the kernels of one size-generic program for one choice of types."""
+"""Writes the kernels of one size-generic program for one choice of types: their signatures and their loops."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from kgen import arith, dtypes
 from kgen.arith import Term, Var
@@ -12,211 +12,154 @@ from kgen.bind.size import size_variable
 from kgen.codegen.c.code import Code
 from kgen.codegen.c.spelling import identifier
 from kgen.codegen.numerics.operations import Operations
-from kgen.codegen.render import environment
-from kgen.dtypes import DType
-from kgen.export.manifest import Abi
-from kgen.export.portable import moves
-from kgen.export.portable.row_interior import RowInterior, interior
-from kgen.export.portable.schedule import UNROLLED, Schedule
-from kgen.export.portable.sections import joined
-from kgen.export.portable.staged_block import staging
-from kgen.export.portable.staged_code import StagedCode
-from kgen.export.portable.vector_code import KernelNames, Text, single_point, vector_block
+from kgen.export.manifest import Manifest
+from kgen.export.portable.blocks import unrolled, write_block, write_transposed
+from kgen.export.portable.schedule import Schedule
+from kgen.export.portable.text import KernelNames, Text, Value, type_of
+from kgen.export.portable.values import Lanes, Values, count_lanes
 from kgen.export.slots import ScalarSlots
-from kgen.export.strided_storage import StridedStorage, longest
-from kgen.lowering.nodes import Nest, Substitute, points
-from kgen.options import VEC_SIZES
+from kgen.export.strided_storage import StridedStorage
+from kgen.lowering.nodes import Nest, Store, Substitute
 
 _ACL_AXES = "xyzw"
-# A CPU that sums down columns takes so many of its widest vectors at once, to read several lines of each row.
-_WIDE = 8
-# In characters. Longer blocks take their lanes one by one anyway, and some compilers need minutes for them.
-_LONGEST_BLOCK, _LONGEST_WIDE = 100_000, 12_000
-# A CPU prefetches this many bytes ahead along a row, or this many rows ahead down a column.
-_BYTES_AHEAD, _ROWS_AHEAD = 2048, 4
-
-
-@dataclass(frozen=True)
-class TensorNames:
-    """The names in C of one tensor and of its axes."""
-
-    name: str
-    #: For each axis in NumPy's order, what its stride and step are called after.
-    axes: list[str]
+# No macro of OpenCL C or of the support file has such a name.
+_SAFE_SIZE = re.compile(r"[A-Z][A-Z0-9]?(?<!IS)")
 
 
 class Writer:
-    """The writer of one program's portable kernels. `constants` is set for a program that only moves elements."""
+    """The writer of one program's portable kernels."""
 
     def __init__(
-        self,
-        storage: StridedStorage,
-        sizes: Sequence[str],
-        abi: Abi,
-        constants: Sequence[int] | None,
-        slots: ScalarSlots,
+        self, manifest: Manifest, storage: StridedStorage, schedules: Sequence[Schedule], slots: ScalarSlots
     ) -> None:
-        self.storage, self.abi, self.is_move = storage, abi, constants is not None
+        self.manifest, self.storage, self.schedules = manifest, storage, schedules
+        nests = [schedule.nest for schedule in schedules]
+        held = {access.buffer.slot: access.buffer.dtype for nest in nests for access in (*nest.loads, *nest.stores)}
+        #: The type in which the kernels see each tensor. One that they never touch needs no extension.
+        self.types = [held.get(a.buffer.slot, dtypes.unsigned(a.buffer.dtype.itemsize)) for a in storage.arrays]
+        self.has_doubles = dtypes.FLOAT64 in (*slots.types, *(node.dtype for nest in nests for node in nest.nodes))
         unique = Code(1, {}).unique
-        self.tensors = []
-        #: Whether any kernel transposes blocks, and the most axes of one that a CPU stages.
-        self.transposes, self.staged_axes = False, 0
-        variables: dict[Var, str] = {}
-        for array in storage.arrays:
-            rank = len(array.shape)
-            axes = [_ACL_AXES[n] if n < len(_ACL_AXES) else str(n) for n in reversed(range(rank))]
-            name = unique(identifier(array.buffer.name))
-            self.tensors.append(TensorNames(name, axes if abi == "acl" else [str(n) for n in range(rank)]))
-            unit = "pitch" if abi == "acl" else "stride"
-            variables |= {s: f"{name}_{unit}_{axis}" for s, axis in zip(array.strides, self.tensors[-1].axes)}
-        self.sizes = [f"{name}_size" for name in sizes]
-        variables |= {size_variable(name): text for name, text in zip(sizes, self.sizes)}
+        self.tensors = [unique(identifier(tensor.name)) for tensor in manifest.tensors]
         self.values = [unique(f"{identifier(slot.name)}_value") for slot in slots.all]
-        own = {number: self.values[place] for number, place in slots.places.items()}
-        variables |= {var: own[parameter.number] for var, parameter in storage.positions.items()}
-        scalars = {n: f"BITS({name})" if self.is_move else name for n, name in own.items()}
-        scalars |= {
-            ~n: f"(ELEMENT){f'CONSTANT_{n}' if bits else 'ZERO_POINT'}" for n, bits in enumerate(constants or ())
+        self._value_types = slots.types
+        #: All the index arithmetic that has been written, but for the products with strides.
+        self.terms: dict[Term, None] = {}
+        scalars = {n: Value(self.values[at], slots.types[at], is_cheap=True) for n, at in slots.places.items()}
+        variables = {
+            stride: f"{name}_pitch_{axis}"
+            for name, array in zip(self.tensors, storage.arrays)
+            for stride, axis in zip(array.strides, self._axes(len(array.strides)))
         }
-        pointers = {slot: f"{tensor.name}_data" for slot, tensor in enumerate(self.tensors)}
-        self.names = KernelNames(variables, pointers, scalars, moves.MACROS if self.is_move else {})
+        for size in manifest.sizes:
+            variables[size_variable(size.name)] = size.name + "_extent" * (not _SAFE_SIZE.fullmatch(size.name))
+        variables |= {var: f"(index_t){scalars[given.number].text}" for var, given in storage.positions.items()}
+        self.names = KernelNames(variables, self.tensors, scalars, "ZERO_POINT" if manifest.pads else "0")
 
-    def extents(self, schedule: Schedule) -> list[Term]:
-        depth = arith.lift(1)
-        for axis in schedule.outer:
-            depth = arith.multiply(depth, axis.length)
-        return [*(arith.lift(1) if a is None else a.length for a in (schedule.x, schedule.y)), depth]
+    def _axes(self, rank: int) -> list[str]:
+        """For each axis in NumPy's order, what its stride and step are called after."""
+        if self.manifest.abi == "native":
+            return list(map(str, range(rank)))
+        return [_ACL_AXES[n] if n < len(_ACL_AXES) else str(n) for n in reversed(range(rank))]
 
-    def _named(self, nest: Nest) -> tuple[dict[Var, str], KernelNames]:
-        code = Text(self.names)
-        own = {axis: code.index_name(axis.name) for axis in nest.axes}
-        return own, replace(self.names, variables=self.names.variables | own)
+    def kernels(self) -> str:
+        return "\n\n".join(self._kernel(entry.name, plan) for entry, plan in zip(self.manifest.kernels, self.schedules))
 
-    def _zeros(self, schedule: Schedule) -> list[str]:
-        """What makes the straight form of a nest right."""
-        return [arith.written(arith.equal(zero, 0), self.names.variables.__getitem__) for zero in schedule.forms.zeros]
+    def _kernel(self, name: str, schedule: Schedule) -> str:
+        code = Text(self.names, self.storage)
+        _loops(code, replace(schedule, nest=schedule.nest.mapped(Operations("gpu").value)))
+        self.terms |= code.terms
+        used = frozenset().union(*map(arith.variables, (*code.terms, *schedule.nest.terms)))
+        lines = [*self._prologue(schedule.nest, used), "", *code.take().split("\n")]
+        parameters = ",\n    ".join(self._parameters())
+        return f"KERNEL void {name}(\n    {parameters})\n{{\n" + "".join(f"    {x}".rstrip() + "\n" for x in lines) + "}"
 
-    def staged(self, schedule: Schedule, element: DType) -> str:
-        """A CPU's own way through the kernel, if it has one. `element` is the type that a plain move has."""
-        nest = schedule.forms.straight
-        nest = moves.as_elements(nest, [], dtypes.unsigned(element.itemsize)) if self.is_move else nest
-        if (plan := staging(nest, self.storage)) is None:
-            return ""
-        self.staged_axes = max(self.staged_axes, len(nest.axes))
-        parts = StagedCode(plan, replace(self._named(nest)[1], types={})).parts()
-        parts["conditions"] += self._zeros(schedule)
-        out, source = (self.tensors[buffer.slot].name for buffer in (nest.stores[0].buffer, plan.source.buffer))
-        text = environment().get_template("portable_staged.cl.j2").render(out=out, source=source, **parts)
-        return f"{self._prologue(nest)}\n{text}" if len(text) <= _LONGEST_BLOCK else ""
+    def _parameters(self) -> list[str]:
+        """The signature, in lines."""
+        lines = []
+        for name, tensor, dtype in zip(self.tensors, self.manifest.tensors, self.types):
+            axes = self._axes(len(tensor.shape))
+            if self.manifest.abi == "acl":
+                lines.append(f"global uchar *{name}_ptr")
+                lines += [f"uint {name}_stride_{axis}, uint {name}_step_{axis}" for axis in reversed(axes)]
+                lines.append(f"uint {name}_offset_first_element_in_bytes")
+            else:
+                pointer = f"global {'const ' * (tensor.role in ('input', 'constant'))}{type_of(dtype)} *{name}_ptr"
+                lines.append(f"{pointer}, ulong {name}_offset")
+                lines.append(", ".join(f"long {name}_stride_{axis}" for axis in axes))
+        lines.append(", ".join(f"int {size.name}_size" for size in self.manifest.sizes))
+        lines += [f"{type_of(dtype)} {name}" for name, dtype in zip(self.values, self._value_types)]
+        return list(filter(None, lines))
 
-    def body(self, schedule: Schedule, vec_sizes: Sequence[int]) -> tuple[str, str]:
-        """A kernel's first lines, and its loops."""
-        nest = schedule.nest
-        own, names = self._named(nest)
-        code = Text(names)
-        for name, extent in zip(("width", "height", "depth"), self.extents(schedule)):
-            code.line(f"const index_t {name} = {code.index(extent, bare=True)};")
-        parts: dict[str, Any] = {"extents": code.take(), "places": _places(code, schedule, own)}
-        inside = _interior(schedule)
-        low, high = (code.index(end, bare=True) for end in (inside.low, inside.high))
-        parts |= {
-            "limits": code.take(),
-            "low": low,
-            "high": "width" if inside.high == self.extents(schedule)[0] else high,
-        }
-        operations = Operations().value
-        fast, out = inside.nest.mapped(operations), self.tensors[nest.stores[0].buffer.slot].name
-        self.transposes |= schedule.transposes
-        blocks = {f"VEC_SIZE == {n}": vector_block(schedule, fast, names, n) for n in vec_sizes if n > 1}
-        is_wide = schedule.walks_columns and not schedule.whole and not nest.in_place and max(VEC_SIZES) in vec_sizes
-        is_wide = is_wide and schedule.x is not None and longest(schedule.x) > _WIDE * max(VEC_SIZES)
-        wide = vector_block(schedule, fast, names, max(VEC_SIZES), _WIDE) if is_wide else ""
-        wide = wide if len(wide) <= _LONGEST_WIDE else ""
-        blocks = blocks if all(len(text) <= _LONGEST_BLOCK for text in blocks.values()) else {}
-        point = single_point(schedule, nest.mapped(operations), names)
-        template = environment().get_template(
-            f"portable_{'transposes' if schedule.transposes else 'columns' if schedule.sweeps else 'rows'}.cl.j2"
-        )
-        text = template.render(
-            x=own.get(schedule.x),  # type: ignore[arg-type]
-            y=own.get(schedule.y),  # type: ignore[arg-type]
-            transposes=schedule.transposes,
-            step=_step(schedule),
-            in_place=nest.in_place,
-            strides=[f"{names.variables[stride]} == {value}" for stride, value in schedule.strides.items()]
-            + self._zeros(schedule),
-            out=out,
-            whole=points((*schedule.whole, *schedule.inner)),
-            inner=[(own[axis], axis.extent) for axis in schedule.inner],
-            block=joined(blocks) if blocks else "",
-            wide=wide if blocks else "",
-            vectors=_WIDE,
-            ahead=_ahead(schedule, fast, names),
-            point=point,
-            **parts,
-        )
-        return self._prologue(nest), text
-
-    def _prologue(self, nest: Nest) -> str:
-        """From the arguments to the pointers, strides and sizes that a nest uses."""
-        written, lines = nest.stores[0].buffer.slot, []
-        for slot in sorted({written, *(load.buffer.slot for load in nest.loads)}):
-            tensor = self.tensors[slot]
-            name, kind = tensor.name, f"{tensor.name}_type"
-            start = f"{name}_ptr + {name}_offset"
-            start = f"(global {kind} *)({start}_first_element_in_bytes)" if self.abi == "acl" else start
-            qualifier = "" if slot == written else "const "
-            lines.append(f"global {qualifier}{kind} *const {name}_data = {start};")
-            for axis in tensor.axes if self.abi == "acl" else ():
-                lines.append(f"const index_t {name}_pitch_{axis} = {name}_stride_{axis} / sizeof({kind});")
-        lines += [f"const index_t {size} = {size}_argument;" for size in self.sizes]
-        return "\n".join(lines)
+    def _prologue(self, nest: Nest, used: frozenset[Var]) -> list[str]:
+        """From the arguments to the pointers, the strides in elements and the sizes that a nest uses."""
+        written, lines = {store.buffer.slot for store in nest.stores}, []
+        is_acl, names = self.manifest.abi == "acl", self.names.variables
+        for slot in sorted(written.union(load.buffer.slot for load in nest.loads)):
+            name, kind, strides = self.tensors[slot], type_of(self.types[slot]), self.storage.arrays[slot].strides
+            pointer, start = f"global {'const ' * (slot not in written)}{kind} *", f"{name}_ptr + {name}_offset"
+            start = f"({pointer})({start}_first_element_in_bytes)" if is_acl else start
+            lines.append(f"{pointer}const {name}_data = {start};")
+            unit = f" / sizeof({kind})" if is_acl else ""
+            given = {names[s]: f"{name}_stride_{a}{unit}" for s, a in zip(strides, self._axes(len(strides))) if s in used}
+            lines += _constants(given, 1 if is_acl else 3)
+        sizes = {size_variable(size.name): f"{size.name}_size" for size in self.manifest.sizes}
+        return lines + _constants({names[var]: text for var, text in sizes.items() if var in used}, 5)
 
 
-def _interior(schedule: Schedule) -> RowInterior:
-    nest, x = schedule.forms.straight, schedule.x
-    nest = Nest(nest.axes, Substitute(dict(schedule.strides)).stores(nest.stores), nest.statements)
-    if x is None or schedule.reduced is not None:
-        return RowInterior(nest, arith.lift(0), x.length if x is not None else arith.lift(1))
-    others = (*schedule.whole, *[schedule.y] * schedule.transposes, *(a for node in nest.reductions for a in node.axes))
-    return interior(nest, x, [axis for axis in others if axis is not None])
+def _constants(values: Mapping[str, str], per_line: int) -> list[str]:
+    pairs = [f"{name} = {text}" for name, text in values.items()]
+    return [f"const index_t {', '.join(pairs[n : n + per_line])};" for n in range(0, len(pairs), per_line)]
 
 
-def _ahead(schedule: Schedule, nest: Nest, names: KernelNames) -> str:
-    """In bytes, from where the heaviest load is to where it will be."""
-    load = max(nest.loads, key=lambda load: len(load.free), default=None)
-    if load is None or schedule.x is None:
-        return str(_BYTES_AHEAD)
-    if schedule.walks_columns:
-        down = [axis for node in nest.reductions for axis in node.axes if longest(axis) > UNROLLED]
-        steps = arith.grouped(load.address, down)[0]
-        step = next((steps[axis] for axis in reversed(down) if axis in steps), None)
-        if step is not None and all(isinstance(atom, Var) for atom in arith.split(step)[0]):
-            rows = arith.written(_ROWS_AHEAD * step, names.variables.__getitem__).replace("*", " * ")
-            return f"({rows}) * (index_t)sizeof *{names.pointers[load.buffer.slot]}"
-    return str(-_BYTES_AHEAD if arith.coefficient(load.address, schedule.x) < 0 else _BYTES_AHEAD)
+def _loops(code: Text, schedule: Schedule) -> None:
+    nest, x, y = schedule.nest, schedule.x, schedule.y
+    values = Values(code, frozenset(store.buffer.slot for store in nest.stores))
+    starts = {axis: code.index_name(axis.name, "start") for axis in (x, y) if axis in schedule.grid}
+    heads = [_grid_loop(code, schedule, axis, starts.get(axis)) for axis in schedule.outer]
+    with code.loops(heads):
+        lanes = {axis: _vector(code, schedule, axis, start) for axis, start in starts.items() if axis is not None}
+        values.lanes = lanes[x] if x in lanes else None
+        stores = unrolled(nest.stores, schedule.whole)
+        if y is not None:
+            write_transposed(values, stores, lanes[y])
+            return
+        if schedule.row:
+            stores = _start_row(values, nest, schedule.row)
+        inner = [*schedule.row, *nest.serial]
+        with code.loops([code.plain_loop(axis, "VEC_SIZE" if axis == x else "") for axis in inner]):
+            values.lanes = count_lanes(code, x) if x is not None and x in schedule.row else values.lanes
+            write_block(values, stores)
 
 
-def _step(schedule: Schedule) -> str:
-    """The columns in a block."""
-    if schedule.x is None or schedule.reduced is not None:
-        return "1"
-    return (
-        "VEC_SIZE"
-        if schedule.transposes or longest(schedule.x) >= max(VEC_SIZES)
-        else f"MIN(VEC_SIZE, {schedule.x.extent})"
-    )
+def _grid_loop(code: Text, schedule: Schedule, axis: Var, start: str | None) -> str:
+    """The head of the loop over an axis. `start` names the start of a vector, if vectors run along it."""
+    if axis not in schedule.grid:
+        return code.plain_loop(axis)
+    dimension, length = schedule.grid.index(axis), code.index(axis.length)
+    if start is not None:
+        return f"FOR_GRID({start}, {dimension}, {length}, VEC_SIZE)"
+    code.spell(axis, name := code.index_name(axis.name))
+    return f"FOR_GRID({name}, {dimension}, {length}, 1)"
 
 
-def _places(code: Text, schedule: Schedule, names: dict[Var, str]) -> str:
-    """The position on each outer axis of the plane with a given number."""
-    number = "plane"
-    for axis in reversed(schedule.outer):
-        if axis == schedule.outer[0]:
-            code.line(f"const index_t {names[axis]} = {number};")
-        else:
-            extent = code.index(axis.length)
-            extent = f"({extent})" if " " in extent else extent
-            code.line(f"const index_t {names[axis]} = {number} % {extent};")
-            number += f" / {extent}"
-    return code.take()
+def _vector(code: Text, schedule: Schedule, axis: Var, start: str) -> Lanes:
+    length, count = code.index(axis.length), code.index_name(axis.name, "lanes")
+    last = f"LAST_X({length})" if axis == schedule.x else f"MAX({length} - VEC_SIZE, 0)"
+    code.spell(axis, name := code.index_name(axis.name))
+    if schedule.steps_back:
+        code.declare("index_t", name, f"MIN({start}, {last})")
+        code.declare("int", count, f"MIN({length}, VEC_SIZE)")
+    else:
+        code.declare("index_t", name, start)
+        code.declare("int", count, f"{name} < {last} ? VEC_SIZE : {length} - {name}")
+    return Lanes(axis, count)
+
+
+def _start_row(values: Values, nest: Nest, row: Sequence[Var]) -> list[Store]:
+    """Computes a row's reductions, and stores what the row has one of. The other stores are returned."""
+    for node in nest.reductions:
+        if node.shared and node.free.isdisjoint(row):
+            values.remember(node, values.code.named_value(values.value(values.noted(node))))
+    once = [store for store in nest.stores if arith.variables(store.address).isdisjoint(row)]
+    write_block(values, Substitute(dict.fromkeys(row, 0)).stores(tuple(once)))
+    return [store for store in nest.stores if store not in once]

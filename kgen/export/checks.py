@@ -32,7 +32,12 @@ def unproved_positions(graph: Graph, integers: Mapping[str, Var]) -> list[Tensor
     tests = [] if not checks or _stay_inside(graph, integers) else [(c.fault, c.statement.extents) for c in checks]
     tests += [test for check in repeat_checks(graph) for test in check.faults()]
     return [
-        Tensor("fault", tuple(extents.values()), dtypes.BOOL, (Statement("fault", tuple(extents), fault, None, None, extents),))
+        Tensor(
+            "fault",
+            tuple(extents.values()),
+            dtypes.BOOL,
+            (Statement("fault", tuple(extents), fault, None, None, extents),),
+        )
         for fault, extents in tests
     ]
 

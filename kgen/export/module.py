@@ -29,6 +29,7 @@ from kgen.export.manifest import (
     type_name,
 )
 from kgen.export.portable import moves
+from kgen.export.portable.numerics import with_idle_casts
 from kgen.export.portable.schedule import schedule
 from kgen.export.portable.source import portable_source, support_source
 from kgen.export.portable.writer import Writer
@@ -96,7 +97,7 @@ def interface(trace: SymbolicTrace, name: str, abi: Abi, shapes: Sequence[tuple[
 class _Version:
     """The program for one DATA_TYPE."""
 
-    def __init__(self, trace: SymbolicTrace, name: str, abi: Abi, slots: Sequence[ScalarSlot]) -> None:
+    def __init__(self, trace: SymbolicTrace, name: str, abi: Abi, slots: Sequence[ScalarSlot], is_alone: bool) -> None:
         self.trace, graph = trace, trace.graph
         if any(tensor.dtype.kind == "c" for tensor in graph.tensors()):
             raise refusal("it has complex elements", "View them as pairs of floats.")
@@ -113,6 +114,8 @@ class _Version:
             constants = [node.bits for node in nodes if isinstance(node, Literal)]
             carries = not (any(constants) or any(isinstance(node, Parameter) for node in nodes) or trace.constants)
             pads = 0 in constants
+        elif not is_alone:
+            nests = [with_idle_casts(nest, trace.data_type) for nest in nests]
         self.schedules = [schedule(nest, storage) for nest in nests]
         manifest = interface(trace, name, abi, [(array.buffer.name, array.shape) for array in storage.arrays])
         self.slots = ScalarSlots(parameters, slots)
@@ -160,7 +163,7 @@ def build_module(
     for trace in traces:
         try:
             with trace.assumptions.active():
-                version = _Version(trace, name, abi, versions[-1].slots.all if versions else slots)
+                version = _Version(trace, name, abi, versions[-1].slots.all if versions else slots, len(traces) == 1)
                 if versions and not version.fits(versions[0]):
                     continue
                 text, nests = version.writer.kernels(), [plan.nest for plan in version.schedules]

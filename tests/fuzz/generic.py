@@ -12,29 +12,40 @@ import numpy as np
 import kgen
 from kgen import runtime
 from kgen.export import HostCall
+from kgen.export.formulas import evaluate
+from kgen.export.manifest import NARROW_LIMIT
 from kgen.runtime.properties import is_known_cpu, is_simulator
 from kgen.targets import named
 
 from . import chains, layouts, maps, programs, running, values
 from .case import Mismatch, as_tuple
 
-_KINDS = ["cpu", "cpu", "cpu", "gpu"]
 _GENERATORS = [partial(maps.generate, loose=0.9)] * 4 + [chains.generate] * 4
 _GENERATORS += [layouts.generate] * 3 + [programs.generate, values.generate]
 
 
 @contextmanager
-def varied(kind, all_large, session):
-    """Generic kernels take a CPU's or a GPU's way on any device but a real GPU, and may count every tensor as large."""
+def varied(rng, session):
+    """Generic kernels take a CPU's or a GPU's grid, or an arbitrary one, and either width of index."""
     device, program = runtime.default_queue().device, HostCall.program
+    kind, is_narrow = rng.choice(["cpu", "gpu"]), rng.random() < 0.6
     forced = named(kind) if is_known_cpu(device) or is_simulator(device) else None
+    grid = tuple(rng.choice([1, 2, 3, 8]) for _ in range(3)) if rng.random() < 0.3 else None
 
-    def changed(call, source, target, *rest):
-        session.reached["generic: may stage"] += "begin_tiles(&" in source and (forced or target).kind == "cpu"
-        source = re.sub(r"#define LARGE .*", "#define LARGE 0", source) if all_large else source
-        return program(call, source, forced or target, *rest)
+    def launched(call, launch):
+        reaches = call.manifest.reaches
+        fits = reaches is not None and all(evaluate(reach, call.values) < NARROW_LIMIT for reach in reaches)
+        session.reached["generic: 32-bit indices"] += is_narrow and fits
+        macros = {name: value for name, value in launch.macros.items() if name != "NARROW_INDICES"}
+        launch = replace(launch, macros=macros | ({"NARROW_INDICES": 1} if is_narrow and fits else {}))
+        return launch if grid is None else replace(launch, global_size=grid, local_size=(1, 1, 1))
 
-    session.story.append(f"as for a {kind}; all tensors large: {all_large}")
+    def changed(call, source, target, *rest, **options):
+        found = program(call, source, forced or target, *rest, **options)
+        checks, launches = (tuple(launched(call, each) for each in part) for part in (found.checks, found.launches))
+        return replace(found, checks=checks, launches=launches)
+
+    session.story.append(f"as for a {kind}; 32-bit indices: {is_narrow}; grid: {grid}")
     with mock.patch.object(HostCall, "program", changed):
         yield
 
@@ -94,6 +105,6 @@ def check(rng, session):
         return
     # A sum of means was chosen for being exact, which it is not at other sizes.
     sizes = 0 if re.search(r"ops\.(mean|avg_pool).*ops\.(sum|mean|avg_pool|fold)", case.description, re.S) else 4
-    with varied(rng.choice(_KINDS), rng.random() < 0.6, session):
+    with varied(rng, session):
         for each in [case, *(_resized(rng, case) for _ in range(sizes))]:
             _run(rng, each, op, small)

@@ -43,7 +43,7 @@ _ROUNDER = 12582912.0
 _DIGITS = {"float16": 11, "bfloat16": 8}
 
 
-def _memoised(method: Callable[..., Node]) -> Callable[..., Node]:
+def memoised(method: Callable[..., Node]) -> Callable[..., Node]:
     def remembered(self: Operations, *key: Any) -> Node:
         if (method, *key) not in self.done:
             self.done[(method, *key)] = method(self, *key)
@@ -64,7 +64,7 @@ class Operations:
         self.quirks = quirks
         self.done: dict[tuple[Any, ...], Node] = {}
 
-    @_memoised
+    @memoised
     def value(self, node: Node) -> Node:
         if isinstance(node, Load) and node.dtype == BOOL:  # Any byte but 0 is true; Pillow's masks hold 255.
             return c("min({0}, {1})", BOOL, node, literal(1, BOOL))
@@ -86,10 +86,10 @@ class Operations:
         if dtype in HALVES and op in _SIGN_BIT:
             return c(_SIGN_BIT[op], dtype, self.value(args[0]))
         if dtypes.is_float(dtype):
-            return _narrowed(self._float(node), dtype)
+            return self.as_float(self._float(node), dtype)
         return integers.operation(op, dtype, [self.value(arg) for arg in args], self.quirks)
 
-    @_memoised
+    @memoised
     def real(self, node: Node) -> Node:
         """The value, as a float32 if it is a 16-bit float."""
         if node.dtype not in HALVES:
@@ -98,11 +98,9 @@ class Operations:
             return literal(node.value, FLOAT32)
         if isinstance(node, Operation) and node.op in _EXACT:
             return self._float(node)
-        if node.dtype == FLOAT16:
-            return c("half_to_float<#>({0})", FLOAT32, self.value(node))
-        return c("as_<float>(convert_<uint>({0}) << 16)", FLOAT32, self.value(node))
+        return self.as_float(self.value(node), FLOAT32)
 
-    @_memoised
+    @memoised
     def mask(self, node: Node, size: int) -> Node:
         """A bool, as a mask of `size` bytes."""
         dtype = dtypes.signed(size)
@@ -127,7 +125,7 @@ class Operations:
         templates = {"not": "~{0}", "abs": "{0}", "bitxor": "{0} ^ {1}", "mul": "{0} & {1}", "min": "{0} & {1}"}
         return c(templates.get(op, "{0} | {1}"), dtype, *masks)
 
-    @_memoised
+    @memoised
     def _float(self, node: Operation) -> Node:
         op, args = node.op, [self.real(arg) for arg in node.args]
         if op in _FOLDED_ON_ZERO:
@@ -167,14 +165,24 @@ class Operations:
 
     def _operand(self, node: Node, value: Node) -> Node:
         """The node's `value`, for float arithmetic."""
-        return float_barrier(value) if Quirk.FOLDED_ZEROS in self.quirks and _may_fold_to_zero(node) else value
+        return self._hidden(value) if Quirk.FOLDED_ZEROS in self.quirks and _may_fold_to_zero(node) else value
+
+    def _hidden(self, x: Node) -> Node:
+        return float_barrier(x)
 
     def _cast(self, source: Node, dtype: DType) -> Node:
         if dtypes.is_float(source.dtype) and dtypes.is_integer(dtype):
             return self._rounded_to_narrow(source, dtype) or _saturated(self.real(source), dtype)
         x = self.real(source)
-        is_long = dtypes.is_integer(x.dtype) and x.dtype.itemsize == 8
-        if is_long and dtypes.is_float(dtype) and Quirk.LONG_CONVERSIONS in self.quirks:
+        return self.as_float(x, dtype) if dtypes.is_float(dtype) else convert(x, dtype)
+
+    def as_float(self, x: Node, dtype: DType) -> Node:
+        """A value in C, converted to a type of float. A 16-bit float converts to float32 alone."""
+        if x.dtype == FLOAT16:
+            return c("half_to_float<#>({0})", FLOAT32, x)
+        if is_bfloat16(x.dtype):
+            return c("as_<float>(convert_<uint>({0}) << 16)", FLOAT32, x)
+        if dtypes.is_integer(x.dtype) and x.dtype.itemsize == 8 and Quirk.LONG_CONVERSIONS in self.quirks:
             x = integers.long_to_double(x) if dtype == FLOAT64 else integers.long_to_float(x)
         if dtype in HALVES:
             return _narrowed(x if x.dtype == FLOAT64 and dtype == FLOAT16 else convert(x, FLOAT32), dtype)

@@ -85,7 +85,9 @@ def _computed(values: Values, store: Store) -> tuple[Store, Value]:
         store = store.rebuilt(bound.node, bound.term)
     value = values.value(values.noted(store.value) if data else store.value, guard)
     is_vector = values.varies(arith.variables(store.address) | arith.variables(store.guard))
-    return store, values.code.named_value(broadcast(value, is_vector), f"{values.code.names.tensors[store.buffer.slot]}_v")
+    return store, values.code.named_value(
+        broadcast(value, is_vector), f"{values.code.names.tensors[store.buffer.slot]}_v"
+    )
 
 
 def _store(values: Values, store: Store, value: Value) -> None:

@@ -6,13 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kgen import dtypes
-from kgen.lowering.nodes import Branch, Literal, Load, Nest, Node, Parameter, Rewrite
+from kgen.lowering.nodes import Branch, Literal, Load, Nest, Node, Parameter, Position, Rewrite, walk
 
 
 def only_moves(nests: Sequence[Nest]) -> bool:
     nodes = [node for nest in nests for node in nest.nodes]
     plain = all(isinstance(node, Load | Literal | Parameter | Branch) for node in nodes)
     return plain and len({node.dtype for node in nodes}) == 1
+
+
+def is_move(node: Node) -> bool:
+    """Whether a value is only chosen by position, among loads and values that need none."""
+    return all(isinstance(inner, Load | Literal | Parameter | Position | Branch) for inner in walk(node))
 
 
 def as_bits(nest: Nest) -> Nest:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from kgen import arith, dtypes
+from kgen import arith
 from kgen.arith import Term, Var
 from kgen.codegen.c.code import Code
 from kgen.codegen.c.spelling import Expression, ctype, literal_text
@@ -23,14 +23,14 @@ from kgen.lowering.nodes import Buffer, Literal
 
 # An expression longer than this gets a name.
 _LONGEST_INLINE = 64
-# The parts of a template from `codegen.numerics`.
+# The parts of a template from `codegen.numerics`. `<~>` is the ending that a macro has for scalars.
 _C_TYPE = r"u?(?:char|short|int|long)|float|double"
 _PART = re.compile(
     rf"(?P<cast>convert_|as_)<(?P<to>{_C_TYPE})>\(|<(?P<type>{_C_TYPE})>|(?<=\()(?P<scalar>{_C_TYPE})(?=\))"
-    r"|\b(?P<routine>[a-z\d]+)_(?P<of>float|double)<#>\((?=\{\d\}(?P<second>,)?)|(?P<helper>\w+)<#>|<(?P<macro>\w+)>"
+    r"|\b(?P<routine>[a-z\d]+)_(?P<of>float|double)<#>\((?=\{\d\}(?P<second>,)?)|(?P<helper>\w+)<#>|<(?P<macro>\w+|~)>"
     r"|\{(?P<operand>\d)\}"
 )
-_CALL = re.compile(r"[\w<>#]+\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
+_CALL = re.compile(r"[\w<>#~]+\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
 _INFIX = re.compile(r"\{0\} [-+*/] \{1\}|<mask>\(\{0\} [<>=!]+ \{1\}\)")
 
 
@@ -79,14 +79,15 @@ def broadcast(value: Value, to_vector: bool = True) -> Value:
 def _number(node: Literal) -> str:
     """As far as can be, it reads the same in every type."""
     if node.dtype not in (FLOAT32, FLOAT64):
-        is_small = node.dtype.kind in "iu" and abs(int(node.value)) < 1 << 31
+        is_small = node.dtype.kind in "biu" and abs(int(node.value)) < 1 << 31
         return str(int(node.value)) if is_small else f"{node.bits:#x}" if node.dtype.kind != "i" else literal_text(node)
     value = float(node.value)
     if value.is_integer() and abs(value) < 1 << 24 and (value or not node.bits):
         return str(int(value))
     with np.errstate(over="ignore"):
         single = np.float32(value)
-    return literal_text(Literal(FLOAT32, int(single.view("uint32"))) if float(single) == value else node)
+    text = literal_text(Literal(FLOAT32, int(single.view("uint32"))) if float(single) == value else node)
+    return text[1:-1] if text.startswith("(") else text
 
 
 class Text(Code):
@@ -128,7 +129,9 @@ class Text(Code):
     def offset(self, buffer: Buffer, address: Term) -> str:
         """An address, or a difference of two, as a sum of subscripts times strides."""
         parts = []
-        for subscript, stride in zip(self.storage.subscripts(buffer, address), self.storage.arrays[buffer.slot].strides):
+        for subscript, stride in zip(
+            self.storage.subscripts(buffer, address), self.storage.arrays[buffer.slot].strides
+        ):
             if subscript != 0:
                 found, name = self.expression(subscript), self.names.variables[stride]
                 factor = found.parenthesized().text if found.has_sum else found.text
@@ -205,11 +208,17 @@ class Text(Code):
             self.line(head)
         return self.scope(heads[-1]) if heads else nullcontext()
 
-    def plain_loop(self, axis: Var, step: str = "") -> str:
+    def loop_head(self, axis: Var, in_vectors: bool = False) -> str:
         """The head of a loop over an axis, which it names."""
         self.spell(axis, name := self.index_name(axis.name))
-        advance = f"{name} += {step}" if step else f"++{name}"
+        advance = f"{name} += VEC_SIZE" if in_vectors else f"++{name}"
         return f"for (index_t {name} = 0; {name} < {self.index(axis.length)}; {advance})"
+
+    @contextmanager
+    def plain_loops(self, axes: Sequence[Var], in_vectors: Var | None = None, prefix: str = "") -> Iterator[None]:
+        with self.loops([prefix + self.loop_head(axis, axis == in_vectors) for axis in axes]):
+            yield
+        self._names.difference_update(map(self.index, axes))
 
 
 def _spelled(part: re.Match[str], is_vector: bool) -> str:
@@ -226,4 +235,5 @@ def _spelled(part: re.Match[str], is_vector: bool) -> str:
         return f"{macro}({part['routine']}, {hole(part['of'])}, "
     if part["helper"]:
         return f"VEC({part['helper']})" if is_vector else part["helper"]
-    return ("MASK" if is_vector else "-") if part["macro"] == "mask" else part["macro"]
+    own = {"mask": "MASK", "~": ""} if is_vector else {"mask": "-", "~": "_SCALAR"}
+    return own.get(part["macro"], part["macro"])

@@ -17,6 +17,7 @@ from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.codegen.numerics.primitives import binary_template
 from kgen.dtypes import DType
 from kgen.export.portable.interior import interior
+from kgen.export.portable.moves import is_move
 from kgen.export.portable.schedule import is_short, step_along, vector_axis
 from kgen.export.portable.text import Text, Value, broadcast, type_of
 from kgen.lowering.nodes import (
@@ -125,7 +126,7 @@ class Values:
         return found
 
     def _prefix(self, node: Node) -> str:
-        loads = (inner for inner in walk(node) if isinstance(inner, Load)) if _only_moves(node) else iter(())
+        loads = (inner for inner in walk(node) if isinstance(inner, Load)) if is_move(node) else iter(())
         return next((f"{self.code.names.tensors[load.buffer.slot]}_v" for load in loads), "v")
 
     def _computed(self, node: Node, guard: Term) -> Value:
@@ -150,7 +151,7 @@ class Values:
         if guard == TRUE and isinstance(node, Load) and (step := self.step(node.address)) is not None:
             usual = None if node.buffer.slot in self._written else arith.constant(code.storage.typical(step))
             return self.loaded(node, _LOADS.get(usual or 1, "LOAD"))
-        if _only_moves(node):
+        if is_move(node):
             return self._fetched(branch(guard, node, zero(node.dtype)))
         assert isinstance(node, Branch)
         return self._blended(node, guard)
@@ -170,7 +171,10 @@ class Values:
     def loaded(self, node: Load, macro: str) -> Value:
         """A load whose lanes are evenly spaced."""
         assert self.lanes is not None
-        start, step = self.code.element(node.buffer, node.address), self.code.offset(node.buffer, self.step(node.address))
+        start, step = (
+            self.code.element(node.buffer, node.address),
+            self.code.offset(node.buffer, self.step(node.address)),
+        )
         return Value(f"{macro}({type_of(node.dtype)}, &{start}, {step}, {self.lanes.count})", node.dtype, True)
 
     def _fetched(self, node: Node) -> Value:
@@ -214,14 +218,15 @@ class Values:
         total = code.mutable("total", broadcast(nothing, is_vector or along is not None))
         is_compensated = node.op == "add" and dtypes.is_float(dtype)
         error = code.mutable("error", broadcast(nothing, total.is_vector)) if is_compensated else None
-        heads = [code.plain_loop(axis) for axis in node.axes if axis != along]
-        with code.loops(heads if along is None else [*heads, code.plain_loop(along, "VEC_SIZE")]):
+        with code.plain_loops(sorted(node.axes, key=lambda axis: axis == along), along):
             term = self.value(node.body, guard) if along is None else self._vector_of_terms(node, along, nothing)
             term = code.named_value(broadcast(term, total.is_vector), "term")
             if error is None:
                 self._join(node, total, term)
             else:
-                code.line(f"ADD_COMPENSATED({type_of(dtype, total.is_vector)}, {total.text}, {error.text}, {term.text});")
+                code.line(
+                    f"ADD_COMPENSATED({type_of(dtype, total.is_vector)}, {total.text}, {error.text}, {term.text});"
+                )
         if error is not None:
             head = f"SUM_OF_LANES({type_of(dtype)}, " if along is not None else "COMPENSATED("
             return code.named_value(Value(f"{head}{total.text}, {error.text})", dtype, is_vector), "sum")
@@ -242,16 +247,15 @@ class Values:
         lanes = count_lanes(code, along)
         with self.along(lanes):
             terms = code.named_value(broadcast(self.value(node.body)), "terms")
-        signed = dtypes.signed(node.dtype.itemsize)
-        mask = Value(f"FIRST_LANES({type_of(signed)}, {lanes.count})", signed, True)
-        return code.applied("<CHOOSE>({0}, {1}, {2})", node.dtype, [mask, terms, nothing])
+        mask = f"FIRST_LANES({type_of(node.dtype)}, {lanes.count})"
+        return Value(f"CHOOSE({mask}, {terms.text}, {broadcast(nothing).text})", node.dtype, True)
 
     def _reduced_pairwise(self, node: Reduce, guard: Term, is_vector: bool) -> Value:
         """A short reduction of floats, in the order that a kernel for one shape has, and so with its bits."""
         code, dtype, extents = self.code, node.dtype, [axis.extent for axis in node.axes]
         terms, count = code.temporary("terms"), int(arith.product(extents))
         code.line(f"{type_of(dtype, is_vector)} {terms}[{count}];")
-        with code.loops([f"UNROLLED {code.plain_loop(axis)}" for axis in node.axes]):
+        with code.plain_loops(node.axes, prefix="UNROLLED "):
             place = arith.dot(node.axes, [arith.product(extents[n + 1 :]) for n in range(len(extents))])
             term = broadcast(self.value(node.body, guard), is_vector)
             code.line(f"{terms}[{code.index(place)}] = {term.text};")
@@ -273,10 +277,6 @@ def count_lanes(code: Text, axis: Var) -> Lanes:
 
 def lane_of(vector: Value) -> str:
     return f"LANE({type_of(vector.dtype)}, {vector.text}, lane)"
-
-
-def _only_moves(node: Node) -> bool:
-    return all(isinstance(inner, Load | Literal | Parameter | Position | Branch) for inner in walk(node))
 
 
 def _reinterpreted(value: Value, dtype: DType) -> Value:

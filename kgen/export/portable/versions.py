@@ -18,11 +18,11 @@ from kgen.export.manifest import type_name
 
 # No other text in a kernel is outside ASCII.
 _HOLE = re.compile("«(.*?)»")
-#: The macros of the support file that give a type for DATA_TYPE, each with the name that a source uses for it.
+#: The types that follow from DATA_TYPE, by the name that a source has for each and the support file's macro for it.
 DERIVED_TYPES: dict[tuple[str, str], Callable[[DType], str]] = {
     ("ELEMENT", "STORAGE_OF"): ctype,
-    ("ELEMENT_BITS", "BITS_OF"): lambda dtype: ctype(dtypes.unsigned(dtype.itemsize)),
-    ("ELEMENT_MASK", "MASK_OF"): lambda dtype: ctype(dtypes.signed(dtype.itemsize)),
+    ("BITS", "BITS_OF"): lambda dtype: ctype(dtypes.unsigned(dtype.itemsize)),
+    ("SIGNED_BITS", "MASK_OF"): lambda dtype: ctype(dtypes.signed(dtype.itemsize)),
 }
 
 #: What each of some versions has in one hole, or on one line.
@@ -91,10 +91,12 @@ class Merged:
             if all(derived(dtype) == text for dtype, text in column.items()):
                 self._macros[name] = f"{function}(DATA_TYPE)"
                 return name
+        if all(type_name(dtype) == text for dtype, text in column.items()):
+            return "DATA_TYPE"
         for name, meaning in self._macros.items():
             if not isinstance(meaning, str) and column.items() <= meaning.items():
                 return name
-        stem = "TYPE" if all(text.isalpha() and text.islower() for text in column.values()) else "CONSTANT"
+        stem = "TYPE" if all(text.isidentifier() and text.islower() for text in column.values()) else "CONSTANT"
         name = next(name for n in itertools.count(1) if (name := f"{stem}_{n}") not in self._macros)
         self._macros[name] = column
         return name

@@ -11,9 +11,9 @@ from kgen.arith import Term, Var
 from kgen.bind.size import size_variable
 from kgen.codegen.c.code import Code
 from kgen.codegen.c.spelling import identifier
-from kgen.codegen.numerics.operations import Operations
 from kgen.export.manifest import Manifest
 from kgen.export.portable.blocks import unrolled, write_block, write_transposed
+from kgen.export.portable.numerics import PortableOperations
 from kgen.export.portable.schedule import Schedule
 from kgen.export.portable.text import KernelNames, Text, Value, type_of
 from kgen.export.portable.values import Lanes, Values, count_lanes
@@ -23,7 +23,7 @@ from kgen.lowering.nodes import Nest, Store, Substitute
 
 _ACL_AXES = "xyzw"
 # No macro of OpenCL C or of the support file has such a name.
-_SAFE_SIZE = re.compile(r"[A-Z][A-Z0-9]?(?<!IS)")
+_SAFE_SIZE = re.compile(r"(?!IS|AS)[A-Z][A-Z0-9]?|[a-z][a-z0-9]*_[0-9]")
 
 
 class Writer:
@@ -66,12 +66,14 @@ class Writer:
 
     def _kernel(self, name: str, schedule: Schedule) -> str:
         code = Text(self.names, self.storage)
-        _loops(code, replace(schedule, nest=schedule.nest.mapped(Operations("gpu").value)))
+        _loops(code, replace(schedule, nest=schedule.nest.mapped(PortableOperations().value)))
         self.terms |= code.terms
         used = frozenset().union(*map(arith.variables, (*code.terms, *schedule.nest.terms)))
         lines = [*self._prologue(schedule.nest, used), "", *code.take().split("\n")]
         parameters = ",\n    ".join(self._parameters())
-        return f"KERNEL void {name}(\n    {parameters})\n{{\n" + "".join(f"    {x}".rstrip() + "\n" for x in lines) + "}"
+        return (
+            f"KERNEL void {name}(\n    {parameters})\n{{\n" + "".join(f"    {x}".rstrip() + "\n" for x in lines) + "}"
+        )
 
     def _parameters(self) -> list[str]:
         """The signature, in lines."""
@@ -100,8 +102,10 @@ class Writer:
             start = f"({pointer})({start}_first_element_in_bytes)" if is_acl else start
             lines.append(f"{pointer}const {name}_data = {start};")
             unit = f" / sizeof({kind})" if is_acl else ""
-            given = {names[s]: f"{name}_stride_{a}{unit}" for s, a in zip(strides, self._axes(len(strides))) if s in used}
-            lines += _constants(given, 1 if is_acl else 3)
+            given = {
+                names[s]: f"{name}_stride_{a}{unit}" for s, a in zip(strides, self._axes(len(strides))) if s in used
+            }
+            lines += _constants(given, 1 if is_acl else 4)
         sizes = {size_variable(size.name): f"{size.name}_size" for size in self.manifest.sizes}
         return lines + _constants({names[var]: text for var, text in sizes.items() if var in used}, 5)
 
@@ -114,10 +118,10 @@ def _constants(values: Mapping[str, str], per_line: int) -> list[str]:
 def _loops(code: Text, schedule: Schedule) -> None:
     nest, x, y = schedule.nest, schedule.x, schedule.y
     values = Values(code, frozenset(store.buffer.slot for store in nest.stores))
-    starts = {axis: code.index_name(axis.name, "start") for axis in (x, y) if axis in schedule.grid}
+    starts = {axis: code.index_name(axis.name, "start") for axis in schedule.grid if axis in (x, y)}
     heads = [_grid_loop(code, schedule, axis, starts.get(axis)) for axis in schedule.outer]
     with code.loops(heads):
-        lanes = {axis: _vector(code, schedule, axis, start) for axis, start in starts.items() if axis is not None}
+        lanes = {axis: _vector(code, schedule, axis, start) for axis, start in starts.items()}
         values.lanes = lanes[x] if x in lanes else None
         stores = unrolled(nest.stores, schedule.whole)
         if y is not None:
@@ -125,8 +129,7 @@ def _loops(code: Text, schedule: Schedule) -> None:
             return
         if schedule.row:
             stores = _start_row(values, nest, schedule.row)
-        inner = [*schedule.row, *nest.serial]
-        with code.loops([code.plain_loop(axis, "VEC_SIZE" if axis == x else "") for axis in inner]):
+        with code.plain_loops([*schedule.row, *nest.serial], x):
             values.lanes = count_lanes(code, x) if x is not None and x in schedule.row else values.lanes
             write_block(values, stores)
 
@@ -134,7 +137,7 @@ def _loops(code: Text, schedule: Schedule) -> None:
 def _grid_loop(code: Text, schedule: Schedule, axis: Var, start: str | None) -> str:
     """The head of the loop over an axis. `start` names the start of a vector, if vectors run along it."""
     if axis not in schedule.grid:
-        return code.plain_loop(axis)
+        return code.loop_head(axis)
     dimension, length = schedule.grid.index(axis), code.index(axis.length)
     if start is not None:
         return f"FOR_GRID({start}, {dimension}, {length}, VEC_SIZE)"

@@ -4,13 +4,27 @@ static inline int64_t kgen_floordiv_(int64_t a, int64_t b) { return b ? a / b - 
 static inline int64_t kgen_mod_(int64_t a, int64_t b) { return b ? a - b * kgen_floordiv_(a, b) : 0; }
 static inline int64_t kgen_ceildiv_(int64_t a, int64_t b) { return -kgen_floordiv_(-a, b); }
 
-static inline int64_t kgen_mul_(kgen_job_ *job, int64_t a, int64_t b)
+static inline int64_t kgen_mul_(kgen_call_ *call, int64_t a, int64_t b)
 {
     const double product = (double)a * (double)b, largest = {{ largest_product }}.0;
     if (product >= -largest && product <= largest)
         return a * b;
-    job->overflow = 1;
+    call->overflow = 1;
     return 0;
+}
+
+static inline int64_t kgen_log2_(int64_t a) { return a > 1 ? 1 + kgen_log2_(a >> 1) : 0; }
+static inline int64_t kgen_exp2_(int64_t a) { return INT64_C(1) << a; }
+
+/* The low 64 bits of 2**power // divisor, by long division. A kernel multiplies by that in place of dividing. */
+static inline int64_t kgen_power_over_(int64_t power, int64_t divisor)
+{
+    uint64_t quotient = 0, rest = 1;
+    for (int64_t bit = 0; bit <= power && divisor > 0; ++bit) {
+        quotient = 2 * quotient + (rest >= (uint64_t)divisor);
+        rest = 2 * (rest >= (uint64_t)divisor ? rest - (uint64_t)divisor : rest);
+    }
+    return (int64_t)quotient;
 }
 
 /* Each step of a formula is rounded on its own, as kgen rounds it. */
@@ -39,7 +53,7 @@ static inline uint64_t kgen_narrow_(double value, int fraction, int exponent)
 }
 
 /* The bits of a number as a floating-point type. */
-static inline uint64_t kgen_real_(kgen_type type, double value)
+static inline uint64_t kgen_float_bits_(kgen_type type, double value)
 {
     uint64_t wide;
     uint32_t word;
@@ -54,7 +68,14 @@ static inline uint64_t kgen_real_(kgen_type type, double value)
     return type == KGEN_FLOAT32 ? word : kgen_narrow_(single, 7, 8);
 }
 
-static inline uint64_t kgen_integer_(kgen_type type, int64_t value)
+static inline kgen_value_ kgen_real_(kgen_type type, double number)
 {
-    return type >= KGEN_FLOAT16 ? kgen_real_(type, (double)value) : (uint64_t)value;
+    const kgen_value_ value = {kgen_float_bits_(type, number), kgen_type_size(type)};
+    return value;
+}
+
+static inline kgen_value_ kgen_integer_(kgen_type type, int64_t number)
+{
+    const kgen_value_ value = {(uint64_t)number, kgen_type_size(type)};
+    return type >= KGEN_FLOAT16 ? kgen_real_(type, (double)number) : value;
 }

@@ -1,35 +1,46 @@
-/* Checks what the formulas will read, and picks the variant for the types of the inputs. */
-static inline kgen_status kgen_match_(kgen_job_ *job)
+/* The op's portable program, which comes last; NULL if it has only a fast variant for one shape. */
+static inline const kgen_program_ *kgen_portable_(const kgen_op_ *op)
 {
-    for (int slot = 0; slot < job->slot_count && job->slots[slot].role <= KGEN_INOUT_; ++slot) {
-        const kgen_tensor *tensor = &job->tensors[slot];
-        if (tensor->rank != job->slots[slot].rank)
-            return kgen_say_(KGEN_BAD_SHAPE, job->slots[slot].name, "the tensor has the wrong number of axes");
+    const kgen_program_ *last = &op->programs[op->program_count - 1];
+    return last->layouts ? NULL : last;
+}
+
+static inline int kgen_is_given_(int role) { return role != KGEN_CONSTANT_ && role != KGEN_TEMPORARY_; }
+
+/* Checks what the formulas will read, and picks the variant for the types of the inputs. */
+static inline kgen_status kgen_match_(kgen_call_ *call)
+{
+    const kgen_op_ *op = call->op;
+    for (int slot = 0; slot < op->slot_count && op->slots[slot].role <= KGEN_INOUT_; ++slot) {
+        const kgen_tensor *tensor = &call->tensors[slot];
+        if (tensor->rank != op->slots[slot].rank)
+            return kgen_say_(KGEN_BAD_SHAPE, op->slots[slot].name, "the tensor has the wrong number of axes");
         for (int axis = 0; axis < tensor->rank; ++axis)
             if (tensor->shape[axis] < 0 || tensor->shape[axis] > KGEN_LARGEST_)
-                return kgen_say_(KGEN_BAD_SHAPE, job->slots[slot].name, "an extent must be from 0 to 2147483647");
+                return kgen_say_(KGEN_BAD_SHAPE, op->slots[slot].name, "an extent must be from 0 to 2147483647");
     }
-    for (job->variant = 0; job->variant < job->variant_count; ++job->variant) {
+    for (call->variant = 0; call->variant < op->variant_count; ++call->variant) {
         int same = 1;
-        for (int slot = 0; slot < job->slot_count && job->slots[slot].role <= KGEN_INOUT_; ++slot)
-            same &= job->tensors[slot].type == job->types[job->variant * job->slot_count + slot];
+        for (int slot = 0; slot < op->slot_count && op->slots[slot].role <= KGEN_INOUT_; ++slot)
+            same &= call->tensors[slot].type == op->types[call->variant * op->slot_count + slot];
         if (same)
-            return kgen_opencl_(CL_SUCCESS, "");
+            return kgen_ok_();
     }
     return kgen_say_(KGEN_BAD_TYPE, "", "the op was not exported for the types of these inputs");
 }
 
-static inline kgen_status kgen_check_quantization_(const kgen_job_ *job, int slot)
+static inline kgen_status kgen_check_quantization_(const kgen_call_ *call, int slot)
 {
-    const kgen_tensor *tensor = &job->tensors[slot];
-    const char *name = job->slots[slot].name;
-    const int like = job->slots[slot].quantized_as, bits = 8 * (int)kgen_type_size(tensor->type);
+    const kgen_tensor *tensor = &call->tensors[slot];
+    const char *name = call->op->slots[slot].name;
+    const int like = call->op->slots[slot].quantized_as, bits = 8 * (int)kgen_type_size(tensor->type);
     const int is_signed = tensor->type % 2 == KGEN_INT8 % 2;
     const int64_t least = !is_signed ? 0 : bits > 32 ? INT32_MIN : -(INT64_C(1) << (bits - 1));
-    if (like >= 0 && (tensor->scale != job->tensors[like].scale || tensor->zero_point != job->tensors[like].zero_point))
+    const kgen_tensor *model = &call->tensors[like < 0 ? slot : like];
+    if (like >= 0 && (tensor->scale != model->scale || tensor->zero_point != model->zero_point))
         return kgen_say_(KGEN_BAD_QUANTIZATION, name, "all tensors must have one finite scale and one zero point");
     if (tensor->scale == 0 && tensor->zero_point == 0)
-        return kgen_opencl_(CL_SUCCESS, "");
+        return kgen_ok_();
     if (like < 0)
         return kgen_say_(KGEN_BAD_QUANTIZATION, name, "the op does not just move elements, so it takes no scale");
     if (tensor->type < KGEN_INT8 || tensor->type > KGEN_UINT64)
@@ -38,113 +49,132 @@ static inline kgen_status kgen_check_quantization_(const kgen_job_ *job, int slo
         return kgen_say_(KGEN_BAD_QUANTIZATION, name, "the scale must be positive and finite");
     if (tensor->zero_point < least || (bits < 32 && tensor->zero_point >= least + (INT64_C(1) << bits)))
         return kgen_say_(KGEN_BAD_QUANTIZATION, name, "the zero point does not fit the type");
-    if (job->tuned && job->pads && tensor->zero_point)
+    if (!kgen_portable_(call->op) && call->op->pads && tensor->zero_point)
         return kgen_say_(KGEN_BAD_QUANTIZATION, name, "this kernel pads with 0, so the zero point must be 0");
-    return kgen_opencl_(CL_SUCCESS, "");
+    return kgen_ok_();
 }
 
-/* Fills in dense strides, and checks those that were given. */
-static inline kgen_status kgen_check_layout_(kgen_job_ *job, int slot)
+static inline int kgen_lacks_strides_(const kgen_tensor *tensor)
 {
-    kgen_tensor *tensor = &job->tensors[slot];
-    const char *name = job->slots[slot].name;
-    const int64_t size = (int64_t)kgen_type_size(tensor->type);
-    const int written = job->slots[slot].role == KGEN_INOUT_ || job->slots[slot].role == KGEN_OUTPUT_;
-    int64_t dense = size, given = 0, reach[KGEN_MAX_RANK];
+    int64_t any = tensor->has_strides;
     for (int axis = 0; axis < tensor->rank; ++axis)
-        given |= tensor->strides[axis];
-    for (int axis = tensor->rank - 1; axis >= 0; --axis) {
-        const int64_t stride = tensor->strides[axis] = given ? tensor->strides[axis] : dense;
-        if (stride % size)
-            return kgen_say_(KGEN_BAD_LAYOUT, name, "a stride is not a multiple of the element size");
-        if (job->tuned && stride != dense && tensor->shape[axis] > 1)
-            return kgen_say_(KGEN_BAD_LAYOUT, name, "a kernel tuned for one shape needs dense tensors");
-        if (job->acl ? stride < 0 || stride > UINT32_MAX : stride < -(INT64_C(1) << 40) || stride > INT64_C(1) << 40)
-            return kgen_say_(KGEN_BAD_LAYOUT, name, "a stride is out of the range of the kernel's argument");
-        reach[axis] = kgen_mul_(job, kgen_max_(stride, -stride), kgen_max_(tensor->shape[axis] - 1, 0));
-        dense = kgen_mul_(job, dense, tensor->shape[axis]);
-    }
-    if (tensor->offset % (size_t)(job->tuned ? 64 : size) || (job->acl && (uint64_t)tensor->offset >> 32))
-        return kgen_say_(KGEN_BAD_LAYOUT, name, "the offset is misaligned, or too large for the kernel's argument");
-    for (int axis = 0; written && dense && axis < tensor->rank; ++axis) {
-        const int64_t stride = kgen_max_(tensor->strides[axis], -tensor->strides[axis]);
-        int64_t inner = size;
-        for (int other = 0; other < tensor->rank; ++other)
-            if (other != axis && kgen_max_(tensor->strides[other], -tensor->strides[other]) <= stride)
-                inner += reach[other];
-        if (tensor->shape[axis] > 1 && stride < inner)
-            return kgen_say_(KGEN_BAD_LAYOUT, name, "with these strides, elements that are written share memory");
-    }
-    return kgen_opencl_(CL_SUCCESS, "");
+        any |= tensor->strides[axis];
+    return !any;
 }
 
-/* Compares the tensors with what the formulas gave. Those that the caller does not describe are set to that. */
-static inline kgen_status kgen_settle_(kgen_job_ *job, int infer)
+static inline int kgen_is_dense_(const kgen_tensor *tensor)
 {
-    for (int slot = 0; slot < job->slot_count && !job->overflow; ++slot) {
-        kgen_tensor *tensor = &job->tensors[slot];
-        const kgen_slot_ *about = &job->slots[slot];
-        const kgen_type type = job->types[job->variant * job->slot_count + slot];
-        const int made = about->role > KGEN_INOUT_ && (infer || about->role != KGEN_OUTPUT_);
-        if (made) {
-            tensor->type = type;
-            tensor->rank = about->rank;
-            tensor->scale = about->quantized_as < 0 ? 0 : job->tensors[about->quantized_as].scale;
-            tensor->zero_point = about->quantized_as < 0 ? 0 : job->tensors[about->quantized_as].zero_point;
-            memcpy(tensor->shape, job->shapes[slot], sizeof tensor->shape);
-        }
-        if (tensor->type != type)
+    int64_t dense = (int64_t)kgen_type_size(tensor->type);
+    for (int axis = tensor->rank - 1; axis >= 0; dense *= tensor->shape[axis--])
+        if (tensor->shape[axis] > 1 && tensor->strides[axis] != dense)
+            return 0;
+    return 1;
+}
+
+static inline int64_t kgen_abs_(int64_t a) { return a < 0 ? -a : a; }
+
+/* Whether two elements may share memory: some stride is shorter than what the axes with shorter ones span. */
+static inline int kgen_overlaps_itself_(const kgen_tensor *tensor)
+{
+    for (int axis = 0; axis < tensor->rank; ++axis) {
+        const int64_t stride = kgen_abs_(tensor->strides[axis]);
+        int64_t inner = (int64_t)kgen_type_size(tensor->type);
+        for (int other = 0; other < tensor->rank; ++other)
+            if (other != axis && kgen_abs_(tensor->strides[other]) <= stride)
+                inner += kgen_abs_(tensor->strides[other]) * (tensor->shape[other] - 1);
+        if (tensor->shape[axis] > 1 && stride < inner)
+            return 1;
+    }
+    return 0;
+}
+
+/* Puts numbers in place of KGEN_DENSE, and checks the strides and the offset. */
+static inline kgen_status kgen_check_layout_(kgen_call_ *call, int slot)
+{
+    kgen_tensor *tensor = &call->tensors[slot];
+    const kgen_slot_ *about = &call->op->slots[slot];
+    const int64_t size = (int64_t)kgen_type_size(tensor->type);
+    const int64_t most = call->op->acl ? UINT32_MAX : INT64_C(1) << 40, least = call->op->acl ? 0 : -most;
+    int64_t dense = size;
+    if (kgen_lacks_strides_(tensor) && kgen_dense_size(tensor) > (size_t)size)
+        return kgen_say_(KGEN_BAD_LAYOUT, about->name,
+                         "the strides are all 0: start from kgen_dense(), or set has_strides to broadcast one element");
+    for (int axis = tensor->rank - 1; axis >= 0; --axis) {
+        const int64_t stride = tensor->strides[axis] == KGEN_DENSE ? dense : tensor->strides[axis];
+        if (stride % size)
+            return kgen_say_(KGEN_BAD_LAYOUT, about->name, "a stride is not a multiple of the element size");
+        if (stride < least || stride > most)
+            return kgen_say_(KGEN_BAD_LAYOUT, about->name, "a stride is out of the range of the kernel's argument");
+        tensor->strides[axis] = stride;
+        dense = kgen_mul_(call, kgen_abs_(stride), tensor->shape[axis]);
+        dense = stride ? dense : size;
+    }
+    if (tensor->offset % (size_t)size || (call->op->acl && (uint64_t)tensor->offset >> 32))
+        return kgen_say_(KGEN_BAD_LAYOUT, about->name, "the offset is misaligned, or too large for the kernel");
+    if (about->role != KGEN_INPUT_ && !call->overflow && kgen_dense_size(tensor) && kgen_overlaps_itself_(tensor))
+        return kgen_say_(KGEN_BAD_LAYOUT, about->name, "with these strides, elements that are written share memory");
+    return kgen_ok_();
+}
+
+/* Sets a tensor to what the formulas gave. An output keeps its buffer, and any strides that it has. */
+static inline void kgen_make_(kgen_call_ *call, int slot)
+{
+    kgen_tensor *tensor = &call->tensors[slot];
+    const kgen_slot_ *about = &call->op->slots[slot];
+    tensor->type = call->op->types[call->variant * call->op->slot_count + slot];
+    tensor->rank = about->rank;
+    tensor->scale = about->quantized_as < 0 ? 0 : call->tensors[about->quantized_as].scale;
+    tensor->zero_point = about->quantized_as < 0 ? 0 : call->tensors[about->quantized_as].zero_point;
+    memcpy(tensor->shape, call->shapes[slot], sizeof tensor->shape);
+    if (kgen_lacks_strides_(tensor))
+        for (int axis = 0; axis < KGEN_MAX_RANK; ++axis)
+            tensor->strides[axis] = KGEN_DENSE;
+}
+
+/* Compares the tensors with what the formulas gave. With `infer`, the outputs are set to that. */
+static inline kgen_status kgen_settle_(kgen_call_ *call, int infer)
+{
+    const kgen_op_ *op = call->op;
+    for (int slot = 0; slot < op->slot_count && !call->overflow; ++slot) {
+        const kgen_tensor *tensor = &call->tensors[slot];
+        const kgen_slot_ *about = &op->slots[slot];
+        if (!kgen_is_given_(about->role) || (infer && about->role == KGEN_OUTPUT_))
+            kgen_make_(call, slot);
+        if (tensor->type != op->types[call->variant * op->slot_count + slot])
             return kgen_say_(KGEN_BAD_TYPE, about->name, "the output does not have the type that the op gives");
         if (tensor->rank != about->rank)
             return kgen_say_(KGEN_BAD_SHAPE, about->name, "the tensor has the wrong number of axes");
-        int64_t bytes = (int64_t)kgen_type_size(type);
+        int64_t bytes = (int64_t)kgen_type_size(tensor->type);
         for (int axis = 0; axis < about->rank; ++axis) {
-            if (tensor->shape[axis] != job->shapes[slot][axis] || tensor->shape[axis] < 0)
+            if (tensor->shape[axis] != call->shapes[slot][axis] || tensor->shape[axis] < 0)
                 return kgen_say_(KGEN_BAD_SHAPE, about->name, "the shape does not fit the op and its other tensors");
-            bytes = kgen_mul_(job, bytes, tensor->shape[axis]);
-            job->overflow |= tensor->shape[axis] > KGEN_LARGEST_ || (uint64_t)bytes != (size_t)bytes;
+            bytes = kgen_mul_(call, bytes, tensor->shape[axis]);
+            call->overflow |= tensor->shape[axis] > KGEN_LARGEST_ || (uint64_t)bytes != (size_t)bytes;
         }
-        KGEN_TRY_(kgen_check_quantization_(job, slot));
-        if (!infer && !job->overflow)
-            KGEN_TRY_(kgen_check_layout_(job, slot));
+        KGEN_TRY_(kgen_check_quantization_(call, slot));
+        if (!infer && !call->overflow)
+            KGEN_TRY_(kgen_check_layout_(call, slot));
     }
-    if (job->overflow)
+    if (kgen_portable_(op))
+        kgen_portable_(op)->plan(call);
+    if (call->overflow)
         return kgen_say_(KGEN_TOO_LARGE, "", "the sizes are too large");
-    if (job->vec_size && (job->vec_size < 0 || job->vec_size > 16 || !(job->vec_sizes >> job->vec_size & 1)))
+    if (call->vec_size && (call->vec_size < 0 || call->vec_size > 16 || !(op->vec_sizes >> call->vec_size & 1)))
         return kgen_say_(KGEN_BAD_OPTION, "", "the source does not have this vector size");
-    return kgen_opencl_(CL_SUCCESS, "");
+    return kgen_ok_();
 }
 
-/* The bytes of its buffer that a tensor spans, from ends[0] to below ends[1]. */
-static inline void kgen_span_(const kgen_tensor *tensor, int64_t *ends)
+/* Whether a program takes the call's types and sizes. If so, the call has its values, grids and temporaries. */
+static inline int kgen_plan_(kgen_call_ *call, const kgen_program_ *program)
 {
-    ends[0] = (int64_t)((uint64_t)tensor->offset >> 60 ? INT64_C(1) << 60 : (int64_t)tensor->offset);
-    ends[1] = ends[0] + (int64_t)kgen_type_size(tensor->type);
-    for (int axis = 0; axis < tensor->rank; ++axis)
-        ends[tensor->strides[axis] > 0] += tensor->strides[axis] * (tensor->shape[axis] - 1);
+    const int holds = program->types >> call->variant & 1 && program->plan(call) && !call->overflow;
+    call->overflow = 0;
+    return holds;
 }
 
-static inline kgen_status kgen_check_buffers_(const kgen_job_ *job)
+static inline void kgen_extents_(kgen_call_ *call, int number, int64_t width, int64_t height, int64_t depth)
 {
-    for (int slot = 0; slot < job->slot_count; ++slot) {
-        const kgen_tensor *tensor = &job->tensors[slot];
-        const int role = job->slots[slot].role;
-        size_t size = 0;
-        int64_t own[2], others[2];
-        if (role == KGEN_CONSTANT_ || role == KGEN_TEMPORARY_ || !kgen_dense_size(tensor))
-            continue;
-        if (!tensor->buffer || clGetMemObjectInfo(tensor->buffer, CL_MEM_SIZE, sizeof size, &size, NULL))
-            return kgen_say_(KGEN_BAD_BUFFER, job->slots[slot].name, "the tensor has no buffer");
-        kgen_span_(tensor, own);
-        if (own[0] < 0 || (uint64_t)own[1] > size)
-            return kgen_say_(KGEN_BAD_BUFFER, job->slots[slot].name, "the tensor reaches outside its buffer");
-        for (int other = 0; role != KGEN_INPUT_ && other < job->slot_count; ++other) {
-            if (other == slot || job->tensors[other].buffer != tensor->buffer || !kgen_dense_size(&job->tensors[other]))
-                continue;
-            kgen_span_(&job->tensors[other], others);
-            if (own[0] < others[1] && others[0] < own[1])
-                return kgen_say_(KGEN_BAD_BUFFER, job->slots[slot].name, "a tensor that is written overlaps another");
-        }
-    }
-    return kgen_opencl_(CL_SUCCESS, "");
+    call->extents[number][0] = width;
+    call->extents[number][1] = height;
+    call->extents[number][2] = depth;
 }

@@ -9,7 +9,7 @@ find_program(KGEN kgen REQUIRED)
 set(kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels)
 set(map ${CMAKE_CURRENT_SOURCE_DIR}/normalise.kgen)
 add_custom_command(
-    OUTPUT ${kernels}/normalise.cl ${kernels}/normalise.h ${kernels}/normalise.json
+    OUTPUT ${kernels}/normalise.cl ${kernels}/normalise.h ${kernels}/normalise.json ${kernels}/kgen-host.h
     COMMAND ${KGEN} export ${map} --input HxWx3:uint8 --name normalise -o ${kernels}
     DEPENDS ${map}
     VERBATIM)

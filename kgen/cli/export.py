@@ -13,9 +13,11 @@ from kgen.cli.invocation import Invocation, fill_option, set_option, target_opti
 from kgen.cli.map_loading import load_ops
 from kgen.cli.values import split_name
 from kgen.codegen.c.spelling import identifier
-from kgen.export import export_name, files_of, stale, write
+from kgen.export import export_name, files_of, shared_files, stale, write
+from kgen.export.manifest import Manifest
 from kgen.jit.exporting import module_for
 from kgen.jit.patterns import parse_pattern
+from kgen.targets import Target
 
 
 def _with_sizes(value: Any, names: tuple[str, ...]) -> Any:
@@ -25,6 +27,24 @@ def _with_sizes(value: Any, names: tuple[str, ...]) -> Any:
         return value
     found = tuple(kgen.Size(part) if part in names else int(part) for part in parts)
     return found if len(found) > 1 else found[0]
+
+
+def _typical_sizes(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[dict[str, int]]:
+    pair = r"(\w+)\s*=\s*([0-9]{1,18})"
+    for text in texts:
+        if not re.fullmatch(rf"\s*(?:{pair}(?![0-9])[\s,]*)+", text):
+            raise click.BadParameter(f"{text!r} is not a list of sizes such as H=1080,W=1920", param=option)
+    return [{name: int(value) for name, value in re.findall(pair, text)} for text in texts]
+
+
+def _report(manifest: Manifest, target: Target | None) -> None:
+    """What the op asks of its calls, and what the target brought."""
+    for condition in manifest.conditions:
+        types = ", ".join(manifest.variants[number].data_type for number in condition.variants or ())
+        click.echo(f"{manifest.name} {condition.message}{f' (for {types})' * bool(types)}", err=True)
+    if target is not None and not manifest.fast:
+        advice = "Give short extents, and any that the op divides by, as numbers, or give --typical sizes."
+        click.echo(f"{manifest.name} has no fast variant for {target.name}. {advice}", err=True)
 
 
 @click.command()
@@ -47,6 +67,14 @@ def _with_sizes(value: Any, names: tuple[str, ...]) -> Any:
 @target_option
 @vec_size_option
 @click.option("--abi", type=click.Choice(["native", "acl"]), default="native", help="How tensors are passed.")
+@click.option(
+    "--typical",
+    multiple=True,
+    callback=_typical_sizes,
+    metavar="NAME=N,...",
+    help="With --target: the sizes of a call that matters, such as H=1080,W=1920. It gets a variant of its own.",
+)
+@click.option("--embed-source", is_flag=True, help="Also write NAME.source.h, which holds the text of NAME.cl.")
 @click.option("--check", is_flag=True, help="Write nothing, and fail if the files are out of date.")
 def export(
     given: str,
@@ -57,12 +85,14 @@ def export(
     sizes: tuple[str, ...],
     fill: Any,
     abi: str,
+    typical: list[dict[str, int]],
+    embed_source: bool,
     check: bool,
     **forced: Any,
 ) -> None:
     """Write NAME.cl, NAME.h and NAME.json for a program without Python.
 
-    The kernel takes any sizes and strides. With --target and a number for every extent, it is tuned for that shape.
+    The portable kernel takes any sizes and strides, and --target adds fast variants for one device.
     A Python file with several ops exports each. No device is needed.
 
     \b
@@ -73,14 +103,19 @@ def export(
         raise click.UsageError(f"--name is for one op, and {given} has {', '.join(ops)}. Pick one with {given}:NAME.")
     patterns = [(label, parse_pattern(text)) for label, text in map(split_name, inputs)]
     settings = {key: _with_sizes(value, sizes) for key, value in settings.items()}
-    exports = []
+    exports, reports = [], []
     for label, op in ops.items():
         op = op.with_options(**{option: value for option, value in forced.items() if value is not None})
         args, kwargs = Invocation(op, settings).arguments(patterns, required=False)
         own = export_name(name if name is not None else identifier(label), op.name)
-        exports.append(files_of(module_for(op.definition, op.options, args, kwargs, own, abi), folder))
+        module = module_for(op.definition, op.options, args, kwargs, own, abi, typical)
+        exports.append(files_of(module, folder, embed_source))
+        reports.append((module.manifest, op.options.target))
+    exports.append(shared_files(folder))
     if not check:
         write(*exports)
         click.echo("\n".join(str(path) for files in exports for path in files))
-    elif outdated := [str(path) for files in exports for path in stale(files)]:
-        raise click.ClickException(f"out of date: {', '.join(outdated)}. Run it again without --check.")
+        for manifest, target in reports:
+            _report(manifest, target)
+    elif outdated := stale(*exports):
+        raise click.ClickException(f"out of date: {', '.join(map(str, outdated))}. Run it again without --check.")

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from kgen import dtypes
 from kgen.bind.size import LARGEST
+from kgen.dtypes import DType
 from kgen.errors import DTypeError, LimitError, ShapeError
-from kgen.export.formulas import evaluate
-from kgen.export.manifest import ArgumentEntry, KernelEntry, Manifest
+from kgen.export.formulas import Formula, evaluate, names
+from kgen.export.manifest import ArgumentEntry, DeviceEntry, FastVariant, KernelEntry, Manifest
 from kgen.ir.build import convert_number
 from kgen.powers import ceil_power, floor_power
 from kgen.program import Argument, Launch, Layout, Program, Spec
@@ -35,7 +37,7 @@ class HostCall:
         if number is None:
             known = "; ".join(", ".join(variant.tensors[: len(types)]) for variant in manifest.variants)
             raise DTypeError(f"`{manifest.name}` does not take {', '.join(types)}", advice=f"It takes {known}.")
-        self.variant = manifest.variants[number]
+        self._number_of_types, self.variant = number, manifest.variants[number]
         for spec, tensor in zip(inputs, manifest.tensors):
             if len(spec.shape) != len(tensor.shape):
                 raise ShapeError(f"`{tensor.name}` must have {len(tensor.shape)} axes, but its shape is {spec.shape}")
@@ -56,66 +58,113 @@ class HostCall:
             raise LimitError(f"`{manifest.name}` takes no extent above {LARGEST}")
         self.specs = [Spec(shape, dtype) for shape, dtype in zip(shapes, self.variant.tensors)]
 
+    def fast_variant(self, layouts: Sequence[Layout], most_items: int, zero_point: int = 0) -> FastVariant | None:
+        """The first that takes this call, with work-groups of at most `most_items`."""
+        if (zero_point and self.manifest.pads) or not all(map(is_dense, layouts, self.specs)):
+            return None
+        for fast in self.manifest.fast:
+            needs = zip(layouts, fast.alignments, fast.padded)
+            fits = all(layout.alignment >= alignment and layout.padded >= padded for layout, alignment, padded in needs)
+            fits &= all(kernel.local_size <= most_items for kernel in fast.kernels)
+            with suppress(LimitError):  # A guard that overflows does not hold.
+                if self._number_of_types in fast.types and fits and all(map(self._value, fast.guards)):
+                    return fast
+        return None
+
+    def fast_program(self, source: str, fast: FastVariant) -> Program:
+        temporaries = [Spec(self._value(temporary.count), temporary.dtype) for temporary in fast.temporaries]
+        values = [(value, dtypes.BY_NAME[name]) for value, name in zip(fast.values, fast.value_types)]
+        launches = [
+            Launch(
+                kernel.name,
+                source,
+                {name: value for name, _, value in (option[2:].partition("=") for option in kernel.options.split())},
+                (self._value(kernel.extents[0]),),
+                (kernel.local_size,),
+                tuple(Argument("scalar" if a.kind == "value" else a.kind, a.index) for a in kernel.arguments),  # type: ignore[arg-type]
+                explanation="fast variant",
+            )
+            for kernel in fast.kernels
+        ]
+        return self._program(launches, temporaries, values, fast.checks, fast.fault)
+
     def program(
         self, source: str, target: Target, layouts: Sequence[Layout], vec_size: int, zero_point: int = 0
     ) -> Program:
-        """`source` must take the native arguments, which are those that the runtime can pass."""
-        manifest, specs = self.manifest, self.specs
-        strides = [layout.strides for layout in (*layouts, *(Layout.dense(s.shape) for s in specs[len(layouts) :]))]
-        entries = [e for e in dict.fromkeys(e for k in manifest.kernels for e in k.arguments) if e.kind in _NUMBERS]
-        types = [_NUMBERS[e.kind] or dtypes.BY_NAME[self.variant.values[e.index]] for e in entries]
-        bits = tuple(dtypes.unsigned(dtype.itemsize) for dtype in types)
-        steady = [
-            None if e.kind == "value" else convert_number(self._number(e, strides), dtype).view(kind)
-            for e, dtype, kind in zip(entries, types, bits)
-        ]
-
-        def numbers(scalars: Mapping[str, Any]) -> list[Any]:
-            values = {**self.values, **scalars}
-            return [
-                convert_number(evaluate(manifest.values[e.index], values), dtype).view(kind) if known is None else known
-                for e, known, dtype, kind in zip(entries, steady, types, bits)
-            ]
-
+        """The portable kernels. `source` must take the native arguments, which are those that the runtime can pass."""
+        manifest, temporaries = self.manifest, self.specs[len(layouts) :]
+        strides = [layout.strides for layout in (*layouts, *(Layout.dense(spec.shape) for spec in temporaries))]
+        entries = (entry for kernel in manifest.kernels for entry in kernel.arguments)
+        numbers = list(dict.fromkeys(entry for entry in entries if entry.kind in ("stride", "size", "value")))
+        macros: dict[str, int | str] = {"DATA_TYPE": self.variant.data_type, "VEC_SIZE": vec_size}
+        macros |= {"ZERO_POINT": zero_point} if zero_point and manifest.pads else {}
+        macros |= {"CPU": 1} if target.kind == "cpu" else {}
         launches = []
         for kernel in manifest.kernels:
             arguments = tuple(
-                Argument("scalar", entries.index(e)) if e in entries else Argument(e.kind, e.index)  # type: ignore[arg-type]
+                Argument("scalar", numbers.index(e)) if e in numbers else Argument(e.kind, e.index)  # type: ignore[arg-type]
                 for e in kernel.arguments
             )
-            extents = [evaluate(extent, self.values) for extent in kernel.extents]
-            macros: dict[str, int | str]
-            if manifest.tuned:
-                macros = {k: v for k, _, v in (option[2:].partition("=") for option in kernel.options.split())}
-                sizes = (extents[0],), (kernel.local_size,)
-            else:
-                macros = {"DATA_TYPE": self.variant.data_type, "VEC_SIZE": vec_size}
-                macros |= {"ZERO_POINT": zero_point} if zero_point and manifest.pads else {}
-                macros |= {"CPU": 1} if target.kind == "cpu" else {}
-                sizes = grid(kernel, extents, vec_size, target)  # type: ignore[assignment]
-            launches += [Launch(kernel.name, source, macros, *sizes, arguments, explanation="size-generic")] * all(
-                extent > 0 for extent in extents
-            )
-        written = [slot for slot, tensor in enumerate(manifest.tensors) if tensor.role in ("inout", "output")]
+            extents = list(map(self._value, kernel.extents))
+            sizes = grid(kernel, extents, vec_size, target) if min(extents) > 0 else ((0,), (1,))
+            launches.append(Launch(kernel.name, source, macros, *sizes, arguments, explanation="portable"))
+        values = [self._argument(entry, strides) for entry in numbers]
+        return self._program(launches, temporaries, values, manifest.checks, manifest.fault)
+
+    def _value(self, formula: Formula) -> Any:
+        return evaluate(formula, self.values)
+
+    def _argument(self, entry: ArgumentEntry, strides: Sequence[Sequence[int]]) -> tuple[Formula, DType]:
+        if entry.kind == "value":
+            return self.manifest.values[entry.index], dtypes.BY_NAME[self.variant.values[entry.index]]
+        if entry.kind == "size":
+            return self.manifest.sizes[entry.index].name, dtypes.INT32
+        return int(strides[entry.index][entry.axis]), dtypes.INT64
+
+    def _program(
+        self,
+        launches: Sequence[Launch],
+        temporaries: Sequence[Spec],
+        values: Sequence[tuple[Formula, DType]],
+        checks: int,
+        fault: int | None,
+    ) -> Program:
+        manifest = self.manifest
+
+        def bits(formula: Formula, dtype: DType, known: Mapping[str, Any]) -> Any:
+            return convert_number(evaluate(formula, known), dtype).view(dtypes.unsigned(dtype.itemsize))
+
+        changing = {scalar.name for scalar in manifest.scalars}
+        steady = [None if names(formula) & changing else bits(formula, dtype, self.values) for formula, dtype in values]
+
+        def numbers(scalars: Mapping[str, Any]) -> list[Any]:
+            known = {**self.values, **scalars}
+            return [bits(*value, known) if number is None else number for value, number in zip(values, steady)]
+
         return Program(
             name=manifest.name,
             inputs=self.inputs,
-            outputs=tuple(specs[slot] for slot in manifest.results),
+            outputs=tuple(self.specs[slot] for slot in manifest.results),
             output_slots=tuple(manifest.results),
-            temporaries=tuple(specs[len(layouts) :]),
-            launches=tuple(launches),
-            written_slots=frozenset(written),
-            scalar_types=bits,
+            temporaries=tuple(temporaries),
+            launches=tuple(launches[checks:]),
+            checks=tuple(launches[:checks]),
+            fault_slot=fault,
+            written_slots=frozenset(manifest.slots("inout", "output")),
+            scalar_types=tuple(dtypes.unsigned(dtype.itemsize) for _, dtype in values),
             scalar_values=numbers,
         )
 
-    def _number(self, entry: ArgumentEntry, strides: Sequence[Sequence[int]]) -> int:
-        if entry.kind == "size":
-            return int(self.values[self.manifest.sizes[entry.index].name])
-        return int(strides[entry.index][entry.axis])
+
+def is_dense(layout: Layout, spec: Spec) -> bool:
+    steps = zip(layout.strides, Layout.dense(spec.shape).strides, spec.shape)
+    return 0 in spec.shape or all(stride == dense for stride, dense, extent in steps if extent > 1)
 
 
-_NUMBERS = {"stride": dtypes.INT64, "size": dtypes.INT32, "value": None}
+def suits(needs: DeviceEntry, device: Target) -> bool:
+    """Whether a device has what the fast variants were planned for. A GPU's kernels run on a CPU too."""
+    is_of_kind = needs.kind in ("gpu", device.kind)
+    return is_of_kind and device.local_bytes >= needs.local_bytes and device.long_atomics >= needs.long_atomics
 
 
 def usual_vec_size(target: Target, specs: Sequence[Spec]) -> int:

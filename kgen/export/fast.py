@@ -2,30 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.bind.size import number_of, plain_name, size_variable
+from kgen.bind.open_ranges import involves_sizes
+from kgen.bind.size import is_symbolic, number_of, plain_name, size_variable
 from kgen.codegen.render import environment
 from kgen.errors import LimitError, NotationError, ShapeError
 from kgen.export import formulas
 from kgen.export.formulas import Formula
-from kgen.export.manifest import ArgumentEntry, DeviceEntry, FastVariant, KernelEntry, Manifest, Temporary
-from kgen.export.module import Module, SymbolicTrace
+from kgen.export.manifest import (
+    ArgumentEntry,
+    DeviceEntry,
+    FastVariant,
+    KernelEntry,
+    Manifest,
+    Temporary,
+    TypeVariant,
+    type_name,
+)
+from kgen.export.module import Module, SymbolicTrace, interface
 from kgen.export.typical_calls import TypicalCalls
 from kgen.options import Options
 from kgen.program import Launch
+from kgen.proof import Proof
 from kgen.targets import Target
 from kgen.variants import Variant, compile_variant
+from kgen.variants.classes import given_tensors
+
+#: In the source, the fast variants follow this line.
+_DIVIDER = "/* ---- Fast variants ---- */\n"
 
 
-def with_fast_variants(
+def portable_source(module: Module) -> str:
+    """The source without the fast variants, which some devices must not even be offered."""
+    return module.source.partition(_DIVIDER)[0]
+
+
+def build_for_target(
+    traces: Sequence[SymbolicTrace],
+    name: str,
+    build_portable: Callable[[], Module],
+    options: Options,
+    typical: Sequence[Mapping[str, int]],
+) -> Module:
+    """The portable module with fast variants for the target in `options`, first of all for the `typical` sizes."""
+    try:
+        module = build_portable()
+    except LimitError:
+        alone = _without_kernels(traces[0], name)
+        if alone is None or not (module := _with_fast_variants(alone, traces, options, typical)).manifest.fast:
+            raise
+        return module
+    return _with_fast_variants(module, traces, options, typical)
+
+
+def _without_kernels(trace: SymbolicTrace, name: str) -> Module | None:
+    """The interface of an op for one shape that is proved safe, and so needs no portable kernel to fall back on."""
+    graph = trace.graph
+    tensors, given = graph.tensors(), given_tensors(graph)
+    statements = [statement for tensor in tensors for statement in tensor.statements]
+    if is_symbolic(*(n for tensor in tensors for n in tensor.shape)) or any(t.dtype.kind == "c" for t in tensors):
+        return None
+    if any(involves_sizes(s.extents, *s.expressions) for s in statements):
+        return None
+    manifest = interface(trace, name, "native", [(tensor.name, tensor.shape) for tensor in given])
+    if Proof(graph).deferred or any(scalar.kind == "integer" for scalar in manifest.scalars):
+        return None
+    types = TypeVariant(type_name(trace.data_type), [tensor.dtype.name for tensor in given], [])
+    return Module(replace(manifest, variants=[types]), "")
+
+
+def _with_fast_variants(
     module: Module, traces: Sequence[SymbolicTrace], options: Options, typical: Sequence[Mapping[str, int]]
 ) -> Module:
-    """`traces` has one for each of the module's types, and `typical` some sizes of the calls that matter most."""
     assert options.target is not None
     manifest = module.manifest
     target = replace(options.target, driver=None, portable=True)  # Any driver may build the source.
@@ -34,8 +87,9 @@ def with_fast_variants(
     wanted = [_known_sizes(manifest, given) for given in typical]
     sections: list[Launch] = []
     fast: list[FastVariant] = []
-    for number, trace in enumerate(traces):
-        for variant in _variants(trace, manifest.name, sizes, wanted, target, options):
+    by_type = {type_name(trace.data_type): trace for trace in traces}
+    for number, types in enumerate(manifest.variants):
+        for variant in _variants(by_type[types.data_type], manifest.name, sizes, wanted, target, options):
             try:
                 entry, sections = _entry(variant, manifest.name, sections)
             except LimitError:  # The portable kernel takes these calls.
@@ -47,11 +101,16 @@ def with_fast_variants(
                 fast[twin].types.append(number)
     if not fast:
         return module
-    group = max(kernel.local_size for variant in fast for kernel in variant.kernels)
-    device = DeviceEntry(target.name, target.kind, group, target.local_bytes, target.long_atomics)
+    uses_long_atomics = any(launch.nest.is_atomic for launch in sections) and target.long_atomics
+    local_bytes = (
+        target.local_bytes if any(launch.plan.kind != "stream" or launch.plan.bins for launch in sections) else 0
+    )
+    device = DeviceEntry(target.name, target.kind, local_bytes, uses_long_atomics)
     manifest = replace(manifest, device=device, fast=fast)
     template = environment().get_template("fast.cl.j2")
-    source = template.render(manifest=manifest, portable=module.source, sections=sections, macro=_macro(manifest.name))
+    source = template.render(
+        manifest=manifest, portable=module.source, divider=_DIVIDER, sections=sections, macro=_macro(manifest.name)
+    )
     return replace(module, manifest=manifest, source=source)
 
 
@@ -82,11 +141,13 @@ def _variants(
     for call in calls.listed(wanted):
         if (sample := calls.sample(call)) is None:
             continue
+        if call.fills_gap and any(variant.sizes_for(sample) is not None for variant, _ in found):
+            continue
         variant = compile_variant(graph, sizes, call.history(), [sample], target, options, keeps_order=False)
         # A kernel that has a made-up size built in would hardly ever run.
         if variant and variant.open_program.launches and {n.lstrip("$") for n in variant.kind.pinned} <= chosen:
             found.append((variant, sample))
-    for (variant, sample), (wider, _) in zip(found, found[1:]):
+    for (variant, sample), (wider, _) in itertools.pairwise(found):
         if variant.open_program.source != wider.open_program.source or wider.sizes_for(sample) is None:
             yield variant
     yield from (variant for variant, _ in found[-1:])
@@ -125,14 +186,14 @@ def _entry(variant: Variant, name: str, sections: Sequence[Launch]) -> tuple[Fas
         extents = [formula(launch.global_size[0]), 1, 1]
         kernels.append(KernelEntry(launch.name, arguments, extents, local_size=launch.local_size[0], options=option))
     # The host tests that the tensors are dense, which is all that the class says of strides.
-    in_class = [part for condition in kind.conditions for part in arith.conjuncts(condition)]
     strides = frozenset(kind.inputs[len(kind.sizes) :])
-    guards: list[Any] = [formulas.of_term(_capped(part)) for part in in_class if strides.isdisjoint(arith.variables(part))]
-    guards += [formula(_capped(guard)) for guard in variant.guards]
+    in_class = (part for condition in kind.conditions for part in arith.conjuncts(condition))
+    guards = [part for part in in_class if strides.isdisjoint(arith.variables(part))]
+    guards = _tightest([*guards, *map(arith.Substitution(kind.definitions), variant.guards)])
     entry = FastVariant(
         types=[],
         plans=[launch.plan.label for launch in program.launches],
-        guards=list({repr(guard): guard for guard in guards}.values()),
+        guards=list(map(formulas.of_term, guards)),
         alignments=[layout.alignment for layout in kind.layouts],
         padded=[layout.padded for layout in kind.layouts],
         temporaries=[
@@ -148,13 +209,15 @@ def _entry(variant: Variant, name: str, sections: Sequence[Launch]) -> tuple[Fas
     return entry, sections
 
 
-def _capped(guard: Term) -> Term:
-    """A guard that implies this one, and whose limits on sizes a host can hold."""
-
-    def cap(node: Term) -> Term:
-        if not isinstance(node, arith.NonNegative):
-            return node
-        parts, offset = arith.split(node.args[0])
-        return arith.non_negative(arith.join(parts.items(), min(offset, formulas.LARGEST_PRODUCT)))
-
-    return arith.transformed(guard, cap)
+def _tightest(guards: Iterable[Term]) -> list[Term]:
+    """Guards that imply these, with one limit on each sum of sizes, which a host can hold."""
+    limits: dict[Term, int] = {}
+    others = []
+    for guard in itertools.chain.from_iterable(map(arith.conjuncts, guards)):
+        if isinstance(guard, arith.NonNegative):
+            offset = arith.split(guard.args[0])[1]
+            limited = guard.args[0] - offset
+            limits[limited] = min(offset, limits.get(limited, formulas.LARGEST_PRODUCT))
+        else:
+            others.append(guard)
+    return [*(arith.non_negative(limited + offset) for limited, offset in limits.items()), *dict.fromkeys(others)]

@@ -29,6 +29,8 @@ _NODES = {
     arith.Mod: "mod",
     arith.Min: "min",
     arith.Max: "max",
+    arith.Log2: "log2",
+    arith.Exp2: "exp2",
     arith.Choice: "choose",
     arith.NonNegative: "nonnegative",
     arith.AllOf: "all",
@@ -60,6 +62,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "mod": lambda a, b: a % b if b else 0,
     "min": min,
     "max": max,
+    "log2": lambda a: max(a, 1).bit_length() - 1,
+    "exp2": lambda a: 1 << a,
+    "power_over": lambda power, divisor: (1 << power) // divisor if divisor > 0 else 0,
     "choose": lambda test, a, b: a if test else b,
     "nonnegative": lambda a: a >= 0,
     "all": lambda *tests: all(tests),
@@ -81,9 +86,34 @@ def evaluate(formula: Formula, values: Mapping[str, Any]) -> Any:
     return OPERATIONS[formula[0]](*(evaluate(operand, values) for operand in formula[1:]))
 
 
+def names(*formulas: Formula) -> set[str]:
+    """The sizes and scalars in some formulas."""
+    inner = (names(*formula[1:]) for formula in formulas if isinstance(formula, list))
+    return {formula for formula in formulas if isinstance(formula, str)}.union(*inner)
+
+
+def substituted(formula: Formula, values: Mapping[str, Formula]) -> Formula:
+    if isinstance(formula, list):
+        return [formula[0], *(substituted(operand, values) for operand in formula[1:])]
+    return values.get(formula, formula) if isinstance(formula, str) else formula
+
+
+def _power_of_two(term: Term) -> Term | None:
+    """The exponent of a term that is two to the power of some sizes."""
+    parts, offset = arith.split(term)
+    if offset or len(parts) != 1:
+        return None
+    ((atom, scale),) = parts.items()
+    is_power = isinstance(atom, arith.Exp2) and scale > 0 and scale.bit_count() == 1
+    return atom.args[0] + scale.bit_length() - 1 if is_power else None
+
+
 def of_term(term: Term) -> Formula:
     if isinstance(term, Var):
         return plain_name(term)
+    # The dividend of a reciprocal has up to 126 bits, so a host cannot compute it by itself.
+    if isinstance(term, arith.FloorDiv) and (power := _power_of_two(term.args[0])) is not None:
+        return ["power_over", of_term(power), of_term(term.args[1])]
     if type(term) in _NODES:
         return [_NODES[type(term)], *map(of_term, term.args)]
     parts, offset = arith.split(term)

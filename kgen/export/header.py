@@ -1,99 +1,201 @@
-"""Writes a manifest as a C header."""
+"""Writes a manifest as a C header, and the host code that all headers share."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable
-from functools import reduce
+import textwrap
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
 
-from kgen.codegen.c.code import Code
-from kgen.codegen.c.spelling import identifier
+from kgen.codegen.c.spelling import string_literal
 from kgen.codegen.render import environment
 from kgen.errors import LimitError
 from kgen.export import calls, formulas
+from kgen.export.c_formulas import CFormulas
 from kgen.export.formulas import Formula
-from kgen.export.manifest import Manifest
-from kgen.targets.quirks import CPU_DRIVERS, CPU_SOURCE_MARK, TOLERANT_DRIVERS
+from kgen.export.manifest import FastVariant, KernelEntry, Manifest, SizeEntry
+from kgen.targets.quirks import CPU_DRIVERS
 
+#: No export can have this name.
+SHARED_HEADER = "kgen-host.h"
 # KGEN_MAX_RANK in the header.
 _MOST_AXES = 8
-_INFIX = {"add": " + ", "all": " && ", "any": " || "}
-_REAL = {"real_add": " + ", "real_sub": " - ", "real_mul": " * ", "real_div": " / "}
+_WIDTH, _LITERAL_WIDTH = 116, 68
 
 
-class _Spelling:
-    def __init__(self, manifest: Manifest) -> None:
-        unique = Code(1, {}).unique
-        self.fields = {size.name: f"size_{size.name}" for size in manifest.sizes}
-        self.fields |= {scalar.name: unique(f"scalar_{identifier(scalar.name)}") for scalar in manifest.scalars}
-        self._kinds = {scalar.name: scalar.kind for scalar in manifest.scalars}
+@dataclass(frozen=True)
+class _Program:
+    """One way to run the op, numbered as the header's tables are."""
 
-    def is_real(self, formula: Formula) -> bool:
-        if isinstance(formula, list):
-            return bool(formula[0].startswith("real_") or formula[0] == "float32")
-        return isinstance(formula, float) or self._kinds.get(formula) == "real"
+    label: str
+    about: str
+    types: Sequence[int]
+    kernels: list[tuple[int, KernelEntry]]
+    #: Each with its type for each DATA_TYPE.
+    values: list[tuple[Formula, list[str]]]
+    #: Of its temporaries.
+    slots: range
+    checks: int
+    fault: int
+    guards: Sequence[Formula] = ()
+    temporaries: list[tuple[int, str, Formula]] = field(default_factory=list)
+    layouts: list[str] = field(default_factory=list)
 
-    def c(self, formula: Formula) -> str:
-        """An expression that needs no brackets round it."""
-        if isinstance(formula, str):
-            return "args->" * (formula in self._kinds) + self.fields[formula]
-        if not isinstance(formula, list):
-            return f"({formula!r})" if formula < 0 else repr(formula)
-        op, args = formula[0], list(map(self.c, formula[1:]))
-        if op in _INFIX:
-            return f"({_INFIX[op].join(args) or int(op == 'all')})"
-        if op in _REAL:
-            return f"kgen_rounded_({_REAL[op].join(f'(double){arg}' for arg in args)})"
-        if op == "mul":
-            return reduce(lambda a, b: f"kgen_mul_(&job, {a}, {b})", args)
-        patterns = {
-            "choose": "({} ? {} : {})",
-            "nonnegative": "({} >= 0)",
-            "real_neg": "(-(double){})",
-            "float32": "(double)(float){}",
-        }
-        return patterns.get(op, f"kgen_{op}_({{}}, {{}})").format(*args)
+    @property
+    def formulas(self) -> list[Formula]:
+        extents = (extent for _, kernel in self.kernels for extent in kernel.extents)
+        return [*self.guards, *extents, *(value for value, _ in self.values), *(n for _, _, n in self.temporaries)]
 
 
-def _mask(numbers: Iterable[int]) -> int:
-    return sum(1 << number for number in numbers)
+def _portable_program(manifest: Manifest) -> _Program:
+    return _Program(
+        "portable",
+        "The grids and the values of the portable kernels.",
+        range(len(manifest.variants)),
+        list(enumerate(manifest.kernels)),
+        [(value, [variant.values[n] for variant in manifest.variants]) for n, value in enumerate(manifest.values)],
+        range(manifest.first_temporary, len(manifest.tensors)),
+        manifest.checks,
+        manifest.fault or 0,
+    )
 
 
-def header(manifest: Manifest) -> str:
-    if any(len(tensor.shape) > _MOST_AXES for tensor in manifest.tensors):
-        raise LimitError(f"an exported op takes tensors of at most {_MOST_AXES} axes")
-    spelling = _Spelling(manifest)
-    lists = list(dict.fromkeys(tuple(kernel.arguments) for kernel in manifest.kernels))
-    starts = dict(zip(lists, itertools.accumulate(map(len, lists), initial=0)))
+def _fast_program(manifest: Manifest, fast: FastVariant, number: int, first_launch: int) -> _Program:
+    """Its temporaries move behind those of the portable kernels."""
+    count = len(manifest.tensors)
 
-    def describe(slot: int) -> str:
-        tensor, types = manifest.tensors[slot], {variant.tensors[slot] for variant in manifest.variants}
-        shape = ", ".join(map(formulas.shown, tensor.shape))
-        return f"{tensor.name}: {min(types) * (len(types) == 1)}[{shape}]{', updated' * (tensor.role == 'inout')}"
+    def moved(slot: int) -> int:
+        return slot if slot < manifest.first_temporary else slot - manifest.first_temporary + count
 
+    kernels = [
+        replace(
+            kernel, arguments=[a if a.kind == "value" else replace(a, index=moved(a.index)) for a in kernel.arguments]
+        )
+        for kernel in fast.kernels
+    ]
+    types = ", ".join(manifest.variants[n].data_type for n in fast.types)
+    return _Program(
+        f"fast{number}",
+        f"The guards, grids and values of a fast variant for {types}: {'; '.join(fast.plans)}",
+        fast.types,
+        list(enumerate(kernels, first_launch)),
+        [(value, [dtype]) for value, dtype in zip(fast.values, fast.value_types)],
+        range(count, count + len(fast.temporaries)),
+        fast.checks,
+        moved(fast.fault or 0),
+        fast.guards,
+        [(slot, temporary.dtype, temporary.count) for slot, temporary in enumerate(fast.temporaries, count)],
+        [f"{{{alignment}, {int(padded)}}}" for alignment, padded in zip(fast.alignments, fast.padded)],
+    )
+
+
+def _programs(manifest: Manifest) -> list[_Program]:
+    """In the order in which they are tried. The portable kernels have the first numbers."""
+    programs, first = [], len(manifest.kernels)
+    for number, fast in enumerate(manifest.fast):
+        programs.append(_fast_program(manifest, fast, number, first))
+        first += len(fast.kernels)
+    return programs + [_portable_program(manifest)] * bool(manifest.kernels)
+
+
+def _mask(numbers: Iterable[int]) -> str:
+    return f"{sum(1 << number for number in numbers):#x}"
+
+
+def _wrapped(statement: str) -> str:
+    """A statement of a function's body, on lines that can be read. It must have no string with a space in it."""
+    lines = textwrap.wrap(statement, _WIDTH, subsequent_indent=" " * 8, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(lines)
+
+
+def _literals(text: str) -> list[str]:
+    return list(map(string_literal, textwrap.wrap(text, _LITERAL_WIDTH, drop_whitespace=False)))
+
+
+def _each(spell: Callable[[Any], str], items: Iterable[Any]) -> str:
+    return ", ".join(map(spell, items))
+
+
+def type_constant(dtype: str) -> str:
+    return f"KGEN_{dtype.upper()}"
+
+
+def _shared_text(version: str) -> str:
     return (
         environment()
-        .get_template("header.h.j2")
+        .get_template("host.h")
         .render(
-            manifest=manifest,
-            inputs=[slot for slot, tensor in enumerate(manifest.tensors) if tensor.role in ("input", "inout")],
-            outputs=[slot for slot, tensor in enumerate(manifest.tensors) if tensor.role == "output"],
-            argument_lists=lists,
-            firsts=[starts[tuple(kernel.arguments)] for kernel in manifest.kernels],
-            vec_sizes=_mask(manifest.vec_sizes),
-            fields=spelling.fields,
-            c=spelling.c,
-            is_real=spelling.is_real,
-            mask=_mask,
-            describe=describe,
-            octets=lambda data: ", ".join(map(str, bytes.fromhex(data))),
+            version=version,
             largest_product=formulas.LARGEST_PRODUCT,
             cpu_platforms=[driver.value for driver in CPU_DRIVERS],
-            tolerant_platforms=[driver.value for driver in TOLERANT_DRIVERS],
-            cpu_source_mark=CPU_SOURCE_MARK,
             cpu_item_points=calls.CPU_ITEM_POINTS,
             cpu_items=calls.CPU_ITEMS,
             gpu_group=calls.GPU_GROUP,
             gpu_most_groups=calls.GPU_MOST_GROUPS,
         )
     )
+
+
+@cache
+def _version() -> str:
+    """A checksum of the shared header, so that an op's header does not compile with another release's."""
+    return f"{zlib.crc32(_shared_text('').encode()):#010x}"
+
+
+def shared_header() -> str:
+    return _shared_text(_version())
+
+
+def header(manifest: Manifest) -> str:
+    if any(len(tensor.shape) > _MOST_AXES for tensor in manifest.tensors):
+        raise LimitError(f"an exported op takes tensors of at most {_MOST_AXES} axes")
+    spelling, programs, device = CFormulas(manifest), _programs(manifest), manifest.device
+    numbered = dict(pair for program in programs for pair in program.kernels)
+    launches = [numbered[number] for number in sorted(numbered)]
+    shapes = [extent for tensor in manifest.tensors for extent in tensor.shape]
+
+    def describe(slot: int) -> str:
+        tensor, types = manifest.tensors[slot], {variant.tensors[slot] for variant in manifest.variants}
+        shape = ", ".join(map(formulas.shown, tensor.shape))
+        return f"{tensor.name}: {min(types) * (len(types) == 1)}[{shape}]{', updated' * (tensor.role == 'inout')}"
+
+    def used_sizes(users: Sequence[Formula]) -> list[tuple[int, SizeEntry]]:
+        return [(number, size) for number, size in enumerate(manifest.sizes) if size.name in formulas.names(*users)]
+
+    return (
+        environment()
+        .get_template("header.h.j2")
+        .render(
+            manifest=manifest,
+            shared=SHARED_HEADER,
+            version=_version(),
+            inputs=manifest.slots("input", "inout"),
+            outputs=manifest.slots("output"),
+            programs=programs,
+            launches=launches,
+            argument_lists=list(map(list, dict.fromkeys(tuple(kernel.arguments) for kernel in launches))),
+            device_needs=[int(device.kind == "cpu"), device.local_bytes, int(device.long_atomics)]
+            if device
+            else [0] * 3,
+            entry_formulas=[*shapes, *(condition.holds for condition in manifest.conditions)],
+            used_sizes=used_sizes,
+            uses_scalars=lambda users: any(scalar.name in formulas.names(*users) for scalar in manifest.scalars),
+            c=spelling,
+            fields=spelling.fields,
+            describe=describe,
+            constant=type_constant,
+            mask=_mask,
+            wrap=_wrapped,
+            literals=_literals,
+            each=_each,
+            octets=lambda data: _each(str, bytes.fromhex(data)),
+        )
+    )
+
+
+def embedded_source(name: str, source: str) -> str:
+    """A header with the source in it, a string for each line, as compilers limit the length of one string."""
+    lines = [string_literal(line).replace("\\042", '\\"')[:-1] + '\\n"' for line in source.splitlines()]
+    return environment().get_template("header_source.h.j2").render(name=name, lines=lines)

@@ -31,6 +31,8 @@ class TensorEntry:
     data: str = ""
     #: The input whose scale and zero point it must have; None if it cannot be quantized.
     quantized_as: int | None = None
+    #: The inputs in whose very place this output may lie.
+    may_overwrite: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -85,13 +87,54 @@ class KernelEntry:
 
     name: str
     arguments: list[ArgumentEntry]
-    #: The points along each dimension of the grid. For a tuned kernel, this is the global size.
+    #: The points along each dimension of the grid. For a fast kernel, this is the global size.
     extents: list[Formula]
     #: How many of the first dimensions are taken VEC_SIZE points at a time.
     vector_dimensions: int = 0
-    #: Only a tuned kernel has these.
+    #: Only a fast kernel has these.
     local_size: int = 0
     options: str = ""
+
+
+@dataclass(frozen=True)
+class Temporary:
+    """A temporary of a fast variant."""
+
+    dtype: str
+    count: Formula
+
+
+@dataclass(frozen=True)
+class FastVariant:
+    """Kernels for one target, which take dense tensors that meet their guards.
+
+    Its temporaries have the slots after the outputs, and its kernels have native offsets.
+    """
+
+    #: The entries of `Manifest.variants` that it serves.
+    types: list[int]
+    plans: list[str]
+    guards: list[Formula]
+    #: For each slot: what divides its address, and whether it is read up to the next multiple of 16 bytes.
+    alignments: list[int]
+    padded: list[bool]
+    temporaries: list[Temporary]
+    values: list[Formula]
+    value_types: list[str]
+    kernels: list[KernelEntry]
+    #: As in `Manifest`.
+    checks: int = 0
+    fault: int | None = None
+
+
+@dataclass(frozen=True)
+class DeviceEntry:
+    """The target of the fast variants, and what they need of a device."""
+
+    name: str
+    kind: Literal["cpu", "gpu"]
+    local_bytes: int
+    long_atomics: bool
 
 
 @dataclass(frozen=True)
@@ -100,21 +143,34 @@ class Manifest:
 
     name: str
     abi: Abi
-    #: It is for one shape, dense and aligned.
-    tuned: bool
     statements: list[str]
     #: The inputs, then the outputs that are not updated inputs, then the temporaries.
     tensors: list[TensorEntry]
     results: list[int]
     variants: list[TypeVariant]
+    #: The portable kernels. An op for one shape has none if only a fast variant can run it.
     kernels: list[KernelEntry]
     sizes: list[SizeEntry] = field(default_factory=list)
     scalars: list[ScalarEntry] = field(default_factory=list)
     values: list[Formula] = field(default_factory=list)
     conditions: list[Condition] = field(default_factory=list)
     vec_sizes: list[int] = field(default_factory=list)
-    #: It writes zeros of its own, so a quantized tensor needs -DZERO_POINT. A tuned kernel needs a zero point of 0.
+    #: It writes zeros of its own, so a quantized tensor needs -DZERO_POINT. Fast variants need a zero point of 0.
     pads: bool = False
+    #: So many kernels come first to test positions from data. They set the int32 in the slot `fault`, which the host
+    #: has zeroed, if the others must not run.
+    checks: int = 0
+    fault: int | None = None
+    device: DeviceEntry | None = None
+    #: The first whose guards hold runs in place of the portable kernels.
+    fast: list[FastVariant] = field(default_factory=list)
+
+    def slots(self, *roles: str) -> list[int]:
+        return [slot for slot, tensor in enumerate(self.tensors) if tensor.role in roles]
+
+    @property
+    def first_temporary(self) -> int:
+        return len(self.tensors) - len(self.slots("temporary"))
 
 
 def arguments_for(ranks: Sequence[int], abi: Abi, sizes: int, values: int) -> list[ArgumentEntry]:

@@ -1,4 +1,4 @@
-"""A manifest as a JSON file, with checksums of itself and of its source. Every release must read format 1."""
+"""A manifest as a JSON file, with checksums of itself and of its source."""
 
 from __future__ import annotations
 
@@ -12,24 +12,41 @@ from kgen.errors import NotationError
 from kgen.export.manifest import (
     ArgumentEntry,
     Condition,
+    DeviceEntry,
+    FastVariant,
     KernelEntry,
     Manifest,
     ScalarEntry,
     SizeEntry,
+    Temporary,
     TensorEntry,
     TypeVariant,
 )
+from kgen.export.migration import from_format_1
 from kgen.export.module import Module
 
-FORMAT = 1
+FORMAT = 2
 _AGAIN = "Export it again."
+
+
+def _kernel(arguments: list[Any], **rest: Any) -> KernelEntry:
+    return KernelEntry(arguments=[ArgumentEntry(**argument) for argument in arguments], **rest)
+
+
+def _fast_variant(kernels: list[Any], temporaries: list[Any], **rest: Any) -> FastVariant:
+    return FastVariant(
+        kernels=[_kernel(**k) for k in kernels], temporaries=[Temporary(**t) for t in temporaries], **rest
+    )
+
+
 _LISTS: dict[str, Any] = {
     "tensors": TensorEntry,
     "variants": TypeVariant,
     "sizes": SizeEntry,
     "scalars": ScalarEntry,
     "conditions": Condition,
-    "kernels": lambda arguments, **rest: KernelEntry(arguments=[ArgumentEntry(**a) for a in arguments], **rest),
+    "kernels": _kernel,
+    "fast": _fast_variant,
 }
 
 
@@ -83,8 +100,10 @@ def read_manifest(path: Path) -> Module:
         raise NotationError(f"{path} is damaged: it does not match its checksum", advice=_AGAIN)
     try:
         source, digest = path.with_name(fields["source"]), fields["source_sha256"]
+        fields = from_format_1(fields) if fields["format"] == 1 else fields
         own = {key: value for key, value in fields.items() if key in Manifest.__dataclass_fields__}
         own.update({key: [make(**item) for item in own[key]] for key, make in _LISTS.items()})
+        own["device"] = own["device"] and DeviceEntry(**own["device"])
         manifest = Manifest(**own)
     except (KeyError, TypeError, ValueError) as error:
         raise NotationError(f"{path} is damaged: a field is missing or wrong ({error})", advice=_AGAIN) from None

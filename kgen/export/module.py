@@ -94,7 +94,7 @@ def interface(trace: SymbolicTrace, name: str, abi: Abi, shapes: Sequence[tuple[
         finite = default if default is not None and math.isfinite(default) else None
         scalars.append(ScalarEntry(scalar.name, "integer" if scalar.positional else "real", finite))
     statements = list(dict.fromkeys(describe(s) for tensor in graph.tensors() for s in tensor.statements))
-    return Manifest(name, abi, False, statements, tensors, list(graph.output_slots), [], [], scalars=scalars)
+    return Manifest(name, abi, statements, tensors, list(graph.output_slots), [], [], scalars=scalars)
 
 
 class _Version:

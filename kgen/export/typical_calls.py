@@ -19,6 +19,7 @@ _LARGE_BYTES, _SMALL_BYTES = 64 << 20, 128 << 10
 _OUTER, _PARAMETER = 3, 2
 # A row is longer than those that a variant would build in.
 _SHORTEST = 17
+_SHORT_AXES = (65, _SHORTEST)
 # So many other values keep a size open, however short it is.
 _OTHER_VALUES = 4
 
@@ -34,6 +35,8 @@ class TypicalCall:
     long: frozenset[Var] = frozenset()
     #: Whether inputs may be read up to the next multiple of 16 bytes.
     padded: bool = False
+    #: It needs a variant only if none of those before takes it.
+    fills_gap: bool = False
 
     def history(self) -> list[tuple[int, ...]]:
         """Earlier calls from which the JIT would conclude just this."""
@@ -81,6 +84,11 @@ class TypicalCalls:
         if (sizes := self._scaled(_LARGE_BYTES, {})) is not None:
             yield from (TypicalCall(sizes, {}, self._planes, padded) for padded in paddings)
             yield TypicalCall(sizes, {})
+        # A tile needs its axes to be long enough, so each in turn is short.
+        for var in (var for var in self._sizes if var in self._planes):
+            for length in _SHORT_AXES:
+                if (sizes := self._scaled(_LARGE_BYTES, {var: length})) is not None:
+                    yield TypicalCall(sizes, {}, fills_gap=True)
         if (sizes := self._scaled(_SMALL_BYTES, {})) is not None:
             yield from (TypicalCall(sizes, {}, padded=padded) for padded in paddings)
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kgen import dtypes, export, runtime
-from kgen.bind import Size, is_symbolic
-from kgen.bind.open_ranges import involves_sizes
+from kgen.bind import Size
 from kgen.dtypes import DType
-from kgen.errors import DTypeError, Error, NotationError, ShapeError
+from kgen.errors import DTypeError, Error, NotationError
 from kgen.exclusive import compiling
 from kgen.export import Module, SymbolicTrace, build_module
 from kgen.frontend import TextMap, containers
@@ -101,16 +101,14 @@ class _Request:
         return SymbolicTrace(traced.graph, given, data_type, defaults, constants), is_open
 
 
-def _traces(
-    definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any], every_type: bool
-) -> list[SymbolicTrace]:
+def _traces(definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[SymbolicTrace]:
     """Where inputs are left out, it takes the first ranks that the op accepts, if it can with no axis forced to 1."""
     errors: list[Error] = []
     accepted = []
     for guess in guesses(definition, len(args), kwargs):
         request = _Request(definition, args, {**guess, **kwargs})
         if not guess:
-            return request.traces(every_type)
+            return request.traces(every_type=True)
         try:
             (trace,) = request.traces(every_type=False)
         except NeedsSizes:
@@ -120,51 +118,43 @@ def _traces(
             continue
         accepted.append(request)
         if not any(Size.same(extent, 1) for tensor in trace.graph.inputs for extent in tensor.shape):
-            return request.traces(every_type)
+            return request.traces(every_type=True)
     if not accepted:
         raise errors[0]
-    return accepted[0].traces(every_type)
+    return accepted[0].traces(every_type=True)
 
 
 def module_for(
-    definition: Definition, options: Options, args: Sequence[Any], kwargs: Mapping[str, Any], name: str, abi: str
+    definition: Definition,
+    options: Options,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    name: str,
+    abi: str,
+    typical: Sequence[Mapping[str, int]] = (),
 ) -> Module:
-    """With a target in `options` it is the tuned kernel, and with a vector size it has only that one."""
+    """A target in `options` adds fast variants, and a vector size leaves the source only that one."""
     if abi not in ("native", "acl"):
         raise NotationError(f"abi must be 'native' or 'acl', not {abi!r}")
+    if not isinstance(typical, list | tuple) or not all(isinstance(sizes, Mapping) for sizes in typical):
+        raise NotationError(f"typical_sizes must be a dict such as {{'H': 1080}}, or a list of them, not {typical!r}")
+    if typical and options.target is None:
+        raise NotationError("typical sizes are for the fast variants of a target", advice="Give a target too.")
     args = [as_patterns(value, is_input=True) for value in args]
     kwargs = {k: as_patterns(v, definition.role(k) in ("tensor", "array", "arrays")) for k, v in kwargs.items()}
     with compiling():
-        traces = _traces(definition, args, kwargs, every_type=options.target is None)
-        if options.target is None:
-            vec_sizes = VEC_SIZES if options.vec_size is None else [options.vec_size]
-            return build_module(traces, name, "acl" if abi == "acl" else "native", vec_sizes)
-        graph = traces[0].graph
-        if abi != "native":
-            raise NotationError("a tuned kernel has its strides built in", advice="Leave out the target, or the abi.")
-        tensors = graph.tensors()
-        if not is_symbolic(*(extent for tensor in tensors for extent in tensor.shape)) and not any(
-            involves_sizes(s.extents, *s.expressions) for tensor in tensors for s in tensor.statements
-        ):
-            return export.tuned(traces[0], name, options.target, options)
-        advice = "Give each input, as in 1x3x224x224:float32, and each size. Or leave out the target."
-        raise ShapeError("a kernel tuned for a target needs a number for every extent", advice=advice)
+        traces = _traces(definition, args, kwargs)
+        vec_sizes = VEC_SIZES if options.vec_size is None else [options.vec_size]
+        portable = partial(build_module, traces, name, "acl" if abi == "acl" else "native", vec_sizes)
+        return (
+            portable() if options.target is None else export.build_for_target(traces, name, portable, options, typical)
+        )
 
 
-def export_files(
-    definition: Definition,
-    options: Options,
-    folder: Path,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    name: str | None,
-    abi: str,
-    check: bool,
-) -> list[Path]:
-    """The files that were written or, with `check`, those that are out of date."""
-    name = export.export_name(name, definition.name)
-    files = export.files_of(module_for(definition, options, args, kwargs, name, abi), folder)
+def export_files(module: Module, folder: Path, embeds_source: bool, check: bool) -> list[Path]:
+    """The op's source, header and manifest or, with `check`, all files that are out of date."""
+    files = export.files_of(module, folder, embeds_source), export.shared_files(folder)
     if check:
-        return export.stale(files)
-    export.write(files)
-    return list(files)
+        return export.stale(*files)
+    export.write(*files)
+    return list(files[0])[:3]

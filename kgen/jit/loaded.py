@@ -14,12 +14,13 @@ import numpy as np
 
 from kgen import dtypes, export, runtime
 from kgen.codegen.c.spelling import ctype
-from kgen.errors import DTypeError, NotationError, ShapeError
+from kgen.errors import BoundsError, DTypeError, NotationError, ShapeError
 from kgen.export import HostCall, Module
-from kgen.export.calls import usual_vec_size
+from kgen.export.calls import suits, usual_vec_size
+from kgen.export.fast import portable_source
 from kgen.export.manifest import Manifest, TypeVariant, arguments_for
 from kgen.jit.quantized import Parameters, Quantized
-from kgen.program import MAX_ALIGNMENT, Layout, Program, Spec
+from kgen.program import Layout, Program, Spec
 from kgen.runtime import foreign
 from kgen.targets import CPU, Target
 
@@ -32,7 +33,10 @@ class Loaded:
     def __init__(self, module: Module) -> None:
         #: The manifest, and the OpenCL source.
         self.recipe, self.source = module.manifest, module.source
+        self._portable = portable_source(module)
         self._inputs = [tensor.name for tensor in self.recipe.tensors if tensor.role in ("input", "inout")]
+        #: The inputs that are updated but not returned, which a runner counts as further outputs.
+        self._hidden = [slot for slot in self.recipe.slots("inout") if slot not in self.recipe.results]
         self._runner = lru_cache(_MOST_SHAPES)(self._make_runner)
         #: For calls that only hand plain arrays to a runner, by `_flat_key`: that runner, and the op's values.
         self._shortcuts: dict[Hashable, tuple[runtime.Runner, Mapping[str, Any]]] = {}
@@ -45,7 +49,7 @@ class Loaded:
         is_out_plain = out is None or type(out) is np.ndarray or runtime.is_device_array(out)
         key = _flat_key(args, kwargs) if is_out_plain else None
         if (shortcut := self._shortcuts.get(key)) is not None:
-            return shortcut[0](args, None if out is None else (out,), shortcut[1])[0]
+            return self._run(shortcut[0], args, None if out is None else (out,), shortcut[1])[0]
         given = [*args, *(kwargs.pop(name) for name in self._inputs[len(args) :] if name in kwargs)]
         given = list(given[0]) if len(given) == 1 < len(self._inputs) and isinstance(given[0], list | tuple) else given
         if len(given) != len(self._inputs):
@@ -59,23 +63,22 @@ class Loaded:
         specs = _specs(arrays)
         sizes = tuple((size.name, values[size.name]) for size in manifest.sizes if size.tensor is None)
         integers = tuple((s.name, values[s.name]) for s in manifest.scalars if s.kind == "integer")
-        runner, hidden = self._runner(specs, sizes + integers, quantization[1] if quantization else 0)
         outs = [None] * len(manifest.results) if out is None else list(out) if isinstance(out, tuple) else [out]
         if len(outs) != len(manifest.results):
             raise NotationError(f"`{manifest.name}` has {len(manifest.results)} outputs, but out= has {len(outs)}")
         homes = [array.data if isinstance(array, Quantized) else array for array in outs]
         views = {id(value): array for value, array in zip(data, arrays)}
-        outs = [foreign.view_for_out(home, views) for home in homes] + [None] * len(hidden)
+        outs = [foreign.view_for_out(home, views) for home in homes] + [None] * len(self._hidden)
         for slot, tensor in enumerate(manifest.tensors):
             if tensor.role == "inout":
                 runtime.refuse_copy(arrays[slot], tensor.name, slot in manifest.results)
         resident: list[Any] = [array for array in (*arrays, *outs) if runtime.is_device_array(array)]
-        if manifest.tuned and any(array.offset % MAX_ALIGNMENT for array in resident):
-            raise ShapeError(f"`{manifest.name}` is tuned for offsets that are multiples of {MAX_ALIGNMENT} bytes")
-        if (manifest.tuned or manifest.abi == "acl") and not resident:
-            results = _through_dense_copies(runner, arrays, outs, values, [*manifest.results, *hidden])
+        device = runtime.target_of(runtime.queue_of(resident, None).device)
+        runner = self._runner(specs, sizes + integers, quantization[1] if quantization else 0, device)
+        if (not manifest.kernels or manifest.abi == "acl") and not resident:
+            results = self._through_dense_copies(runner, arrays, outs, values)
         else:
-            results = list(runner(arrays, outs, values))
+            results = self._run(runner, arrays, outs, values)
             if key is not None and len(args) == len(self._inputs) == len(arrays) and _is_plain(manifest):
                 if len(self._shortcuts) >= _MOST_SHAPES:
                     self._shortcuts.clear()
@@ -93,7 +96,9 @@ class Loaded:
         if len(kinds) > 1:
             raise DTypeError(f"the inputs of `{manifest.name}` must have one scale and one zero point")
         found = next(iter(kinds), None)
-        if found and (manifest.tensors[0].quantized_as is None or (manifest.tuned and manifest.pads and found[1])):
+        if found and (
+            manifest.tensors[0].quantized_as is None or (not manifest.kernels and manifest.pads and found[1])
+        ):
             raise DTypeError(f"`{manifest.name}` was exported in a form that cannot take these Quantized arrays")
         return found
 
@@ -112,29 +117,57 @@ class Loaded:
         return {name: (int if kind == "integer" else float)(values[name]) for name, kind in kinds.items()}  # type: ignore[arg-type]
 
     def _make_runner(
-        self, inputs: tuple[Spec, ...], integers: tuple[tuple[str, int], ...], zero_point: int
-    ) -> tuple[runtime.Runner, list[int]]:
-        """With the runner come the inputs that are updated but not returned, which it counts as further outputs."""
-        manifest, source = self.recipe, self.source
+        self, inputs: tuple[Spec, ...], integers: tuple[tuple[str, int], ...], zero_point: int, device: Target
+    ) -> runtime.Runner:
+        manifest, source = self.recipe, self._portable
         if manifest.abi == "acl":
             manifest, source = _with_native_arguments(
                 manifest, source, HostCall(manifest, inputs, dict(integers)).variant
             )
         call = HostCall(manifest, inputs, dict(integers))
+        may_be_fast = bool(manifest.fast) and (manifest.device is None or suits(manifest.device, device))
 
         def lower(target: Target, layouts: Sequence[Layout]) -> Program:
+            if may_be_fast and (fast := call.fast_variant(layouts, target.max_group_size, zero_point)):
+                return call.fast_program(self.source, fast)
+            if not manifest.kernels:
+                needs = "dense tensors at multiples of 64 bytes, on a device like its target"
+                raise ShapeError(f"`{manifest.name}` was exported for {needs}")
             for layout, spec, tensor in zip(layouts, call.specs, manifest.tensors):
-                if not _suits(self.recipe, layout, spec):
+                if manifest.abi == "acl" and not _fits_acl(layout, spec):
                     raise ShapeError(f"`{manifest.name}` cannot take the strides of `{tensor.name}`")
-            usual = usual_vec_size(target, call.specs)
-            vec_size = min(manifest.vec_sizes or [usual], key=lambda size: abs(size - usual))
-            return call.program(source, target, layouts, vec_size, zero_point)
+            usual = usual_vec_size(device, call.specs)
+            vec_size = min(manifest.vec_sizes, key=lambda size: abs(size - usual))
+            return call.program(source, device, layouts, vec_size, zero_point)
 
-        hidden = [
-            n for n, tensor in enumerate(manifest.tensors) if tensor.role == "inout" and n not in manifest.results
-        ]
-        slots, names = [*manifest.results, *hidden], [tensor.name for tensor in manifest.tensors]
-        return runtime.Runner(lower, inputs, [call.specs[slot] for slot in slots], slots, names), hidden
+        # A GPU's kernels count on aligned inputs, which the runtime gives only to a GPU.
+        is_for_gpu = may_be_fast and (manifest.device is None or manifest.device.kind == "gpu")
+        target = replace(device, kind="gpu") if is_for_gpu else None
+        slots, names = [*manifest.results, *self._hidden], [tensor.name for tensor in manifest.tensors]
+        return runtime.Runner(lower, inputs, [call.specs[slot] for slot in slots], slots, names, target=target)
+
+    def _run(
+        self, runner: runtime.Runner, arrays: Sequence[Any], outs: Sequence[Any] | None, values: Mapping[str, Any]
+    ) -> Sequence[Any]:
+        try:
+            return runner(arrays, outs, values)
+        except runtime.PositionFault:
+            headline = f"`{self.recipe.name}` was given a position that is outside its tensor, and wrote nothing"
+            raise BoundsError(headline, advice="The op that was exported tells which, if you call it.") from None
+
+    def _through_dense_copies(
+        self, runner: runtime.Runner, arrays: Sequence[Any], outs: Sequence[Any], values: Mapping[str, Any]
+    ) -> Sequence[Any]:
+        """For kernels that cannot take every layout of a host array."""
+        runner.layouts(arrays, outs, CPU)  # This refuses arrays that cannot be written.
+        copies = self._run(runner, [runtime.to_device(np.array(array, order="C")) for array in arrays], None, values)
+        results = []
+        for copy, out, slot in zip(map(runtime.to_host, copies), outs, [*self.recipe.results, *self._hidden]):
+            home = arrays[slot] if slot < len(arrays) else copy if out is None else out
+            runtime.note_written(home)
+            np.copyto(home, copy)
+            results.append(home)
+        return results
 
 
 def _flat_key(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Hashable | None:
@@ -143,7 +176,7 @@ def _flat_key(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Hashable | None
     for array in args:
         if type(array) is not np.ndarray and not runtime.is_device_array(array):
             return None
-        key += (array.shape, array.dtype)
+        key += (array.shape, array.dtype, getattr(array, "queue", None))
     for name, value in kwargs.items():
         if type(value) not in (int, float) or value != value:  # NaNs differ in bits that `repr` does not show.
             return None
@@ -154,33 +187,16 @@ def _flat_key(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Hashable | None
 def _is_plain(manifest: Manifest) -> bool:
     """Whether it has one new result, and takes arrays of any layout."""
     is_updating = any(tensor.role == "inout" for tensor in manifest.tensors)
-    return len(manifest.results) == 1 and not is_updating and not manifest.tuned and manifest.abi == "native"
+    return len(manifest.results) == 1 and not is_updating and bool(manifest.kernels) and manifest.abi == "native"
 
 
 def _specs(arrays: Sequence[Any]) -> tuple[Spec, ...]:
     return tuple(Spec(array.shape, array.dtype) for array in arrays)
 
 
-def _suits(manifest: Manifest, layout: Layout, spec: Spec) -> bool:
-    moving = [(s, dense) for s, dense, n in zip(layout.strides, Layout.dense(spec.shape).strides, spec.shape) if n > 1]
-    if manifest.tuned:
-        return all(stride == dense for stride, dense in moving)
-    return manifest.abi != "acl" or all(0 <= stride * spec.dtype.itemsize < 1 << 32 for stride, _ in moving)
-
-
-def _through_dense_copies(
-    runner: runtime.Runner, arrays: Sequence[Any], outs: Sequence[Any], values: Mapping[str, Any], slots: Sequence[int]
-) -> list[Any]:
-    """For kernels that cannot take every layout of a host array."""
-    runner.layouts(arrays, outs, CPU)  # This refuses arrays that cannot be written.
-    copies = runner([runtime.to_device(np.array(array, order="C")) for array in arrays], None, values)
-    results = []
-    for copy, out, slot in zip(map(runtime.to_host, copies), outs, slots):
-        home = arrays[slot] if slot < len(arrays) else copy if out is None else out
-        runtime.note_written(home)
-        np.copyto(home, copy)
-        results.append(home)
-    return results
+def _fits_acl(layout: Layout, spec: Spec) -> bool:
+    steps = (stride * spec.dtype.itemsize for stride, extent in zip(layout.strides, spec.shape) if extent > 1)
+    return all(0 <= step < 1 << 32 for step in steps)
 
 
 def _with_native_arguments(manifest: Manifest, source: str, variant: TypeVariant) -> tuple[Manifest, str]:

@@ -14,13 +14,14 @@ from typing import Any, overload
 from kgen import limits, runtime, targets, viewing
 from kgen.errors import NotationError
 from kgen.exclusive import compiling
+from kgen.export import export_name
 from kgen.frontend import ACTIVE, PythonFunction, Tensor, TextMap, Trace, containers
 from kgen.ir import Graph
 from kgen.jit import interop, measuring, pickling
 from kgen.jit.arguments import Arguments, Definition, Slot
 from kgen.jit.bindings import Bindings
 from kgen.jit.bound import Bound
-from kgen.jit.exporting import export_files
+from kgen.jit.exporting import export_files, module_for
 from kgen.jit.method import OpMethod
 from kgen.jit.quantized import Quantized
 from kgen.jit.shortcuts import flat_key
@@ -174,19 +175,23 @@ class Op:
         *args: Any,
         name: str | None = None,
         abi: str = "native",
-        target: str | targets.Target | None = None,
+        target: str | os.PathLike[str] | targets.Target | None = None,
+        typical_sizes: Mapping[str, int] | Sequence[Mapping[str, int]] = (),
+        embed_source: bool = False,
         check: bool = False,
         **kwargs: Any,
     ) -> list[Path]:
-        """Writes NAME.cl, NAME.h and NAME.json, and returns their paths. No device is needed.
+        """Writes NAME.cl, NAME.h and NAME.json, beside the files that all exports share, and returns those three paths.
 
-        Inputs are patterns such as "NxHxWx3:uint8", `Spec`s or arrays, and may be left out. With a `target`, the
-        kernel is tuned for one shape. With `check`, it writes nothing and returns the files that are out of date.
+        Inputs are patterns such as "NxHxWx3:uint8", `Spec`s or arrays, and may be left out. A `target` adds fast
+        variants for that device. With `check`, it writes nothing and returns the files that are out of date.
         """
         if not isinstance(folder, str | os.PathLike):
             raise NotationError(f"export() takes the path of a folder first, not {type(folder).__name__}")
         options = self.options if target is None else replace(self.options, target=targets.named(target))
-        return export_files(self.definition, options, Path(folder), args, kwargs, name, abi, check)
+        typical = [typical_sizes] if isinstance(typical_sizes, Mapping) else typical_sizes
+        module = module_for(self.definition, options, args, kwargs, export_name(name, self.name), abi, typical)
+        return export_files(module, Path(folder), embed_source, check)
 
     def with_options(self, **options: Any) -> Op:
         """The same op with a choice forced: `vec_size`, `target` (a profile), `device` or `block_bytes`."""

@@ -108,6 +108,7 @@ static inline void kgen_release(kgen_kernel *kernels, int count)
 
 #define KGEN_LARGEST_ INT64_C(2147483647)
 #define KGEN_COUNT_(array) ((int)(sizeof(array) / sizeof *(array)))
+#define KGEN_GUARD_(holds) do { if (!(holds)) return 0; } while (0)
 #define KGEN_TRY_(call) do { const kgen_status status_ = (call); if (status_.code) return status_; } while (0)
 
 enum { KGEN_INPUT_, KGEN_INOUT_, KGEN_CONSTANT_, KGEN_OUTPUT_, KGEN_TEMPORARY_ };
@@ -149,6 +150,7 @@ typedef struct { int is_cpu, local_bytes, long_atomics; } kgen_device_;
 
 typedef struct {
     int acl, pads, vec_sizes;
+    kgen_device_ device;
     const kgen_slot_ *slots;
     int slot_count;
     const char *const *data_types;
@@ -158,7 +160,6 @@ typedef struct {
     int launch_count;
     const kgen_program_ *programs; /* the first that takes a call runs it */
     int program_count;
-    kgen_device_ device;
 } kgen_op_;
 
 typedef struct { uint64_t bits; size_t size; } kgen_value_;

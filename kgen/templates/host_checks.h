@@ -106,8 +106,7 @@ static inline kgen_status kgen_check_layout_(kgen_call_ *call, int slot)
         if (stride < least || stride > most)
             return kgen_say_(KGEN_BAD_LAYOUT, about->name, "a stride is out of the range of the kernel's argument");
         tensor->strides[axis] = stride;
-        dense = kgen_mul_(call, kgen_abs_(stride), tensor->shape[axis]);
-        dense = stride ? dense : size;
+        dense = stride ? kgen_mul_(call, kgen_abs_(stride), tensor->shape[axis]) : dense;
     }
     if (tensor->offset % (size_t)size || (call->op->acl && (uint64_t)tensor->offset >> 32))
         return kgen_say_(KGEN_BAD_LAYOUT, about->name, "the offset is misaligned, or too large for the kernel");
@@ -167,7 +166,7 @@ static inline kgen_status kgen_settle_(kgen_call_ *call, int infer)
 /* Whether a program takes the call's types and sizes. If so, the call has its values, grids and temporaries. */
 static inline int kgen_plan_(kgen_call_ *call, const kgen_program_ *program)
 {
-    const int holds = program->types >> call->variant & 1 && program->plan(call) && !call->overflow;
+    const int holds = program->types >> call->variant & 1 && program->plan(call);
     call->overflow = 0;
     return holds;
 }

@@ -12,7 +12,7 @@ import pytest
 
 #: In the order of kgen_type and of kgen_code.
 TYPES = "none bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
-CODES = ("ok", "shape", "type", "quantization", "layout", "buffer", "option", "too large", "opencl")
+CODES = ("ok", "shape", "type", "quantization", "layout", "buffer", "option", "too large", "opencl", "position")
 COMPILERS = {"c": ("cc", "-std=c99", "-xc"), "c++": ("c++", "-std=c++11", "-xc++")}
 STRICT = ("-Wall", "-Wextra", "-Werror", "-pedantic")
 

@@ -3,6 +3,7 @@
 #include "ops.h"
 
 #define MOST_TENSORS 4
+#define MOST_KERNELS 32
 #define MOST_BUILDS 64
 
 static cl_device_id device;
@@ -16,7 +17,7 @@ static double numbers[2];
 /* Kernels are built once for each op and set of options. */
 static struct {
     const char *op;
-    kgen_kernel kernels[8];
+    kgen_kernel kernels[MOST_KERNELS];
 } builds[MOST_BUILDS];
 static int built;
 
@@ -142,6 +143,7 @@ int main(void)
                 tensor->buffer = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizes[n], data[n], NULL);
             tensor->type = (kgen_type)integer(), tensor->offset = (size_t)integer();
             tensor->scale = (float)real(), tensor->zero_point = (int32_t)integer(), tensor->rank = (int)integer();
+            tensor->has_strides = 1;
             for (int axis = 0; axis < tensor->rank; ++axis)
                 tensor->shape[axis] = integer(), tensor->strides[axis] = integer();
         }
@@ -160,7 +162,7 @@ int main(void)
         }
     }
     for (int number = 0; number < built; ++number)
-        kgen_release(builds[number].kernels, 8);
+        kgen_release(builds[number].kernels, MOST_KERNELS);
     clReleaseCommandQueue(queue);
     clReleaseContext(context);
     return 0;

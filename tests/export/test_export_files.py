@@ -58,15 +58,16 @@ def test_a_python_file_exports_each_op_and_sizes_can_be_arguments(tmp_path):
     assert command(tmp_path / "mine.py", "-i", "HxW:int8", "--vec-size", 2, "-o", tmp_path / "out").exit_code == 0
     sizes = "--size", "H", "--size", "W", "--set", "size=HxW"
     assert command("col2im", *sizes, "--vec-size", 2, "-o", tmp_path / "out").exit_code == 0
-    assert {Path(name).stem for name in contents(tmp_path / "out")} == {"flat", "turn", "col2im"}
+    assert {Path(name).stem for name in contents(tmp_path / "out")} == {"flat", "turn", "col2im", "kgen-host"}
     columns = np.arange(24, dtype="int8").reshape(1, 6, 4)
     image = kgen.load(tmp_path / "out" / "col2im.json")(columns, H=2, W=3)
     np.testing.assert_array_equal(image, columns.swapaxes(1, 2).reshape(1, 4, 2, 3))
 
 
-def test_a_tuned_export_is_the_kernel_of_the_jit(tmp_path):
+def test_a_fixed_shape_gets_the_kernel_of_the_jit(tmp_path):
     source, _, manifest = ops.upsample.export(tmp_path, "1x3x8x32:float32", target="gpu")
-    assert ops.upsample.lower(kgen.Spec((1, 3, 8, 32), "float32"), target="gpu").source in source.read_text()
+    own = ops.upsample.lower(kgen.Spec((1, 3, 8, 32), "float32"), target="gpu").source
+    assert own.replace("upsample_kernel", "upsample_fast_kernel") in source.read_text()
     x = np.random.default_rng(0).random((1, 3, 8, 64), "float32")[..., ::2]
     np.testing.assert_array_equal(kgen.load(manifest)(x), x.repeat(2, 2).repeat(2, 3))
     with pytest.raises(kgen.ShapeError, match=r"must have shape \(1, 3, 8, 32\)"):
@@ -93,7 +94,7 @@ def test_names_and_comments_stay_text(tmp_path):
     paths = kgen.op(body, name=f"../{hostile}").export(tmp_path, "N:float32", gain=2.0) + text.export(
         tmp_path, "N:int8"
     )
-    assert sorted(paths) == sorted(tmp_path.iterdir())
+    assert {path.parent for path in paths} == {tmp_path} and not any(path.is_dir() for path in tmp_path.iterdir())
     for source, header, _ in (paths[:3], paths[3:]):
         run(tool("clang"), "-cl-std=CL1.2", "-Wall", "-Werror", "-fsyntax-only", "-DVEC_SIZE=4", source)
         run(tool("cc"), "-std=c99", *STRICT, "-fsyntax-only", "-xc", "-", input=f'#include "{header}"\n')
@@ -134,8 +135,8 @@ def test_a_failed_write_replaces_nothing(tmp_path, monkeypatch):
         (kgen.op(lambda x: x / np.prod(x.shape)), ["NxW"], {}, "needs the value of"),
         (ops.transpose, ["HxW:complex64"], {}, "complex"),
         (ops.transpose, ["hxw"], {}, "not the shape of an input"),
-        (ops.transpose, ["HxW"], {"target": "gpu"}, "a number for every extent"),
-        (ops.transpose, ["4x4"], {"target": "gpu", "abi": "acl"}, "strides built in"),
+        (ops.transpose, ["HxW"], {"typical_sizes": {"H": 4}}, "for the fast variants of a target"),
+        (ops.transpose, ["HxW:int8"], {"target": "gpu", "typical_sizes": {"N": 4}}, "has no size `N`"),
         (ops.transpose, ["HxW"], {"abi": "arm"}, "abi must be"),
     ],
 )
@@ -164,7 +165,7 @@ def test_a_manifest_of_format_1_still_runs(sample):
     [
         (lambda text: text[: len(text) // 2], "not JSON"),
         (lambda text: "[]", "not a kgen manifest"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "format 2, which is newer"),
+        (lambda text: text.replace('"format": 1', '"format": 3'), "format 3, which is newer"),
         (lambda text: text.replace('"float32"', '"float64"'), "does not match its checksum"),
     ],
 )

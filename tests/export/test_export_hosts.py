@@ -152,7 +152,7 @@ def test_the_header_refuses_bad_calls_and_writes_nothing(hosts):
         ("layout", "multiple of the element", call("acl_pad", changed(*floats, strides=[14, 4]), longer)),
         ("layout", "out of the range", call("acl_pad", changed(*small, strides=[-3, 1], offset=3), large)),
         ("layout", "share memory", call("acl_pad", small, changed(*large, strides=[4, 1]))),
-        ("layout", "misaligned", call("tuned_sums", changed(300000, "int32", offset=4), ((), "int64"))),
+        ("layout", "misaligned", call("tuned_sums", changed(300000, "int32", offset=2), ((), "int64"))),
         ("buffer", "out: the tensor reaches outside", call("acl_pad", small, changed(*large, offset=1), vec_size=1)),
         ("option", "vector size", call("acl_pad", small, large, vec_size=5)),
     ]
@@ -165,20 +165,8 @@ def clang(*options):
     return tool("clang"), "-cl-std=CL1.2", "-Wall", "-Werror", "-fsyntax-only", *options
 
 
-def test_the_header_keeps_a_cpus_kernels_from_other_runtimes(tmp_path):
-    total = kgen.op("out[] += in[i]")
-    for name, shape, target in (("tuned", "3000:int32", "cpu"), ("any_size", "N:int32", None)):
-        header = total.export(tmp_path, shape, name=name, target=target)[1]
-        header.write_text(header.read_text().replace("Portable Computing Language", "Another platform"))
-    host, rng = Host(tmp_path, {"tuned": (1, ""), "any_size": (1, "")}), np.random.default_rng(0)
-    x, wanted = np.ones(3000, "int32"), np.array(3000, "int64")
-    check(host, [one_call(rng, "any_size", x, wanted)])
-    (reply,) = host([one_call(rng, "tuned", x, wanted)[0]])
-    assert "tuned for a CPU target" in reply.message
-
-
 def test_a_source_for_a_cpu_does_not_build_on_mesa(folder):
-    (kernel, *_), source = kgen.load(folder / "tuned_sums.json").recipe.kernels, folder / "tuned_sums.cl"
+    (kernel, *_), source = kgen.load(folder / "tuned_sums.json").recipe.fast[0].kernels, folder / "tuned_sums.cl"
     done = subprocess.run(clang(*kernel.options.split(), "-D__SPIRV64__", source), capture_output=True, text=True)
     assert done.returncode and "Mesa does not run" in done.stderr
 
@@ -189,10 +177,8 @@ def test_sources_pass_clang(folder):
     )
     for manifest in sorted(folder.glob("*.json")):
         recipe, source = kgen.load(manifest).recipe, manifest.with_suffix(".cl")
-        if recipe.tuned:
-            for kernel in recipe.kernels:
-                run(*clang(*kernel.options.split(), source))
-            continue
+        for kernel in (kernel for fast in recipe.fast for kernel in fast.kernels):
+            run(*clang(*kernel.options.split(), source))
         for variant, (extra, size) in zip(recipe.variants * 3, itertools.islice(turns, 5)):
             size = size if size in recipe.vec_sizes else recipe.vec_sizes[0]
             run(*clang(f"-DDATA_TYPE={variant.data_type}", f"-DVEC_SIZE={size}", *extra, source))
@@ -204,7 +190,6 @@ def test_sources_pass_clang(folder):
         ("quantize_symmetric", "-DDATA_TYPE=uchar -DVEC_SIZE=4", "DATA_TYPE must be one of: float, half"),
         ("upsample", "-DVEC_SIZE=4", "DATA_TYPE must be one of"),
         ("upsample", "-DDATA_TYPE=float -DVEC_SIZE=5", "VEC_SIZE must be one of"),
-        ("tuned", "-DVEC_SIZE=1", "this kernel is for VEC_SIZE="),
     ],
 )
 def test_an_unsupported_macro_is_an_error(folder, source, options, words):

@@ -31,7 +31,7 @@ from kgen.program import Launch
 from kgen.proof import Proof
 from kgen.targets import Target
 from kgen.variants import Variant, compile_variant
-from kgen.variants.classes import given_tensors
+from kgen.variants.classes import Sample, given_tensors
 
 #: In the source, the fast variants follow this line.
 _DIVIDER = "/* ---- Fast variants ---- */\n"
@@ -137,7 +137,7 @@ def _variants(
     graph = replace(trace.graph, name=f"{name}_fast")
     calls = TypicalCalls(graph, sizes, list(trace.assumptions.conditions), target)
     chosen = frozenset(plain_name(var) for given in wanted for var in given)
-    found = []
+    found: list[tuple[Variant, Sample]] = []
     for call in calls.listed(wanted):
         if (sample := calls.sample(call)) is None:
             continue

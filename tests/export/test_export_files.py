@@ -67,7 +67,7 @@ def test_a_python_file_exports_each_op_and_sizes_can_be_arguments(tmp_path):
 def test_a_fixed_shape_gets_the_kernel_of_the_jit(tmp_path):
     source, _, manifest = ops.upsample.export(tmp_path, "1x3x8x32:float32", target="gpu")
     own = ops.upsample.lower(kgen.Spec((1, 3, 8, 32), "float32"), target="gpu").source
-    assert own.replace("upsample_kernel", "upsample_fast_kernel") in source.read_text()
+    assert own.partition("*/")[2].replace("upsample_kernel", "upsample_fast_kernel") in source.read_text()
     x = np.random.default_rng(0).random((1, 3, 8, 64), "float32")[..., ::2]
     np.testing.assert_array_equal(kgen.load(manifest)(x), x.repeat(2, 2).repeat(2, 3))
     with pytest.raises(kgen.ShapeError, match=r"must have shape \(1, 3, 8, 32\)"):

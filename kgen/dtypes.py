@@ -62,9 +62,11 @@ BY_NAME, HALVES = _ByName(), _Halves()
 
 
 def resolve(given: Any) -> DType:
-    """The supported type, in native byte order, that `given` names."""
+    """The supported type, in native byte order, that `given` names. PyTorch's types name theirs too."""
     if isinstance(given, np.dtype) and given in _OF_NUMPY:
         return _OF_NUMPY[given]
+    if type(given).__module__ == "torch":
+        given = str(given).removeprefix("torch.")
     if isinstance(given, str) and given in _NAMES:
         return BY_NAME[given]
     try:

@@ -2,4 +2,4 @@
 
 from kgen.bind.positions import Datum, Positions, scalar_variable
 from kgen.bind.size import Size, as_extent, is_symbolic
-from kgen.bind.variable import Declared, Key, Variable, covers
+from kgen.bind.variable import BATCH, Declared, Key, Variable, covers

@@ -149,7 +149,8 @@ def _method(function: Callable[[Term, Term], Any], reflected: bool = False) -> C
     def method(self: Size, other: Any) -> Any:
         if isinstance(other, int):
             return function(*(self.term, term_of(other))[:: -1 if reflected else 1])
-        return self.refuse() if isinstance(other, numbers.Number) or hasattr(other, "itemsize") else NotImplemented
+        is_array = not hasattr(type(other), "_is_number") and hasattr(other, "itemsize")  # A traced one takes sizes.
+        return self.refuse() if isinstance(other, numbers.Number) or is_array else NotImplemented
 
     return method
 

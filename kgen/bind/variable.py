@@ -21,7 +21,7 @@ Key: TypeAlias = "Sequence[Expr | EllipsisType]"
 Declared: TypeAlias = "tuple[int | EllipsisType | None, ...]"
 
 # What `...` stands for. An index is local to its statement, so one set serves all.
-_BATCH = tuple(index(f"b{n}") for n in range(limits.RANK))
+BATCH = tuple(index(f"b{n}") for n in range(limits.RANK))
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Variable:
                 span,
                 "Give one subscript for each axis; `...` stands for any number of batch axes.",
             )
-        groups = [_BATCH[: batch or 0] if part is ... else (part,) for part in key]
+        groups = [BATCH[: batch or 0] if part is ... else (part,) for part in key]
         places = tuple(place for place, group in zip(spans, groups) for _ in group) if spans else None
         subscripts = [retyping.for_subscript(subscript) for group in groups for subscript in group]
         for axis, (subscript, extent) in enumerate(zip(subscripts, shape)):

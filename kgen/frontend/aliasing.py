@@ -62,7 +62,17 @@ def retaken(view: Any) -> Any:
     return view if view._alias is None else view._alias.take(retaken(view._alias.parent))
 
 
-def write_through(view: Any, new: Any) -> None:
+def overwrite(tensor: Any, new: Any) -> None:
+    """Gives every element a new value, as NumPy's `out=` does. A view passes them on to its tensor."""
+    if tensor._alias is None:
+        tensor.variable.settle()
+        tensor[...] = new
+    else:
+        _write_through(tensor, new)
+        tensor._root._version += 1
+
+
+def _write_through(view: Any, new: Any) -> None:
     """Gives a view new values, by way of each tensor between it and the one that holds the elements."""
     is_reshaped = False
     while (alias := view._alias) is not None:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial, reduce
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +14,13 @@ from kgen.bind import Variable
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, NotationError, ShapeError
 from kgen.frontend import aliasing, views
+from kgen.frontend.array_methods import ArrayMethods
 from kgen.frontend.host_arrays import as_numpy, is_host_array
-from kgen.frontend.keys import as_integers, is_subscript
-from kgen.frontend.numpy_functions import UFUNCS, call_function, call_on_numbers, untraceable
+from kgen.frontend.keys import as_integers, is_subscript, is_whole
+from kgen.frontend.numpy_functions import call_function, call_ufunc, numpy_api, untraceable
 from kgen.frontend.scalars import NumberProtocol, array_attribute
 from kgen.frontend.trace import ACTIVE, current
-from kgen.ir import Expr, Index, build, composites, indices_in
+from kgen.ir import Expr, Index, build, indices_in
 
 _Method = Callable[[Any, Any], Any]
 
@@ -30,6 +30,8 @@ def _operators(op: str) -> tuple[_Method, _Method, _Method]:
     function = partial(build.apply, op)
 
     def method(self: Operand, other: Any, reflected: bool) -> Any:
+        if getattr(other, "_is_selection", False):
+            return NotImplemented
         if self._is_number and not (
             isinstance(other, Operand | int | float | complex | np.generic) or is_host_array(other)
         ):
@@ -69,9 +71,7 @@ class Operand:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         """NumPy's own functions, and its operators on an array and a traced operand."""
-        if ufunc in UFUNCS and method == "__call__" and not options:
-            return combine(partial(composites.call, UFUNCS[ufunc]), *operands)
-        return call_on_numbers(getattr(ufunc, method), f"this use of np.{ufunc.__name__}", operands, options)
+        return call_ufunc(ufunc, method, operands, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         """NumPy's other functions, which would otherwise walk a tensor element by element."""
@@ -101,8 +101,10 @@ class Operand:
     def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
         return other // self, other % self
 
-    def astype(self, dtype: Any) -> Any:
+    def astype(self, dtype: Any, order: str = "K", casting: Any = "unsafe", copy: bool = True) -> Any:
         """Converts to another element type."""
+        if casting != "unsafe" or not copy:
+            return numpy_api().elementwise.astype(self, dtype, copy=copy, casting=casting)
         return combine(lambda value: build.cast(value, dtypes.resolve(dtype)), self)
 
     def __bool__(self) -> bool:
@@ -113,8 +115,8 @@ class Operand:
 class Value(NumberProtocol, Operand):  # type: ignore[override]
     """An index, a run-time scalar, an element of a tensor, or arithmetic on those."""
 
-    shape = array_attribute(lambda value: ())
-    ndim = array_attribute(lambda value: 0)
+    shape = array_attribute(lambda value: as_tensor(value).shape if _is_batched(value) else ())
+    ndim = array_attribute(lambda value: len(value.shape))
     dtype = array_attribute(lambda value: value.expr.dtype)
 
     def __init__(self, expr: Expr | Callable[[], Expr]) -> None:
@@ -123,6 +125,11 @@ class Value(NumberProtocol, Operand):  # type: ignore[override]
     @cached_property
     def expr(self) -> Expr:
         return self._source if isinstance(self._source, Expr) else self._source()
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and hasattr(Tensor, name) and not self._is_number and is_whole(self.expr):
+            return getattr(as_tensor(self), name)
+        return super().__getattr__(name)
 
     def __bool__(self) -> bool:
         return bool(self._number()) if self._is_number else super().__bool__()
@@ -144,7 +151,7 @@ class LoneIndex(Value):
         yield Value(self.expr)
 
 
-class Tensor(Operand):
+class Tensor(ArrayMethods, Operand):
     """A tensor inside a traced function."""
 
     #: A slice, reshape, transpose or NumPy array. It takes no statements.
@@ -185,14 +192,11 @@ class Tensor(Operand):
         self.is_view, self._alias, self._version = True, alias, alias.parent._root._version
         return self
 
-    def copy(self) -> Tensor:
+    def copy(self, order: str = "C") -> Tensor:
         """A tensor with the same values, which no update of either carries over to the other."""
         twin = Tensor(Variable(self.variable.name, base=self.variable.state()))
         twin.is_batch, twin._is_shared = self.is_batch, True
         return twin
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        raise untraceable("making a NumPy array of a tensor, as np.asarray and np.array do,")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -202,28 +206,14 @@ class Tensor(Operand):
     def dtype(self) -> DType:
         return self.variable.state().dtype
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise ShapeError("a rank-0 tensor has no length")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return (self[row] for row in range(len(self)))
-
     def __repr__(self) -> str:
         return f"<kgen.Tensor {self.variable.name}>"
 
     def reshape(self, *shape: Any, order: str = "C") -> Tensor:
+        if order == "F":
+            return self.T.reshape(as_integers(shape, "shape")[::-1]).T
         if order != "C":
-            raise untraceable(f"reshape with order={order!r}")
+            raise untraceable(f"reshape with order={order!r}", "Inside an op, order can be 'C' or 'F'.")
         new = views.resolved_shape(self.shape, as_integers(shape, "shape"))
         axes = views.axes_of(new)
         reshaped = define(axes, self.variable.read(views.reshaped(self.shape, axes, new)), "reshaped")
@@ -239,24 +229,12 @@ class Tensor(Operand):
         transposed = define([indices[axis] for axis in order], self.variable.read(indices), "transposed")
         return transposed._as_view(aliasing.of_transpose(self, order))
 
-    @property
-    def T(self) -> Tensor:
-        return self.transpose()
-
-    @property
-    def max(self) -> _Reducer:
-        """`out.max[i] = v` keeps the greatest."""
-        return _Reducer(self, "max")
-
-    @property
-    def min(self) -> _Reducer:
-        """`out.min[i] = v` keeps the least."""
-        return _Reducer(self, "min")
-
     def __getitem__(self, key: Any) -> Any:
         # Reading waits until the result is used, because `out[i] += v` comes here before anything is written.
         variable, before = self.variable, copy.copy(self.variable)
         parts = key if isinstance(key, tuple) else (key,)
+        if _has_arrays(parts, variable):
+            return numpy_api().read_items(self, parts)
 
         def source() -> Variable:
             return variable if variable.statements is before.statements and variable.base is before.base else before
@@ -304,7 +282,13 @@ class Tensor(Operand):
     def _write(self, key: Any, value: Any, reduction: str | None) -> None:
         self.require_writeable()
         variable, parts, guards = self.variable, key if isinstance(key, tuple) else (key,), current().guards
-        value = as_tensor(value) if is_host_array(value) else value
+        if _has_arrays(parts, variable):
+            numpy_api().write_items(self, parts, value, reduction)
+            return
+        is_sliced = any(isinstance(part, slice) for part in parts)
+        if isinstance(value, list | tuple):
+            value = numpy_api().dispatch.array(value)
+        value = as_tensor(value) if is_host_array(value) or (is_sliced and _is_batched(value)) else value
         shape = variable.base.shape if variable.base else variable.shape
         subscripts: Sequence[Any]
         axes: list[Index] = []
@@ -325,7 +309,13 @@ class Tensor(Operand):
         result = combine(partial(build.apply, op), self, other)
         if not self._is_shared and self.variable.base is not None:
             self[...] = self._fitting(result)
-        elif isinstance(result, Tensor):  # It holds no elements yet, so it can become the result, of whatever type.
+        elif isinstance(result, Tensor):  # It has no elements of its own yet, so it can become the result.
+            if (
+                self._is_shared
+                and result.shape == self.shape
+                and dtypes.widened(self.dtype, result.dtype) != self.dtype
+            ):
+                result = result.astype(self.dtype)
             self._source, self._is_shared = result.variable, False
         else:
             return result
@@ -354,24 +344,10 @@ class Tensor(Operand):
                 result._source, result._alias = combine(partial(build.apply, op), self, other).variable, None
                 result.is_view, result._is_shared = False, True
                 return
-            new = combine(partial(build.apply, op), aliasing.retaken(self), other)
-            aliasing.write_through(self, self._fitting(new))
-            self._root._version += 1
+            aliasing.overwrite(self, self._fitting(combine(partial(build.apply, op), aliasing.retaken(self), other)))
 
         trace.pending = result, update
         return result
-
-
-class _Reducer:
-    def __init__(self, tensor: Tensor, reduction: str) -> None:
-        self.tensor, self.reduction = tensor, reduction
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        self.tensor._write(key, value, self.reduction)
-
-    def __call__(self, *_: Any, **__: Any) -> None:
-        name = self.reduction
-        raise NotationError(f"use kgen.ops.{name}(x, axis) to reduce a tensor; `out.{name}[i] = v` is a statement")
 
 
 def _captured(operand: Any) -> Any:
@@ -383,6 +359,24 @@ def _captured(operand: Any) -> Any:
 
 def _varies(value: Any) -> bool:
     return isinstance(value, Value) and bool(indices_in(value.expr))
+
+
+def _is_batched(value: Any) -> bool:
+    return _varies(value) and is_whole(value.expr)
+
+
+def _has_arrays(parts: tuple[Any, ...], variable: Variable) -> bool:
+    """Whether a key is one of NumPy's advanced ones, and not the subscripts of an element in a statement."""
+    if not any(map(is_subscript, parts)) or any(isinstance(part, Value) and not is_whole(part.expr) for part in parts):
+        return False
+    for part in parts:
+        is_array = isinstance(part, Tensor) or is_host_array(part)
+        if isinstance(part, slice | list | tuple | range | None) or (is_array and part.dtype == dtypes.BOOL):
+            return True
+        if is_array and part.ndim and not getattr(part, "is_batch", False):
+            return True
+    shape = variable.base.shape if variable.base else variable.shape
+    return shape is not None and len(parts) < len(shape) and not any(part is ... for part in (*parts, *shape))
 
 
 def _element_key(parts: tuple[Any, ...], variable: Variable) -> list[Any]:
@@ -417,6 +411,10 @@ def as_tensor(value: Any) -> Tensor:
     """A tensor from a traced one, a number, or an array, which becomes a further input of the op."""
     if isinstance(value, Tensor):
         return value
+    if _is_batched(value):
+        variable = Variable("t")
+        variable.write([...], value.expr)
+        return Tensor(variable).copy()
     if _varies(value):
         raise NotationError("expected a tensor, not an element", advice="Write it to a kgen.tensor() first.")
     if isinstance(value, Value | int | float | complex | np.generic):
@@ -439,6 +437,10 @@ def define(axes: Sequence[Index], value: Expr, name: str = "t") -> Tensor:
 def combine(function: Callable[..., Expr], *operands: Any) -> Any:
     """Applies a function to values, or with NumPy's broadcasting to each element of tensors."""
     operands = tuple(as_tensor(x) if is_host_array(x) and x.ndim else x for x in operands)
+    if any(isinstance(x, Tensor) and not x.is_batch and x.ndim for x in operands):
+        operands = tuple(as_tensor(x) if _is_batched(x) else x for x in operands)
+    if any(isinstance(x, Tensor) for x in operands):
+        operands = tuple(numpy_api().dispatch.array(x) if isinstance(x, list | tuple) else x for x in operands)
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     if not tensors or any(map(_varies, operands)):
         return Value(function(*map(as_expr, operands)))

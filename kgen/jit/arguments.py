@@ -168,6 +168,8 @@ def is_array(value: Any) -> bool:
         return True
     if isinstance(value, dict | np.generic | type):
         return False
+    if hasattr(type(value), "__array_interface__") and type(value) is not Size:  # As Pillow's images have.
+        return True
     try:
         return callable(getattr(value, "__array__", None) or getattr(value, "__dlpack__", None))
     except KeyError:  # A configuration object may look any name up in a dict.

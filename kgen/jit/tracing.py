@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +36,8 @@ def trace_call(arguments: Arguments, trace: Trace, snapshot: Snapshot, given: Se
     `snapshot` is the state that it starts in, and `given` are the caller's own arguments.
     """
     trace.live_arrays = snapshot.live_arrays
+    if "einops" in sys.modules or "einops" in snapshot.libraries:
+        importlib.import_module("kgen.frontend.einops_backend")
     if snapshot.inspects_types and arguments.scalars:
         trace.needed.update(arguments.scalars)
         raise NeedsValue

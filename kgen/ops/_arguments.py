@@ -82,7 +82,7 @@ def flag(value: Any, name: str) -> bool:
 
 
 def channels_last(layout: str) -> bool:
-    return choice(layout, "layout", "NCHW", "NHWC") == "NHWC"
+    return choice(layout, "layout", "NCHW", "NHWC", "CHW", "HWC").endswith("HWC")
 
 
 def spatial_axes(x: Tensor, layout: str, count: int = 2) -> list[int]:
@@ -104,8 +104,6 @@ def quotient(extent: int, divisor: int, name: str, what: str) -> int:
 
 
 def element_type(dtype: Any, name: str = "dtype") -> np.dtype[Any]:
-    if type(dtype).__module__ == "torch":
-        dtype = str(dtype).removeprefix("torch.")
     try:
         return kgen.cast(0, dtype).dtype
     except kgen.DTypeError as error:

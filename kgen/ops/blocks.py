@@ -6,7 +6,18 @@ from typing import Any
 
 import kgen
 from kgen import Tensor
-from kgen.ops._arguments import Ints, Padding, channels_last, choice, integer, integers, quotient, shape_of, sides
+from kgen.ops._arguments import (
+    Ints,
+    Padding,
+    channel_axis,
+    channels_last,
+    choice,
+    integer,
+    integers,
+    quotient,
+    shape_of,
+    sides,
+)
 from kgen.ops._maps import arranged, blank, image_shape, put, read_or
 from kgen.ops._signatures import first_also
 from kgen.ops.borders import crop, pad
@@ -141,8 +152,8 @@ def channel_shuffle(x: Tensor, groups: int, layout: str = "NCHW") -> Tensor:
     >>> ops.channel_shuffle(np.arange(6).reshape(1, 6, 1, 1), 2).ravel().tolist()
     [0, 3, 1, 4, 2, 5]
     """
-    rank = len(shape_of(x, 1 if channels_last(layout) else 3))
-    axis, groups = rank - 1 if channels_last(layout) else 1, integer(groups, "groups", 1)
+    shape_of(x, 1 if channels_last(layout) else 3)
+    axis, groups = 1 if layout == "NCHW" else channel_axis(x, layout), integer(groups, "groups", 1)
     members = quotient(x.shape[axis], groups, "groups", "the number of channels")
     out, i = blank(x.shape)
     g, k = kgen.indices(g=groups, k=members)

@@ -10,7 +10,7 @@ from kgen.ops._arguments import Ints, Padding, choice, element, entries, integer
 from kgen.ops._maps import blank, every, put, read_or
 
 
-def _pad_widths(pad_width: Padding, rank: int) -> list[tuple[int, ...]]:
+def pad_widths(pad_width: Padding, rank: int) -> list[tuple[int, ...]]:
     """`(before, after)` for each axis, broadcast as `np.pad` does."""
     rows: Any = entries(pad_width, "pad_width")
     if not any(isinstance(row, list | tuple) for row in rows):
@@ -42,7 +42,7 @@ def pad(x: Tensor, pad_width: Padding, mode: str = "constant", value: float = 0)
     >>> ops.pad(np.array([1, 2, 3]), (2, 1), "reflect").tolist()
     [3, 2, 1, 2, 3, 2]
     """
-    shape, widths = shape_of(x), _pad_widths(pad_width, len(shape_of(x)))
+    shape, widths = shape_of(x), pad_widths(pad_width, len(shape_of(x)))
     out, i = blank([before + extent + after for extent, (before, after) in zip(shape, widths)], x.dtype)
     at = {axis: i[axis] - width[0] for axis, width in enumerate(widths) if not kgen.Size.same(sum(width), 0)}
     if choice(mode, "mode", "constant", "edge", "reflect", "symmetric", "wrap") == "constant":

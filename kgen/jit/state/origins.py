@@ -18,9 +18,10 @@ import numpy as np
 #: Packages whose functions depend on their arguments alone, apart from those in the next two lists.
 _PURE_PACKAGES = frozenset({
     "_abc", "_bisect", "_collections", "_collections_abc", "_functools", "_heapq", "_operator", "_struct", "abc",
-    "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "enum", "fractions",
-    "functools", "heapq", "itertools", "json", "kgen", "logging", "math", "ml_dtypes", "numbers", "numpy", "operator",
-    "pprint", "re", "reprlib", "statistics", "string", "struct", "textwrap", "types", "typing", "warnings", "_warnings",
+    "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "einops", "enum",
+    "fractions", "functools", "heapq", "itertools", "json", "kgen", "logging", "math", "ml_dtypes", "numbers",
+    "numpy", "operator", "pprint", "re", "reprlib", "statistics", "string", "struct", "textwrap", "types", "typing",
+    "warnings", "_warnings",
 })  # fmt: skip
 _IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio_impl", "numpy.lib.npyio", "numpy.lib.format", "numpy.lib._format")
 _IMPURE_NAMES = frozenset({

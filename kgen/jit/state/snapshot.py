@@ -35,6 +35,8 @@ class Snapshot:
     holdings: list[Holding] = field(default_factory=list)
     #: The function uses `type()`, which tells a stand-in from the number that it stands for.
     inspects_types: bool = False
+    #: The packages that the function imports, or uses other than by a path.
+    libraries: set[str] = field(default_factory=set)
 
     @property
     def is_empty(self) -> bool:

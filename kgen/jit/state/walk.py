@@ -98,14 +98,14 @@ class _Walk:
         self._values = self._bytes = 0
         self._read_arrays: list[np.ndarray] = []
         self._passed_arrays: list[np.ndarray] = []
-        #: The modules that are used other than by a path, and the names that the followed code mentions.
-        self._loose_modules: set[str] = set()
+        #: The names that the followed code mentions.
         self._names: set[str] = set()
 
     def finish(self) -> Snapshot:
         while self._tasks and self._values <= _MOST_VALUES:
             self._tasks.pop()()
-        if self._tasks or any(self._names & origins.IMPURE_ATTRIBUTES.get(name, set()) for name in self._loose_modules):
+        impure = (origins.IMPURE_ATTRIBUTES.get(name, set()) for name in self.snapshot.libraries)
+        if self._tasks or any(self._names & names for names in impure):
             self.snapshot.is_volatile = True
         else:
             for array in self._passed_arrays:
@@ -222,7 +222,7 @@ class _Walk:
 
     def _read_library(self, module: str) -> None:
         self._require_pure(module)
-        self._loose_modules.add(origins.package_of(module))
+        self.snapshot.libraries.add(origins.package_of(module))
 
     def _read_function(self, function: FunctionType, tensors: Collection[str] = ()) -> None:
         if self._is_followed(function.__globals__):
@@ -264,7 +264,7 @@ class _Walk:
         if self._bytes > _MOST_BYTES or not is_plain:
             self.snapshot.is_volatile = True
             return
-        self._loose_modules.add("torch")
+        self.snapshot.libraries.add("torch")
         self._guard_layout(tensor)
         self._guard(tensor, "data", partial(torch_bytes, tensor), operator.eq)
         self._guard(tensor, "requires_grad", partial(getattr, tensor, "requires_grad"))

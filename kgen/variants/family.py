@@ -23,7 +23,8 @@ _MOST_VARIANTS, _REMEMBERED_CALLS = 64, 32
 _ARGUMENT_BYTES = 8
 
 
-def _has_float_reductions(graph: Graph) -> bool:
+def has_float_reductions(graph: Graph) -> bool:
+    """Whether the graph's bits depend on the order in which a kernel combines terms."""
     return any(tensor.reduction and dtypes.is_float(tensor.dtype) for tensor in graph.tensors())
 
 
@@ -49,7 +50,7 @@ class Family:
         """`seen` has values of the sizes from earlier calls, and `floats` names the constants that have varied."""
         self.graph, self._sizes = graph, sizes
         self._has_varied = bool(sizes or floats)
-        self.keeps_order = _has_float_reductions(graph)
+        self.keeps_order = has_float_reductions(graph)
         self._seen = deque(seen, _REMEMBERED_CALLS)
         self._samples: deque[Sample] = deque(maxlen=_REMEMBERED_CALLS)
         self._variants: dict[Target, deque[Variant]] = {}
@@ -74,35 +75,52 @@ class Family:
         return found and found[0].program(found[1], layouts, floats)
 
     def _compile(self, target: Target) -> Variant | None:
-        """For the latest call. A size whose value the compiler turns out to need is pinned."""
+        """For the latest call."""
         last = self._samples[-1]
         samples = [sample for sample in self._samples if _form(sample) == _form(last)]
         if not self._has_varied and all(sample == last for sample in samples):
             return None
-        # How a GPU reduces a row may depend on its alignment.
-        needs_same_alignment = self.keeps_order and target.kind == "gpu"
-        if needs_same_alignment:
+        if _needs_same_alignment(self.keeps_order, target):
             alignments = [layout.alignment for layout in last.layouts]
             samples = [s for s in samples if [layout.alignment for layout in s.layouts] == alignments]
-        pinned: dict[str, str] = {}
-        while True:
-            kind = CallClass(self.graph, self._sizes, self._seen, samples, target, pinned, 1 + self.keeps_order)
-            given = Assumptions(kind.examples)
-            given.may_specialise, given.keeps_order = True, self.keeps_order
-            try:
-                with given.active():
-                    program = compile_graph(self._substituted(kind), kind.layouts, target, Options())
-            except Error:
-                if not given.needed:  # The call's own kernel either works, or gets the better message.
-                    return None
-                reason = "the order of a reduction depends on it" if self.keeps_order else "the kernel needs its value"
-                pinned |= {var.name: reason for var in given.needed}
-            else:
-                fits = all(
-                    _ARGUMENT_BYTES * len(launch.arguments) <= target.max_argument_bytes for launch in program.launches
-                )
-                return Variant(program, kind, given, needs_same_alignment) if fits else None
+        return compile_variant(self.graph, self._sizes, self._seen, samples, target, Options(), self.keeps_order)
 
-    def _substituted(self, kind: CallClass) -> Graph:
-        change = arith.Substitution(kind.sizes)
-        return with_numbers(self.graph, lambda number: sized(change(number.term)) if is_symbolic(number) else number)
+
+def compile_variant(
+    graph: Graph,
+    sizes: Sequence[Var],
+    seen: Sequence[Sequence[int]],
+    samples: Sequence[Sample],
+    target: Target,
+    options: Options,
+    keeps_order: bool,
+) -> Variant | None:
+    """A variant for the last of the samples. A size whose value the compiler turns out to need is pinned."""
+    pinned: dict[str, str] = {}
+    while True:
+        kind = CallClass(graph, sizes, seen, samples, target, pinned, 1 + keeps_order)
+        given = Assumptions(kind.examples)
+        given.may_specialise, given.keeps_order = True, keeps_order
+        try:
+            with given.active():
+                program = compile_graph(_substituted(graph, kind), kind.layouts, target, options)
+        except Error:
+            if not given.needed:  # The call's own kernel either works, or gets the better message.
+                return None
+            reason = "the order of a reduction depends on it" if keeps_order else "the kernel needs its value"
+            pinned |= {var.name: reason for var in given.needed}
+        else:
+            fits = all(
+                _ARGUMENT_BYTES * len(launch.arguments) <= target.max_argument_bytes for launch in program.launches
+            )
+            return Variant(program, kind, given, _needs_same_alignment(keeps_order, target)) if fits else None
+
+
+def _needs_same_alignment(keeps_order: bool, target: Target) -> bool:
+    """How a GPU reduces a row may depend on its alignment."""
+    return keeps_order and target.kind == "gpu"
+
+
+def _substituted(graph: Graph, kind: CallClass) -> Graph:
+    change = arith.Substitution(kind.sizes)
+    return with_numbers(graph, lambda number: sized(change(number.term)) if is_symbolic(number) else number)

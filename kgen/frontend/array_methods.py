@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from kgen.frontend.traced import Tensor
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+def _method(function: Any) -> Callable[..., Any]:
     """The method that is a function of NumPy's, with the tensor as its first argument."""
 
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:

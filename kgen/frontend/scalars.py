@@ -37,6 +37,7 @@ class NumberProtocol:
 
     _source: Expr | Callable[[], Expr]
     _trace: Trace | None
+    _tensor_with: Callable[[str], Any]
 
     @property
     def _is_number(self) -> bool:
@@ -92,7 +93,9 @@ class NumberProtocol:
         return self._plain_type if self._is_number and is_asked_by_user() else type(self)
 
     def __getattr__(self, name: str) -> Any:
-        """The plain number's own attributes, such as `is_integer` and `item`."""
+        """The plain number's own attributes, such as `is_integer`, or those of the tensor that a value stands for."""
         if not name.startswith("_") and self._is_number and is_asked_by_user():
             return getattr(self._number() if hasattr(self._plain_type, name) else self._plain_type(), name)
+        if not name.startswith("_") and not self._is_number and (tensor := self._tensor_with(name)) is not None:
+            return getattr(tensor, name)
         raise AttributeError(f"a kgen.Value has no attribute `{name}`")

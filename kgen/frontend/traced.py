@@ -126,10 +126,8 @@ class Value(NumberProtocol, Operand):  # type: ignore[override]
     def expr(self) -> Expr:
         return self._source if isinstance(self._source, Expr) else self._source()
 
-    def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_") and hasattr(Tensor, name) and not self._is_number and is_whole(self.expr):
-            return getattr(as_tensor(self), name)
-        return super().__getattr__(name)
+    def _tensor_with(self, attribute: str) -> Tensor | None:
+        return as_tensor(self) if hasattr(Tensor, attribute) and is_whole(self.expr) else None
 
     def __bool__(self) -> bool:
         return bool(self._number()) if self._is_number else super().__bool__()

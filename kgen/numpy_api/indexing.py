@@ -116,12 +116,12 @@ def write_items(x: Tensor, key: Sequence[Any], value: Any, reduction: str | None
     if len(masks) == 1 and are_whole and reduction is None:
         ((mask, axis),) = masks
         after = x.ndim - axis - mask.ndim
-        if isinstance(value, Selection):
+        is_selected = isinstance(value, Selection)
+        if is_selected:
             value = value.whole_for(mask, x.ndim)
         elif not isinstance(value, int | float | complex):
             value = array(value)
-            value = value if value.ndim <= after else None
-        if value is not None:
+        if is_selected or np.ndim(value) <= after:  # Then no value depends on how many the mask has picked before it.
             i = kgen.indices(x.shape)
             with kgen.when(array(mask)[i[axis : axis + mask.ndim]]):
                 x[i] = _broadcast(value, [index.expr for index in i])

@@ -82,7 +82,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, operands: Any, options: dict[str, A
     if any(isinstance(x, indexing.Selection) for x in operands):
         return NotImplemented  # NumPy asks the selection next.
     if method == "at" and ufunc in _SCATTERS:
-        return indexing.reduce_items(*operands, _SCATTERS[ufunc], name)
+        x, key, value = operands
+        return indexing.reduce_items(x, key, value, _SCATTERS[ufunc], name)
     outs = options.pop("out", (None,) * ufunc.nout)
     if ufunc in _ALONG_AN_AXIS.get(method, ()):
         options = {"axis": 0} | {key: value for key, value in options.items() if (key, value) != ("dtype", None)}

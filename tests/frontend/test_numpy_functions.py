@@ -98,6 +98,11 @@ y = np.empty_like(v); y[::2] = v[1::2]; y[1::2] = [5, 6]; y[0] += 1; v[:] = y
 m[1:].fill(3); np.copyto(v, 9, where=v > 0); np.nan_to_num(odd, copy=False)
 np.add.at(v, ids, 1); np.maximum.at(m, (k, k), v[:2]); np.add.at(x, (0, [1, 1]), v)
 m[np.arange(4), np.arange(4)] = v
+m[k] = v; v[k] = 0; x[:, k] = m[:2]
+x[one, k, [3, 1]] = [7, 8]; m[:, one] = v; x[k // 2, :, one] = np.ones((1, 1, 3))
+m[k] += 1; v[[3, -3]] *= v[:2]; x[:, np.array([True, False, True])] = m[2:]
+np.put_along_axis(x, x.argmax(1, keepdims=True), -9, 1)
+y = np.zeros_like(m); y[np.arange(2), k] = 1; m += y
 """
 REFUSALS = [
     ("np.sort(x)", kgen.NotationError, "np.sort cannot be traced"),
@@ -115,6 +120,7 @@ REFUSALS = [
     ("np.arange(4)[k]", kgen.NotationError, r"kgen.constant\(table\)"),
     ("np.add(v, 1, out=np.ones(4))", kgen.NotationError, "into a NumPy array"),
     ("np.add(u, 0.5, out=u)", kgen.DTypeError, "float32 to uint8"),
+    ("v.__setitem__(ids, m[:2, :2])", kgen.RaceError, "written twice"),
     ("x[v]", kgen.DTypeError, "not float32"),
     ("x[[2]]", kgen.BoundsError, "position 2"),
     ("x[k]", kgen.BoundsError, "2"),

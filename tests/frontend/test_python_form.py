@@ -160,7 +160,7 @@ def write_to_a_view(a):
         (lambda a: None, kgen.NotationError, "returns nothing"),
         (lambda a: kgen.tensor(), kgen.NotationError, "before anything is written"),
         (lambda a, b: a, kgen.NotationError, "'b'"),
-        (lambda a: a.max(), kgen.NotationError, "kgen.ops.max"),
+        (lambda a: a.tolist(), kgen.NotationError, "no values"),
         (write_to_a_view, kgen.NotationError, "cannot be written to"),
         (lambda a: a.reshape(5), kgen.ShapeError, "(3, 4)"),
         (lambda a: a + a.T, kgen.ShapeError, "broadcast"),

@@ -105,20 +105,17 @@ def test_an_open_size_answers_as_the_number(ask):
 @pytest.mark.parametrize(
     "function",
     [
-        np.mean,
-        np.sum,
-        np.max,
+        np.median,
+        np.unique,
         np.sort,
         np.asarray,
         np.array,
         np.float32,
-        np.add.reduce,
-        np.zeros_like,
-        np.linalg.norm,
-        lambda a: np.where(a > 0, a, 0),
-        lambda a: np.concatenate([a, a]),
+        np.subtract.reduce,
+        np.linalg.inv,
+        lambda a: np.where(a > 0),
         lambda a: np.array([a, a]),
-        lambda a: np.ones((2, 2048)) @ a,
+        lambda a: np.ones((2, 2048))[a],
     ],
 )
 def test_numpy_functions_that_cannot_be_traced_fail_before_reading_an_element(function, monkeypatch):

@@ -48,7 +48,7 @@ def conditions(storage: StridedStorage, nests: Sequence[Nest], scalars: Iterable
 
 
 def narrow_reaches(terms: Collection[Term], storage: StridedStorage) -> list[Formula] | None:
-    """Bounds on some index arithmetic, but for those that an extent or another bound covers. None if one is too large."""
+    """Bounds on index arithmetic, less those that an extent or another bound covers. None if one is too large."""
     parts = (part for term in terms for part in arith.subterms(term) if arith.is_uniform(part))
     inner = [part for part in parts if not isinstance(part, arith.AllOf | arith.AnyOf | arith.NonNegative)]
     found = {reach for term in (*terms, *inner) for reach in arith.reaches(term)}

@@ -101,9 +101,9 @@ def _store(values: Values, store: Store, value: Value) -> None:
             code.line(f"STORE({type_of(value.dtype)}, {place}, {lanes.count}, {value.text});")
     else:
         held = code.named_value(value, "lanes", again=not value.text.isidentifier())
-        with values.each_lane(arith.variables(store.address) | arith.variables(store.guard)) as in_lane:
-            with code.when(in_lane.term(store.guard)):
-                code.line(f"{code.element(buffer, in_lane.term(store.address))} = {lane_of(held)};")
+        variables = arith.variables(store.address) | arith.variables(store.guard)
+        with values.each_lane(variables) as in_lane, code.when(in_lane.term(store.guard)):
+            code.line(f"{code.element(buffer, in_lane.term(store.address))} = {lane_of(held)};")
 
 
 def _interleaved(values: Values, accesses: Sequence[Access]) -> Iterator[_Interleaved[Access]]:

@@ -22,7 +22,8 @@ from kgen.export.strided_storage import StridedStorage
 from kgen.lowering.nodes import Node, Parameter, literal
 from kgen.options import VEC_SIZES
 
-SUPPORT_FILE = "kgen_support.cl"
+#: No export can have this name.
+SUPPORT_FILE = "kgen-support.cl"
 _LINE_LENGTH, _SHORTEST_PART = 120, 40
 
 

@@ -122,7 +122,7 @@ def _loops(code: Text, schedule: Schedule) -> None:
     heads = [_grid_loop(code, schedule, axis, starts.get(axis)) for axis in schedule.outer]
     with code.loops(heads):
         lanes = {axis: _vector(code, schedule, axis, start) for axis, start in starts.items()}
-        values.lanes = lanes[x] if x in lanes else None
+        values.lanes = None if x is None else lanes.get(x)
         stores = unrolled(nest.stores, schedule.whole)
         if y is not None:
             write_transposed(values, stores, lanes[y])

@@ -12,7 +12,7 @@ from kgen.bind.size import LARGEST
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, LimitError, ShapeError
 from kgen.export.formulas import Formula, evaluate, names
-from kgen.export.manifest import ArgumentEntry, DeviceEntry, FastVariant, KernelEntry, Manifest
+from kgen.export.manifest import NARROW_LIMIT, ArgumentEntry, DeviceEntry, FastVariant, KernelEntry, Manifest
 from kgen.ir.build import convert_number
 from kgen.powers import ceil_power, floor_power
 from kgen.program import Argument, Launch, Layout, Program, Spec
@@ -99,6 +99,7 @@ class HostCall:
         macros: dict[str, int | str] = {"DATA_TYPE": self.variant.data_type, "VEC_SIZE": vec_size}
         macros |= {"ZERO_POINT": zero_point} if zero_point and manifest.pads else {}
         macros |= {"CPU": 1} if target.kind == "cpu" else {}
+        macros |= {"NARROW_INDICES": 1} if self._is_narrow(strides) else {}
         launches = []
         for kernel in manifest.kernels:
             arguments = tuple(
@@ -110,6 +111,16 @@ class HostCall:
             launches.append(Launch(kernel.name, source, macros, *sizes, arguments, explanation="portable"))
         values = [self._argument(entry, strides) for entry in numbers]
         return self._program(launches, temporaries, values, manifest.checks, manifest.fault)
+
+    def _is_narrow(self, strides: Sequence[Sequence[int]]) -> bool:
+        """Whether 32-bit indices serve."""
+        if self.manifest.reaches is None:
+            return False
+        spans = (sum(abs(s) * max(n - 1, 0) for s, n in zip(own, spec.shape)) for own, spec in zip(strides, self.specs))
+        extents = (extent for spec in self.specs for extent in spec.shape)
+        with suppress(LimitError):
+            return max((*spans, *extents, *map(self._value, self.manifest.reaches))) < NARROW_LIMIT
+        return False
 
     def _value(self, formula: Formula) -> Any:
         return evaluate(formula, self.values)

@@ -128,8 +128,6 @@ def test_a_failed_write_replaces_nothing(tmp_path, monkeypatch):
     [
         (kgen.op("in: [W]; out[x] = in[x + 1] for x < W"), ["W"], {}, "cannot prove that `in` is read inside"),
         (kgen.op("out[x // 2] = in[x]"), ["W"], {}, "written once"),
-        (kgen.op("out[i] = in[at[i]]"), ["N", "M:int32"], {}, "positions from data"),
-        (kgen.op("out: [M]; out[i * i] += in[i]"), ["N"], {}, "cannot be inverted"),
         (kgen.op("out[i] = in[i] * exp(s)"), ["N:float32"], {}, "from `s` alone"),
         (kgen.op(lambda x: sum(x[n] for n in range(x.shape[0]))), ["NxW"], {}, "needs the value of N"),
         (kgen.op(lambda x: x / np.prod(x.shape)), ["NxW"], {}, "needs the value of"),

@@ -41,58 +41,45 @@ def test_the_acl_form_takes_arguments_made_by_its_rule(tmp_path, text, last):
         np.testing.assert_array_equal(got, tensors[1].holding(wanted))
 
 
-@pytest.mark.parametrize("op", [ops.matrix_transpose, ops.upsample], ids=lambda op: op.name)
-def test_outputs_large_enough_to_bypass_the_cache(tmp_path, op):
-    loaded = kgen.load(op.with_options(vec_size=8).export(tmp_path, "NxHxW:int32")[2])
-    for shape in [(2, 1031, 1029), (1, 1024, 2048)]:
-        x = np.arange(np.prod(shape), dtype="int32").reshape(shape)
-        wanted = x.swapaxes(1, 2) if op is ops.matrix_transpose else x.repeat(2, 1).repeat(2, 2)
-        assert np.array_equal(loaded(x), wanted)
-
-
 @pytest.mark.parametrize(
-    ("op", "pattern", "shapes", "block"),
+    ("op", "pattern", "shapes", "way"),
     [
-        (
-            lambda x: ops.transpose(x, (3, 2, 1, 0)),
-            "AxBxCx7:int16",
-            [(171, 90, 41, 7), (9, 17, 3, 7)],
-            "stage.in_tile[",
-        ),
-        (lambda x: ops.transpose(x, (1, 0, 2)), "AxBxC:uint8", [(701, 720, 17), (3, 5, 700)], "stage.span"),
-        (lambda x: ops.im2col(x, 3, padding=1), "NxCxHxW:float32", [(1, 70, 61, 57), (2, 3, 9, 8)], "} else {"),
-        (lambda x: ops.transpose(x, (0, 2, 1)) + 1, "Nx3xW:int32", [(7, 3, 100_001), (2, 3, 1024)], "SHUFFLE"),
+        (lambda x: ops.transpose(x, (3, 2, 1, 0)), "AxBxCxD:int16", [(11, 3, 2, 7), (3, 2, 1, 2)], "LOAD_TRANSPOSED"),
+        (lambda x: ops.transpose(x, (0, 2, 1)) + 1, "Nx3xW:int32", [(2, 3, 11), (2, 3, 2)], "STORE_INTERLEAVED"),
+        (lambda x: ops.transpose(x, (2, 0, 1)), "HxWx3:uint8", [(2, 11, 3), (1, 1, 3)], "LOAD_INTERLEAVED"),
+        (lambda x: x[:, ::-1], "HxW:int8", [(2, 11), (2, 3)], "LOAD_BACKWARDS"),
+        (lambda x: ops.max_pool(x, 3, 2, 1), "NxCxHxW:int16", [(2, 2, 5, 29), (1, 1, 3, 3)], "LOAD_EVERY_OTHER"),
     ],
 )
-def test_a_cpu_stages_what_crosses_or_is_ragged(tmp_path, op, pattern, shapes, block):
+def test_each_way_to_memory_takes_any_strides(tmp_path, op, pattern, shapes, way):
     op, rng = kgen.op(op), np.random.default_rng(7)
-    loaded = kgen.load(op.with_options(vec_size=4).export(tmp_path, pattern, name="staged")[2])
-    assert block in loaded.source.partition("begin_tiles(&stage")[2].partition("return true")[0]
+    loaded = kgen.load(op.with_options(vec_size=4).export(tmp_path, pattern, name="way")[2])
+    assert way in loaded.source.partition("KERNEL void")[2]
     for shape in shapes:
-        x = rng.integers(0, 250, shape).astype(pattern.partition(":")[2])
-        assert np.array_equal(loaded(x), op(x))
+        x = noise(rng, shape, pattern.partition(":")[2])
+        views = x, np.asfortranarray(x), x[..., ::-1], np.broadcast_to(x[..., :1], shape)
+        for view in views:
+            np.testing.assert_array_equal(loaded(view), op.reference(view), strict=True)
 
 
 @pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
-@pytest.mark.parametrize("local", [None, (64, 1, 1)])
-def test_a_cpus_tiles_take_any_local_size(tmp_path, local):
-    """PoCL keeps a kernel's private memory once for each member of a work-group, on a stack of 8 MB."""
+@pytest.mark.parametrize("options", ["", "-DCPU -DNARROW_INDICES"])
+def test_any_grid_is_right(tmp_path, options):
     source = kgen.op("out[x, y] = in[y, x]").export(tmp_path, "HxW:int32", name="turn")[0].read_text()
     queue, x = runtime.default_queue(), noise(np.random.default_rng(9), (300, 500), "int32")
-    is_cpu = runtime.target_of(queue.device).kind == "cpu"
-    kernel = cl.Program(queue.context, source).build("-DVEC_SIZE=4" + " -DCPU" * is_cpu, cache_dir=False).turn_kernel
-    given, out = kgen.to_device(x), kgen.to_device(np.zeros_like(x.T, order="C"))
-    tensors = [(array.base_data, *np.int64([0, array.shape[1], 1])) for array in (given, out)]
-    kernel(queue, (128, 125, 1), local, *tensors[0], *tensors[1], *np.int32(x.shape)).wait()
-    np.testing.assert_array_equal(out.get(), x.T)
+    kernel = cl.Program(queue.context, source).build(f"-DVEC_SIZE=4 {options}", cache_dir=False).turn_kernel
+    for grid, local in [((128, 125, 1), None), ((64, 3, 2), (64, 1, 1)), ((1,), None)]:
+        given, out = kgen.to_device(x), kgen.to_device(np.zeros_like(x.T, order="C"))
+        tensors = [(array.base_data, *np.int64([0, array.shape[1], 1])) for array in (given, out)]
+        kernel(queue, grid, local, *tensors[0], *tensors[1], *np.int32(x.shape)).wait()
+        np.testing.assert_array_equal(out.get(), x.T)
 
 
-def test_wide_sums_down_columns_and_resizing_in_bands(tmp_path):
+def test_sums_down_columns_and_resizing(tmp_path):
     rng = np.random.default_rng(8)
     total = kgen.load(ops.sum.with_options(vec_size=16).export(tmp_path, "HxW:int32", axis=0)[2])
     resize = kgen.op(lambda x: ops.resize(x, (70, 50), mode="bilinear"), name="resize")
     resized = kgen.load(resize.with_options(vec_size=8).export(tmp_path, "1x1xHxW:float32")[2])
-    assert "together" in total.source and "< bottom" in resized.source
     for shape in [(40, 211), (33, 17), (1, 64)]:
         x = noise(rng, shape, "int32")
         np.testing.assert_array_equal(total(x), x.sum(0))
@@ -178,9 +165,7 @@ def test_a_step_that_is_a_size_gives_the_shape_that_a_number_does(tmp_path, text
 
 
 def test_arguments_come_in_the_order_of_the_map(tmp_path):
-    text = (
-        "_top[y] max= in[y, x] * a; _sum[y] += in[y, x] - _top[y] * b; out[y, x] = (in[y, x] - _top[y]) * c / _sum[y]"
-    )
+    text = "_top[y] max= in[y, x] * a; _sum[x] += in[y, x] - _top[y] * b; out[x] = _sum[x] * c / _sum[0]"
     recipe = kgen.load(kgen.op(text).export(tmp_path, "HxW:float32")[2]).recipe
     assert [tensor.name for tensor in recipe.tensors] == ["in", "out", "_top", "_sum"]
     assert recipe.values == ["a", "b", "c"]

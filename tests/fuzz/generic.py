@@ -12,8 +12,6 @@ import numpy as np
 import kgen
 from kgen import runtime
 from kgen.export import HostCall
-from kgen.export.formulas import evaluate
-from kgen.export.manifest import NARROW_LIMIT
 from kgen.runtime.properties import is_known_cpu, is_simulator
 from kgen.targets import named
 
@@ -32,17 +30,19 @@ def varied(rng, session):
     forced = named(kind) if is_known_cpu(device) or is_simulator(device) else None
     grid = tuple(rng.choice([1, 2, 3, 8]) for _ in range(3)) if rng.random() < 0.3 else None
 
-    def launched(call, launch):
-        reaches = call.manifest.reaches
-        fits = reaches is not None and all(evaluate(reach, call.values) < NARROW_LIMIT for reach in reaches)
-        session.reached["generic: 32-bit indices"] += is_narrow and fits
-        macros = {name: value for name, value in launch.macros.items() if name != "NARROW_INDICES"}
-        launch = replace(launch, macros=macros | ({"NARROW_INDICES": 1} if is_narrow and fits else {}))
-        return launch if grid is None else replace(launch, global_size=grid, local_size=(1, 1, 1))
+    def launched(launch):
+        macros = {name: value for name, value in launch.macros.items() if is_narrow or name != "NARROW_INDICES"}
+        session.reached["generic: 32-bit indices"] += "NARROW_INDICES" in macros
+        launch = replace(launch, macros=macros)
+        return (
+            launch
+            if grid is None or 0 in launch.global_size
+            else replace(launch, global_size=grid, local_size=(1, 1, 1))
+        )
 
     def changed(call, source, target, *rest, **options):
         found = program(call, source, forced or target, *rest, **options)
-        checks, launches = (tuple(launched(call, each) for each in part) for part in (found.checks, found.launches))
+        checks, launches = (tuple(map(launched, part)) for part in (found.checks, found.launches))
         return replace(found, checks=checks, launches=launches)
 
     session.story.append(f"as for a {kind}; 32-bit indices: {is_narrow}; grid: {grid}")

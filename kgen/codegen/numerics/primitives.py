@@ -59,7 +59,7 @@ def binary_template(op: str, dtype: DType, is_simd: bool = True) -> str:
         # The comparison passes on a NaN in the second place. A GPU joins a test of the first to it at no cost.
         wins = f"{{0}} {'<' if op == 'min' else '>'} {{1}}"
         if not is_simd:
-            return f"({wins}) | ({{0}} != {{0}}) ? {{0}} : {{1}}"
+            return f"(({wins}) | ({{0}} != {{0}})) ? {{0}} : {{1}}"
         # A CPU has one instruction for the plain choice. There, a NaN in the first sets every bit, which is a NaN too.
         bits = ctype(dtypes.signed(dtype.itemsize))
         return f"as_<{ctype(dtype)}>(as_<{bits}>({wins} ? {{0}} : {{1}}) | (<{bits}>)(<mask>({{0}} != {{0}})))"

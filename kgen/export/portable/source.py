@@ -37,15 +37,11 @@ def support_source() -> str:
     own = [(dtypes.BOOL, FLOAT32), (dtypes.BOOL, FLOAT64), (bfloat16, FLOAT32), (FLOAT32, bfloat16)]
     own += itertools.product((dtypes.INT64, dtypes.UINT64), (FLOAT32, FLOAT64))
     text = environment().get_template("portable_support.cl.j2")
-    return _wrapped_lines(
-        text.render(
-            vec_sizes=VEC_SIZES,
-            data_types={
-                type_name(dtype): [column(dtype) for column in DERIVED_TYPES.values()] for dtype in _data_types()
-            },
-            casts={tuple(map(type_name, pair)): _cast_body(*pair) for pair in own},
-            half_arithmetic=HALF_ARITHMETIC,
-        )
+    return text.render(
+        vec_sizes=VEC_SIZES,
+        data_types={type_name(dtype): [column(dtype) for column in DERIVED_TYPES.values()] for dtype in _data_types()},
+        casts={tuple(map(type_name, pair)): _cast_body(*pair) for pair in own},
+        half_arithmetic=HALF_ARITHMETIC,
     )
 
 
@@ -82,10 +78,6 @@ def portable_source(
         shown=formulas.shown,
         uses_halves="_HALVES" in merged.text,
     )
-    return _wrapped_lines(text)
-
-
-def _wrapped_lines(text: str) -> str:
     return "".join(f"{part}\n" for line in text.splitlines() for part in _wrapped(line))
 
 
@@ -93,7 +85,7 @@ def _wrapped(line: str, indent: str | None = None) -> list[str]:
     """A long line in parts. It breaks inside as few brackets as it can, and after a comma if it can."""
     margin = line[: len(line) - len(line.lstrip(" *"))]
     spaces = [n for n in range(len(margin) + _SHORTEST_PART, min(len(line), _LINE_LENGTH - 2)) if line[n] == " "]
-    if len(line) <= _LINE_LENGTH or not spaces or line.endswith("\\") or line.startswith("#error"):
+    if len(line) <= _LINE_LENGTH or not spaces or line.startswith("#error"):
         return [line]
     depths = list(itertools.accumulate((char in "([") - (char in ")]") for char in line))
     cut = max(

@@ -117,7 +117,7 @@ class Text(Code):
 
     def allow_for(self, term: Term) -> None:
         if arith.variables(term).isdisjoint(self._strides):
-            self.terms[term] = None
+            self.terms[arith.lift(term)] = None
 
     def _atom(self, atom: Term) -> str:
         """Nothing bounds a dividend well enough to be raised above 0."""

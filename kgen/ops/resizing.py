@@ -4,18 +4,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import Any, TypeAlias
 
 import kgen
 from kgen import Tensor
-from kgen.ops._arguments import Ints, choice, entries, integers, is_float, number, spatial_axes
+from kgen.ops import _filters
+from kgen.ops._arguments import Ints, choice, entries, flag, integers, is_float, number, spatial_axes
 from kgen.ops._maps import blank, difference, in_type, put, work_type
+from kgen.ops.pooling import avg_pool
 
 _COORDINATES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 #: Axes, each with the `(a, b, d)` of `_line`.
 _Lines: TypeAlias = Sequence[tuple[int, tuple[int, int, int]]]
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """An axis that goes from `old` to `new` elements, at the scale p/q, with the `(a, b, d)` of `_line`."""
+
+    number: int
+    old: int
+    new: int
+    scale: tuple[int, int]
+    line: tuple[int, int, int]
 
 
 def _ratio(factor: Any) -> Fraction:
@@ -93,29 +108,36 @@ def _bilinear(x: Tensor, at: tuple[Any, ...], lines: _Lines) -> Any:
     return kgen.where(offset < 0, base - distance, base + distance)
 
 
-@kgen.op
-def resize(
-    x: Tensor,
-    size: Ints | None = None,
-    scale_factor: float | Sequence[float] | None = None,
-    mode: str = "nearest",
-    coordinate_transformation_mode: str = "half_pixel",
-    nearest_mode: str = "round_prefer_floor",
-    layout: str = "NCHW",
+def _convolved(
+    x: Tensor, axes: Sequence[_Axis], mode: str, antialias: bool, coefficient: Any, exclude_outside: bool | None
 ) -> Tensor:
-    """Resizes to `size` or by `scale_factor`, in mode "nearest" or "bilinear", with ONNX's coordinate modes.
+    """The cubic modes, and the linear ones with `antialias`."""
+    is_pillows = antialias and mode in ("bilinear", "bicubic")
+    excludes = is_pillows if exclude_outside is None else flag(exclude_outside, "exclude_outside")
+    a = (-0.5 if is_pillows else -0.75) if coefficient is None else float(number(coefficient, "cubic_coeff_a"))
+    if not -1 <= a <= 0:
+        raise kgen.ShapeError(f"`cubic_coeff_a` must be from -1 to 0, not {a}")
+    kernel, radius = (partial(_filters.cubic, a=a), 2) if mode.endswith("cubic") else (_filters.triangle, 1)
+    filters = {}
+    for axis in axes:
+        p, q = axis.scale
+        if p != q:
+            shrinks, limit = axis.scale if antialias and p < q else None, axis.old if excludes else None
+            filters[axis.number] = _filters.convolution(axis.new, axis.line, kernel, radius, shrinks, limit)
+    return _filters.filtered(x, filters, axes[0].number, rounds_bytes=True)
 
-    Nearest is `out[..., x] = in[..., clip((A*x + B) // D, 0, W - 1)]` on each axis. Bilinear blends that element
-    with the next by the remainder `(A*x + B) % D / D`, and rounds to nearest for an integer image.
 
-    >>> ops.resize(np.float32([[0, 4]]), (1, 4), mode="bilinear").tolist()
-    [[0.0, 1.0, 3.0, 4.0]]
-    """
-    axes = spatial_axes(x, layout)
-    old = [x.shape[axis] for axis in axes]
-    linear = choice(mode, "mode", "nearest", "bilinear", "linear") != "nearest"
-    coordinates = choice(coordinate_transformation_mode, "coordinate_transformation_mode", *_COORDINATES)
-    rounding = choice(nearest_mode, "nearest_mode", *_ROUNDINGS)
+def _averaged(x: Tensor, axes: Sequence[_Axis], layout: str) -> Tensor:
+    if all(axis.old % axis.new == 0 for axis in axes):
+        means = avg_pool(x, [axis.old // axis.new for axis in axes], layout=layout)
+        return _filters.rounded(means, x.dtype)
+    filters = {axis.number: _filters.box(axis.old, axis.new) for axis in axes}
+    return _filters.filtered(x, filters, axes[0].number, rounds_bytes=False)
+
+
+def _axes(x: Tensor, size: Ints | None, scale_factor: Any, coordinates: str, layout: str) -> list[_Axis]:
+    numbers = spatial_axes(x, layout)
+    old = [x.shape[axis] for axis in numbers]
     if (size is None) == (scale_factor is None):
         raise kgen.ShapeError("give exactly one of `size` and `scale_factor`")
     if size is not None:
@@ -126,9 +148,53 @@ def resize(
         new = tuple(extent * p // q for extent, (p, q) in zip(old, scales))
     if any(have == 0 and want > 0 for have, want in zip(old, new)):
         raise kgen.ShapeError(f"`size` {size} cannot be filled from the empty planes of shape {x.shape}")
-    lines = [(axis, _reduced(*_line(coordinates, n, m, *pq))) for axis, n, m, pq in zip(axes, old, new, scales)]
-    out, i = blank(put(x.shape, dict(zip(axes, new))), x.dtype)
-    if linear:
+    return [_Axis(a, n, m, pq, _line(coordinates, n, m, *pq)) for a, n, m, pq in zip(numbers, old, new, scales)]
+
+
+@kgen.op
+def resize(
+    x: Tensor,
+    size: Ints | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    coordinate_transformation_mode: str = "half_pixel",
+    nearest_mode: str = "round_prefer_floor",
+    layout: str = "NCHW",
+    *,
+    antialias: bool = False,
+    cubic_coeff_a: float | None = None,
+    exclude_outside: bool | None = None,
+) -> Tensor:
+    """Resizes to `size` or by `scale_factor`, in mode "nearest", "bilinear", "bicubic" or "area", in the type of `x`.
+
+    Nearest is `out[..., x] = in[..., clip((A*x + B) // D, 0, W - 1)]` on each axis, with ONNX's coordinate modes.
+    Bilinear blends that element with the next by the remainder `(A*x + B) % D / D`, and bicubic blends four.
+    Area averages the elements that each new one overlaps.
+
+    `antialias` widens the blend where the image shrinks. "bilinear" and "bicubic" then give the results of Pillow and
+    PyTorch, and "linear" and "cubic" those of ONNX, whose defaults for the last two parameters differ.
+
+    >>> ops.resize(np.float32([[0, 4]]), (1, 4), mode="bilinear").tolist()
+    [[0.0, 1.0, 3.0, 4.0]]
+    >>> ops.resize(np.uint8([[0, 0, 0, 200, 200, 200]]), (1, 3), mode="bicubic", antialias=True).tolist()
+    [[0, 100, 214]]
+    """
+    choice(mode, "mode", "nearest", "bilinear", "linear", "bicubic", "cubic", "area")
+    coordinates = choice(coordinate_transformation_mode, "coordinate_transformation_mode", *_COORDINATES)
+    rounding = choice(nearest_mode, "nearest_mode", *_ROUNDINGS)
+    if flag(antialias, "antialias") and mode == "nearest":
+        raise kgen.NotationError("`antialias` does not go with mode 'nearest'", advice="Add mode='bilinear'.")
+    if mode == "area" and coordinates != "half_pixel":
+        raise kgen.NotationError(f"`coordinate_transformation_mode` {coordinates!r} does not go with mode 'area'")
+    axes = _axes(x, size, scale_factor, coordinates, layout)
+    if all(axis.new > 0 for axis in axes):
+        if mode == "area":
+            return _averaged(x, axes, layout)
+        if antialias or mode.endswith("cubic"):
+            return _convolved(x, axes, mode, antialias, cubic_coeff_a, exclude_outside)
+    lines = [(axis.number, _reduced(*axis.line)) for axis in axes]
+    out, i = blank(put(x.shape, {axis.number: axis.new for axis in axes}), x.dtype)
+    if mode.endswith("linear"):
         out[i] = _bilinear(x, i, lines)
     else:
         out[i] = x[put(i, {a: kgen.clip(_nearest(i[a], line, rounding), 0, x.shape[a] - 1) for a, line in lines})]

@@ -5,7 +5,7 @@ The tables are maps like any other, computed on the device from the sizes, so a 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,20 +14,19 @@ from kgen import Tensor
 from kgen.ops import reductions
 from kgen.ops._arguments import is_float
 from kgen.ops._maps import blank, in_type, put, work_type
-from kgen.ops.axes import swapaxes
 
 #: The fraction bits of the weights that bytes are blended with, as in Pillow. Their sums just fit in int32.
 _BITS = 22
-#: With more taps, the roundings of such weights could add up to a visible part of a grey level.
-_MOST_FIXED_TAPS = 4096
+#: With more sources, the roundings of such weights could add up to a visible part of a grey level.
+_MOST_FIXED_PAIRS = 2048
 
 
 @dataclass(frozen=True)
 class Filter:
-    """How each of `new` elements is made of `taps` consecutive sources."""
+    """How each of `new` elements is made of consecutive sources, which are taken in `pairs`."""
 
     new: int
-    taps: int
+    pairs: int
     #: The first source of an element. It may lie before the edge.
     first: Callable[[Any], Any]
     #: The weight, in a float type, that an element gives to a source. The weights are then scaled to a sum of 1.
@@ -65,22 +64,22 @@ def convolution(
         value = kernel(abs(kgen.cast(d * source - a * place - b, work)) / width)
         return value if limit is None else kgen.where((source >= 0) & (source < limit), value, 0)
 
-    taps = 2 * radius if shrinks is None else 2 * reach // d + 1
-    return Filter(new, taps, lambda place: (a * place + b - reach) // d + 1, weight)
+    pairs = radius if shrinks is None else (reach + d - 1) // d
+    return Filter(new, pairs, lambda place: (a * place + b - reach) // d + 1, weight)
 
 
 def box(old: int, new: int) -> Filter:
     """Equal weights for every source that an element overlaps."""
     return Filter(
         new,
-        2 * old // new + 2,  # Enough for each source to be read twice, as `_stored` needs.
+        (old + 3 * new - 2) // (2 * new),
         lambda place: old * place // new,
         lambda place, source, work: kgen.cast(new * source < old * (place + 1), work),
     )
 
 
 def _table(along: Filter, work: str, is_fixed: bool) -> Tensor:
-    weights, (place, tap) = blank((along.new, along.taps), work)
+    weights, (place, tap) = blank((along.new, 2 * along.pairs), work)
     weights[place, tap] = along.weight(place, along.first(place) + tap, work)
     if not is_fixed:
         return weights / reductions.sum(weights, 1, keepdims=True)
@@ -90,53 +89,62 @@ def _table(along: Filter, work: str, is_fixed: bool) -> Tensor:
     return kgen.round_away(fine / total * (1 << _BITS)).astype("int32")
 
 
-def _stored(x: Tensor) -> Tensor:
-    """`x` as a sum of one term. A sum that is read more than twice is kept in memory, where a copy would be fused."""
-    (out, i), term = blank(x.shape, x.dtype), kgen.indices(term=2)
+def _stored(x: Tensor, order: Sequence[int], is_sum: bool = False) -> Tensor:
+    """`x.transpose(order)` in memory, where a plain transpose would be fused into the sum that reads it.
+
+    Fusion never repeats a sum, and `_summed` reads its source in two places. So this is a sum, of which only the first
+    term counts. If `x` `is_sum` too, each of three terms reads it, and that keeps it out of this pass.
+    """
+    (out, i), term = blank([x.shape[axis] for axis in order], x.dtype), kgen.indices(term=3 if is_sum else 2)
     with kgen.when(term == 0):
-        out[i] += x[i]
+        out[i] += x[tuple(i[order.index(axis)] + (term if is_sum else 0) for axis in range(x.ndim))]
     return out
 
 
-def _summed(x: Tensor, axis: int, along: Filter, weights: Tensor, rows: int) -> Tensor:
-    """The weighted sums along `axis`. A source of weight 0 is left out, infinite or not.
+def _summed(x: Tensor, rows: int, along: Filter, weights: Tensor) -> Tensor:
+    """Weighted sums of whole rows, which axis `rows` counts. A row of weight 0 is left out, infinite or not."""
+    out, i = blank(put(x.shape, {rows: along.new}), weights.dtype)
+    pair, table = kgen.indices(pair=along.pairs), _stored(weights, (0, 1))
 
-    Vectors need sources that lie side by side and share their weight, as those of a row do. So to filter the columns,
-    the image is first transposed with its axis `rows`.
-    """
-    out, i = blank(put(x.shape, {axis: along.new}), weights.dtype)
-    tap = kgen.indices(tap=along.taps)
-    source = kgen.clip(along.first(i[axis]) + tap, 0, x.shape[axis] - 1)
-    if axis == rows:
-        value = x[put(i, {axis: source})]
-    else:
-        value = _stored(swapaxes(x, axis, rows))[put(i, {rows: source, axis: i[rows]})]
-    weight = weights[i[axis], tap]
-    term = weight * value.astype(weights.dtype)
-    out[i] += kgen.where(weight == 0, 0, term) if is_float(x.dtype) else term
+    def term(tap: Any) -> Any:
+        source = kgen.clip(along.first(i[rows]) + tap, 0, x.shape[rows] - 1)
+        weight = table[i[rows], tap]
+        product = weight * x[put(i, {rows: source})].astype(weights.dtype)
+        return kgen.where(weight == 0, 0, product) if is_float(x.dtype) else product
+
+    out[i] += term(2 * pair) + term(2 * pair + 1)
     return out
 
 
-def filtered(x: Tensor, filters: Mapping[int, Filter], rows: int, rounds_bytes: bool) -> Tensor:
-    """An image with a filter along each of some axes, in its own type. `rows` is the axis that counts its rows.
+def filtered(x: Tensor, rows: int, down: Filter | None, across: Filter | None, rounds_bytes: bool) -> Tensor:
+    """An image filtered down its axis `rows` and across the next, in its own type.
 
-    With `rounds_bytes`, uint8 is blended as Pillow does: in fixed point, along each row first, and rounded to bytes
-    after each pass.
+    The lanes of a vector should lie side by side and share their weight, as those of a row do. So the pass across the
+    image runs down its transpose. With `rounds_bytes`, uint8 is blended as Pillow does: in fixed point, across first,
+    and rounded to bytes after each pass.
     """
-    if rounds_bytes and x.dtype == "uint8" and all(along.taps <= _MOST_FIXED_TAPS for along in filters.values()):
-        for axis in sorted(filters, reverse=True):
-            total = _summed(x, axis, filters[axis], _table(filters[axis], "float32", True), rows)
-            x = kgen.saturate(total + (1 << _BITS >> 1) >> _BITS, "uint8")
-        return x
-    result, work = x, work_type(x.dtype)
-    loses_rows = rows in filters and filters[rows].new < x.shape[rows]
-    for axis in sorted(filters, reverse=not loses_rows):  # The transposed image should be the smaller one.
-        result = _summed(result, axis, filters[axis], _table(filters[axis], work, False), rows)
-    return rounded(result, x.dtype) if filters else x
+    is_short = all(along is None or along.pairs <= _MOST_FIXED_PAIRS for along in (down, across))
+    is_fixed, work = rounds_bytes and x.dtype == "uint8" and is_short, work_type(x.dtype)
+    swap = put(range(x.ndim), {rows: rows + 1, rows + 1: rows})
+
+    def filter_down(image: Tensor, along: Filter | None) -> Tensor:
+        if along is None:
+            return image
+        total = _summed(image, rows, along, _table(along, work, is_fixed))
+        return kgen.saturate(total + (1 << _BITS >> 1) >> _BITS, "uint8") if is_fixed else total
+
+    def filter_across(image: Tensor) -> Tensor:
+        if across is None:
+            return image
+        return _stored(filter_down(_stored(image, swap, is_sum=image is not x), across), swap, is_sum=True)
+
+    if not is_fixed and down is not None and down.new < x.shape[rows]:  # This leaves less to transpose.
+        return rounded(filter_across(filter_down(x, down)), x.dtype)
+    return rounded(filter_down(filter_across(x), down), x.dtype)
 
 
-def rounded(x: Any, dtype: Any) -> Any:
-    """Floats as the nearest values of any real type."""
-    if is_float(dtype):
+def rounded(x: Tensor, dtype: Any) -> Tensor:
+    """`x` as the nearest values of a type."""
+    if is_float(dtype) or x.dtype == dtype:
         return in_type(x, dtype)
     return x > 0.5 if dtype == "bool" else kgen.rint(x).astype(dtype)

@@ -118,21 +118,22 @@ def _convolved(
     if not -1 <= a <= 0:
         raise kgen.ShapeError(f"`cubic_coeff_a` must be from -1 to 0, not {a}")
     kernel, radius = (partial(_filters.cubic, a=a), 2) if mode.endswith("cubic") else (_filters.triangle, 1)
-    filters = {}
-    for axis in axes:
+
+    def along(axis: _Axis) -> _filters.Filter | None:
         p, q = axis.scale
-        if p != q:
-            shrinks, limit = axis.scale if antialias and p < q else None, axis.old if excludes else None
-            filters[axis.number] = _filters.convolution(axis.new, axis.line, kernel, radius, shrinks, limit)
-    return _filters.filtered(x, filters, axes[0].number, rounds_bytes=True)
+        shrinks, limit = axis.scale if antialias and p < q else None, axis.old if excludes else None
+        return None if p == q else _filters.convolution(axis.new, axis.line, kernel, radius, shrinks, limit)
+
+    rows, columns = axes
+    return _filters.filtered(x, rows.number, along(rows), along(columns), rounds_bytes=True)
 
 
 def _averaged(x: Tensor, axes: Sequence[_Axis], layout: str) -> Tensor:
     if all(axis.old % axis.new == 0 for axis in axes):
         means = avg_pool(x, [axis.old // axis.new for axis in axes], layout=layout)
         return _filters.rounded(means, x.dtype)
-    filters = {axis.number: _filters.box(axis.old, axis.new) for axis in axes}
-    return _filters.filtered(x, filters, axes[0].number, rounds_bytes=False)
+    down, across = (_filters.box(axis.old, axis.new) for axis in axes)
+    return _filters.filtered(x, axes[0].number, down, across, rounds_bytes=False)
 
 
 def _axes(x: Tensor, size: Ints | None, scale_factor: Any, coordinates: str, layout: str) -> list[_Axis]:

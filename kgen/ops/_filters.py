@@ -5,7 +5,7 @@ The tables are maps like any other, computed on the device from the sizes, so a 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,8 @@ import kgen
 from kgen import Tensor
 from kgen.ops import reductions
 from kgen.ops._arguments import is_float
-from kgen.ops._maps import blank, in_type, put, work_type
+from kgen.ops._maps import blank, in_type, put, stored, work_type
+from kgen.ops._windows import AdaptiveWindow
 
 #: The fraction bits of the weights that bytes are blended with, as in Pillow. Their sums just fit in int32.
 _BITS = 22
@@ -23,9 +24,10 @@ _MOST_FIXED_PAIRS = 2048
 
 @dataclass(frozen=True)
 class Filter:
-    """How each of `new` elements is made of consecutive sources, which are taken in `pairs`."""
+    """How each of `new` elements is made of consecutive sources."""
 
     new: int
+    #: Half the number of sources. A sum takes two at a time, and so reads a `stored` image in two places.
     pairs: int
     #: The first source of an element. It may lie before the edge.
     first: Callable[[Any], Any]
@@ -70,12 +72,12 @@ def convolution(
 
 def box(old: int, new: int) -> Filter:
     """Equal weights for every source that an element overlaps."""
-    return Filter(
-        new,
-        (old + 3 * new - 2) // (2 * new),
-        lambda place: old * place // new,
-        lambda place, source, work: kgen.cast(new * source < old * (place + 1), work),
-    )
+    window = AdaptiveWindow(old, new)
+
+    def weight(place: Any, source: Any, work: str) -> Any:
+        return kgen.cast(window.holds(place, source - window.first(place)), work)
+
+    return Filter(new, (window.size + 1) // 2, window.first, weight)
 
 
 def _table(along: Filter, work: str, is_fixed: bool) -> Tensor:
@@ -89,22 +91,10 @@ def _table(along: Filter, work: str, is_fixed: bool) -> Tensor:
     return kgen.round_away(fine / total * (1 << _BITS)).astype("int32")
 
 
-def _stored(x: Tensor, order: Sequence[int], is_sum: bool = False) -> Tensor:
-    """`x.transpose(order)` in memory, where a plain transpose would be fused into the sum that reads it.
-
-    Fusion never repeats a sum, and `_summed` reads its source in two places. So this is a sum, of which only the first
-    term counts. If `x` `is_sum` too, each of three terms reads it, and that keeps it out of this pass.
-    """
-    (out, i), term = blank([x.shape[axis] for axis in order], x.dtype), kgen.indices(term=3 if is_sum else 2)
-    with kgen.when(term == 0):
-        out[i] += x[tuple(i[order.index(axis)] + (term if is_sum else 0) for axis in range(x.ndim))]
-    return out
-
-
 def _summed(x: Tensor, rows: int, along: Filter, weights: Tensor) -> Tensor:
     """Weighted sums of whole rows, which axis `rows` counts. A row of weight 0 is left out, infinite or not."""
     out, i = blank(put(x.shape, {rows: along.new}), weights.dtype)
-    pair, table = kgen.indices(pair=along.pairs), _stored(weights, (0, 1))
+    pair, table = kgen.indices(pair=along.pairs), stored(weights, (0, 1))
 
     def term(tap: Any) -> Any:
         source = kgen.clip(along.first(i[rows]) + tap, 0, x.shape[rows] - 1)
@@ -136,7 +126,7 @@ def filtered(x: Tensor, rows: int, down: Filter | None, across: Filter | None, r
     def filter_across(image: Tensor) -> Tensor:
         if across is None:
             return image
-        return _stored(filter_down(_stored(image, swap, is_sum=image is not x), across), swap, is_sum=True)
+        return stored(filter_down(stored(image, swap, is_sum=image is not x), across), swap, is_sum=True)
 
     if not is_fixed and down is not None and down.new < x.shape[rows]:  # This leaves less to transpose.
         return rounded(filter_across(filter_down(x, down)), x.dtype)

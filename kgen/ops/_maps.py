@@ -81,3 +81,15 @@ def log1p(x: Tensor) -> Tensor:
     """`log(1 + x)`, accurate for small `x` too: the quotient undoes the rounding of the sum."""
     rounded = 1 + x
     return kgen.where(rounded == 1, x, kgen.log(rounded) * x / (rounded - 1))
+
+
+def stored(x: Tensor, order: Sequence[int], is_sum: bool = False) -> Tensor:
+    """`x.transpose(order)` in memory, where a plain transpose would be fused into what reads it.
+
+    Fusion keeps a sum that is read in several places. So this is a sum, of which only the first term counts.
+    If `x` `is_sum` too, each of three terms reads it, and that keeps it out of this pass.
+    """
+    (out, i), term = blank([x.shape[axis] for axis in order], x.dtype), kgen.indices(term=3 if is_sum else 2)
+    with kgen.when(term == 0):
+        out[i] += x[tuple(i[order.index(axis)] + (term if is_sum else 0) for axis in range(x.ndim))]
+    return out

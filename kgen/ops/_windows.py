@@ -1,4 +1,4 @@
-"""The geometry of a window that slides along an axis."""
+"""The geometry of windows that slide along an axis."""
 
 from __future__ import annotations
 
@@ -44,6 +44,42 @@ class Window:
     def covers(self, position: Any) -> Any:
         """Whether a position is in the input, not in its padding."""
         return (position >= 0) & (position < self.extent) if self.before or self.after or self.ceil_mode else True
+
+    def holds(self, place: Any, tap: Any) -> Any:
+        return self.covers(self.position(place, tap))
+
+    def counted(self, place: Any, with_padding: bool) -> Any:
+        """How many taps of the window at `place` count towards its average."""
+        if not self.ceil_mode and (with_padding or not (self.before or self.after)):
+            return self.size
+        low, high = (-self.before, self.extent + self.after) if with_padding else (0, self.extent)
+        first, end = ((edge - self.position(place, 0) + self.dilation - 1) // self.dilation for edge in (low, high))
+        return kgen.minimum(end, self.size) - kgen.maximum(first, 0)
+
+
+@dataclass(frozen=True)
+class AdaptiveWindow:
+    """A window that takes all the elements which overlap one of `count` equal parts of an axis."""
+
+    extent: int
+    count: int
+    dilation = 1
+
+    @property
+    def size(self) -> int:
+        return (self.extent + 2 * self.count - 2) // self.count
+
+    def first(self, place: Any) -> Any:
+        return self.extent * place // self.count
+
+    def position(self, place: Any, tap: Any) -> Any:
+        return kgen.clip(self.first(place) + tap, 0, self.extent - 1)
+
+    def holds(self, place: Any, tap: Any) -> Any:
+        return tap < self.counted(place, True)
+
+    def counted(self, place: Any, with_padding: bool) -> Any:
+        return (self.extent * (place + 1) + self.count - 1) // self.count - self.first(place)
 
 
 def windows(

@@ -12,7 +12,7 @@ from kgen.ops._maps import arranged, blank, put, work_type
 from kgen.ops.ordering import flip
 
 #: A list here stays a list of numbers, which become constants of the kernel.
-_PerChannel: TypeAlias = Tensor | float | Sequence[float]
+PerChannel: TypeAlias = Tensor | float | Sequence[float]
 #: The shares of red and of blue in luma.
 _LUMA = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
 _MOST_CHAINED = 4
@@ -26,7 +26,7 @@ def _pick(values: Sequence[Any], c: Any) -> Any:
     return picked
 
 
-def _of_channel(given: Any, name: str, c: Any, channels: int, dtype: Any) -> Any:
+def of_channel(given: Any, name: str, c: Any, channels: int, dtype: Any) -> Any:
     if isinstance(given, Tensor):
         if given.shape not in ((), (1,), (channels,)):
             raise kgen.ShapeError(f"`{name}` needs a value for each of {channels} channels, not shape {given.shape}")
@@ -40,7 +40,7 @@ def _of_channel(given: Any, name: str, c: Any, channels: int, dtype: Any) -> Any
 
 
 @kgen.op
-def normalize(x: Tensor, mean: _PerChannel, std: _PerChannel, layout: str = "NCHW", dtype: Any = None) -> Tensor:
+def normalize(x: Tensor, mean: PerChannel, std: PerChannel, layout: str = "NCHW", dtype: Any = None) -> Tensor:
     """`out[..., c, y, x] = (float32(in[..., c, y, x]) - mean[c]) / std[c]`, rounded once to `dtype`.
 
     That defaults to the type of a float image. Integers of 32 or 64 bits compute in float64 and default to it, and
@@ -53,8 +53,8 @@ def normalize(x: Tensor, mean: _PerChannel, std: _PerChannel, layout: str = "NCH
     dtype = float_type((x.dtype if is_float(x.dtype) else work_type(x.dtype)) if dtype is None else dtype, "dtype")
     work = work_type(dtype, x.dtype)
     out, i = blank(x.shape)
-    centre = _of_channel(mean, "mean", i[axis], x.shape[axis], work)
-    spread = _of_channel(std, "std", i[axis], x.shape[axis], work)
+    centre = of_channel(mean, "mean", i[axis], x.shape[axis], work)
+    spread = of_channel(std, "std", i[axis], x.shape[axis], work)
     out[i] = ((x[i].astype(work) - centre) / spread).astype(dtype)
     return out
 

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import Ints, Padding, entries, flag, integer, spatial_axes
 from kgen.ops._maps import blank, every, in_type, narrowed, put, work_type
 from kgen.ops._signatures import first_also
-from kgen.ops._windows import Window, windows
+from kgen.ops._windows import AdaptiveWindow, Window, windows
+
+#: The window of each pooled axis.
+Sliding: TypeAlias = Mapping[int, Window | AdaptiveWindow]
 
 
 def _sliding(
     x: Tensor, size: Ints, stride: Ints | None, padding: Padding, dilation: Ints, ceil_mode: bool, layout: str
-) -> dict[int, Window]:
+) -> Sliding:
     axes = spatial_axes(x, layout, max(len(size), 1) if isinstance(size, list | tuple) else 2)
     extents = [x.shape[axis] for axis in axes]
     stride = size if stride is None else stride
@@ -27,7 +31,7 @@ def _sliding(
 
 def _sliding_2d(
     x: Tensor, size: Ints, stride: Ints | None, padding: Padding, dilation: Ints, ceil_mode: bool, layout: str
-) -> dict[int, Window]:
+) -> Sliding:
     """Windows from PyTorch's arguments, where a list of one entry serves both axes and an empty `stride` is None."""
 
     def pair(given: Any, name: str) -> tuple[Any, ...]:
@@ -39,54 +43,53 @@ def _sliding_2d(
     return _sliding(x, size, stride, padding, dilation, ceil_mode, layout)
 
 
-def _taps(x: Tensor, sliding: dict[int, Window]) -> tuple[Tensor, Any, Any, Any]:
+def _taps(x: Tensor, sliding: Sliding) -> tuple[Tensor, Any, Any, Any]:
     """The tensor to reduce into, its indices, the subscripts of each tap, and whether they are inside `x`."""
     out, i = blank(put(x.shape, {axis: window.count for axis, window in sliding.items()}))
     taps = kgen.indices([window.size for window in sliding.values()])
     at = {axis: window.position(i[axis], tap) for (axis, window), tap in zip(sliding.items(), taps)}
-    return out, i, put(i, at), every(window.covers(at[axis]) for axis, window in sliding.items())
+    inside = every(window.holds(i[axis], tap) for (axis, window), tap in zip(sliding.items(), taps))
+    return out, i, put(i, at), inside
 
 
-def _counted(window: Window, place: Any, with_padding: bool) -> Any:
-    """How many taps of the window at `place` count towards its average."""
-    if not window.ceil_mode and (with_padding or not (window.before or window.after)):
-        return window.size
-    low, high = (-window.before, window.extent + window.after) if with_padding else (0, window.extent)
-    first, end = ((edge - window.position(place, 0) + window.dilation - 1) // window.dilation for edge in (low, high))
-    return kgen.minimum(end, window.size) - kgen.maximum(first, 0)
-
-
-def _greatest(x: Tensor, sliding: dict[int, Window]) -> Tensor:
+def greatest(x: Tensor, sliding: Sliding, with_places: bool) -> Any:
     out, i, at, inside = _taps(x, sliding)
     with kgen.when(inside):
         out.max[i] = x[at]
-    return out
+    return (out, _places(x, sliding, out)) if with_places else out
 
 
-def _places(x: Tensor, sliding: dict[int, Window], greatest: Tensor) -> Tensor:
+def _flat(sliding: Sliding, positions: Iterable[Any]) -> Any:
+    """A place in the pooled axes, flattened."""
+    place: Any = 0
+    for window, position in zip(sliding.values(), positions):
+        place = place * window.extent + position
+    return kgen.cast(place, "int64")
+
+
+def _places(x: Tensor, sliding: Sliding, maxima: Tensor) -> Tensor:
     """Where in its flattened plane each window has its last NaN, or else its first maximum."""
-    (h, rows), (w, columns) = sliding.items()
     keys, i, at, inside = _taps(x, sliding)
-    place = kgen.cast(at[h] * columns.extent + at[w], "int64")
-    with kgen.when(inside), kgen.when((x[at] == greatest[i]) | kgen.isnan(x[at])):
+    place = _flat(sliding, (at[axis] for axis in sliding))
+    with kgen.when(inside), kgen.when((x[at] == maxima[i]) | kgen.isnan(x[at])):
         keys.min[i] = kgen.where(kgen.isnan(x[at]), -1 - place, place)
     # The taps of a dilated window can all miss the input. PyTorch then names the first that is not before it.
     starts = ((window.position(i[axis], 0), window.dilation) for axis, window in sliding.items())
-    row, column = (kgen.maximum(start, start % dilation) for start, dilation in starts)
+    first = _flat(sliding, (kgen.maximum(start, start % dilation) for start, dilation in starts))
     found = kgen.where(keys[i] < 0, -1 - keys[i], keys[i])
     out = kgen.tensor(keys.shape, "int64")
-    out[i] = kgen.where(found < rows.extent * columns.extent, found, row * columns.extent + column)
+    out[i] = kgen.where(found < math.prod(window.extent for window in sliding.values()), found, first)
     return out
 
 
-def _average(x: Tensor, sliding: dict[int, Window], with_padding: bool, work: str, divisor: int | None) -> Tensor:
+def average(x: Tensor, sliding: Sliding, with_padding: bool, work: str, divisor: int | None) -> Tensor:
     """The sum of each window in the type `work`, over its count or `divisor`. Integers round towards zero."""
     terms = in_type(x, work)
     total, i, at, inside = _taps(terms, sliding)
     with kgen.when(inside):
         total[i] += terms[at]
     with_padding = flag(with_padding, "count_include_pad")
-    counts = [_counted(w, i[axis], with_padding) for axis, w in sliding.items()] if divisor is None else [divisor]
+    counts = [w.counted(i[axis], with_padding) for axis, w in sliding.items()] if divisor is None else [divisor]
     count = math.prod(kgen.cast(factor, work) for factor in counts)
     out = kgen.tensor(total.shape)
     if work == "int64":
@@ -114,7 +117,7 @@ def max_pool(
     >>> ops.max_pool(np.arange(8).reshape(2, 4), 2).tolist()
     [[5, 7]]
     """
-    return _greatest(x, _sliding(x, kernel_size, stride, padding, dilation, ceil_mode, layout))
+    return greatest(x, _sliding(x, kernel_size, stride, padding, dilation, ceil_mode, layout), with_places=False)
 
 
 @kgen.op
@@ -137,8 +140,7 @@ def max_pool2d(
     [[[[9, 9]]], [[[1, 1]]]]
     """
     sliding = _sliding_2d(x, kernel_size, stride, padding, dilation, ceil_mode, layout)
-    greatest = _greatest(x, sliding)
-    return (greatest, _places(x, sliding, greatest)) if flag(return_indices, "return_indices") else greatest
+    return greatest(x, sliding, flag(return_indices, "return_indices"))
 
 
 @kgen.op
@@ -160,7 +162,7 @@ def avg_pool(
     [[2.5, 4.5]]
     """
     sliding = _sliding(x, kernel_size, stride, padding, dilation, ceil_mode, layout)
-    return _average(x, sliding, count_include_pad, work_type(x.dtype), None)
+    return average(x, sliding, count_include_pad, work_type(x.dtype), None)
 
 
 @kgen.op
@@ -188,4 +190,4 @@ def avg_pool2d(
     if divisor_override is not None and integer(divisor_override, "divisor_override") == 0:
         raise kgen.ShapeError("`divisor_override` cannot be 0")
     work = "int64" if x.dtype == "int64" else work_type(x.dtype)
-    return _average(x, sliding, count_include_pad, work, divisor_override)
+    return average(x, sliding, count_include_pad, work, divisor_override)

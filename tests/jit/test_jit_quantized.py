@@ -43,6 +43,28 @@ def test_computing_with_quantized_values_is_refused(text):
     assert "dequantize" in str(refusal(kgen.DTypeError, text, Q))
 
 
+@pytest.mark.parametrize("text", ["b[y, x] = float32(a[y, x])", "_f[y, x] = float32(a[y, x]); b[y] += _f[y, x]"])
+def test_half_an_average_is_refused(text):
+    assert "dequantize" in str(refusal(kgen.DTypeError, text, Q))
+
+
+POOLS = {
+    "max": lambda x: ops.max_pool2d(x, 3, 2, 1),
+    "average": lambda x: ops.avg_pool2d(x, 3, 2, 1),
+    "adaptive, then padded": lambda x: ops.pad(ops.adaptive_avg_pool2d(x, (3, 2)), 1, value=4),
+    "saturated": lambda x: ops.avg_pool2d(x, 3, divisor_override=1),
+    "twice": lambda x: ops.max(ops.mean(ops.max_pool(x, 2), -1), 0),
+}
+
+
+@pytest.mark.parametrize("name", POOLS)
+def test_pooling_gives_the_nearest_codes_of_the_same_form(name):
+    codes, pool = np.random.default_rng(0).integers(0, 256, (2, 7, 9), "uint8"), kgen.op(POOLS[name])
+    got = pool(Quantized(codes, 0.5, 100))
+    assert got.parameters == (0.5, 100)
+    equal(got.data, (np.rint(pool.reference((codes - 100.0) / 2) * 2) + 100).clip(0, 255).astype("uint8"))
+
+
 def test_out_must_have_the_results_parameters():
     out = np.zeros((3, 2), "uint8")
     with pytest.raises(kgen.DTypeError, match="zero point"):

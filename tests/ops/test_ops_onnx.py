@@ -16,8 +16,6 @@ from kgen import ops
 UNSUPPORTED = {
     r"cast_.*(FLOAT8|FLOAT4|INT2|INT4)": "8-bit floats and types below 8 bits",
     r"(de)?quantizelinear_(e4m3|e5m2|float4|u?int[24]$)": "8-bit floats and types below 8 bits",
-    r"resize_.*cubic": "cubic",
-    r"resize_.*antialias": "antialias",
     r"resize_tf_crop_and_resize": "tf_crop_and_resize",
     r"maxpool_with_argmax": "the Indices output",
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "counting the overhang of ceil_mode",
@@ -101,6 +99,32 @@ def place(op):
     return lambda x, axis=0, keepdims=1, select_last_index=0: (op, x, axis, keepdims, select_last_index)
 
 
+def grid_sample(x, grid, mode="linear", padding_mode="zeros", align_corners=0):
+    return ops.grid_sample, x, grid, mode if mode == "nearest" else f"bi{mode}", padding_mode, align_corners
+
+
+@kgen.op
+def layer_norm(x, weight, bias, axis, epsilon):
+    """With ONNX's two further outputs."""
+    axes = tuple(range(axis % x.ndim, x.ndim))
+    inverse = 1 / kgen.sqrt(ops.var(x, axis=axes, keepdims=True) + epsilon)
+    return ops.layer_norm(x, x.shape[axis:], weight, bias, epsilon), ops.mean(x, axes, keepdims=True), inverse
+
+
+@kgen.op
+def train_batch_norm(x, weight, bias, mean, variance, epsilon, momentum):
+    """ONNX returns the running statistics, and does not correct the variance of the batch."""
+    new_mean, new_variance, count = mean.copy(), variance.copy(), x.shape[0] * x.shape[2] * x.shape[3]
+    y = ops.batch_norm(x, new_mean, new_variance, weight, bias, True, 1 - momentum, epsilon)
+    return y, new_mean, new_variance - (new_variance - momentum * variance) / count
+
+
+def batch_norm(x, weight, bias, mean, variance, epsilon=1e-5, momentum=0.9, training_mode=0):
+    if training_mode:
+        return train_batch_norm, x, weight, bias, mean, variance, epsilon, momentum
+    return ops.batch_norm, x, mean, variance, weight, bias, False, 0.1, epsilon
+
+
 def plain(op):
     return lambda x: (op, x)
 
@@ -156,6 +180,12 @@ CALLS = {
     "AveragePool": pooling(ops.avg_pool),
     "GlobalMaxPool": lambda x: (ops.max, x, tuple(range(2, x.ndim)), True),
     "GlobalAveragePool": lambda x: (ops.mean, x, tuple(range(2, x.ndim)), None, True),
+    "GridSample": grid_sample,
+    "LayerNormalization": lambda x, w, b, axis=-1, epsilon=1e-5: (layer_norm, x, w, b, axis, epsilon),
+    "RMSNormalization": lambda x, w, axis=-1, epsilon=1e-5: (ops.rms_norm, x, x.shape[axis:], w, epsilon),
+    "GroupNormalization": lambda x, w, b, num_groups, epsilon=1e-5: (ops.group_norm, x, num_groups, w, b, epsilon),
+    "InstanceNormalization": lambda x, w, b, epsilon=1e-5: (ops.group_norm, x, x.shape[1], w, b, epsilon),
+    "BatchNormalization": batch_norm,
     "Gather": lambda x, indices, axis=0: (ops.gather, x, indices, axis),
     "GatherElements": lambda x, indices, axis=0: (ops.take_along_axis, x, indices, axis),
     "OneHot": lambda i, n, v, axis=-1: (ops.one_hot, i.astype("int64"), int(n), axis, v.dtype, v[1], v[0]),

@@ -15,9 +15,10 @@ F = torch.nn.functional
 pytestmark = pytest.mark.filterwarnings("ignore:.*degrees of freedom")
 
 FUNCTIONAL = (
-    "avg_pool2d", "channel_shuffle", "elu", "embedding", "gelu", "hardsigmoid", "hardswish", "interpolate",
-    "leaky_relu", "max_pool2d", "mish", "one_hot", "pixel_shuffle", "pixel_unshuffle", "prelu", "relu", "relu6", "silu",
-    "softplus", "unfold",
+    "avg_pool2d", "batch_norm", "channel_shuffle", "elu", "embedding", "gelu", "grid_sample", "group_norm",
+    "hardsigmoid", "hardswish", "interpolate", "layer_norm", "leaky_relu", "max_pool2d", "mish", "one_hot",
+    "pixel_shuffle", "pixel_unshuffle", "prelu", "relu", "relu6", "rms_norm", "silu", "softplus", "unfold",
+    *(f"adaptive_{kind}_pool{rank}d" for kind in ("avg", "max") for rank in (1, 2, 3)),
 )  # fmt: skip
 PLAIN = ("gather", "log_softmax", "logsumexp", "scatter_add", "sigmoid", "softmax", "std", "tanh", "var")
 #: The most samples of one OpInfo and type that go through the reference. Set it higher for a long run.
@@ -36,7 +37,8 @@ def samples(op_db, name, dtypes, most):
     for info in op_db:
         if info.name == (name if name in PLAIN else f"nn.functional.{name}") and info.variant_test_name != "complex":
             for dtype in (dtype for dtype in dtypes if dtype in info.supported_dtypes("cpu")):
-                found = [sample for sample in info.reference_inputs("cpu", dtype) if sample.input.numel() < 20_000]
+                inputs = info.sample_inputs if name == "grid_sample" else info.reference_inputs  # Those are all large.
+                found = [sample for sample in inputs("cpu", dtype) if sample.input.numel() < 20_000]
                 for sample in random.Random(0).sample(found, min(most, len(found))):
                     args = [sample.input, *sample.args]
                     if name == "embedding":  # Its OpInfo takes the table first.
@@ -75,7 +77,7 @@ def test_a_sample_on_the_device(op_db, name):
 @pytest.mark.once
 @pytest.mark.parametrize("name", [name for name in (*FUNCTIONAL, "fold") if inspect.isfunction(getattr(F, name))])
 def test_the_parameters_have_the_names_order_and_defaults_of_pytorch(name):
-    function = torch.nn.functional._max_pool2d if name == "max_pool2d" else getattr(F, name)
+    function = getattr(F, f"_{name}" if "max_pool" in name else name)
     theirs, ours = (list(inspect.signature(f).parameters.values())[1:] for f in (function, getattr(ops, name)))
     if name == "hardsigmoid":  # Its second place takes `alpha` or `inplace`.
         ours = ours[2:]

@@ -13,7 +13,7 @@ import kgen
 from kgen import Tensor
 from kgen.ops import reductions
 from kgen.ops._arguments import is_float
-from kgen.ops._maps import blank, in_type, put, stored, work_type
+from kgen.ops._maps import blank, in_type, is_surely_at_most, put, stored, work_type
 from kgen.ops._windows import AdaptiveWindow
 
 #: The fraction bits of the weights that bytes are blended with, as in Pillow. Their sums just fit in int32.
@@ -43,7 +43,7 @@ def cubic(distance: Any, a: Any) -> Any:
     """Keys' cubic convolution kernel, in factors that are exactly 0 at distances 1 and 2."""
     near = (distance - 1) * (((a + 2) * distance - 1) * distance - 1)
     far = a * (distance - 1) * (distance - 2) * (distance - 2)
-    return kgen.where(distance < 1, near, kgen.where(distance < 2, far, 0))
+    return kgen.where(distance >= 2, 0, kgen.where(distance >= 1, far, near))
 
 
 def convolution(
@@ -51,22 +51,22 @@ def convolution(
     line: tuple[int, int, int],
     kernel: Callable[[Any], Any],
     radius: int,
-    shrinks: tuple[int, int] | None,
+    stretch: tuple[int, int] | None,
     limit: int | None,
 ) -> Filter:
-    """A kernel centred on `(a*x + b) / d`, and stretched by q/p if the axis `shrinks` by p/q.
+    """A kernel centred on `(a*x + b) / d`, and widened by any `stretch`, which is a fraction.
 
     With a `limit`, sources outside `range(limit)` have no weight. Without one, they repeat the edge.
     """
-    (a, b, d), (p, q) = line, shrinks or (1, 1)
+    (a, b, d), (q, p) = line, stretch or (1, 1)
     reach = -(-radius * d * q // p)
 
     def weight(place: Any, source: Any, work: str) -> Any:
-        width = kgen.cast(d * q, work) / kgen.cast(p, work)
+        width = kgen.cast(d * q // p, work) + kgen.cast(d * q % p, work) / kgen.cast(p, work)
         value = kernel(abs(kgen.cast(d * source - a * place - b, work)) / width)
         return value if limit is None else kgen.where((source >= 0) & (source < limit), value, 0)
 
-    pairs = radius if shrinks is None else (reach + d - 1) // d
+    pairs = radius if stretch is None else (reach + d - 1) // d
     return Filter(new, pairs, lambda place: (a * place + b - reach) // d + 1, weight)
 
 
@@ -113,8 +113,8 @@ def filtered(x: Tensor, rows: int, down: Filter | None, across: Filter | None, r
     image runs down its transpose. With `rounds_bytes`, uint8 is blended as Pillow does: in fixed point, across first,
     and rounded to bytes after each pass.
     """
-    is_short = all(along is None or along.pairs <= _MOST_FIXED_PAIRS for along in (down, across))
-    is_fixed, work = rounds_bytes and x.dtype == "uint8" and is_short, work_type(x.dtype)
+    are_short = (along is None or along.pairs <= _MOST_FIXED_PAIRS for along in (down, across))
+    is_fixed, work = rounds_bytes and x.dtype == "uint8" and all(are_short), work_type(x.dtype)
     swap = put(range(x.ndim), {rows: rows + 1, rows + 1: rows})
 
     def filter_down(image: Tensor, along: Filter | None) -> Tensor:
@@ -128,8 +128,8 @@ def filtered(x: Tensor, rows: int, down: Filter | None, across: Filter | None, r
             return image
         return stored(filter_down(stored(image, swap, is_sum=image is not x), across), swap, is_sum=True)
 
-    if not is_fixed and down is not None and down.new < x.shape[rows]:  # This leaves less to transpose.
-        return rounded(filter_across(filter_down(x, down)), x.dtype)
+    if not is_fixed and down is not None and not is_surely_at_most(x.shape[rows], down.new):
+        return rounded(filter_across(filter_down(x, down)), x.dtype)  # This leaves less to transpose.
     return rounded(filter_down(filter_across(x), down), x.dtype)
 
 

@@ -93,3 +93,8 @@ def stored(x: Tensor, order: Sequence[int], is_sum: bool = False) -> Tensor:
     with kgen.when(term == 0):
         out[i] += x[tuple(i[order.index(axis)] + (term if is_sum else 0) for axis in range(x.ndim))]
     return out
+
+
+def is_surely_at_most(size: int, limit: int) -> bool:
+    """`size <= limit`, for a short cut. An export says no unless it holds for all sizes, and so needs no condition."""
+    return kgen.Size.same(kgen.Size.largest(0, 2 * (size - limit) - 1), 0)

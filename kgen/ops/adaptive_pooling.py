@@ -8,7 +8,7 @@ from typing import TypeAlias
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import entries, flag, integer, spatial_axes
-from kgen.ops._maps import work_type
+from kgen.ops._maps import is_surely_at_most, work_type
 from kgen.ops._signatures import first_also
 from kgen.ops._windows import AdaptiveWindow, Window
 from kgen.ops.pooling import Sliding, average, greatest
@@ -23,7 +23,7 @@ def _adaptive(x: Tensor, output_size: _Size, rank: int, layout: str) -> Sliding:
         count = extent if wanted is None else integer(wanted, "output_size", least=0)
         if extent == 0:
             raise kgen.ShapeError(f"`x` has nothing to pool: its shape is {x.shape}")
-        if count == 0 or extent % count == 0:
+        if count == 0 or is_surely_at_most(extent % count, 0):
             size = extent // count if count > 0 else extent + 1
             sliding[axis] = Window(extent, size, size, 0, 0, 1, False)
         else:

@@ -43,14 +43,9 @@ def _inverse_root(square: Tensor, eps: Any) -> Tensor:
     return 1 / kgen.sqrt(square + kgen.cast(number(eps, "eps"), square.dtype))
 
 
-def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None = None) -> Tensor:
     x = x if weight is None else x * weight
     return x if bias is None else x + bias
-
-
-def _standardized(x: Tensor, axes: Sequence[int], eps: Any) -> Tensor:
-    mean, variance = moments(x, list(axes))
-    return (x - mean) * _inverse_root(variance, eps)
 
 
 @kgen.op
@@ -69,7 +64,8 @@ def layer_norm(
     axes = _last_axes(x, normalized_shape)
     shape = x.shape[axes.start :]
     gain, offset = _parameter(weight, "weight", shape, v.dtype), _parameter(bias, "bias", shape, v.dtype)
-    return narrowed(_affine(_standardized(v, axes, eps), gain, offset), x)
+    mean, variance = moments(v, axes)
+    return narrowed(_affine((v - mean) * _inverse_root(variance, eps), gain, offset), x)
 
 
 @kgen.op
@@ -86,7 +82,7 @@ def rms_norm(x: Tensor, normalized_shape: Ints, weight: Tensor | None = None, ep
     axes = _last_axes(x, normalized_shape)
     gain = _parameter(weight, "weight", x.shape[axes.start :], v.dtype)
     square = reductions.mean(v * v, axes, keepdims=True)
-    return narrowed(_affine(v * _inverse_root(square, np.finfo(v.dtype).eps if eps is None else eps), gain, None), x)
+    return narrowed(_affine(v * _inverse_root(square, np.finfo(v.dtype).eps if eps is None else eps), gain), x)
 
 
 @kgen.op
@@ -108,8 +104,10 @@ def group_norm(
         _parameter(given, name, [channels], v.dtype, (*split, *[1] * len(spatial)))
         for given, name in ((weight, "weight"), (bias, "bias"))
     )
-    grouped = _standardized(v.reshape(samples, *split, *spatial), range(2, x.ndim + 1), eps)
-    return narrowed(_affine(grouped, gain, offset).reshape(x.shape), x)
+    grouped = v.reshape(samples, *split, *spatial)
+    mean, variance = moments(grouped, range(2, grouped.ndim))
+    scale = _affine(_inverse_root(variance, eps), gain)
+    return narrowed(_affine(grouped - mean, scale, offset).reshape(x.shape), x)
 
 
 def _track(running: Tensor, name: str, latest: Tensor, momentum: Any) -> None:
@@ -142,7 +140,7 @@ def batch_norm(
     >>> ops.batch_norm(np.float32([[5, 5]]), np.float32([1, 3]), np.float32([4, 16]), eps=0.0).tolist()
     [[2.0, 0.5]]
     """
-    if shape_of(x) == (0,):
+    if len(shape_of(x)) == 1 and x.shape[0] == 0:
         return narrowed(_floats(x), x)
     v = _floats(x, 2)
     given = {"running_mean": running_mean, "running_var": running_var, "weight": weight, "bias": bias}
@@ -160,4 +158,4 @@ def batch_norm(
             unbiased = variance * (kgen.cast(count, v.dtype) / kgen.cast(count - 1, v.dtype))
             _track(running_mean, "running_mean", mean, momentum)
             _track(running_var, "running_var", unbiased, momentum)
-    return narrowed(_affine(v - mean, _affine(_inverse_root(variance, eps), gain, None), offset), x)
+    return narrowed(_affine(v - mean, _affine(_inverse_root(variance, eps), gain), offset), x)

@@ -52,10 +52,20 @@ def _taps(x: Tensor, sliding: Sliding) -> tuple[Tensor, Any, Any, Any]:
     return out, i, put(i, at), inside
 
 
+def _passes(sliding: Sliding) -> list[Sliding]:
+    """Adaptive windows are reduced one axis at a time, which takes less work and lets more sizes share a kernel."""
+    is_adaptive = any(isinstance(window, AdaptiveWindow) for window in sliding.values())
+    return [{axis: window} for axis, window in sliding.items()] if is_adaptive else [sliding]
+
+
 def greatest(x: Tensor, sliding: Sliding, with_places: bool) -> Any:
-    out, i, at, inside = _taps(x, sliding)
-    with kgen.when(inside):
-        out.max[i] = x[at]
+    """The maximum of each window, or that and its place."""
+    out = x
+    for part in _passes(sliding):
+        terms = out
+        out, i, at, inside = _taps(terms, part)
+        with kgen.when(inside):
+            out.max[i] = terms[at]
     return (out, _places(x, sliding, out)) if with_places else out
 
 
@@ -84,10 +94,12 @@ def _places(x: Tensor, sliding: Sliding, maxima: Tensor) -> Tensor:
 
 def average(x: Tensor, sliding: Sliding, with_padding: bool, work: str, divisor: int | None) -> Tensor:
     """The sum of each window in the type `work`, over its count or `divisor`. Integers round towards zero."""
-    terms = in_type(x, work)
-    total, i, at, inside = _taps(terms, sliding)
-    with kgen.when(inside):
-        total[i] += terms[at]
+    total = in_type(x, work)
+    for part in _passes(sliding):
+        terms = total
+        total, i, at, inside = _taps(terms, part)
+        with kgen.when(inside):
+            total[i] += terms[at]
     with_padding = flag(with_padding, "count_include_pad")
     counts = [w.counted(i[axis], with_padding) for axis, w in sliding.items()] if divisor is None else [divisor]
     count = math.prod(kgen.cast(factor, work) for factor in counts)

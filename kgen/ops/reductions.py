@@ -19,7 +19,7 @@ def _kept(entries: Sequence[Any], axes: Sequence[int], keepdims: bool, stand_in:
     return tuple(stand_in if a in axes else entry for a, entry in enumerate(entries) if keepdims or a not in axes)
 
 
-def _target(x: Tensor, axis: Ints | None, keepdims: bool, dtype: Any = None) -> tuple[Tensor, Any, Any]:
+def target(x: Tensor, axis: Ints | None, keepdims: bool, dtype: Any = None) -> tuple[Tensor, Any, Any]:
     """The tensor to reduce into, the subscripts to write it at, and the indices of `x`."""
     axes, i = some_axes(axis, len(shape_of(x))), kgen.indices(x.shape)
     return kgen.tensor(_kept(x.shape, axes, keepdims, 1), dtype), _kept(i, axes, keepdims, 0), i
@@ -37,7 +37,7 @@ def sum(x: Tensor, axis: Ints | None = None, dtype: Any = None, keepdims: bool =
     >>> ops.sum(np.uint8([[200, 200], [1, 2]]), -1).tolist()
     [400, 3]
     """
-    out, at, i = _target(x, axis, keepdims, None if dtype is None else element_type(dtype))
+    out, at, i = target(x, axis, keepdims, None if dtype is None else element_type(dtype))
     out[at] += x[i] if dtype is None else x[i].astype(element_type(dtype))
     return out
 
@@ -49,7 +49,7 @@ def prod(x: Tensor, axis: Ints | None = None, dtype: Any = None, keepdims: bool 
     >>> ops.prod(np.array([[2, 3], [4, 5]]), 0).tolist()
     [8, 15]
     """
-    out, at, i = _target(x, axis, keepdims, None if dtype is None else element_type(dtype))
+    out, at, i = target(x, axis, keepdims, None if dtype is None else element_type(dtype))
     out[at] *= x[i] if dtype is None else x[i].astype(element_type(dtype))
     return out
 
@@ -77,7 +77,7 @@ def max(x: Tensor, axis: Ints | None = None, keepdims: bool = False, initial: fl
     >>> ops.max(np.array([[1, 7], [5, 2]]), 0).tolist()
     [5, 7]
     """
-    out, at, i = _target(x, axis, keepdims)
+    out, at, i = target(x, axis, keepdims)
     out.max[at] = x[i]
     if initial is not None:
         return kgen.maximum(out, element(initial, x.dtype, "initial"))
@@ -92,7 +92,7 @@ def min(x: Tensor, axis: Ints | None = None, keepdims: bool = False, initial: fl
     >>> ops.min(np.array([[1, 7], [5, 2]]), 0).tolist()
     [1, 2]
     """
-    out, at, i = _target(x, axis, keepdims)
+    out, at, i = target(x, axis, keepdims)
     out.min[at] = x[i]
     if initial is not None:
         return kgen.minimum(out, element(initial, x.dtype, "initial"))
@@ -106,7 +106,7 @@ def _place_of(extreme: kgen.Op, x: Tensor, axis: int | None, keepdims: bool, las
     axis = one_axis(axis, len(shape_of(x)))
     _require_elements(x, axis, f"arg{extreme.name}")
     best = extreme(x, axis, True)
-    out, at, i = _target(x, axis, keepdims, "int64")
+    out, at, i = target(x, axis, keepdims, "int64")
     with kgen.when((x[i] == best[put(i, {axis: 0})]) | kgen.isnan(x[i])):
         (out.max if last else out.min)[at] = i[axis]
     return out
@@ -144,7 +144,7 @@ def _softmax_arguments(x: Tensor, axis: Ints | None, dtype: Any, dim: int | None
 
 def _below_top(x: Tensor, axis: Ints | None) -> Tensor:
     v = x if is_wide_integer(x.dtype) else widened(x)
-    top, at, i = _target(v, axis, True)
+    top, at, i = target(v, axis, True)
     top.max[at] = v[i]
     return difference(v, top, "float32") if is_wide_integer(x.dtype) else v - top
 

@@ -13,7 +13,7 @@ import kgen
 from kgen import Tensor
 from kgen.ops import _filters
 from kgen.ops._arguments import Ints, choice, entries, flag, integers, is_float, number, spatial_axes
-from kgen.ops._maps import blank, difference, in_type, put, work_type
+from kgen.ops._maps import blank, difference, in_type, is_surely_at_most, put, work_type
 from kgen.ops.pooling import avg_pool
 
 _COORDINATES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
@@ -44,7 +44,7 @@ def _ratio(factor: Any) -> Fraction:
 
 def _line(coordinates: str, old: int, new: int, p: int, q: int) -> tuple[int, int, int]:
     """`(a, b, d)` such that, at scale p/q, output position x comes from `(a*x + b) / d`."""
-    if new == 0 or (new == 1 and coordinates in ("align_corners", "pytorch_half_pixel")):
+    if new == 0 or (coordinates in ("align_corners", "pytorch_half_pixel") and new == 1):
         return 0, 0, 1
     if coordinates == "asymmetric":
         return q, 0, p
@@ -121,15 +121,17 @@ def _convolved(
 
     def along(axis: _Axis) -> _filters.Filter | None:
         p, q = axis.scale
-        shrinks, limit = axis.scale if antialias and p < q else None, axis.old if excludes else None
-        return None if p == q else _filters.convolution(axis.new, axis.line, kernel, radius, shrinks, limit)
+        if is_surely_at_most(q, p) and is_surely_at_most(p, q):
+            return None
+        stretch = (kgen.Size.largest(p, q), p) if antialias and not is_surely_at_most(q, p) else None
+        return _filters.convolution(axis.new, axis.line, kernel, radius, stretch, axis.old if excludes else None)
 
     rows, columns = axes
     return _filters.filtered(x, rows.number, along(rows), along(columns), rounds_bytes=True)
 
 
 def _averaged(x: Tensor, axes: Sequence[_Axis], layout: str) -> Tensor:
-    if all(axis.old % axis.new == 0 for axis in axes):
+    if all(is_surely_at_most(axis.old % axis.new, 0) for axis in axes):
         means = avg_pool(x, [axis.old // axis.new for axis in axes], layout=layout)
         return _filters.rounded(means, x.dtype)
     down, across = (_filters.box(axis.old, axis.new) for axis in axes)

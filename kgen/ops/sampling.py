@@ -43,7 +43,8 @@ class _Sampler:
     def taps(self, position: Tensor, extent: int) -> list[tuple[Tensor, Tensor | None]]:
         """The pixels that each position takes along one axis, with their weights."""
         if self.mode == "nearest":
-            return [(kgen.rint(self._folded(position, extent)).astype("int32"), None)]
+            pixel = kgen.rint(self._folded(position, extent))
+            return [(kgen.where(pixel >= 0, pixel, -1).astype("int32"), None)]  # NaN would become pixel 0.
         position = self._folded(position, extent) if self.mode == "bilinear" else position
         before = kgen.floor(position)
         share = position - before
@@ -104,8 +105,6 @@ def grid_sample(
     for place, axis in enumerate(axes):
         unit, extent = in_type(grid[..., len(axes) - 1 - place], work) + 1, kgen.cast(x.shape[axis], work)
         positions[axis] = unit * ((extent - 1) / 2) if sampler.align_corners else unit * (extent / 2) - 0.5
-    if padding_mode == "zeros" and mode == "nearest":  # As an integer, NaN would be pixel 0.
-        positions = {axis: kgen.where(kgen.isnan(p), -1, p) for axis, p in positions.items()}
     out, i = blank(put(x.shape, dict(zip(axes, grid.shape[1:-1]))))
     at = (i[0], *(i[axis] for axis in axes))
     out[i] = sampler.sample(source, i, positions, at, kgen.cast(0, source.dtype))

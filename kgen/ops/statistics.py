@@ -10,9 +10,15 @@ import kgen
 from kgen import Tensor
 from kgen.ops import reductions
 from kgen.ops._arguments import Ints, entries, flag, float_type, number, shape_of, some_axes
-from kgen.ops._maps import in_type, narrowed, widened, work_type
+from kgen.ops._maps import blank, in_type, narrowed, put, widened, work_type
 from kgen.ops._signatures import first_also, with_numpy_keywords
-from kgen.ops.axes import broadcast_to
+
+
+def _spread(reduced: Tensor, axes: Sequence[int], shape: Sequence[int]) -> Tensor:
+    """A reduction's result at each element that went into it. Arithmetic on it then stays in the kernel of its row."""
+    out, i = blank(shape)
+    out[i] = reduced[put(i, dict.fromkeys(axes, 0))]
+    return out
 
 
 def moments(x: Tensor, axes: Sequence[int], correction: Any = 0) -> tuple[Tensor, Tensor]:
@@ -20,10 +26,14 @@ def moments(x: Tensor, axes: Sequence[int], correction: Any = 0) -> tuple[Tensor
 
     The squares are of distances from the mean. Those of the values would cancel wherever the mean is large.
     """
-    count = kgen.cast(math.prod(x.shape[axis] for axis in axes), x.dtype)
+    length = math.prod(x.shape[axis] for axis in axes)
+    count = kgen.cast(length, x.dtype)
     total = reductions.sum(x, axes, keepdims=True)
-    distance = x - broadcast_to(total, x.shape) / count  # Divided where it is used, the sum joins the row's kernel.
-    freedom = kgen.maximum(count - kgen.cast(correction, x.dtype), 0)
+    distance = x - _spread(total, axes, x.shape) / count
+    if isinstance(correction, int):
+        freedom = kgen.cast(kgen.Size.largest(length - correction, 0), x.dtype)
+    else:
+        freedom = kgen.maximum(count - kgen.cast(correction, x.dtype), 0)
     return total / count, reductions.sum(distance * distance, axes, keepdims=True) / freedom
 
 
@@ -130,9 +140,9 @@ def std(
 
 def _logsumexp(x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
     values = widened(x)
-    is_empty = any(x.shape[axis] == 0 for axis in axes)
-    top = reductions.max(values, axes, True, -math.inf if is_empty else None)
-    spread = broadcast_to(top, x.shape)
+    top, at, i = reductions.target(values, axes, True)
+    top.max[at] = values[i]
+    spread = _spread(top, axes, x.shape)
     total = reductions.sum(kgen.exp(values - kgen.where(kgen.isinf(spread), 0, spread)), axes, keepdims=True)
     return narrowed(_reduced(kgen.log(total) + top, axes, keep), x)
 

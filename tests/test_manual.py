@@ -106,3 +106,9 @@ def test_the_demo_agrees_with_numpy_and_draws():
     result = CliRunner().invoke(demo, ["--tiles", "0", "-o", "demo.png"], catch_exceptions=False)
     assert "results equal NumPy's" in result.output
     assert Path("demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_clip_example_agrees_with_pillow_and_reports():
+    example = runpy.run_path(str(ROOT / "examples" / "clip.py"))["main"]
+    result = CliRunner().invoke(example, ["photo.jpg", "--rounds", "1"], catch_exceptions=False)
+    assert "within one grey level" in result.output and "600x512" in result.output

@@ -13,7 +13,7 @@ import kgen
 from kgen import Tensor
 from kgen.ops import reductions
 from kgen.ops._arguments import is_float
-from kgen.ops._maps import blank, in_type, is_surely_at_most, put, stored, work_type
+from kgen.ops._maps import blank, in_type, put, stored, tabulated, work_type
 from kgen.ops._windows import AdaptiveWindow
 
 #: The fraction bits of the weights that bytes are blended with, as in Pillow. Their sums just fit in int32.
@@ -95,9 +95,10 @@ def _summed(x: Tensor, rows: int, along: Filter, weights: Tensor) -> Tensor:
     """Weighted sums of whole rows, which axis `rows` counts. A row of weight 0 is left out, infinite or not."""
     out, i = blank(put(x.shape, {rows: along.new}), weights.dtype)
     pair, table = kgen.indices(pair=along.pairs), stored(weights, (0, 1))
+    first = tabulated(along.first, along.new)
 
     def term(tap: Any) -> Any:
-        source = kgen.clip(along.first(i[rows]) + tap, 0, x.shape[rows] - 1)
+        source = kgen.clip(first[i[rows]] + tap, 0, x.shape[rows] - 1)
         weight = table[i[rows], tap]
         product = weight * x[put(i, {rows: source})].astype(weights.dtype)
         return kgen.where(weight == 0, 0, product) if is_float(x.dtype) else product
@@ -106,12 +107,14 @@ def _summed(x: Tensor, rows: int, along: Filter, weights: Tensor) -> Tensor:
     return out
 
 
-def filtered(x: Tensor, rows: int, down: Filter | None, across: Filter | None, rounds_bytes: bool) -> Tensor:
+def filtered(
+    x: Tensor, rows: int, down: Filter | None, across: Filter | None, down_first: bool, rounds_bytes: bool
+) -> Tensor:
     """An image filtered down its axis `rows` and across the next, in its own type.
 
     The lanes of a vector should lie side by side and share their weight, as those of a row do. So the pass across the
-    image runs down its transpose. With `rounds_bytes`, uint8 is blended as Pillow does: in fixed point, across first,
-    and rounded to bytes after each pass.
+    image runs down its transpose. With `rounds_bytes`, uint8 is blended as Pillow does: in fixed point, and
+    rounded to bytes after each pass.
     """
     are_short = (along is None or along.pairs <= _MOST_FIXED_PAIRS for along in (down, across))
     is_fixed, work = rounds_bytes and x.dtype == "uint8" and all(are_short), work_type(x.dtype)
@@ -128,9 +131,7 @@ def filtered(x: Tensor, rows: int, down: Filter | None, across: Filter | None, r
             return image
         return stored(filter_down(stored(image, swap, is_sum=image is not x), across), swap, is_sum=True)
 
-    if not is_fixed and down is not None and not is_surely_at_most(x.shape[rows], down.new):
-        return rounded(filter_across(filter_down(x, down)), x.dtype)  # This leaves less to transpose.
-    return rounded(filter_down(filter_across(x), down), x.dtype)
+    return rounded(filter_across(filter_down(x, down)) if down_first else filter_down(filter_across(x), down), x.dtype)
 
 
 def rounded(x: Tensor, dtype: Any) -> Tensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -98,3 +98,14 @@ def stored(x: Tensor, order: Sequence[int], is_sum: bool = False) -> Tensor:
 def is_surely_at_most(size: int, limit: int) -> bool:
     """`size <= limit`, for a short cut. An export says no unless it holds for all sizes, and so needs no condition."""
     return kgen.Size.same(kgen.Size.largest(0, 2 * (size - limit) - 1), 0)
+
+
+def tabulated(position: Callable[[Any], Any], count: int) -> Tensor:
+    """A position for each of `count` places, as data.
+
+    The order of a float sum follows from its strides, so a subscript that moves by a ratio of two open sizes would
+    need a kernel for each size. One that is read from a table has no stride.
+    """
+    table, (place,) = blank([count], "int32")
+    table[place] = kgen.cast(position(place), "int32")
+    return table

@@ -8,6 +8,7 @@ from typing import Any
 
 import kgen
 from kgen.ops._arguments import Ints, Padding, integers, sides
+from kgen.ops._maps import tabulated
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class AdaptiveWindow:
         return self.extent * place // self.count
 
     def position(self, place: Any, tap: Any) -> Any:
-        return kgen.clip(self.first(place) + tap, 0, self.extent - 1)
+        return kgen.clip(tabulated(self.first, self.count)[place] + tap, 0, self.extent - 1)
 
     def holds(self, place: Any, tap: Any) -> Any:
         return tap < self.counted(place, True)

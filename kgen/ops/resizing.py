@@ -32,6 +32,11 @@ class _Axis:
     scale: tuple[int, int]
     line: tuple[int, int, int]
 
+    @property
+    def shrinks(self) -> bool:
+        """Whether it may get shorter, so that filtering it first leaves less to transpose."""
+        return not is_surely_at_most(self.old, self.new)
+
 
 def _ratio(factor: Any) -> Fraction:
     """The fraction that a float stands for: 0.6 is 3/5, whether it came as a float32 or a float64."""
@@ -127,7 +132,12 @@ def _convolved(
         return _filters.convolution(axis.new, axis.line, kernel, radius, stretch, axis.old if excludes else None)
 
     rows, columns = axes
-    return _filters.filtered(x, rows.number, along(rows), along(columns), rounds_bytes=True)
+    if x.dtype == "uint8":  # The order shows where a pass overshoots. This is Pillow's; PyTorch filters across first.
+        lost_rows, lost_columns = (axis.old - axis.new for axis in axes)
+        down_first = antialias and all(is_surely_at_most(least, lost_rows) for least in (2 * lost_columns + 1, 1))
+    else:
+        down_first = rows.shrinks
+    return _filters.filtered(x, rows.number, along(rows), along(columns), down_first, rounds_bytes=True)
 
 
 def _averaged(x: Tensor, axes: Sequence[_Axis], layout: str) -> Tensor:
@@ -135,7 +145,7 @@ def _averaged(x: Tensor, axes: Sequence[_Axis], layout: str) -> Tensor:
         means = avg_pool(x, [axis.old // axis.new for axis in axes], layout=layout)
         return _filters.rounded(means, x.dtype)
     down, across = (_filters.box(axis.old, axis.new) for axis in axes)
-    return _filters.filtered(x, axes[0].number, down, across, rounds_bytes=False)
+    return _filters.filtered(x, axes[0].number, down, across, axes[0].shrinks, rounds_bytes=False)
 
 
 def _axes(x: Tensor, size: Ints | None, scale_factor: Any, coordinates: str, layout: str) -> list[_Axis]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import kgen
 from kgen import Tensor
-from kgen.ops._arguments import Ints, channels_last, choice, flag, integers, shape_of, spatial_axes
+from kgen.ops._arguments import Ints, channels_last, choice, element, entries, flag, integers, shape_of, spatial_axes
 from kgen.ops._filters import cubic, rounded
 from kgen.ops._maps import blank, every, in_type, put, stored, work_type
 from kgen.ops._signatures import first_also
@@ -116,8 +116,8 @@ def _inverted(matrix: Tensor) -> Tensor:
     (a, b, s), (c, d, t) = ([matrix[..., row, column] for column in range(3)] for row in range(2))
     determinant = a * d - b * c
     inverse, n = kgen.tensor(matrix.shape, matrix.dtype), kgen.indices(determinant.shape)
-    for row, entries in enumerate([(d, -b, b * t - d * s), (-c, a, c * s - a * t)]):
-        for column, entry in enumerate(entries):
+    for row, adjugate in enumerate([(d, -b, b * t - d * s), (-c, a, c * s - a * t)]):
+        for column, entry in enumerate(adjugate):
             inverse[*n, row, column] = kgen.where(determinant == 0, 0, entry / determinant)[n]
     return inverse
 
@@ -161,6 +161,8 @@ def warp_affine(
     out, i = blank(put(x.shape, dict(zip(axes, new))))
     channel = x.ndim - (1 if channels_last(layout) else 3)
     c, channels = (i[channel], x.shape[channel]) if channel >= 0 else (0, 1)
+    for entry in () if isinstance(value, Tensor) else entries(value, "value"):
+        element(entry, x.dtype)
     fill = of_channel(value, "value", c, channels, source.dtype)
     out[i] = sampler.sample(source, i, positions, (*i[: back.ndim - 2], *(i[axis] for axis in axes)), fill)
     return rounded(out, x.dtype)

@@ -102,6 +102,13 @@ def test_inplace_updates_the_argument(name):
     torch.testing.assert_close(x, want)
 
 
+def test_training_moves_the_running_statistics():
+    x, ours, theirs = torch.arange(24.0).reshape(2, 3, 4) ** 2, torch.ones(2, 3), torch.ones(2, 3)
+    got = ops.batch_norm(x, ours[0], ours[1], training=True, momentum=0.25)
+    torch.testing.assert_close(got, F.batch_norm(x, theirs[0], theirs[1], training=True, momentum=0.25))
+    torch.testing.assert_close(ours, theirs)
+
+
 def test_max_norm_updates_the_table():
     ids, table = torch.tensor([2, 0, 2]), torch.arange(12.0).reshape(4, 3)
     theirs = table.clone()

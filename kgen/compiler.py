@@ -16,6 +16,7 @@ from kgen.lowering import (
     Array,
     Storage,
     fuse,
+    fuse_siblings,
     normalise,
     parallelise_scatter,
     split_reductions,
@@ -45,12 +46,9 @@ def _launches(
     nests = [part for nest in nests for part in parallelise_scatter(nest, storage, target)]
     nests = [normalise(nest, storage) for nest in nests if nest.stores]
     nests = [part for nest in nests for part in without_remainder(nest, storage)]
-    nests = [
-        untyped(padded(part, storage))
-        for nest in nests
-        if nest.stores
-        for part in split_reductions(nest, storage, target)
-    ]
+    nests = fuse_siblings([nest for nest in nests if nest.stores], target)
+    nests = fuse_siblings([part for nest in nests for part in split_reductions(nest, storage, target)], target)
+    nests = [untyped(padded(nest, storage)) for nest in nests]
     names = [graph.name if len(nests) == 1 else f"{graph.name}_{number}" for number in range(1, len(nests) + 1)]
     rendered: Rendered = {}
     return [_launch(name, nest, storage, target, options, rendered) for name, nest in zip(names, nests)], notes

@@ -9,7 +9,8 @@ from dataclasses import replace
 from kgen import arith
 from kgen.arith import TRUE, Term, Var
 from kgen.codegen.loops import Body, Loops
-from kgen.codegen.vector.reducer import Reducer, RowThreads
+from kgen.codegen.vector.reducer import Reducer
+from kgen.codegen.vector.trips import RowThreads
 from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, branch, guarded_reductions
 from kgen.lowering.translate import identity
@@ -40,8 +41,8 @@ def row_kernel(loops: Loops[RowPlan], reducer: Reducer, source: Access) -> Body:
         known = frozenset().union(*map(arith.variables, values.values()))
         if plan.persistent:
             nest, threads = _dealt_out(loops, nest, known, reducer, threads)
-        for node, guard in guarded_reductions(nest, known | arith.variables(threads.thread_index)).items():
-            code.known[node, TRUE] = reducer.together(loops.vectorizer, node, guard, threads)
+        found_ahead = guarded_reductions(nest, known | arith.variables(threads.thread_index))
+        reducer.ahead(loops.vectorizer, found_ahead, threads)
         stack.enter_context(code.when(writes))
         if plan.persistent and inner:
             _write_own_part(loops, nest, axes[inner[0]], threads)

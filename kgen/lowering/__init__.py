@@ -5,5 +5,6 @@ from kgen.lowering.normalise import normalise
 from kgen.lowering.reduction_splitting import split_reductions
 from kgen.lowering.remainders import without_remainder
 from kgen.lowering.scatters import parallelise_scatter
+from kgen.lowering.siblings import fuse_siblings
 from kgen.lowering.storage import Array, Storage
 from kgen.lowering.untyped import untyped

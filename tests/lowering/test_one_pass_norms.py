@@ -73,3 +73,25 @@ def test_a_gpu_thread_holds_no_more_halves_than_floats(norm):
     halves, floats = (kgen.op(norm).lower(spec, spec, target="gpu").launches[0].plan for spec in specs)
     assert halves.persistent
     assert halves.threads_per_row == floats.threads_per_row
+
+
+def statistics(x, axis):
+    return ops.sum(x, axis), ops.sum(x * x, axis), ops.max(x, axis)
+
+
+@TARGETS
+@pytest.mark.parametrize(("shape", "axis"), [((8, 64, 24, 24), (0, 2, 3)), ((3000, 700), 0), ((300_007,), 0)])
+def test_sibling_reductions_read_their_input_in_one_kernel_and_keep_their_bits(target, shape, axis):
+    op, x = kgen.op(statistics).with_options(target=target), inputs(shape)[0]
+    launches = op.lower(x, axis).launches
+    assert sum(any(load.buffer.slot == 0 for load in launch.nest.loads) for launch in launches) == 1
+    squares = kgen.op(lambda x: statistics(x, axis)[1]).with_options(target=target)
+    assert op(x, axis)[1].tobytes() == squares(x).tobytes()
+    np.testing.assert_allclose(op(x, axis), op.reference(x, axis), rtol=1e-5)
+
+
+@TARGETS
+def test_sibling_reductions_share_their_loads(target):
+    spec = kgen.Spec((300, 50_001), "float32")
+    alone = kgen.op(lambda x: ops.sum(x, 1)).lower(spec, target=target).source
+    assert kgen.op(statistics).lower(spec, 1, target=target).source.count("x_ptr") == alone.count("x_ptr")

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import partial
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 from kgen import arith, dtypes, limits
 from kgen.arith import TRUE, Term, Var
@@ -13,29 +12,21 @@ from kgen.bind import guards
 from kgen.codegen.c.spelling import WIDTHS, ctype, literal_text
 from kgen.codegen.numerics.primitives import binary_template
 from kgen.codegen.vector.lanes import Lane
+from kgen.codegen.vector.trips import RowThreads, Trip, count_trips, write_trips
 from kgen.codegen.vector.vectorizer import TAP_RANK, Lanes, Vectorizer
 from kgen.lowering.accesses import loads_under
-from kgen.lowering.nodes import Node, Reduce, Substitute, branch
+from kgen.lowering.nodes import Load, Node, Reduce, Substitute, branch, walk
 from kgen.lowering.translate import identity
 from kgen.powers import ceil_power
 
 # A float sum of more terms than this in one lane keeps its rounding errors, and adds them back at the end. That is
 # more accurate than a pairwise sum, and free where memory is the limit.
 _LONGEST_PLAIN_SUM = 32
-_VECTORS_PER_TRIP = 4
+# The totals of more reductions in one loop would not fit the registers.
+_MOST_SIBLINGS = 4
 # Lanes of a reduction lie outside those of the output, so folding them takes whole vectors; unless the output's lie
 # far apart in the input, when each has vectors of its own.
 _VECTOR_RANK, _OWN_VECTOR_RANK = -1, limits.RANK
-
-
-@dataclass(frozen=True)
-class RowThreads:
-    """`size` work-items that share a loop. This one is number `thread_index`."""
-
-    size: int = 1
-    thread_index: Term = 0
-    #: A reduction over this axis already stands for one thread's part alone. It is the lanes of that thread's vectors.
-    lane: Var | None = None
 
 
 class Reducer:
@@ -47,11 +38,50 @@ class Reducer:
         self.dealt_bytes = 0
 
     def __call__(self, vectorizer: Vectorizer, node: Reduce, guard: Term) -> Lanes:
-        return _Reduction(vectorizer, node, guard, self, RowThreads()).result()
+        return _results([_Reduction(vectorizer, node, guard, self, RowThreads())])[0]
 
-    def together(self, vectorizer: Vectorizer, node: Reduce, guard: Term, threads: RowThreads) -> Lanes:
-        """A reduction with no lanes of the output, shared by `threads`. The whole group must come here."""
-        return _Reduction(vectorizer, node, guard, self, threads).result()
+    def ahead(self, vectorizer: Vectorizer, found: Mapping[Reduce, Term], threads: RowThreads | None = None) -> None:
+        """Computes reductions before their uses, each where its guard holds. Siblings share their loops.
+
+        With `threads`, which share each reduction, the whole group must come here. Without, one that has no sibling
+        and only one use is left to that.
+        """
+        groups: list[list[_Reduction]] = []
+        for node, guard in found.items():
+            if (node, TRUE) in vectorizer.code.known:
+                continue
+            guard = guard if threads else vectorizer.needed_guard(node, guard)
+            reduction = _Reduction(vectorizer, node, guard, self, threads or RowThreads())
+            # It can be computed with any group after the last whose results it uses.
+            free = itertools.takewhile(reduction.is_independent_of, reversed(groups))
+            if siblings := next(filter(reduction.may_join, free), None):
+                siblings.append(reduction)
+            else:
+                groups.append([reduction])
+        for group in groups:
+            if threads or len(group) > 1 or group[0].node.shared:
+                vectorizer.code.known.update(
+                    ((member.node, TRUE), lanes) for member, lanes in zip(group, _results(group))
+                )
+
+
+def _results(group: Sequence[_Reduction]) -> list[Lanes]:
+    """The values of one reduction, or of siblings."""
+    first = group[0]
+    if not first.points:
+        return [Lanes(member.axes, {}) for member in group]
+    if not first.looped:
+        return [first.finished(first.straight())]
+    for member in group:
+        member.start()
+
+    def add(trip: Trip) -> None:
+        for member in group:
+            member.add(trip, first.node.axes)
+
+    with first.code.when(first.outer):
+        write_trips(first.code, first.looped, first.vector, first.stride, first.threads, first.is_simd, add)
+    return [member.finished(member.corrected()) for member in group]
 
 
 def _lie_apart(node: Reduce, lanes: Sequence[Var], vector: Var) -> bool:
@@ -68,9 +98,11 @@ class _Reduction:
     ) -> None:
         self.reducer, lanes = reducer, reducer.lanes
         self.vectorizer, self.code, self.node, self.threads = vectorizer, vectorizer.code, node, threads
+        self.is_simd = vectorizer.registers.is_simd
         self.axes = vectorizer.axes_of(node.free, arith.variables(guard))
-        # With no lanes to tell apart, the guard goes round the loops; barriers stay outside it.
-        self.outer, self.guard = (TRUE, guard) if self.axes else (guard, TRUE)
+        # A guard that tells no lanes apart goes round the loops; barriers stay outside it.
+        is_uniform = not vectorizer.axes_of(arith.variables(guard))
+        self.outer, self.guard = (guard, TRUE) if is_uniform else (TRUE, guard)
         self.points = vectorizer.live(self.guard, self.axes)[0]
         self.unrolled = [axis for axis in node.axes if axis in reducer.unrolled]
         self.looped = [axis for axis in node.axes if axis not in self.unrolled]
@@ -83,14 +115,34 @@ class _Reduction:
             self.unrolled.remove(threads.lane)
             self.vector, self.stride, self.width = threads.lane, threads.lane.extent, threads.lane.extent
         self.is_apart = self.vector is not None and _lie_apart(node, self.axes, self.vector)
-        self.template = binary_template(node.op, node.dtype, vectorizer.registers.is_simd)
+        self.template = binary_template(node.op, node.dtype, self.is_simd)
         self.nothing = Lane(literal_text(identity(node.op, node.dtype)))
+        self._totals: list[Lane] = []
+        self._errors: list[Lane] | None = None
 
-    def result(self) -> Lanes:
-        count = len(self.points)
-        if not count:
-            return Lanes(self.axes, {})
-        totals = self._looped() if self.looped else self._straight()
+    @cached_property
+    def _nodes(self) -> frozenset[Node]:
+        return frozenset(walk(self.node.body))
+
+    def is_independent_of(self, group: Sequence[_Reduction]) -> bool:
+        return self._nodes.isdisjoint(member.node for member in group)
+
+    def may_join(self, group: Sequence[_Reduction]) -> bool:
+        """Whether it can share the loops of a group, and with them some loads."""
+        first = group[0]
+        if not self.looped or len(group) == _MOST_SIBLINGS or self._loops != first._loops:
+            return False
+        renamed = Substitute(dict(zip(first.node.axes, self.node.axes))).node(first.node.body)
+        return any(isinstance(node, Load) and node in self._nodes for node in walk(renamed))
+
+    @property
+    def _loops(self) -> tuple[object, ...]:
+        """All that its loops depend on."""
+        axes = [(axis.length, axis in self.looped, axis == self.vector) for axis in self.node.axes]
+        return axes, self.stride, self.outer, self.guard, self.axes
+
+    def finished(self, totals: list[Lane]) -> Lanes:
+        """The result, from the totals of each lane and thread."""
         if self.threads.size > 1 and (self.looped or self.is_dealt):
             lanes = [self._across_threads(totals)]
         else:
@@ -103,7 +155,8 @@ class _Reduction:
     def _is_float_sum(self) -> bool:
         return self.node.op == "add" and dtypes.is_float(self.node.dtype)
 
-    def _straight(self) -> list[Lane]:
+    def straight(self) -> list[Lane]:
+        """The totals of a reduction that has no loop."""
         values = {} if self.vector is None else {self.vector: arith.lift(0)}
         if self.outer == TRUE:
             return self._step(self.node.body, values, self.width)
@@ -176,85 +229,31 @@ class _Reduction:
             lanes = [lane for start in starts for n in range(each) for lane in lanes[start + n : start + count : each]]
         return self._fold([lanes[start : start + count] for start in range(0, len(lanes), count)])
 
-    def _looped(self) -> list[Lane]:
-        vectorizer, dtype = self.vectorizer, self.node.dtype
-        outer = {axis: axis.length for axis in self.looped if axis != self.vector}
-        count = self.width * len(self.points)
-        totals = vectorizer.variables(dtype, count, self.nothing.text, "total")
-        errors = None
-        if self._is_float_sum and guards.prefer(
-            arith.less(_LONGEST_PLAIN_SUM * self.threads.size, self._additions(outer))
-        ):
-            errors = vectorizer.variables(dtype, count, "0", "error")
-        accumulate = partial(self._accumulate, totals, errors)
-        with self.code.when(self.outer):
-            if self.vector is None:
-                with self._loops(outer) as values:
-                    accumulate(self._step(self.node.body, values, 1))
-            elif self.threads.size > 1:  # The threads share the trips of all axes together.
-                self._along_vector(self.vector, outer, {}, accumulate)
-            else:
-                with self._loops(outer) as values:
-                    self._along_vector(self.vector, {}, values, accumulate)
-        # Once a sum is infinite its error is NaN, and means nothing.
-        return totals if errors is None else self._apply("{1} - {1} == 0 ? {0} + {1} : {0}", totals, errors)
+    def start(self) -> None:
+        """Declares the totals that the loops add to."""
+        vectorizer, dtype, count = self.vectorizer, self.node.dtype, self.width * len(self.points)
+        self._totals = vectorizer.variables(dtype, count, self.nothing.text, "total")
+        additions = count_trips(self.looped, self.vector, self.stride, self.is_simd)
+        if self._is_float_sum and guards.prefer(arith.less(_LONGEST_PLAIN_SUM * self.threads.size, additions)):
+            self._errors = vectorizer.variables(dtype, count, "0", "error")
 
-    @property
-    def _depth(self) -> int:
-        """The vectors in a trip. Adding several plainly first keeps a compensated sum off a CPU's critical path."""
-        return _VECTORS_PER_TRIP if self.vectorizer.registers.is_simd else 1
+    def add(self, trip: Trip, axes: Sequence[Var]) -> None:
+        """Adds one trip of the loops over `axes`, which stand for its own."""
+        own = dict(zip(axes, self.node.axes))
+        values, body, lane = {own[axis]: value for axis, value in trip.values.items()}, self.node.body, None
+        if trip.tail is not None:
+            assert self.vector is not None
+            lane, is_left = trip.tail
+            body = Substitute({self.vector: values[self.vector] + lane}).node(body)
+            body = branch(is_left, body, identity(self.node.op, self.node.dtype))
+            values[self.vector] = 0
+        self._accumulate(self._totals, self._errors, self._step(body, values, trip.lanes, lane))
 
-    def _additions(self, outer: Mapping[Var, Term]) -> Term:
-        """About how many values one total takes."""
-        along = 1
-        if self.vector is not None:
-            along = arith.floor_divide(self.vector.length, self._depth * self.stride) + self._depth - 1
-        return arith.product((*outer.values(), along))
-
-    def _along_vector(
-        self, vector: Var, outer: Mapping[Var, Term], known: dict[Var, Term], accumulate: Callable[[list[Lane]], None]
-    ) -> None:
-        """Trips of several vectors, then single ones, then the lanes that are left."""
-        code, length, stride = self.code, vector.length, self.stride
-        done: Term = 0
-        for lanes in dict.fromkeys((self._depth * stride, stride)):
-            trips = arith.floor_divide(length, lanes)
-            first = arith.floor_divide(done, lanes)
-            if trips != first:
-                ranges = {
-                    axis: trips - first if axis == vector else outer[axis] for axis in self.looped if axis not in known
-                }
-                with self._loops(ranges) as values:
-                    start = self._within(lanes * (first + values[vector]), length - lanes, lanes)
-                    accumulate(self._step(self.node.body, known | values | {vector: start}, lanes))
-            done = trips * lanes
-        if (left := arith.modulo(length, stride)) != 0:
-            # A CPU steps back to load a whole vector, and leaves out the lanes that are done.
-            steps_back = self.vectorizer.registers.is_simd and guards.assume(arith.at_most(stride, length))
-            with code.when(arith.less(0, left)), self._loops(outer) as values:
-                start = self._within(length - stride, length - stride, 1) if steps_back else done
-                lane = arith.counter(f"{vector.name}#tail", stride)
-                is_left = arith.at_most(stride - left, lane) if steps_back else arith.less(lane, left)
-                body = Substitute({vector: start + lane}).node(self.node.body)
-                body = branch(is_left, body, identity(self.node.op, self.node.dtype))
-                accumulate(self._step(body, known | values | {vector: arith.lift(0)}, stride, lane))
-
-    def _within(self, start: Term, last: Term, step: int) -> Term:
-        """A start that is known to lie from 0 to `last`, with that as its range."""
-        return self.code.variable(self.code.as_operand(start), 0, last, step) if arith.has_sizes(start) else start
-
-    @contextmanager
-    def _loops(self, trips: Mapping[Var, Term]) -> Iterator[dict[Var, Term]]:
-        code, threads, count = self.code, self.threads, arith.product(trips.values())
-        with ExitStack() as stack:
-            if threads.size > 1:
-                trip = stack.enter_context(code.loop(code.unique("trip"), threads.thread_index, count, threads.size))
-                found = code.digits(trip, list(trips.values()))
-                yield {axis: code.named(axis.name, term) for axis, term in zip(trips, found)}
-            else:
-                if count == 1:  # What a trip computes from the totals must not outlive it.
-                    stack.enter_context(code.scope())
-                yield {a: stack.enter_context(code.loop(code.index_name(a.name), 0, n)) for a, n in trips.items()}
+    def corrected(self) -> list[Lane]:
+        """The totals after the loops. Once a sum is infinite its error is NaN, and means nothing."""
+        if self._errors is None:
+            return self._totals
+        return self._apply("{1} - {1} == 0 ? {0} + {1} : {0}", self._totals, self._errors)
 
     def _accumulate(self, totals: Sequence[Lane], errors: Sequence[Lane] | None, values: Sequence[Lane]) -> None:
         dtype = self.node.dtype

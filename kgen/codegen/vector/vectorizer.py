@@ -64,7 +64,7 @@ class Vectorizer:
         self, memory: MemoryWriter, scalars: Mapping[int, str], reduce: Callable[[Vectorizer, Reduce, Term], Lanes]
     ) -> None:
         self.memory, self.registers, self.code = memory, memory.registers, memory.code
-        self._scalars, self._reduce = scalars, reduce
+        self._scalars, self.reduce = scalars, reduce
         self._rank: dict[Var, tuple[int, int]] = {}
         #: Integers from data: the lane axes that each depends on, and its term at each point.
         self._bound: dict[Var, tuple[tuple[Var, ...], dict[Point, Term]]] = {}
@@ -142,11 +142,13 @@ class Vectorizer:
             self._unsafe[node] = unsafe
         return self._unsafe[node]
 
+    def needed_guard(self, node: Node, guard: Term) -> Term:
+        """The guard, unless the node is safe to compute anywhere."""
+        return TRUE if (node, TRUE) in self.code.known or not self._needs_guard(node) else guard
+
     def value(self, node: Node, guard: Term) -> Lanes:
         """The node wherever the guard holds."""
-        known = self.code.known
-        if (node, TRUE) in known or not self._needs_guard(node):
-            guard = TRUE
+        known, guard = self.code.known, self.needed_guard(node, guard)
         if (node, guard) not in known:
             known[node, guard] = self._value(node, guard)
         return known[node, guard]
@@ -162,7 +164,7 @@ class Vectorizer:
                 (), {(): Lane(literal_text(node) if isinstance(node, Literal) else self._scalars[node.number])}
             )
         if isinstance(node, Reduce):
-            return self._reduce(self, node, guard)
+            return self.reduce(self, node, guard)
         if isinstance(node, Let):
             return self.value(Substitute(self.bind([(node.var, node.value)], guard)).node(node.body), guard)
         axes = self.axes_of(node.free, arith.variables(guard))

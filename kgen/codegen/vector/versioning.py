@@ -12,6 +12,7 @@ from kgen import arith
 from kgen.arith import TRUE, Term, Var
 from kgen.codegen.vector.lane_uniform import uniform_versions
 from kgen.codegen.vector.partitioning import MOST_PARTITIONS, Partition, breakpoints, interiors, on_grid
+from kgen.codegen.vector.reducer import Reducer
 from kgen.codegen.vector.vectorizer import Vectorizer
 from kgen.lowering.nodes import Nest, Store, Substitute, guarded_reductions
 from kgen.schedule.reduction_order import bordered_variables
@@ -234,11 +235,9 @@ class _Versions:
 
     def _stores(self, stores: tuple[Store, ...]) -> None:
         nest = Nest((), stores)
-        if any(node.shared for node in nest.reductions):
+        if nest.reductions and isinstance(reducer := self.vectorizer.reduce, Reducer):
             known = frozenset().union(*(store.value.free | arith.variables(store.guard) for store in stores))
             known -= {var for store in stores for var, _ in store.lets}
-            for node, guard in guarded_reductions(nest, known).items():
-                if node.shared:
-                    self.code.known[node, TRUE] = self.vectorizer.value(node, guard)
+            reducer.ahead(self.vectorizer, guarded_reductions(nest, known))
         for store in stores:
             self.vectorizer.store(store, self.promised)

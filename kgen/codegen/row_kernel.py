@@ -113,7 +113,10 @@ def _prefetch_row(
     loops: Loops[RowPlan], source: Access, row: Mapping[Var, Term], numbers: list[Term], counts: list[Term]
 ) -> None:
     """Prefetches a block's share of the next row. While a row is used again from cache, memory would else be idle."""
-    length = source.run({axis: axis.hint for axis in source.steps if axis not in row})[0]
+    length, pieces = source.contiguous_run({axis: axis.hint for axis in source.steps if axis not in row})
+    if [axis.length for axis in reversed(pieces)] == counts[: len(pieces)]:  # The outer loops go from piece to piece.
+        row = {**row, **dict(zip(reversed(pieces), numbers))}
+        numbers, counts = numbers[len(pieces) :], counts[len(pieces) :]
     each = arith.ceil_div(length, arith.hint(arith.product(counts)))
     number = arith.dot(numbers, [arith.product(counts[place + 1 :]) for place in range(len(counts))])
     loops.vectorizer.memory.prefetch(

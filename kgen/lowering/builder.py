@@ -18,7 +18,9 @@ class PendingKernel:
 
     #: Kernels run in the order of their times.
     time: tuple[int, ...]
-    #: One for each axis of what it writes: a variable, or 0.
+    #: What it writes.
+    tensor: Tensor
+    #: Its axes, with 0 for each that has one point.
     subscripts: tuple[Term, ...]
     word: Term
     stores: list[Store] = field(default_factory=list)
@@ -62,7 +64,8 @@ class KernelBuilder:
         self.references: dict[Tensor, dict[Reference, None]] = defaultdict(dict)
 
     def kernel(self, time: tuple[int, ...], subscripts: tuple[Term, ...], tensor: Tensor) -> PendingKernel:
-        kernel = PendingKernel((*time, len(self.kernels)), subscripts, self.storage.axis("word", words(tensor.dtype)))
+        word = self.storage.axis("word", words(tensor.dtype))
+        kernel = PendingKernel((*time, len(self.kernels)), tensor, subscripts, word)
         self.kernels.append(kernel)
         return kernel
 

@@ -17,7 +17,7 @@ from kgen.lowering.builder import KernelBuilder, Reference
 from kgen.lowering.forms import Forms, Site, axis_names, live_statements
 from kgen.lowering.grouping import write_in_groups
 from kgen.lowering.hazards import are_few_elements, is_overwritten, saved_read
-from kgen.lowering.inlining import Inlining, is_row, most_buffers
+from kgen.lowering.inlining import Group, Inlining, is_row, most_buffers
 from kgen.lowering.inverse import Inverse, invert
 from kgen.lowering.nodes import Load, Nest, Node, Rewrite, Store, volume
 from kgen.lowering.storage import Array, Storage, is_long, words
@@ -32,7 +32,12 @@ def fuse(
 
     An input's own memory comes first in its list, and so does that of a state in `graph.updates`.
     """
-    return Fusion(graph, homes, storage, target).run()
+    first, temporaries = Fusion(graph, homes, storage, target, {}), len(storage.temporaries)
+    fused = first.run()
+    if not first.inlining.groups:
+        return fused
+    del storage.temporaries[temporaries:]
+    return Fusion(graph, homes, storage, target, first.inlining.groups).run()
 
 
 def homes_of(graph: Graph, storage: Storage) -> dict[Tensor, list[Array]]:
@@ -48,7 +53,16 @@ def homes_of(graph: Graph, storage: Storage) -> dict[Tensor, list[Array]]:
 class Fusion:
     """The pass that turns one graph into nests."""
 
-    def __init__(self, graph: Graph, homes: Mapping[Tensor, Sequence[Array]], storage: Storage, target: Target):
+    def __init__(
+        self,
+        graph: Graph,
+        homes: Mapping[Tensor, Sequence[Array]],
+        storage: Storage,
+        target: Target,
+        groups: Mapping[Tensor, Group],
+    ) -> None:
+        """The kernel of a tensor in `groups` has one axis split in two."""
+        self.groups = groups
         self.graph, self.homes, self.storage, self.target = graph, homes, storage, target
         self.order = graph.tensors()
         self.builder = KernelBuilder(storage)
@@ -97,6 +111,15 @@ class Fusion:
         """A new kernel over all elements of a tensor."""
         subscripts = tuple(map(self.storage.axis, axis_names(tensor), tensor.shape))
         return Site(self.builder.kernel(time, subscripts, tensor), subscripts)
+
+    def _grouped_site(self, tensor: Tensor, group: Group) -> Site:
+        """A new kernel over all elements of a tensor, with an axis for the groups and one for their members."""
+        names, shape, place = axis_names(tensor), list(tensor.shape), group.place
+        names.insert(place, "group")
+        shape[place : place + 1] = shape[place] // group.size, group.size
+        axes = tuple(map(self.storage.axis, names, shape))
+        subscripts = (*axes[:place], group.size * axes[place] + axes[place + 1], *axes[place + 2 :])
+        return Site(self.builder.kernel(self.times[tensor], axes, tensor), subscripts)
 
     def _copy(self, tensor: Tensor, source: Array, to: Array, time: tuple[int, ...]) -> None:
         site = self._site(tensor, time)
@@ -168,8 +191,11 @@ class Fusion:
                     self._inline(forms, inverses, references, host, arrays)
                     return
                 arrays = arrays or [self._temporary(tensor, objection)]
-            site = self._site(tensor, self.times[tensor])
-            site.kernel.shape = tensor.shape if tensor in self.homes and not tensor.reduction else None
+            if tensor in self.groups:
+                site = self._grouped_site(tensor, self.groups[tensor])
+            else:
+                site = self._site(tensor, self.times[tensor])
+                site.kernel.shape = tensor.shape if tensor in self.homes and not tensor.reduction else None
             self._store(site, forms.element(site, inverses), arrays)
         self.resolved |= {reference: _load(arrays[0], reference) for reference in references}
 
@@ -219,7 +245,8 @@ class Fusion:
 
     def _store(self, site: Site, value: Node, arrays: Sequence[Array]) -> None:
         kernel = site.kernel
-        rest = [axis for axis in kernel.axes if axis not in (*site.subscripts, kernel.word)]
+        moving = frozenset().union(*map(arith.variables, (*site.subscripts, kernel.word)))
+        rest = [axis for axis in kernel.axes if axis not in moving]
         # What depends on the leading axes alone is stored by the first point of each row.
         first = arith.at_most(arith.dot(rest, [volume(rest[place + 1 :]) for place in range(len(rest))]), 0)
         kernel.stores += [Store(a.buffer, a.address(site.subscripts, kernel.word), value, first) for a in arrays]

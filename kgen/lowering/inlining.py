@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from kgen import arith, limits
 from kgen.arith import Term, Var
@@ -12,7 +14,7 @@ from kgen.bind.size import number_of
 from kgen.ir import Apply, Read, Tensor, indices_in, walk
 from kgen.lowering.builder import PendingKernel, Reference
 from kgen.lowering.inverse import Inverse
-from kgen.lowering.nodes import is_scalar, nonlinear_nodes, volume
+from kgen.lowering.nodes import is_scalar, nonlinear_nodes, points, volume
 from kgen.lowering.padding import UNROLLED
 from kgen.lowering.reach import Reach
 from kgen.lowering.storage import is_long
@@ -28,6 +30,10 @@ _MOST_BORDERED_COPIES = 9
 _LONGEST_ROW = 1 << 17
 # A CPU's block keeps a line of each of this many rows in cache, and so may go down them twice.
 _LONGEST_COLUMN = 128
+# A row of a CPU's kernel may lie in pieces, such as a channel's planes, if each has this many points.
+_LEAST_PIECE = 2048
+# With no more rows than this for each core, their reductions would be split, and in another order if they were fused.
+_FEW_ROWS_PER_CORE = 4
 # Below this many points a launch costs more than the work, however few work-items share it.
 _SMALL_WORK = 1 << 16
 # A pointer and an offset.
@@ -39,12 +45,21 @@ def most_buffers(target: Target) -> int:
     return min(target.max_argument_bytes, 4096) // _BYTES_PER_BUFFER - 8
 
 
+class Group(NamedTuple):
+    """So many neighbours on one axis of a tensor, which use the same result of a reduction."""
+
+    place: int
+    size: int
+
+
 class Inlining:
     """The cost model for fusion: which tensors are computed where they are used."""
 
     def __init__(self, order: Sequence[Tensor], target: Target) -> None:
         self.target = target
         self.reach = Reach(order, most_buffers(target) // 2)
+        #: The tensors whose kernels could take in a reduction if they had an axis for its groups, as in a group norm.
+        self.groups: dict[Tensor, Group] = {}
         self._own = {tensor: _operations(tensor) for tensor in order}
         #: What inlining each tensor would bring along: the tensors with arithmetic behind it, back to a reduction.
         self._behind: dict[Tensor, frozenset[Tensor]] = {}
@@ -83,11 +98,15 @@ class Inlining:
         if any((r.kernel, r.subscripts) != (first.kernel, first.subscripts) for r in references):
             return again
         kernel, used = first.kernel, _variables(first)
+        if (group := _group_of(first)) and self._suits_cores(tensor, length):
+            self.groups.setdefault(kernel.tensor, group)
         if guards.prefer(arith.less(2 * _size(tensor), _reached(first))):
             return again
         if len(references) == 1 and used == {*kernel.axes, *first.loops}:
             return None
-        if not is_row(kernel, first) or kernel.row not in (None, used) or kernel.serial:
+        if kernel.row not in (None, used) or kernel.serial:
+            return again
+        if not is_row(kernel, first) and not (_is_row_in_pieces(first) and self._suits_cores(tensor, length)):
             return again
         rows, rest = volume(used), [axis for axis in kernel.axes if axis not in used]
         length = arith.maximum(length, volume(rest))
@@ -101,6 +120,36 @@ class Inlining:
             return "there are too few rows to fill the device"
         kernel.row = used
         return None
+
+    def _suits_cores(self, tensor: Tensor, length: Term) -> bool:
+        """Whether a CPU has many such rows for each core, which its cache holds.
+
+        Such a reduction has the same order whether or not it is fused, so hints may decide the length.
+        """
+        if self.target.kind != "cpu" or not _LEAST_PIECE <= arith.hint(length) <= _LONGEST_ROW:
+            return False
+        are_many = arith.less(_FEW_ROWS_PER_CORE * self.target.compute_units, _size(tensor))
+        return _reduces_along_rows(tensor) and guards.assume(are_many)
+
+
+def _group_of(reference: Reference) -> Group | None:
+    """The group, if a reference in a kernel over a whole tensor takes the quotient of an axis by a divisor of it."""
+    kernel = reference.kernel
+    quotients = [subscript for subscript in reference.subscripts if isinstance(subscript, arith.FloorDiv)]
+    if len(quotients) != 1 or kernel.shape is None or reference.loops:
+        return None
+    axis, size = quotients[0].args[0], arith.plain(quotients[0].args[1])
+    if axis not in kernel.axes or axis.is_open or not isinstance(size, int) or axis.extent % size:
+        return None
+    return Group(kernel.subscripts.index(axis), size)
+
+
+def _is_row_in_pieces(reference: Reference) -> bool:
+    """Whether the points that share a reference lie in long runs, with other rows' between them."""
+    used, axes = _variables(reference), reference.kernel.axes
+    piece = itertools.takewhile(lambda axis: axis not in used, reversed(axes))
+    return _is_inside(reference) and used <= set(axes) and points(piece) >= _LEAST_PIECE
+
 
 
 def _variables(reference: Reference) -> frozenset[Var]:
@@ -137,11 +186,15 @@ def _evaluations(reference: Reference) -> Term:
 
 
 def is_row(kernel: PendingKernel, reference: Reference) -> bool:
-    """Whether a reference depends on the kernel's leading axes alone, and is in range whatever guards it."""
+    """Whether a reference depends on the axes of the kernel's rows alone, which by default are its leading ones."""
     used = _variables(reference)
+    return _is_inside(reference) and used in (kernel.row, frozenset(kernel.axes[: len(used)]))
+
+
+def _is_inside(reference: Reference) -> bool:
+    """Whether a reference is in range whatever guards it."""
     lengths = map(number_of, reference.tensor.shape)
-    inside = all(arith.within(s, n) == arith.TRUE for s, n in zip(reference.subscripts, lengths))
-    return inside and used == frozenset(kernel.axes[: len(used)])
+    return all(arith.within(s, n) == arith.TRUE for s, n in zip(reference.subscripts, lengths))
 
 
 def _reduces_along_rows(tensor: Tensor) -> bool:

@@ -1,10 +1,13 @@
-"""Norms are one kernel, with dependent reductions and with a second output that they reduce."""
+"""Norms and statistics read their input in one kernel, with dependent and sibling reductions and second outputs."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import kgen
 from kgen import ops
+from kgen.targets import CPU
 
 
 def layer_norm(x, residual):
@@ -95,3 +98,30 @@ def test_sibling_reductions_share_their_loads(target):
     spec = kgen.Spec((300, 50_001), "float32")
     alone = kgen.op(lambda x: ops.sum(x, 1)).lower(spec, target=target).source
     assert kgen.op(statistics).lower(spec, 1, target=target).source.count("x_ptr") == alone.count("x_ptr")
+
+
+def standardised(x, axes):
+    centred = x - ops.mean(x, axes, keepdims=True)
+    return centred / kgen.sqrt(ops.mean(centred * centred, axes, keepdims=True) + 1e-5)
+
+
+def group_norm(x, weight):
+    return standardised(x.reshape(x.shape[0], 8, -1), -1).reshape(x.shape) * weight.reshape(-1, 1, 1)
+
+
+def batch_norm(x, weight):
+    return standardised(x, (0, 2, 3)) * weight.reshape(-1, 1, 1)
+
+
+@pytest.mark.parametrize("norm", [group_norm, batch_norm])
+def test_a_cpu_norms_groups_and_channels_in_one_kernel_with_the_bits_of_an_open_one(norm):
+    target = replace(CPU, compute_units=2)
+    op, weight = kgen.op(norm).with_options(target=target), np.arange(24, dtype="float32")
+    for shape in [(2, 24, 30, 31), (3, 24, 33, 40), (3, 24, 47, 49)]:
+        x = inputs(shape)[0]
+        got = op(x, weight)
+    own = kgen.op(norm).with_options(target=target)
+    program = own.lower(x, weight)
+    assert len(program.launches) == 1 and not program.temporaries
+    assert own(x, weight).tobytes() == got.tobytes()
+    assert_close(got, op.reference(x, weight))

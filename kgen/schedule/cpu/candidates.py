@@ -228,10 +228,10 @@ def _rows(analysis: AccessAnalysis, ranked: Sequence[Counts]) -> Iterator[RowPla
     rest = {axis: axis.hint for axis in analysis.axes if axis not in analysis.row}
     out, length, large = analysis.out, math.prod(rest.values()), outgrows_cache(analysis)
     for block, is_large in itertools.product([*filter(analysis.row.isdisjoint, ranked), {}], (large, not large)):
-        aligned = analysis.alignment(out, block, False) * out.size >= 16 and arith.is_multiple(
-            volume(rest) * out.size, LINE
-        )
-        whole = divides(block) and out.run(rest) == (length, 1)
+        run, pieces = out.contiguous_run(rest)
+        piece = volume(axis for axis in rest if axis not in pieces)
+        aligned = analysis.alignment(out, block, False) * out.size >= 16 and arith.is_multiple(piece * out.size, LINE)
+        whole = divides(block) and run == arith.hint(piece) and (not pieces or run * out.size >= _FOLLOWED_BYTES)
         yield analysis.plan(
             RowPlan,
             block,

@@ -32,7 +32,7 @@ def fuse(
 
     An input's own memory comes first in its list, and so does that of a state in `graph.updates`.
     """
-    first, temporaries = Fusion(graph, homes, storage, target, {}), len(storage.temporaries)
+    first, temporaries = Fusion(graph, homes, storage, target), len(storage.temporaries)
     fused = first.run()
     if not first.inlining.groups:
         return fused
@@ -59,10 +59,10 @@ class Fusion:
         homes: Mapping[Tensor, Sequence[Array]],
         storage: Storage,
         target: Target,
-        groups: Mapping[Tensor, Group],
+        groups: Mapping[Tensor, Group] | None = None,
     ) -> None:
         """The kernel of a tensor in `groups` has one axis split in two."""
-        self.groups = groups
+        self.groups = groups or {}
         self.graph, self.homes, self.storage, self.target = graph, homes, storage, target
         self.order = graph.tensors()
         self.builder = KernelBuilder(storage)

@@ -151,7 +151,6 @@ def _is_row_in_pieces(reference: Reference) -> bool:
     return _is_inside(reference) and used <= set(axes) and points(piece) >= _LEAST_PIECE
 
 
-
 def _variables(reference: Reference) -> frozenset[Var]:
     return frozenset(var for var in reference.free if not is_scalar(var))
 

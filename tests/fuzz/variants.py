@@ -161,7 +161,7 @@ class _Caller:
         if variant not in self.variants:
             self.variants[variant] = numbers
             self.session.story += variant.explain()
-            for launch in variant._program.launches:
+            for launch in variant.open_program.launches:
                 plan = launch.plan
                 reached.update(f"open plan: {name}" for name in (f"{plan.kind}, {plan.tail}", *running.features(plan)))
                 reached["open plan: 64-bit indices"] += any(dtype.itemsize == 8 for _, dtype in launch.sizes)

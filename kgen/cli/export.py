@@ -111,7 +111,7 @@ def export(
         module = module_for(op.definition, op.options, args, kwargs, own, abi, typical)
         exports.append(files_of(module, folder, embed_source))
         reports.append((module.manifest, op.options.target))
-    exports.append(shared_files(folder))
+    exports.append(shared_files(folder, abi))
     if not check:
         write(*exports)
         click.echo("\n".join(str(path) for files in exports for path in files))

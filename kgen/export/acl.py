@@ -26,7 +26,9 @@ def _numbers(manifest: Manifest) -> dict[str, str]:
     optional = list(itertools.takewhile(lambda scalar: scalar.default is not None, reversed(manifest.scalars)))
     for scalar in manifest.scalars:
         default = f" = {spelling.bare(scalar.default)}" if scalar in optional else ""
-        found[fields[scalar.name]] = f"{'double' if scalar.kind == 'real' else 'int64_t'} {fields[scalar.name]}{default}"
+        found[fields[scalar.name]] = (
+            f"{'double' if scalar.kind == 'real' else 'int64_t'} {fields[scalar.name]}{default}"
+        )
     return found
 
 

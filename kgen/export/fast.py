@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from kgen import arith
@@ -15,6 +15,7 @@ from kgen.errors import LimitError, NotationError, ShapeError
 from kgen.export import formulas
 from kgen.export.formulas import Formula
 from kgen.export.manifest import (
+    Abi,
     ArgumentEntry,
     DeviceEntry,
     FastVariant,
@@ -24,7 +25,7 @@ from kgen.export.manifest import (
     TypeVariant,
     type_name,
 )
-from kgen.export.module import Module, SymbolicTrace, interface
+from kgen.export.module import Module, SymbolicTrace, build_module, interface
 from kgen.export.typical_calls import TypicalCalls
 from kgen.options import Options
 from kgen.program import Launch
@@ -45,22 +46,23 @@ def portable_source(module: Module) -> str:
 def build_for_target(
     traces: Sequence[SymbolicTrace],
     name: str,
-    build_portable: Callable[[], Module],
+    abi: Abi,
+    vec_sizes: Sequence[int],
     options: Options,
     typical: Sequence[Mapping[str, int]],
 ) -> Module:
     """The portable module with fast variants for the target in `options`, first of all for the `typical` sizes."""
     try:
-        module = build_portable()
+        module = build_module(traces, name, abi, vec_sizes)
     except LimitError:
-        alone = _without_kernels(traces[0], name)
+        alone = _without_kernels(traces[0], name, abi)
         if alone is None or not (module := _with_fast_variants(alone, traces, options, typical)).manifest.fast:
             raise
         return module
     return _with_fast_variants(module, traces, options, typical)
 
 
-def _without_kernels(trace: SymbolicTrace, name: str) -> Module | None:
+def _without_kernels(trace: SymbolicTrace, name: str, abi: Abi) -> Module | None:
     """The interface of an op for one shape that is proved safe, and so needs no portable kernel to fall back on."""
     graph = trace.graph
     tensors, given = graph.tensors(), given_tensors(graph)
@@ -69,7 +71,7 @@ def _without_kernels(trace: SymbolicTrace, name: str) -> Module | None:
         return None
     if any(involves_sizes(s.extents, *s.expressions) for s in statements):
         return None
-    manifest = interface(trace, name, "native", [(tensor.name, tensor.shape) for tensor in given])
+    manifest = interface(trace, name, abi, [(tensor.name, tensor.shape) for tensor in given])
     if Proof(graph).deferred or any(scalar.kind == "integer" for scalar in manifest.scalars):
         return None
     types = TypeVariant(type_name(trace.data_type), [tensor.dtype.name for tensor in given], [])

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kgen.codegen.c.spelling import identifier
 from kgen.errors import Error, NotationError
+from kgen.export.acl import SHARED_CLASS, kernel_class, shared_class
 from kgen.export.header import SHARED_HEADER, embedded_source, header, shared_header
 from kgen.export.manifest_file import manifest_text
 from kgen.export.module import Module
@@ -33,12 +34,15 @@ def files_of(module: Module, folder: Path, embeds_source: bool = False) -> dict[
     texts = {"cl": module.source, "h": header(manifest), "json": manifest_text(module)}
     if embeds_source or manifest.abi == "acl":
         texts["source.h"] = embedded_source(manifest.name, module.source)
+    if manifest.abi == "acl":
+        texts["acl.h"] = kernel_class(manifest)
     return {folder / f"{manifest.name}.{suffix}": text.encode() for suffix, text in texts.items()}
 
 
-def shared_files(folder: Path) -> dict[Path, bytes]:
+def shared_files(folder: Path, abi: str) -> dict[Path, bytes]:
     """What all exports in a folder have in common."""
-    return {folder / SHARED_HEADER: shared_header().encode()}
+    texts = {SHARED_HEADER: shared_header()} | ({SHARED_CLASS: shared_class()} if abi == "acl" else {})
+    return {folder / name: text.encode() for name, text in texts.items()}
 
 
 def _contents(path: Path) -> bytes | None:

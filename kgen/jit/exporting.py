@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from kgen.dtypes import DType
 from kgen.errors import DTypeError, Error, NotationError
 from kgen.exclusive import compiling
 from kgen.export import Module, SymbolicTrace, build_module
+from kgen.export.manifest import Abi
 from kgen.frontend import TextMap, containers
 from kgen.jit.arguments import Arguments, Definition, Slot
 from kgen.jit.patterns import Pattern, as_patterns, guesses
@@ -145,15 +145,15 @@ def module_for(
     with compiling():
         traces = _traces(definition, args, kwargs)
         vec_sizes = VEC_SIZES if options.vec_size is None else [options.vec_size]
-        portable = partial(build_module, traces, name, "acl" if abi == "acl" else "native", vec_sizes)
-        return (
-            portable() if options.target is None else export.build_for_target(traces, name, portable, options, typical)
-        )
+        form: Abi = "acl" if abi == "acl" else "native"
+        if options.target is None:
+            return build_module(traces, name, form, vec_sizes)
+        return export.build_for_target(traces, name, form, vec_sizes, options, typical)
 
 
 def export_files(module: Module, folder: Path, embeds_source: bool, check: bool) -> list[Path]:
     """The op's source, header and manifest or, with `check`, all files that are out of date."""
-    files = export.files_of(module, folder, embeds_source), export.shared_files(folder)
+    files = export.files_of(module, folder, embeds_source), export.shared_files(folder, module.manifest.abi)
     if check:
         return export.stale(*files)
     export.write(*files)

@@ -19,6 +19,8 @@
 #define KGEN_OPTIONS_SIZE 320
 /* As a stride: the axis follows the one inside it with no gap. */
 #define KGEN_DENSE INT64_MIN
+/* As the first local size: the driver chooses it. */
+#define KGEN_ANY_LOCAL_SIZE SIZE_MAX
 /* In bytes, what the offset of scratch memory is a multiple of. */
 #define KGEN_SCRATCH_ALIGNMENT 64
 

@@ -117,7 +117,7 @@ static inline cl_int kgen_build_one_(
     cl_program program = NULL;
     cl_int error = CL_SUCCESS;
     kgen_options_(call, number, request->device, kernels[number].options);
-    for (int other = 0; other < call->op->launch_count && !program; ++other)
+    for (int other = 0; other < number && !program; ++other)
         if (kernels[other].kernel && !strcmp(kernels[other].options, kernels[number].options))
             clGetKernelInfo(kernels[other].kernel, CL_KERNEL_PROGRAM, sizeof program, &program, NULL);
     if (program) {
@@ -136,7 +136,16 @@ static inline cl_int kgen_build_one_(
     return error;
 }
 
-/* Builds the kernels for the call's types that suit the device. The others stay NULL. */
+/* Whether a kernel is for the call's types, and suits the device. */
+static inline int kgen_is_needed_(const kgen_call_ *call, cl_device_id device, int number)
+{
+    const kgen_program_ *program = call->op->programs;
+    while (number < program->first_launch || number >= program->first_launch + program->launch_count)
+        ++program;
+    return program->types >> call->variant & 1 && (!program->layouts || kgen_suits_(&call->op->device, device));
+}
+
+/* Builds the kernels that are needed. The others stay NULL. */
 static inline kgen_status kgen_build_(kgen_call_ *call, const kgen_build_request_ *request, kgen_kernel *kernels)
 {
     const kgen_op_ *op = call->op;
@@ -147,13 +156,11 @@ static inline kgen_status kgen_build_(kgen_call_ *call, const kgen_build_request
     KGEN_TRY_(kgen_settle_(call, 1));
     if (!request->source[0])
         return kgen_say_(KGEN_BAD_OPTION, "", "there is no source");
-    const int is_fast = kgen_suits_(&op->device, request->device);
-    if (!is_fast && !kgen_portable_(op))
+    if (!kgen_portable_(op) && !kgen_suits_(&op->device, request->device))
         return kgen_say_(KGEN_BAD_OPTION, "", "the op was exported for a target that this device does not meet");
-    for (const kgen_program_ *program = op->programs; program < op->programs + op->program_count; ++program)
-        if (program->types >> call->variant & 1 && (is_fast || !program->layouts))
-            for (int n = 0; n < program->launch_count && !error; ++n)
-                error = kgen_build_one_(call, request, kernels, program->first_launch + n);
+    for (int number = 0; number < op->launch_count && !error; ++number)
+        if (kgen_is_needed_(call, request->device, number))
+            error = kgen_build_one_(call, request, kernels, number);
     if (error)
         kgen_release(kernels, op->launch_count);
     return kgen_opencl_(error, "the source could not be built");

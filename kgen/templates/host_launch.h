@@ -91,7 +91,7 @@ static inline void kgen_portable_grid_(
     const size_t *own = call->runtime->local_size, most = kgen_most_items_(chain->kernels[number].kernel, chain->device);
     const size_t group = kgen_is_cpu_(chain->device) ? 0 : most < {{ gpu_group }} ? most : {{ gpu_group }};
     kgen_grid_(call->extents[number], call->op->launches[number].vector_dimensions, vec_size, group, global, local);
-    for (int d = 0; d < 3 && (own[0] || own[1] || own[2]); ++d) {
+    for (int d = 0; d < 3 && (own[0] || own[1] || own[2]) && own[0] != KGEN_ANY_LOCAL_SIZE; ++d) {
         local[d] = own[d] ? own[d] : 1;
         global[d] = (global[d] + local[d] - 1) / local[d] * local[d];
     }
@@ -105,6 +105,7 @@ static inline cl_int kgen_launch_one_(const kgen_call_ *call, kgen_chain_ *chain
     const char *option = strstr(kernel->options, "-DVEC_SIZE=");
     const int vec_size = option ? (int)kgen_max_(atoi(option + strlen("-DVEC_SIZE=")), 1) : 1;
     const int is_portable = !launch->options;
+    const int has_local = !is_portable || call->runtime->local_size[0] != KGEN_ANY_LOCAL_SIZE;
     size_t global[3] = {(size_t)extents[0], 1, 1}, local[3] = {(size_t)launch->local_size, 1, 1};
     cl_event done = NULL;
     cl_int error = CL_SUCCESS;
@@ -115,8 +116,8 @@ static inline cl_int kgen_launch_one_(const kgen_call_ *call, kgen_chain_ *chain
     for (int n = 0; n < launch->argument_count && !error; ++n)
         error = kgen_set_(call, &launch->arguments[n], vec_size, kernel->kernel, (cl_uint)n, is_portable && call->op->acl);
     if (!error)
-        error = clEnqueueNDRangeKernel(chain->queue, kernel->kernel, is_portable ? 3 : 1, NULL, global, local,
-                                       chain->wait_count, chain->wait_list, &done);
+        error = clEnqueueNDRangeKernel(chain->queue, kernel->kernel, is_portable ? 3 : 1, NULL, global,
+                                       has_local ? local : NULL, chain->wait_count, chain->wait_list, &done);
     return kgen_advance_(chain, error, &done);
 }
 

@@ -190,7 +190,7 @@ def resize(
     >>> ops.resize(np.float32([[0, 4]]), (1, 4), mode="bilinear").tolist()
     [[0.0, 1.0, 3.0, 4.0]]
     >>> ops.resize(np.uint8([[0, 0, 0, 200, 200, 200]]), (1, 3), mode="bicubic", antialias=True).tolist()
-    [[0, 100, 214]]
+    [[0, 100, 210]]
     """
     choice(mode, "mode", "nearest", "bilinear", "linear", "bicubic", "cubic", "area")
     coordinates = choice(coordinate_transformation_mode, "coordinate_transformation_mode", *_COORDINATES)

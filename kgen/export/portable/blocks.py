@@ -35,7 +35,7 @@ def unrolled(stores: Sequence[Store], axes: Sequence[Var]) -> list[Store]:
 def write_transposed(values: Values, stores: Sequence[Store], rows: Lanes) -> None:
     """A square of vectors: one for each of the `rows`."""
     assert values.lanes is not None
-    code, (x, count) = values.code, values.lanes
+    code, x, count = values.code, values.lanes.axis, values.lanes.count
     held = {}
     for load in transposed_loads(stores, x, rows.axis, code.storage):
         held[load] = name = code.temporary(f"{code.names.tensors[load.buffer.slot]}_rows")
@@ -112,14 +112,16 @@ def _interleaved(values: Values, accesses: Sequence[Access]) -> Iterator[_Interl
     code = values.code
     dense = {stride: n for stride, n in code.storage.dense_strides.items() if arith.constant(n) is not None}
     as_dense = arith.Substitution(dense)
-    left = {(access.buffer.slot, as_dense(access.address)): access for access in accesses}
-    for (slot, start), first in sorted(left.items(), key=lambda item: arith.split(item[0][1])[1]):
-        step = values.step(first.address)
+    left: dict[tuple[int, Term], Access] = {
+        (access.buffer.slot, as_dense(access.address)): access for access in accesses
+    }
+    for slot, start in sorted(left, key=lambda place: arith.split(place[1])[1]):
+        step = values.step(left[slot, start].address) if (slot, start) in left else None
         count = 0 if step is None else arith.constant(as_dense(step)) or 0
         places = [(slot, start + n) for n in range(count if 1 < count <= SHORT_AXIS else 0)]
         if places and all(place in left for place in places):
             members = [left.pop(place) for place in places]
-            used = frozenset().union(*map(arith.variables, (step, *(m.address - first.address for m in members))))
+            used = frozenset().union(*map(arith.variables, (step, *(m.address - members[0].address for m in members))))
             tests = [f"{code.index(stride)} == {n}" for stride, n in dense.items() if stride in used]
             yield _Interleaved(members, " && ".join([f"{values.lanes.count} == VEC_SIZE", *tests]))
 

@@ -58,8 +58,9 @@ def schedule(nest: Nest, storage: StridedStorage) -> Schedule:
     x, along = next(iter(rest), None), next((axis for axis in read if axis not in whole), None)
     if along in looped and x not in row:
         x = None
-    is_crossed = x in read and along in rest and along != x and not (whole or row or nest.serial)
-    y = along if is_crossed and any(transposed_loads(nest.stores, x, along, storage)) else None
+    y = None
+    if x is not None and along is not None and along in rest and along != x and not (whole or row or nest.serial):
+        y = along if any(transposed_loads(nest.stores, x, along, storage)) else None
     outer = [axis for axis in (x, y) if axis is not None and axis not in row]
     others = [axis for axis in rest if axis not in outer and axis not in row]
     grid = (*outer, *sorted(others, key=lambda axis: longest(axis) <= SHORT_AXIS))[:_DIMENSIONS]

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from kgen import arith, dtypes
 from kgen.arith import FALSE, TRUE, Term, Var
@@ -42,7 +42,8 @@ from kgen.powers import ceil_power
 _LOADS = {-1: "LOAD_BACKWARDS", 2: "LOAD_EVERY_OTHER"}
 
 
-class Lanes(NamedTuple):
+@dataclass(frozen=True)
+class Lanes:
     """A vector's points: from the value of `axis` on, as many as the C variable `count` says."""
 
     axis: Var
@@ -180,7 +181,7 @@ class Values:
     def _fetched(self, node: Node) -> Value:
         """Loads and constants, chosen by position: in whole vectors inside a row, and lane by lane at its ends."""
         assert self.lanes is not None
-        code, (axis, count) = self.code, self.lanes
+        code, axis, count = self.code, self.lanes.axis, self.lanes.count
         inside, test = interior(node, axis, code.alias(axis, f"{code.index(axis)} + {count} - 1"))
         if test == FALSE or not self._is_straight(inside):
             return self._lane_by_lane(node)
@@ -195,7 +196,7 @@ class Values:
         )
 
     def _lane_by_lane(self, node: Node) -> Value:
-        lanes = self.code.mutable("lanes", broadcast(self.code.constant(zero(node.dtype))))
+        lanes = self.code.mutable("lanes", broadcast(self.code.constant(Literal(node.dtype, 0))))
         with self.each_lane(node.free) as in_lane:
             self.code.line(f"{lane_of(lanes)} = {self.value(self.noted(in_lane.node(node))).text};")
         return lanes
@@ -265,7 +266,7 @@ class Values:
 
         held = [Value(f"{terms}[{n}]", dtype, is_vector, is_cheap=True) for n in range(count)]
         total = _by_halves([_by_halves(held[n : n + extents[-1]], join) for n in range(0, count, extents[-1])], join)
-        return join(total, code.constant(zero(dtype))) if node.op == "add" else total  # A sum is never -0.
+        return join(total, code.constant(Literal(dtype, 0))) if node.op == "add" else total  # A sum is never -0.
 
 
 def count_lanes(code: Text, axis: Var) -> Lanes:

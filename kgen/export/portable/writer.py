@@ -34,7 +34,8 @@ class Writer:
     ) -> None:
         self.manifest, self.storage, self.schedules = manifest, storage, schedules
         nests = [schedule.nest for schedule in schedules]
-        held = {access.buffer.slot: access.buffer.dtype for nest in nests for access in (*nest.loads, *nest.stores)}
+        held = {load.buffer.slot: load.buffer.dtype for nest in nests for load in nest.loads}
+        held |= {store.buffer.slot: store.buffer.dtype for nest in nests for store in nest.stores}
         #: The type in which the kernels see each tensor. One that they never touch needs no extension.
         self.types = [held.get(a.buffer.slot, dtypes.unsigned(a.buffer.dtype.itemsize)) for a in storage.arrays]
         self.has_doubles = dtypes.FLOAT64 in (*slots.types, *(node.dtype for nest in nests for node in nest.nodes))

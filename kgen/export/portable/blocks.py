@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Generic, NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
 from kgen import arith
 from kgen.arith import TRUE, Term, Var
@@ -18,7 +18,8 @@ from kgen.lowering.nodes import Load, Store, Substitute
 Access = TypeVar("Access", Load, Store)
 
 
-class _Interleaved(NamedTuple, Generic[Access]):
+@dataclass(frozen=True)
+class _Interleaved(Generic[Access]):
     """Accesses that take turns along one run of a dense tensor, as the channels of pixels do."""
 
     members: list[Access]
@@ -120,9 +121,9 @@ def _interleaved(values: Values, accesses: Sequence[Access]) -> Iterator[_Interl
         count = 0 if step is None else arith.constant(as_dense(step)) or 0
         places = [(slot, start + n) for n in range(count if 1 < count <= SHORT_AXIS else 0)]
         if places and all(place in left for place in places):
-            members = [left.pop(place) for place in places]
+            members: list[Access] = [left.pop(place) for place in places]
             used = frozenset().union(*map(arith.variables, (step, *(m.address - members[0].address for m in members))))
-            tests = [f"{code.index(stride)} == {n}" for stride, n in dense.items() if stride in used]
+            tests: list[str] = [f"{code.index(stride)} == {n}" for stride, n in dense.items() if stride in used]
             yield _Interleaved(members, " && ".join([f"{values.lanes.count} == VEC_SIZE", *tests]))
 
 

@@ -182,7 +182,7 @@ class Values:
         """Loads and constants, chosen by position: in whole vectors inside a row, and lane by lane at its ends."""
         assert self.lanes is not None
         code, axis, count = self.code, self.lanes.axis, self.lanes.count
-        inside, test = interior(node, axis, code.alias(axis, f"{code.index(axis)} + {count} - 1"))
+        inside, test = interior(node, axis, code.alias(axis, f"({code.index(axis)} + {count} - 1)"))
         if test == FALSE or not self._is_straight(inside):
             return self._lane_by_lane(node)
         arms = partial(self.value, self.noted(inside)), partial(self._lane_by_lane, node)

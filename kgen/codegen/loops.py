@@ -123,9 +123,9 @@ class Loops(Generic[_Kind]):
         """The stores inside the loops of the serial axes. Data that an outer loop settles may skip the inner ones."""
         stores, serial = self.nest.stores, self.nest.serial
         known = {self.axes[place]: number for place, number in numbers.items() if self.plan.lanes[place] == 1}
-        for depth, axis in enumerate(serial, 1):
+        for axis in serial:
             known[axis] = stack.enter_context(self.code.loop(self.code.index_name(axis.name), 0, axis.length))
             stores = Substitute(known).stores(stores)
-            if len(stores) == 1 and depth < len(serial):
+            if len(stores) == 1:
                 stores = (self.vectorizer.hoisted(stack, stores[0], (*self.axes, *serial)),)
         return stores

@@ -1,7 +1,7 @@
-"""Parallelises a scatter into a large target on a GPU, with no atomics and no copies of the target.
+"""Parallelises a scatter into a large target, with no atomics and no copies of the target.
 
 Each row of the target has one owner, who looks through all the points in order and takes its own. The bits are
-therefore those of one loop. So that it need not look at every point, a first kernel marks the chunks that have one.
+therefore those of one loop. A GPU has so many owners that a first kernel marks the chunks in which each has a point.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.bind.size import is_size
 from kgen.dtypes import INT32, unsigned
-from kgen.lowering.nodes import Load, Nest, Store, Substitute, literal, volume
+from kgen.lowering.nodes import Load, Nest, Store, Substitute, literal, points, volume
 from kgen.lowering.privatise import count_parts
 from kgen.lowering.storage import Storage
 from kgen.lowering.translate import cast
@@ -33,6 +33,25 @@ _OWNERS = 7, 13, 31, 61, 127, 251, 509, 1021, 2039, 4093
 # There may be this many marks, or one for each element that is added.
 _FREE_MARKS = 1 << 26
 _MARK = unsigned(1)
+# A core that owns rows under the first size would mostly look. Those over the second are shared out by columns.
+_SHORT_ROW_BYTES, _LONG_ROW_BYTES = 64, 16 << 10
+# Fewer bytes than this are scattered before a second core has woken.
+_FEW_BYTES = 1 << 20
+
+
+def among_cores(nest: Nest, storage: Storage, target: Target) -> list[Nest] | None:
+    """Gives each core of a CPU a range of the rows. None if that is not possible, or would not pay."""
+    if nest.reductions or target.compute_units == 1 or (row := _row(nest)) is None:
+        return None
+    (store,), (low, high) = nest.stores, arith.ends(row)
+    width = arith.hint(volume(nest.axes)) * store.buffer.dtype.itemsize
+    if not _SHORT_ROW_BYTES <= width <= _LONG_ROW_BYTES or width * points(nest.serial) < _FEW_BYTES:
+        return None
+    owner = arith.counter(storage.fresh("owner"), target.compute_units)
+    each = arith.ceil_div(high - low + 1, target.compute_units)
+    is_own = arith.within(row - low - arith.multiply(each, owner), each)
+    own = replace(store, guard=arith.all_of(store.guard, is_own))
+    return [replace(nest, axes=(owner, *nest.axes), stores=(own,))]
 
 
 def among_owners(nest: Nest, storage: Storage, target: Target) -> list[Nest] | None:
@@ -51,7 +70,7 @@ def among_owners(nest: Nest, storage: Storage, target: Target) -> list[Nest] | N
     pays = (
         arith.at_most(_SHORTEST, length),
         arith.at_most(_OWNERS[0], wanted),
-        arith.less(count_parts(nest), _ENOUGH_PARTS),
+        arith.less(count_parts(nest, target), _ENOUGH_PARTS),
     )
     if not guards.decide(arith.all_of(*pays)):
         return None

@@ -6,7 +6,7 @@ from kgen import arith, dtypes
 from kgen.bind import guards
 from kgen.lowering.atomics import with_atomics
 from kgen.lowering.nodes import Nest, volume
-from kgen.lowering.owners import among_owners
+from kgen.lowering.owners import among_cores, among_owners
 from kgen.lowering.privatise import privatise
 from kgen.lowering.storage import Storage
 from kgen.targets import Target
@@ -17,10 +17,15 @@ _ELEMENTS_PER_ROW = 1024
 
 def parallelise_scatter(nest: Nest, storage: Storage, target: Target) -> list[Nest]:
     """Any other nest stays as it is."""
-    if target.kind != "gpu" or not nest.serial:
-        return privatise(nest, storage)
-    first, second = (among_owners, with_atomics) if _is_sparse(nest) else (with_atomics, among_owners)
-    return first(nest, storage, target) or second(nest, storage, target) or privatise(nest, storage)
+    if not nest.serial:
+        return [nest]
+    if target.kind == "cpu":
+        ways = [privatise, among_cores]
+    elif _is_sparse(nest):
+        ways = [among_owners, with_atomics, privatise]
+    else:
+        ways = [with_atomics, among_owners, privatise]
+    return next((nests for way in ways if (nests := way(nest, storage, target))), [nest])
 
 
 def _is_sparse(nest: Nest) -> bool:

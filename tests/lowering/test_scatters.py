@@ -1,11 +1,11 @@
-"""A GPU with no 64-bit atomics shares the rows of a large target among owners, and gets the bits of one loop."""
+"""Owners share the rows of a large target, on a CPU and on a GPU with no 64-bit atomics, with the bits of one loop."""
 
 import numpy as np
 import pytest
 
 import kgen
 from kgen import Spec
-from kgen.targets import Target
+from kgen.targets import CPU, Target
 
 GPU = Target("a GPU", "gpu", 2, 64, 16 << 10, 16)
 ROWS = kgen.op("a: inout; a[i[r], d] += b[r, d]")
@@ -58,3 +58,22 @@ def test_a_guard_may_leave_nothing_of_the_chunks_or_of_the_rest(guard):
 def test_a_small_target_is_copied_instead():
     program = ROWS.lower(Spec((10, 64), "float32"), Spec(10**5, "int32"), Spec((10**5, 64), "float32"), target=GPU)
     assert all("marks_ptr" not in launch.source for launch in program.launches)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_each_core_owns_a_range_of_rows_at_fixed_and_open_sizes(step):
+    rng, op = np.random.default_rng(1), ROWS.with_options(target=CPU)
+    for rows, count in [(4001, 5000), (3000, 6001), (3503, 5500)]:
+        a, b = (rng.normal(0, 1, (n, 70)).astype("float32")[::step] for n in (rows, count))
+        i, want = positions("even", count, rows), a.copy()
+        assert op.lower(a, i, b).launches[-1].global_size == (CPU.compute_units,)
+        np.add.at(want, i, b)
+        op(a, i, b)
+        np.testing.assert_array_equal(a, want)
+
+
+@pytest.mark.once
+def test_a_histogram_on_a_cpu_has_small_copies_and_work_for_every_core():
+    program = kgen.op("out: int64[256]; out[in[i]] += 1").lower(Spec((1 << 26,), "uint8"), target=CPU)
+    assert sum(spec.nbytes for spec in program.temporaries) < (1 << 26) // 32
+    assert next(launch for launch in program.launches if launch.nest.serial).global_size[0] >= CPU.compute_units

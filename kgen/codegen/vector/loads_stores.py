@@ -114,7 +114,8 @@ class MemoryWriter:
             if 0 < self.style.touch_bytes <= (size := width * buffer.dtype.itemsize):
                 self.code.line(self.code.macro("TOUCH", self.pointer(buffer, base + start), size - 1) + ";")
         if guard == TRUE and (ahead := self.style.ahead.get(buffer.slot)):
-            self._prefetch_ahead(buffer, base, [start for start, _, _ in cover], ahead)
+            # Single elements go slowly enough for the hardware, and a prefetch for each would double the loads.
+            self._prefetch_ahead(buffer, base, [start for start, width, _ in cover if width > 1], ahead)
         return self._read(window, cover)
 
     def _prefetch_ahead(self, buffer: Buffer, base: Term, starts: list[int], ahead: int) -> None:

@@ -24,6 +24,8 @@ from kgen.schedule.tiles import along, filled
 _ITEM_BYTES = 2 << 20
 # Several work-items for each core even out the load, down to this much traffic each.
 _ITEMS_PER_CORE, _LEAST_ITEM_BYTES = 8, 16 << 10
+# A work-item that goes from row to row takes at least this much of each, or the whole.
+_SERIAL_ROW_BYTES = 2 << 10
 # An output this large would leave the cache before it is read, so non-temporal stores save reading its lines.
 _NONTEMPORAL_BYTES = 8 << 20
 # A core reads this many rows side by side half as fast again as one, as their misses overlap. Gathers do so, and
@@ -71,12 +73,18 @@ def _ahead(analysis: AccessAnalysis, block: Counts) -> tuple[tuple[int, int], ..
 
 
 def item_points(analysis: AccessAnalysis, most_bytes: int = _ITEM_BYTES) -> int:
-    share = analysis.traffic // (_ITEMS_PER_CORE * analysis.target.compute_units)
-    return max(points(analysis.axes) * min(max(share, _LEAST_ITEM_BYTES), most_bytes) // analysis.traffic, 1)
+    """How many points of the nest's axes one work-item should take."""
+    count = points(analysis.axes)
+    traffic = max(analysis.traffic, count * points(analysis.nest.serial) * analysis.out.size)
+    share = traffic // (_ITEMS_PER_CORE * analysis.target.compute_units)
+    return max(count * min(max(share, _LEAST_ITEM_BYTES), most_bytes) // traffic, 1)
 
 
 def item_tile(analysis: AccessAnalysis, block: Counts) -> Counts:
-    return filled(block, block, reversed(analysis.axes), item_points(analysis), LINE // analysis.out.size)
+    count = item_points(analysis)
+    if analysis.nest.serial and analysis.axes and analysis.out.steps.get(row := analysis.axes[-1]) == 1:
+        count = max(count, min(row.hint, _SERIAL_ROW_BYTES // analysis.out.size))
+    return filled(block, block, reversed(analysis.axes), count, LINE // analysis.out.size)
 
 
 def gathering(analysis: AccessAnalysis, block: Counts) -> Iterator[Counts]:

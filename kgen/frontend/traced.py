@@ -371,7 +371,7 @@ def _has_arrays(parts: tuple[Any, ...], variable: Variable) -> bool:
         is_array = isinstance(part, Tensor) or is_host_array(part)
         if isinstance(part, slice | list | tuple | range | None) or (is_array and part.dtype == dtypes.BOOL):
             return True
-        if is_array and part.ndim and not getattr(part, "is_batch", False):
+        if (type(part) is int and part < 0) or (is_array and part.ndim and not getattr(part, "is_batch", False)):
             return True
     shape = variable.base.shape if variable.base else variable.shape
     return shape is not None and len(parts) < len(shape) and not any(part is ... for part in (*parts, *shape))

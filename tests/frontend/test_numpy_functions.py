@@ -68,7 +68,7 @@ np.einsum("bij,bkj->bik", x, x), np.einsum("ii", m), np.einsum("ii->i", m), np.e
 np.einsum("i,ij,j->", v, m, v), np.einsum("i...,i...->...", x, x[:, :1]), np.einsum("ij->j", u), np.einsum(x, [0, ..., 1], v, [1])
 np.einsum("ij,ij->i", m, m[:1], optimize=True), np.einsum("ij->", u, dtype="int32"), np.einsum("i,j", v, v)
 x[ids], x[:, ids], x[..., k], x[k - 1, :, k], x[:, k, k], x[1, :, k], x[:, 1, k], x[None, ids, ..., None, k], x[ids, k, ids]
-x[one], x[:, one], x[one, one], v[one], x[..., one], x[[1, 0]], x[:, [[-1], [0]], [1, 2]], x[[]], x[k[1:], ..., 1, 1], x[[one, one]]
+m[-1, one], x[one], x[:, one], x[one, one], v[one], x[..., one], x[[1, 0]], x[:, [[-1], [0]], [1, 2]], x[[]], x[k[1:], ..., 1, 1], x[[one, one]]
 n[np.arange(2), k], x[np.arange(2)[:, None], ids], x[:, np.array([True, False, True])], x[np.eye(2, 3, dtype=bool)], x[range(2)]
 m[ids[..., 0]], v[ids[..., 0]] + k.astype("float32"), m[ids[..., 0], ids[..., 1]].sum(), x[x.argmax(0)[0]], x[u[0, 2:3]]
 np.take(x, ids), x.take(k, 1), np.take(v, n, mode="clip"), np.take(v, n, mode="wrap"), np.take(x, 1, -1), np.take(x, [0, 1], 0)

@@ -1,10 +1,11 @@
 """The element types kgen knows, and NumPy 2's promotion without accidental float64.
 
-ml_dtypes takes half a second to import, so `BFLOAT16` loads it when first read. `is_bfloat16` does not.
+ml_dtypes takes half a second to import, so it is loaded only when one of its types is asked for.
 """
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -23,17 +24,12 @@ FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")
 
 _INTEGERS = tuple(np.dtype(f"{kind}{size}") for size in (1, 2, 4, 8) for kind in "iu")
-_NAMES = ("bool", *(t.name for t in _INTEGERS), "float16", "bfloat16", "float32", "float64", "complex64", "complex128")
+#: The floats that come from ml_dtypes.
+EXTRA_FLOATS = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+_FLOATS = ("float16", *EXTRA_FLOATS, "float32", "float64")
+_NAMES = ("bool", *(t.name for t in _INTEGERS), *_FLOATS, "complex64", "complex128")
 #: NumPy's own types, each by itself. It takes microseconds to spell a type's name.
-_OF_NUMPY = {np.dtype(name): np.dtype(name) for name in _NAMES if name != "bfloat16"}
-
-
-def __getattr__(name: str) -> DType:
-    if name != "BFLOAT16":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    import ml_dtypes
-
-    return np.dtype(ml_dtypes.bfloat16)
+_OF_NUMPY = {np.dtype(name): np.dtype(name) for name in _NAMES if name not in EXTRA_FLOATS}
 
 
 class _ByName(Mapping[str, DType]):
@@ -42,7 +38,7 @@ class _ByName(Mapping[str, DType]):
     def __getitem__(self, name: str) -> DType:
         if name not in _NAMES:
             raise KeyError(name)
-        return __getattr__("BFLOAT16") if name == "bfloat16" else np.dtype(name)
+        return np.dtype(getattr(importlib.import_module("ml_dtypes"), name) if name in EXTRA_FLOATS else name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(_NAMES)
@@ -51,14 +47,7 @@ class _ByName(Mapping[str, DType]):
         return len(_NAMES)
 
 
-class _Halves:
-    """The floats of 16 bits."""
-
-    def __contains__(self, dtype: DType) -> bool:
-        return dtype == FLOAT16 or is_bfloat16(dtype)
-
-
-BY_NAME, HALVES = _ByName(), _Halves()
+BY_NAME = _ByName()
 
 
 def resolve(given: Any) -> DType:
@@ -82,17 +71,26 @@ def is_bfloat16(dtype: DType) -> bool:
     return dtype.type.__name__ == "bfloat16"
 
 
+def is_extra_float(dtype: DType) -> bool:
+    return dtype.type.__name__ in EXTRA_FLOATS
+
+
 def is_float(dtype: DType) -> bool:
-    return dtype.kind == "f" or is_bfloat16(dtype)
+    return dtype.kind == "f" or is_extra_float(dtype)
+
+
+def is_narrow_float(dtype: DType) -> bool:
+    """Whether it is a float of 8 or 16 bits. Those compute in float32."""
+    return dtype.itemsize < 4 and is_float(dtype)
+
+
+def is_float8(dtype: DType) -> bool:
+    return dtype.itemsize == 1 and is_float(dtype)
 
 
 def float_info(dtype: DType) -> Any:
-    """`np.finfo`, for bfloat16 too."""
-    if not is_bfloat16(dtype):
-        return np.finfo(dtype)
-    import ml_dtypes
-
-    return ml_dtypes.finfo(dtype)
+    """`np.finfo`, for ml_dtypes' floats too."""
+    return (importlib.import_module("ml_dtypes") if is_extra_float(dtype) else np).finfo(dtype)
 
 
 def is_integer(dtype: DType) -> bool:
@@ -119,10 +117,12 @@ def promote(strong: Sequence[DType], weak: Sequence[DType] = ()) -> DType:
     """The common type of operands; `weak` ones (literals, Python scalars, sizes) only set the kind."""
     if not strong:
         return FLOAT32 if any(map(is_float, weak)) else INT64 if any(map(is_integer, weak)) else BOOL
-    if any(map(is_bfloat16, strong)):  # NumPy has no rule for bfloat16 with float16 or wide integers.
-        result = np.result_type(*(FLOAT16 if is_bfloat16(t) else t for t in strong))
+    if any(map(is_extra_float, strong)):  # NumPy has no rule for these with other floats or wide integers.
+        result = np.result_type(*(FLOAT16 if is_extra_float(t) else t for t in strong))
         if result == FLOAT16:
-            result = FLOAT32 if FLOAT16 in strong else BY_NAME["bfloat16"]
+            floats = set(filter(is_float, strong))
+            floats -= set(filter(is_float8, floats)) if any(map(is_bfloat16, floats)) else set()
+            result = floats.pop() if len(floats) == 1 else FLOAT32
     else:
         result = np.result_type(*strong)
     if result == FLOAT64 and FLOAT64 not in strong:
@@ -153,4 +153,4 @@ def summed(dtype: DType) -> DType:
 
 def accumulator(dtype: DType) -> DType:
     """The type in which a reduction into `dtype` runs."""
-    return FLOAT32 if dtype in HALVES else dtype
+    return FLOAT32 if is_narrow_float(dtype) else dtype

@@ -50,7 +50,7 @@ def _read_npy(path: Path) -> np.ndarray:
         if file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX:
             raise ValueError("it has several arrays, and all but one would be lost. Save each to a file of its own")
     # The format has no name for bfloat16, so np.save marks it as two raw bytes.
-    return array.view(dtypes.BFLOAT16) if array.dtype == np.dtype("V2") else array
+    return array.view(dtypes.BY_NAME["bfloat16"]) if array.dtype == np.dtype("V2") else array
 
 
 def check_outputs(paths: Sequence[Path], specs: Sequence[kgen.Spec]) -> None:
@@ -63,6 +63,8 @@ def check_outputs(paths: Sequence[Path], specs: Sequence[kgen.Spec]) -> None:
     for path, spec in zip(paths, specs):
         if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
             raise click.ClickException(f"cannot write {path}: it is not a file that you may change")
+        if dtypes.is_float8(spec.dtype):
+            raise click.ClickException(f"{path} cannot record the type {spec.dtype.name}. Use bitcast(x, uint8).")
         if path.suffix.lower() in images.FORMATS:
             images.check(path, spec)
         elif path.suffix.lower() != ".npy":

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kgen.codegen.c.spelling import ctype
-from kgen.dtypes import DType
+from kgen.dtypes import EXTRA_FLOATS, DType
 from kgen.export.formulas import Formula
 
 Abi = Literal["native", "acl"]
-_SPECIAL_NAMES = {"bool": "bool", "float16": "half", "bfloat16": "bfloat16"}
+_SPECIAL_NAMES = {"bool": "bool", "float16": "half", **{name: name for name in EXTRA_FLOATS}}
 
 
 def type_name(dtype: DType) -> str:

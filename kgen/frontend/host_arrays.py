@@ -23,8 +23,8 @@ def as_numpy(value: Any) -> Any:
         return value
     refuse_derivatives(value, "operand")
     try:
-        if str(value.dtype) == "torch.bfloat16":
-            return value.float().numpy(force=True).astype(dtypes.BFLOAT16)
+        if str(value.dtype).removeprefix("torch.") in dtypes.EXTRA_FLOATS:
+            return value.float().numpy(force=True).astype(dtypes.resolve(value.dtype))
         return value.numpy(force=True).copy()
     except (TypeError, RuntimeError) as error:
         raise DTypeError(f"a tensor of {value.dtype} cannot be made an array: {error}") from error

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from kgen import dtypes
-from kgen.dtypes import BOOL, FLOAT16, FLOAT32, INT64, UINT64, DType
+from kgen.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType
 from kgen.errors import DTypeError
 from kgen.ir import comparisons, numerics
 from kgen.ir.expr import COMPARISONS, LOGIC, Apply, Const, Expr, Index, Scalar, walk
@@ -79,9 +79,10 @@ def _computed(op: str, args: tuple[Expr, ...], target: DType | None) -> Expr:
         operand = dtypes.widened(operand, target)
     if op in ("min", "max") and dtypes.is_integer(operand) and not weak:
         return _extreme(op, args, operand)
-    if op in _ARITHMETIC and operand == FLOAT16 and any(map(_may_overflow_float16, args)):
-        finite = tuple(_kept_finite(arg) if arg.weak else arg for arg in args)
-        return cast(operation(op, finite, FLOAT32, FLOAT32), FLOAT16)
+    has_short_range = dtypes.is_float8(operand) or (op in _ARITHMETIC and operand == FLOAT16)
+    if has_short_range and any(_may_overflow(arg, operand) for arg in args):
+        finite = tuple(_kept_finite(arg, operand) if arg.weak else arg for arg in args)
+        return cast(operation(op, finite, FLOAT32, FLOAT32), operand)
     if op == "pow" and isinstance(args[1], Const) and not isinstance(args[0], Const):
         if dtypes.is_integer(operand) and args[1].value < 0:
             raise DTypeError("an integer cannot be raised to a negative power", advice="Cast it to a float first.")
@@ -105,23 +106,26 @@ def _integer_operand(op: str, operand: DType, weak: bool) -> DType:
     return operand
 
 
-def _may_overflow_float16(number: Expr) -> bool:
-    """Whether a number made of constants, sizes or run-time integers can be too large for a float16."""
+def _may_overflow(number: Expr, dtype: DType) -> bool:
+    """Whether a weak number can be too large for a narrow float. A run-time float is taken to fit a float16."""
     if not number.weak or number.dtype == BOOL:
         return False
     if isinstance(number, Const):
-        return math.isfinite(number.value) and bool(np.isinf(convert_number(number.value, FLOAT16)))
+        converted = float(convert_number(number.value, dtype))
+        return not (math.isfinite(converted) or converted == number.value or math.isnan(number.value))
     if isinstance(number, Apply) and number.op == "where":
-        return any(map(_may_overflow_float16, number.args[1:]))
-    return not all(isinstance(node, Apply | Scalar) and dtypes.is_float(node.dtype) for node in walk(number))
+        return any(_may_overflow(arm, dtype) for arm in number.args[1:])
+    is_float = all(isinstance(node, Apply | Scalar) and dtypes.is_float(node.dtype) for node in walk(number))
+    return dtypes.is_float8(dtype) or not is_float
 
 
-def _kept_finite(number: Expr) -> Expr:
-    """A weak number as a float32: rounded to float16, as NumPy has it, unless that would make it infinite."""
+def _kept_finite(number: Expr, dtype: DType) -> Expr:
+    """A weak number as a float32: rounded to a narrow type, as NumPy has it, unless it would overflow."""
     if isinstance(number, Const):
         return number
-    half, single = on_device(number, FLOAT16), on_device(number, FLOAT32)
-    return operation("where", (apply("isinf", half), single, half), FLOAT32, FLOAT32)
+    narrow, single = on_device(number, dtype), on_device(number, FLOAT32)
+    overflows = apply("isinf" if math.isinf(convert_number(math.inf, dtype)) else "isnan", narrow)
+    return operation("where", (overflows, single, narrow), FLOAT32, FLOAT32)
 
 
 def _extreme(op: str, args: tuple[Expr, ...], operand: DType) -> Expr:
@@ -142,6 +146,10 @@ def _extreme(op: str, args: tuple[Expr, ...], operand: DType) -> Expr:
 def _compare(op: str, a: Expr, b: Expr, operand: DType) -> Expr:
     """Integers compare exactly, whatever the other type."""
     weak = a.weak and b.weak
+    if dtypes.is_float8(operand) and any(not dtypes.is_float(x.dtype) or _may_overflow(x, operand) for x in (a, b)):
+        a, b = (_kept_finite(x, operand) if x.weak and dtypes.is_float(x.dtype) else x for x in (a, b))
+        a, b = (cast(x, FLOAT32) if x.dtype == operand else x for x in (a, b))
+        operand = FLOAT32
     if dtypes.is_float(a.dtype) != dtypes.is_float(b.dtype):
         return comparisons.exact(op, a, b, operand)
     if a.dtype.kind in "biu" and b.dtype.kind in "biu":
@@ -177,6 +185,9 @@ def saturate(value: Expr, dtype: DType) -> Expr:
         raise DTypeError(f"cannot saturate to {dtype.name}")
     if dtypes.is_float(dtype):
         largest = numerics.largest(dtype)
+        if dtypes.is_float8(dtype):  # Its overflow may be a NaN, which no bound would catch.
+            wide = cast(value, FLOAT64 if value.dtype == FLOAT64 else FLOAT32)
+            return cast(clip(wide, const(-largest), const(largest)), dtype)
         return clip(cast(value, dtype), const(-largest), const(largest))
     if not dtypes.is_integer(value.dtype):
         return cast(value, dtype)

@@ -18,14 +18,14 @@ def cast(value: Any, dtype: DType) -> Any:
     if value.dtype == dtype:
         return value
     with np.errstate(all="ignore"):
-        if value.dtype in dtypes.HALVES:
+        if dtypes.is_narrow_float(value.dtype):
             value = value.astype(np.float32)
         if value.dtype.kind == "f" and dtypes.is_integer(dtype):
             low, high = dtypes.limits(dtype)
             wide = np.nan_to_num(value.astype(np.float64))
             above = wide >= float(high)
             return np.where(above, dtype.type(high), np.where(above, 0, np.maximum(wide, float(low))).astype(dtype))
-        if dtypes.is_bfloat16(dtype):
+        if dtypes.is_extra_float(dtype) and not (dtypes.is_float8(dtype) and value.dtype == dtypes.FLOAT64):
             value = value.astype(np.float32)
         return value.astype(dtype)
 
@@ -129,7 +129,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def compute(op: str, args: list[Any], operand: DType, result: DType) -> Any:
-    """Applies an operation to arrays, converting them to `operand` first. 16-bit floats compute in float32."""
+    """Applies an operation to arrays, converting them to `operand` first. Narrow floats compute in float32."""
     if op == "where":
         return np.where(args[0], cast(args[1], operand), cast(args[2], operand))
     args = [cast(arg, operand) for arg in args]

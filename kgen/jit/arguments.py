@@ -91,7 +91,7 @@ class Arguments:
             return self._parameter(value)
         if role == "tensor" or is_array(value):
             return self._array(value, name)
-        if isinstance(value, float | np.number | np.bool_) or _is_bfloat16(value) or _is_scalar(value, role):
+        if isinstance(value, float | np.number | np.bool_) or _is_extra_float(value) or _is_scalar(value, role):
             while name in self._scalar_names:  # A member of a container may be named like another argument.
                 name += "_"
             self._scalar_names.append(name)
@@ -184,8 +184,8 @@ def _is_nested_list(value: Any) -> bool:
     return type(value) is list and all(isinstance(item, list | int | float) for item in value)
 
 
-def _is_bfloat16(value: Any) -> bool:
-    return isinstance(value, np.generic) and dtypes.is_bfloat16(value.dtype)
+def _is_extra_float(value: Any) -> bool:
+    return isinstance(value, np.generic) and dtypes.is_extra_float(value.dtype)
 
 
 def _is_scalar(value: Any, role: str) -> bool:

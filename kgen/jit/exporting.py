@@ -22,8 +22,8 @@ from kgen.jit.symbolic import NeedsScalarValues, NeedsSizes, Shaped, trace_for_e
 from kgen.options import VEC_SIZES, Options
 from kgen.program import Spec
 
-# The values of DATA_TYPE. The first that an op takes sets its interface.
-_TYPES = ("float32", *(t for t in dtypes.BY_NAME if t not in ("float32", "bool", "complex64", "complex128")), "bool")
+# The values of DATA_TYPE. The first that an op takes sets its interface. A pattern has to name an 8-bit float.
+_TYPES = ("float32", *(t for t in dtypes.BY_NAME if not t.startswith(("float32", "float8", "bool", "complex"))), "bool")
 
 
 class _Request:

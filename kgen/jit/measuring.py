@@ -126,7 +126,7 @@ def _agree(got: np.ndarray, want: np.ndarray, exact: bool) -> bool:
         return True
     if not dtypes.is_float(want.dtype):  # An integer may come from a float that was rounded the other way.
         return not exact and bool(np.abs(got.astype(np.float64) - want).max() <= 1)
-    got, want, narrow = got.astype(np.float64), want.astype(np.float64), want.dtype in dtypes.HALVES
+    got, want, narrow = got.astype(np.float64), want.astype(np.float64), dtypes.is_narrow_float(want.dtype)
     tolerance = 0.0 if exact else 2e-2 if narrow else 1e-4
     scale = np.abs(want[np.isfinite(want)]).max(initial=0)
     return bool(np.allclose(got, want, rtol=tolerance, atol=tolerance * scale, equal_nan=True))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -111,7 +112,12 @@ def element_type(dtype: Any, name: str = "dtype") -> np.dtype[Any]:
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" or dtype.name == "bfloat16"
+    return dtype.kind == "f" or dtype.name in ("bfloat16", "float8_e4m3fn")
+
+
+def float_limits(dtype: np.dtype[Any]) -> Any:
+    """`np.finfo`, for ml_dtypes' floats too. That package is slow to import, but is loaded if a type is its own."""
+    return sys.modules[dtype.type.__module__].finfo(dtype)
 
 
 def is_wide_integer(dtype: np.dtype[Any]) -> bool:
@@ -149,7 +155,7 @@ def element(value: Any, dtype: np.dtype[Any], name: str = "value") -> Any:
         fits = not isinstance(value, complex) and low <= value <= high and value == int(value)
         value = int(value) if fits else value
     else:  # A run-time float is left unread, so that a new one builds nothing.
-        fits = not (isinstance(value, int) and dtype.kind == "f") or abs(value) <= float(np.finfo(dtype).max)
+        fits = not (isinstance(value, int) and is_float(dtype)) or abs(value) <= float(float_limits(dtype).max)
     if not fits:
         raise kgen.DTypeError(f"`{name}` is {value}, which {dtype.name} cannot hold")
     return kgen.cast(value, dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,12 @@ def is_foreign(value: Any) -> bool:
     return is_torch(value) or is_dask(value)
 
 
+@cache
+def _extra_floats() -> frozenset[Any]:
+    """PyTorch's types that NumPy has only through ml_dtypes."""
+    return frozenset(getattr(sys.modules["torch"], name) for name in dtypes.EXTRA_FLOATS)
+
+
 def from_torch(tensor: Any, name: str) -> np.ndarray:
     stop_at_exit()
     torch = sys.modules["torch"]
@@ -42,9 +49,10 @@ def from_torch(tensor: Any, name: str) -> np.ndarray:
     plain = tensor.detach() if tensor.requires_grad else tensor
     plain = plain.resolve_conj().resolve_neg() if is_lazy else plain
     try:
-        if plain.dtype == torch.bfloat16:
+        if plain.dtype in _extra_floats():
             with torch.inference_mode(False):  # In that mode, the view would not share the tensor's version.
-                array = plain.view(torch.int16).numpy().view(dtypes.BFLOAT16)
+                bits = plain.view(torch.int16 if plain.itemsize == 2 else torch.int8)
+                array = bits.numpy().view(dtypes.resolve(plain.dtype))
         else:
             array = plain.numpy()
     except (TypeError, RuntimeError) as error:
@@ -64,8 +72,8 @@ def view_for_out(out: Any, known: Mapping[int, Any]) -> Any:
 def to_torch(array: np.ndarray) -> Any:
     stop_at_exit()
     torch = sys.modules["torch"]
-    if dtypes.is_bfloat16(array.dtype):
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    if dtypes.is_extra_float(array.dtype):
+        return torch.from_numpy(array.view(dtypes.signed(array.itemsize))).view(getattr(torch, array.dtype.name))
     return torch.from_numpy(array)
 
 

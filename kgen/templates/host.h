@@ -24,7 +24,7 @@
 
 typedef enum {
     KGEN_NO_TYPE, KGEN_BOOL, KGEN_INT8, KGEN_UINT8, KGEN_INT16, KGEN_UINT16, KGEN_INT32, KGEN_UINT32, KGEN_INT64,
-    KGEN_UINT64, KGEN_FLOAT16, KGEN_BFLOAT16, KGEN_FLOAT32, KGEN_FLOAT64
+    KGEN_UINT64, KGEN_FLOAT16, KGEN_BFLOAT16, KGEN_FLOAT32, KGEN_FLOAT64, KGEN_FLOAT8_E4M3FN, KGEN_FLOAT8_E5M2
 } kgen_type;
 
 typedef enum {
@@ -67,7 +67,7 @@ typedef struct {
 
 static inline size_t kgen_type_size(kgen_type type)
 {
-    static const size_t sizes[] = {0, 1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8};
+    static const size_t sizes[] = {0, 1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 1, 1};
     return (unsigned)type < sizeof sizes / sizeof *sizes ? sizes[type] : 0;
 }
 

@@ -34,12 +34,14 @@ static inline double kgen_rounded_(double value)
     return held;
 }
 
-/* The nearest float with so many bits of fraction and of exponent, 16 with the sign. Ties go to even. */
+/* The nearest float with so many bits of fraction and of exponent. Ties go to even. */
 static inline uint64_t kgen_narrow_(double value, int fraction, int exponent)
 {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
-    const uint64_t sign = bits >> 63 << 15, infinity = ((UINT64_C(1) << exponent) - 1) << fraction;
+    const uint64_t sign = bits >> 63 << (fraction + exponent);
+    /* float8_e4m3fn has no infinity, and overflows to its NaN. */
+    const uint64_t infinity = exponent == 4 ? 0x7f : ((UINT64_C(1) << exponent) - 1) << fraction;
     const uint64_t digits = (bits & ((UINT64_C(1) << 52) - 1)) | UINT64_C(1) << 52;
     const int power = (int)(bits >> 52 & 0x7ff) - 1023 + (1 << (exponent - 1)) - 1;
     const int dropped = 52 - fraction + (power < 1 ? 1 - power : 0);
@@ -59,6 +61,8 @@ static inline uint64_t kgen_float_bits_(kgen_type type, double value)
     uint32_t word;
     if (type == KGEN_FLOAT16)
         return kgen_narrow_(value, 10, 5);
+    if (type >= KGEN_FLOAT8_E4M3FN)
+        return type == KGEN_FLOAT8_E5M2 ? kgen_narrow_(value, 2, 5) : kgen_narrow_(value, 3, 4);
     if (type == KGEN_FLOAT64) {
         memcpy(&wide, &value, sizeof wide);
         return wide;

@@ -14,8 +14,8 @@ from kgen import ops
 
 #: What is not supported, as docs/operators.md lists it: a pattern for the names of the cases, and the feature.
 UNSUPPORTED = {
-    r"cast_.*(FLOAT8|FLOAT4|INT2|INT4)": "8-bit floats and types below 8 bits",
-    r"(de)?quantizelinear_(e4m3|e5m2|float4|u?int[24]$)": "8-bit floats and types below 8 bits",
+    r"cast_.*(FNUZ|E8M0|FLOAT4|INT2|INT4)": "floats, and types below 8 bits",
+    r"(de)?quantizelinear_(e4m3|e5m2|float4|u?int[24]$)": "8-bit floats",
     r"resize_.*cubic": "cubic",
     r"resize_.*antialias": "antialias",
     r"resize_tf_crop_and_resize": "tf_crop_and_resize",
@@ -65,6 +65,11 @@ def resize(x, roi=None, scales=None, sizes=None, axes=(0, 1, 2, 3), keep_aspect_
         scale = {"not_larger": min, "not_smaller": max}[keep_aspect_ratio_policy](given[a] / x.shape[a] for a in axes)
         target = {"size": [int(scale * extent + 0.5) for extent in x.shape[2:]]}
     return kgen.op(lambda x: ops.resize(x, **target, **attributes)), x
+
+
+def cast(x, to, saturate=1):
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(to)
+    return ops.cast, x, dtype, bool(saturate) and dtype.name.startswith("float8")
 
 
 def quantize(x, scale, zero_point=0, axis=1, block_size=None, output_dtype=None):
@@ -122,7 +127,7 @@ CALLS = {
     "Col2Im": col2im,
     "Resize": resize,
     "Upsample": lambda x, scales, mode: (ops.upsample, x, scales[2:].astype(int).tolist()),
-    "Cast": lambda x, to: (ops.cast, x, onnx.helper.tensor_dtype_to_np_dtype(to)),
+    "Cast": cast,
     "QuantizeLinear": quantize,
     "DequantizeLinear": lambda q, s, zero=0, axis=1, block_size=None: (
         ops.dequantize,

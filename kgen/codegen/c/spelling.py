@@ -31,7 +31,7 @@ class Expression(NamedTuple):
 
 
 def ctype(dtype: DType) -> str:
-    """The C type of an element. 16-bit floats are held as their bits, and so need no extension; a bool is 0 or 1."""
+    """The C type of an element. Narrow floats are held as their bits, and so need no extension; a bool is 0 or 1."""
     if dtype in (dtypes.FLOAT32, dtypes.FLOAT64):
         return "float" if dtype == dtypes.FLOAT32 else "double"
     return ("" if dtype.kind == "i" else "u") + _INTEGERS[dtype.itemsize]
@@ -52,7 +52,7 @@ def literal_text(node: Literal) -> str:
     is_signed = node.dtype.kind == "i"
     number = int(node.value) if is_signed else node.bits
     suffix = {"uint": "u", "long": "l", "ulong": "ul"}.get(name, "")
-    text = f"{number:#x}{suffix}" if node.dtype in dtypes.HALVES else f"{number}{suffix}"
+    text = f"{number:#x}{suffix}" if dtypes.is_float(node.dtype) else f"{number}{suffix}"
     if node.dtype.itemsize < 4:
         return f"({name}){text}"
     if is_signed and number == dtypes.limits(node.dtype)[0]:

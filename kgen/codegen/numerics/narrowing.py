@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kgen import arith, dtypes
 from kgen.bind import guards
-from kgen.dtypes import BOOL, HALVES, DType
+from kgen.dtypes import BOOL, DType, is_narrow_float
 from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Position, Reduce, branch, literal, volume, walk
 from kgen.lowering.translate import cast, identity
 
@@ -30,7 +30,7 @@ class Narrowing:
         if isinstance(node, Reduce) and node.op in ("min", "max"):
             return self._place(node) or (_half_extreme(node) if self.is_simd else None) or node
         # An extreme that has been found as a 16-bit float need not be widened and narrowed again.
-        if (wide := _uncast(node)) and node.dtype in HALVES and (half := _uncast(wide)) and half.dtype == node.dtype:
+        if (wide := _uncast(node)) and _is_half(node.dtype) and (half := _uncast(wide)) and half.dtype == node.dtype:
             return half if dtypes.is_float(wide.dtype) and wide.dtype.itemsize > 2 else node
         return node
 
@@ -62,7 +62,9 @@ class Narrowing:
             return None
         bounds = [bound for term in terms for bound in arith.bounds(term.terms[0])]
         # The positions are chosen by masks, which are as wide as what was compared.
-        sizes = [4 if load.dtype in HALVES else load.dtype.itemsize for load in walk(node) if isinstance(load, Load)]
+        sizes = [
+            4 if is_narrow_float(load.dtype) else load.dtype.itemsize for load in walk(node) if isinstance(load, Load)
+        ]
         dtype = self._holding(min(bounds) - 1, max(bounds) + 1, max(sizes, default=1))
         if dtype is None or dtype.itemsize >= node.dtype.itemsize:
             return None
@@ -71,13 +73,17 @@ class Narrowing:
         return Operation(node.dtype, "where", (is_none, identity(node.op, node.dtype), cast(found, node.dtype)))
 
 
+def _is_half(dtype: DType) -> bool:
+    return dtype.itemsize == 2 and dtypes.is_float(dtype)
+
+
 def _half_extreme(node: Reduce) -> Node | None:
     """An extreme of 16-bit floats, as the greatest of integer keys.
 
     The least is the negative of the greatest negative.
     """
     kinds = {half.dtype if (half := _uncast(term)) else node.dtype for term in _terms(node, node.body)}
-    if len(kinds) != 1 or (dtype := kinds.pop()) not in HALVES or not dtypes.is_float(node.dtype):
+    if len(kinds) != 1 or not _is_half(dtype := kinds.pop()) or not dtypes.is_float(node.dtype):
         return None
     infinity = literal(float("inf"), dtype).bits
 

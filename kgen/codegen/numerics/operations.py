@@ -14,7 +14,7 @@ import numpy as np
 
 from kgen import dtypes
 from kgen.codegen.c.spelling import ctype
-from kgen.codegen.numerics import integers, routines
+from kgen.codegen.numerics import integers, narrow_floats, routines
 from kgen.codegen.numerics.primitives import (
     binary_template,
     c,
@@ -24,7 +24,7 @@ from kgen.codegen.numerics.primitives import (
     integer_barrier,
     select,
 )
-from kgen.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, HALVES, INT32, DType, is_bfloat16
+from kgen.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, DType, is_narrow_float
 from kgen.ir.numerics import ROUTINES
 from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Parameter, Reduce, branch, literal
 from kgen.targets.quirks import PORTABLE, Quirk
@@ -33,11 +33,11 @@ _SIGNS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _FUNCTIONS = {"abs": "fabs", **{name: name for name in ("floor", "ceil", "trunc", "rint", "sqrt")}}
 # The routines that `elementary.cl.j2` has.
 _INLINED = frozenset({"exp", "erf", "tanh"})
-# These give a 16-bit float exactly, so a result that is used again needs no rounding in between.
+# These give a narrow float exactly, so a result that is used again needs no rounding in between.
 _EXACT = frozenset({"abs", "neg", "min", "max", "floor", "ceil", "trunc", "rint", "round_away", "copysign", "fmod"})
 # The operations that Quirk.FOLDED_ZEROS bears on.
 _FOLDED_ON_ZERO = frozenset({"add", "sub", "mul", "div", "floordiv", "mod"})
-_SIGN_BIT = {"abs": "{0} & (ushort)0x7fff", "neg": "{0} ^ (ushort)0x8000"}
+_SIGN_BIT = {"abs": "{{0}} & ({type}){rest:#x}", "neg": "{{0}} ^ ({type}){sign:#x}"}
 # Adding 1.5 * 2**23 rounds a small float32 to even, and leaves the integer in the low bits.
 _ROUNDER = 12582912.0
 _DIGITS = {"float16": 11, "bfloat16": 8}
@@ -83,24 +83,23 @@ class Operations:
             return self._cast(args[0], dtype)
         if op == "bitcast":
             return c(f"as_<{ctype(dtype)}>({{0}})", dtype, self.value(args[0]))
-        if dtype in HALVES and op in _SIGN_BIT:
-            return c(_SIGN_BIT[op], dtype, self.value(args[0]))
+        if is_narrow_float(dtype) and op in _SIGN_BIT:
+            sign = 1 << 8 * dtype.itemsize - 1
+            return c(_SIGN_BIT[op].format(type=ctype(dtype), sign=sign, rest=sign - 1), dtype, self.value(args[0]))
         if dtypes.is_float(dtype):
-            return _narrowed(self._float(node), dtype)
+            return narrow_floats.narrowed(self._float(node), dtype) if is_narrow_float(dtype) else self._float(node)
         return integers.operation(op, dtype, [self.value(arg) for arg in args], self.quirks)
 
     @_memoised
     def real(self, node: Node) -> Node:
-        """The value, as a float32 if it is a 16-bit float."""
-        if node.dtype not in HALVES:
+        """The value, as a float32 if it is a narrow float."""
+        if not is_narrow_float(node.dtype):
             return self.value(node)
         if isinstance(node, Literal):
             return literal(node.value, FLOAT32)
         if isinstance(node, Operation) and node.op in _EXACT:
             return self._float(node)
-        if node.dtype == FLOAT16:
-            return c("half_to_float<#>({0})", FLOAT32, self.value(node))
-        return c("as_<float>(convert_<uint>({0}) << 16)", FLOAT32, self.value(node))
+        return narrow_floats.widened(self.value(node))
 
     @_memoised
     def mask(self, node: Node, size: int) -> Node:
@@ -176,9 +175,7 @@ class Operations:
         is_long = dtypes.is_integer(x.dtype) and x.dtype.itemsize == 8
         if is_long and dtypes.is_float(dtype) and Quirk.LONG_CONVERSIONS in self.quirks:
             x = integers.long_to_double(x) if dtype == FLOAT64 else integers.long_to_float(x)
-        if dtype in HALVES:
-            return _narrowed(x if x.dtype == FLOAT64 and dtype == FLOAT16 else convert(x, FLOAT32), dtype)
-        return convert(x, dtype)
+        return narrow_floats.narrowed(x, dtype) if is_narrow_float(dtype) else convert(x, dtype)
 
     def _rounded_to_narrow(self, source: Node, dtype: DType) -> Node | None:
         """`int8(clip(rint(x), a, b))` and its like, with one addition in place of a rounding and a conversion."""
@@ -224,19 +221,6 @@ def _may_fold_to_zero(node: Node) -> bool:
     if isinstance(node, Operation) and node.op == "cast":
         return not isinstance(node.args[0], Load | Parameter)
     return not isinstance(node, Load | Parameter)
-
-
-def _narrowed(x: Node, dtype: DType) -> Node:
-    if dtype == FLOAT16:
-        return c(f"{ctype(x.dtype)}_to_half<#>({{0}})", dtype, x)
-    if is_bfloat16(dtype):
-        word = dtypes.unsigned(4)
-        bits = c("as_<uint>({0})", word, x)
-        rounded = c("({0} + 0x7fffu + (({0} >> 16) & 1u)) >> 16", word, bits)
-        return c(
-            "convert_<ushort>({0})", dtype, select(compare("!=", x, x), c("({0} >> 16) | 0x40u", word, bits), rounded)
-        )
-    return x
 
 
 def _half_quotient(a: Node, b: Node) -> Node:

@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from kgen import dtypes
+
 #: Packages whose functions depend on their arguments alone, apart from those in the next two lists.
 _PURE_PACKAGES = frozenset({
     "_abc", "_bisect", "_collections", "_collections_abc", "_functools", "_heapq", "_operator", "_struct", "abc",
@@ -49,7 +51,8 @@ _IMMUTABLE = (
 )  # fmt: skip
 _IMMUTABLE_BY_NAME = (
     "_abc._abc_data", "_collections._tuplegetter", "_thread.RLock", "_thread.lock", "builtins.object",
-    "collections._tuplegetter", "ml_dtypes.bfloat16", "torch.Size", "torch.device", "torch.dtype",
+    "collections._tuplegetter", "torch.Size", "torch.device", "torch.dtype",
+    *(f"ml_dtypes.{name}" for name in dtypes.EXTRA_FLOATS),
 )  # fmt: skip
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8

@@ -120,8 +120,8 @@ def promote(strong: Sequence[DType], weak: Sequence[DType] = ()) -> DType:
     if any(map(is_extra_float, strong)):  # NumPy has no rule for these with other floats or wide integers.
         result = np.result_type(*(FLOAT16 if is_extra_float(t) else t for t in strong))
         if result == FLOAT16:
-            floats = set(filter(is_float, strong))
-            floats -= set(filter(is_float8, floats)) if any(map(is_bfloat16, floats)) else set()
+            least_bytes = 2 if any(map(is_bfloat16, strong)) else 1  # A bfloat16 holds every 8-bit float.
+            floats = {t for t in strong if is_float(t) and t.itemsize >= least_bytes}
             result = floats.pop() if len(floats) == 1 else FLOAT32
     else:
         result = np.result_type(*strong)

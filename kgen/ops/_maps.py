@@ -63,10 +63,8 @@ def work_type(*dtypes: np.dtype[Any]) -> str:
 
 def promotes_to_float64(*dtypes: np.dtype[Any]) -> bool:
     """Whether NumPy joins these types in float64. For wide integers with floats, kgen's own rule gives float32."""
-    return bool(
-        np.result_type(*("float16" if is_float(dtype) and dtype.itemsize < 4 else dtype for dtype in dtypes))
-        == "float64"
-    )
+    known = ("float16" if is_float(dtype) and dtype.itemsize < 4 else dtype for dtype in dtypes)
+    return bool(np.result_type(*known) == "float64")
 
 
 def difference(a: Any, b: Any, dtype: Any) -> Any:

@@ -56,7 +56,8 @@ def test_arithmetic_on_every_pair(codes):
     def results(a, b):
         return a + b, a * b, a / b, a < b, np.where(a == b, -a, abs(b)), a * 0.3 + b, np.isfinite(a) & np.isnan(b)
 
-    a, b = np.broadcast_arrays(codes[:, None], codes)
+    a, b = np.meshgrid(codes.view("uint8"), codes.view("uint8"))
+    a, b = a.view(codes.dtype), b.view(codes.dtype)
     for found in both(kgen.op(results), a, b):
         for got, want in zip(found, results(a, b)):
             same(got, want)

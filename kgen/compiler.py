@@ -25,6 +25,7 @@ from kgen.lowering import (
 from kgen.lowering.fusion import homes_of
 from kgen.lowering.nodes import Nest
 from kgen.lowering.padding import padded
+from kgen.lowering.scans import split_scan
 from kgen.lowering.signature import NestSignature
 from kgen.options import Options
 from kgen.program import Launch, Layout, Program, Shaped, Spec
@@ -44,6 +45,7 @@ def _launches(
     nests, notes = fuse(graph, homes, storage, target)
     nests = [part for nest in nests for part in parallelise_scatter(nest, storage, target)]
     nests = [normalise(nest, storage) for nest in nests if nest.stores]
+    nests = [part for nest in nests for part in split_scan(nest, storage, target)]
     nests = [part for nest in nests for part in without_remainder(nest, storage)]
     nests = [
         untyped(padded(part, storage))

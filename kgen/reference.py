@@ -18,6 +18,10 @@ from kgen.ir import COMPARISONS, POSITION_OPS, Apply, Const, Expr, Graph, Index,
 from kgen.ir.build import convert_number
 from kgen.ir.host import host_value
 from kgen.ir.printing import locate, whole
+from kgen.ir.scans import Scan, scan_of
+
+# A scan has a point for each pair of an element and a term. With more than this, it is accumulated instead.
+_MOST_SCANNED_POINTS = 1 << 18
 
 
 def evaluate(graph: Graph, inputs: Sequence[np.ndarray], scalars: Mapping[str, Any]) -> dict[Tensor, np.ndarray]:
@@ -35,6 +39,8 @@ def compute(tensor: Tensor, values: Mapping[Tensor, np.ndarray], scalars: Mappin
     dtype = dtypes.accumulator(tensor.dtype) if reduction else tensor.dtype
     # Sums run in double precision, so that the reference is the most accurate of all orders of addition.
     running = dtypes.FLOAT64 if reduction == "add" and dtypes.is_float(dtype) else dtype
+    if (scan := scan_of(tensor)) and math.prod(scan.statement.extents.values()) > _MOST_SCANNED_POINTS:
+        return numerics.cast(_accumulated(tensor, scan, running, values, scalars), tensor.dtype)
     start: Any
     if tensor.base is not None:
         start = values[tensor.base]
@@ -65,6 +71,25 @@ def compute(tensor: Tensor, values: Mapping[Tensor, np.ndarray], scalars: Mappin
         if np.count_nonzero(written) != count:
             raise RaceError(f"an element of `{tensor.name}` is written twice", whole(statement))
     return numerics.cast(result, tensor.dtype)
+
+
+def _accumulated(
+    tensor: Tensor, scan: Scan, running: DType, values: Mapping[Tensor, np.ndarray], scalars: Mapping[str, Any]
+) -> np.ndarray:
+    """A scan that is too long to enumerate, from its terms."""
+    op, terms = tensor.reduction, scan.terms
+    assert op
+    points, dtype = Points(terms, values, scalars), dtypes.accumulator(tensor.dtype)
+    live, nothing = points.live(), numerics.cast(numerics.identity(op, dtype), running)
+    found = np.where(live, numerics.cast(points.typed(terms.value, dtype, live), running), nothing)
+    found = np.broadcast_to(found, points.shape).transpose([[*terms.extents].index(i) for i in terms.subscripts])  # type: ignore[arg-type]
+    result = np.full(tensor.shape, nothing)
+    source, rows = (np.moveaxis(array, scan.axis, 0)[:: -1 if scan.reverse else 1] for array in (found, result))
+    count = min(len(source), len(rows) - scan.exclusive)
+    rows[int(scan.exclusive) : scan.exclusive + count] = source[:count]
+    with np.errstate(all="ignore"):
+        rows[...] = numerics.FUNCTIONS[op].accumulate(rows, 0, running)  # type: ignore[attr-defined]
+    return result
 
 
 class Points:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kgen import arith, limits
 from kgen.arith import Term
@@ -25,6 +25,7 @@ from kgen.ir import (
     walk,
     whole,
 )
+from kgen.ir.scans import scans_in
 from kgen.solver import greatest
 
 _COUNTING_OPS = frozenset({"add", "sub", "mul", "neg", "floordiv"})
@@ -222,10 +223,25 @@ def infer_ranges(statement: Statement, shape: Sequence[int | None], declared: bo
                 extents[i] = count
                 break
         else:
-            if not (declared_ones := [i for i in pending if i in alone]):
+            if declared_ones := [i for i in pending if i in alone]:
+                extents[declared_ones[0]] = alone[declared_ones[0]]
+            elif found := _scan_range(statement, pending, extents):
+                extents |= found
+            else:
                 raise _no_range(statement, pending, uses)
-            extents[declared_ones[0]] = alone[declared_ones[0]]
     return {i: extents[i] for i in indices}
+
+
+def _scan_range(statement: Statement, pending: Sequence[Index], extents: Mapping[Index, int]) -> dict[Index, int]:
+    """The range of one more index, if this is a scan: it takes all the terms there are, and has an element for each."""
+    scans = scans_in(statement)
+    uses = list(_uses(replace(statement, guard=None))) if scans else []
+    for i in pending:
+        usable = _counting(i, [use for use in uses if i in use.indices], extents)
+        if (count := _from_reads(statement, i, usable, extents)) is not None:
+            return {i: count}
+    pairs = [(scan.position, scan.term) for scan in scans] + [(scan.term, scan.position) for scan in scans]
+    return next(({i: extents[other]} for i, other in pairs if i in pending and other in extents), {})
 
 
 def _no_range(statement: Statement, pending: Sequence[Index], uses: Mapping[Index, Sequence[_Use]]) -> ShapeError:

@@ -16,6 +16,7 @@ from kgen.bind.size import Size, is_symbolic
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, NotationError, ShapeError, Span
 from kgen.ir import Const, Expr, Index, Read, Statement, Tensor, build, index, retyping, typed_nodes, walk, whole
+from kgen.ir.scans import scans_in, with_scans_apart
 
 Key: TypeAlias = "Sequence[Expr | EllipsisType]"
 Declared: TypeAlias = "tuple[int | EllipsisType | None, ...]"
@@ -120,12 +121,13 @@ class Variable:
         with _blaming(statement):
             typed_nodes.check_constants(*walk(*statement.expressions))
         statement = replace(statement, extents=infer_ranges(statement, shape, declared or self.base is None))
-        _check_count("points in a statement", math.prod(statement.extents.values()), limits.POSITION)
+        visited = statement.extents.keys() - {scan.term for scan in scans_in(statement)}
+        _check_count("points in a statement", math.prod(statement.extents[i] for i in visited), limits.POSITION)
         if self.base is None:
             self.statements, self._state = (*self.statements, statement), None
             return
         base = self.base
-        self.base = Tensor(self.name, base.shape, base.dtype, (_stored(statement, base.dtype),), base)
+        self.base = with_scans_apart(Tensor(self.name, base.shape, base.dtype, (_stored(statement, base.dtype),), base))
         if self.updates is not None:
             self.updates.append(self.base)
 
@@ -165,7 +167,8 @@ class Variable:
             dtype = build.common_type(*(statement.value for statement in statements))
             dtype = dtypes.summed(dtype) if statements[0].reduction in ("add", "mul") else dtype
         fill = None if statements[0].reduction or covers(statements, shape) else _stored_fill(self, dtype)
-        return Tensor(self.name, shape, dtype, tuple(_stored(s, dtype) for s in statements), fill=fill)
+        stored = tuple(_stored(statement, dtype) for statement in statements)
+        return with_scans_apart(Tensor(self.name, shape, dtype, stored, fill=fill))
 
 
 def covers(statements: Sequence[Statement], shape: Sequence[int]) -> bool:

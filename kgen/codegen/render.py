@@ -22,6 +22,7 @@ from kgen.codegen.loops import Body, Loops
 from kgen.codegen.numerics.narrowing import Narrowing
 from kgen.codegen.numerics.operations import Operations
 from kgen.codegen.row_kernel import row_kernel
+from kgen.codegen.scan_kernel import scan_kernel
 from kgen.codegen.stream_kernel import stream_kernel
 from kgen.codegen.vector.lanes import fitted
 from kgen.codegen.vector.loads_stores import AccessStyle, MemoryWriter, widest_access
@@ -31,7 +32,7 @@ from kgen.codegen.vector.vectorizer import Vectorizer
 from kgen.dtypes import DType
 from kgen.lowering.nodes import Buffer, Let, Nest, Node, Parameter, Rewrite, walk
 from kgen.program import Argument, Launch
-from kgen.schedule import MOST_LANES, AccessAnalysis, Plan, RowPlan, StagedPlan, StreamPlan, TilePlan
+from kgen.schedule import MOST_LANES, AccessAnalysis, Plan, RowPlan, ScanPlan, StagedPlan, StreamPlan, TilePlan
 from kgen.targets.quirks import PORTABLE, Driver, Quirk
 
 _MOST_STATEMENTS = 24
@@ -81,6 +82,8 @@ def _body(
     nest = analysis.nest.mapped(in_c)
     if isinstance(plan, TilePlan):
         return tile_kernel(Loops(vectorizer, nest, plan))
+    if isinstance(plan, ScanPlan):
+        return scan_kernel(Loops(vectorizer, nest, plan))
     if isinstance(plan, RowPlan):
         return row_kernel(Loops(vectorizer, nest, plan), reducer, analysis.dominant_input)
     assert isinstance(plan, StreamPlan)
@@ -121,7 +124,7 @@ def render(name: str, analysis: AccessAnalysis, plan: Plan, positions: Mapping[V
         nontemporal=plan.nontemporal,
         shifting=analysis.may_shift,
         touch_bytes=plan.touch_bytes if isinstance(plan, StagedPlan) else 0,
-        ahead=dict(plan.ahead) if isinstance(plan, StreamPlan) else {},
+        ahead=dict(plan.ahead) if isinstance(plan, StreamPlan | ScanPlan) else {},
     )
     if is_gpu and Quirk.CUT_ADDRESSES in target.quirks and (integers or _indexes_with_longs(nest)):
         code.widen()

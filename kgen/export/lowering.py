@@ -105,6 +105,9 @@ class _ExportFusion(Fusion):
         is_covered = tensor.fill is None and tensor.base is None
         return None if any(map(_divides_by_sizes, inverses)) or (is_covered and _take_turns(inverses)) else inverses
 
+    def _scan(self, tensor: Tensor) -> None:
+        """A portable kernel computes a scan as the reduction that it is."""
+
     def _host(self, tensor: Tensor, references: Sequence[Reference]) -> None:
         """A portable kernel has one output."""
 

@@ -12,6 +12,7 @@ from kgen.dtypes import DType
 from kgen.errors import NotationError, Span
 from kgen.frontend.syntax import Node, Source, name_of, normalised, subtrees
 
+_RANGES = "A range reads `for i < N`. A scan reads `for k <= i`, or has <, >= or >, for an index `i` of the target."
 _REDUCTIONS = {"=": None, "+=": "add", "*=": "mul", "max=": "max", "min=": "min"}
 _ONE_ARGUMENT = """
     abs sign floor ceil trunc rint round_away sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p erf erfc
@@ -49,6 +50,8 @@ class MapLine:
     reduction: str | None
     value: Node
     loops: list[Node]
+    #: The clauses such as `k <= i`, which make it a scan.
+    scans: list[Node]
     guard: Node | None
     indices: list[str]
 
@@ -65,7 +68,10 @@ class MapLine:
         loops = subtrees(loop_list) if loop_list else []
         if guard is None and not loops:
             value, guard = _split_guard(value)
-        return MapLine(node, target, _REDUCTIONS[sign], value, loops, guard, [])
+        placing = {name_of(name) for name in target.find_data("name")}
+        scans = [loop for loop in loops if _ends_at_index(loop, placing)]
+        loops = [loop for loop in loops if not _ends_at_index(loop, placing)]
+        return MapLine(node, target, _REDUCTIONS[sign], value, loops, scans, guard, [])
 
 
 class Names:
@@ -168,7 +174,7 @@ class Names:
     def _statement(self, node: Node) -> MapLine:
         line = MapLine.of(self.source, node)
         target, value, guard = line.target, line.value, line.guard
-        indices = self._loop_indices(line.loops)
+        indices = self._loop_indices(line)
         nodes = [item for part in (target, value, guard) if part is not None for item in self._walk(part)]
         self._tensor_roles(target, [item for item, _ in nodes[1:] if item.data == "access"])
         names = [(item, inside) for item, inside in nodes if item.data == "name"]
@@ -186,18 +192,33 @@ class Names:
                 _note(self.constants if name in CONSTANTS else self.scalars, name)
         return replace(line, indices=indices)
 
-    def _loop_indices(self, loops: list[Node]) -> list[str]:
+    def _loop_indices(self, line: MapLine) -> list[str]:
         indices: list[str] = []
-        for loop in loops:
+        for loop in (*line.loops, *line.scans):
             name = name_of(loop)
             if name in indices:
                 raise self._error(f"`{name}` is given two ranges", loop)
             if name in self.tensors or name in self.declarations or name[0].isupper():
                 advice = "An index has a name of its own, which does not start with a capital."
                 raise self._error(f"`{name}` cannot be an index", loop.children[0], advice)
-            self._sizes_only(subtrees(loop)[0], "A range")
+            if any(loop is scan for scan in line.scans):
+                self._check_scan(line, loop)
+            elif loop.children[1] != "<":
+                raise self._error(f"`{name}` has no range here", loop, _RANGES)
+            else:
+                self._sizes_only(subtrees(loop)[0], "A range")
             indices.append(name)
         return indices
+
+    def _check_scan(self, line: MapLine, clause: Node) -> None:
+        if clause.children[1] in ("==", "!=", "≠"):
+            raise self._error(f"`{name_of(clause)}` has no range here", clause, _RANGES)
+        if line.reduction is None:
+            advice = "Use one of += *= max= min=. To write a triangle, use a guard such as `if j <= i`."
+            raise self._error("a scan needs a reduction", clause, advice)
+        if name_of(subtrees(clause)[0]) in self.declarations:
+            advice = "A scan runs up to an index. To stop at a run-time position, use a guard such as `if k <= end`."
+            raise self._error(f"`{name_of(subtrees(clause)[0])}` is not an index", clause, advice)
 
     def _tensor_roles(self, target: Node, reads: list[Node]) -> None:
         name = name_of(target)
@@ -232,6 +253,11 @@ class Names:
         """What a keyword argument sets: "tensor", "size" or "scalar"."""
         roles = {"tensor": self.inputs, "size": self.sizes, "scalar": [*self.scalars, *self.constants]}
         return next((role for role, names in roles.items() if normalised(name) in names), None)
+
+
+def _ends_at_index(loop: Node, placing: set[str]) -> bool:
+    (end,) = subtrees(loop)
+    return end.data == "name" and name_of(end) in placing and not name_of(end)[0].isupper()
 
 
 def _split_guard(value: Any) -> tuple[Node, Node | None]:

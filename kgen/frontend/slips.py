@@ -118,7 +118,7 @@ def _is_plausible(repair: Repair) -> bool:
         return False
     for line in names.lines:
         written, used = (Counter(map(name_of, part.find_data("name"))) for part in (line.target, line.node))
-        ranged = set(map(name_of, line.loops))
+        ranged = {*map(name_of, line.loops), *(name_of(subtrees(scan)[0]) for scan in line.scans)}
         unbounded = {i for i in line.indices if written[i] == used[i]} - ranged
         repeated = {i for i in line.indices if not written[i] and not line.reduction}
         if repeated or unbounded or ranged - set(used):

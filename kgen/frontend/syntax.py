@@ -93,7 +93,7 @@ class Source:
             end = (token.end_pos if token.type == "$END" else token.start_pos) or 0
             advice = f"{_STATEMENT} A line continues only inside brackets."
             return NotationError("the line ends too early", Span(self.text, end, end + 1), advice)
-        if accepted in ({"NAME"}, {"LT"}):
+        if accepted in ({"NAME"}, {"LT", "COMPARE"}):
             advice = _RANGE
         elif token != "[" and (accepted == {"LSQB", "COLON"} or ("EQUAL" in accepted and token != "-")):
             advice = _STATEMENT

@@ -16,6 +16,7 @@ from kgen.frontend.syntax import name_of, normalised, subtrees
 from kgen.frontend.text_values import Values
 from kgen.frontend.traced import Tensor, as_expr, as_tensor
 from kgen.ir import Const, Expr, Measure, Scalar, build, index
+from kgen.ir.scans import conjunction
 
 
 class TextMap:
@@ -138,7 +139,7 @@ class TextMap:
         target.write(
             key,
             values.of(line.value),
-            guard=None if line.guard is None else values.of(line.guard),
+            guard=conjunction(*map(values.order, line.scans), line.guard and build.truth(values.of(line.guard))),
             reduction=line.reduction,
             loops=[indices[name] for name in ranges],
             declared=declaration is not None and declaration.extents is not None,

@@ -32,6 +32,10 @@ class Values:
         inner._in_subscript = True
         return [... if part.data == "dots" else inner.of(part) for part in parts], list(map(self.source.span, parts))
 
+    def order(self, clause: Node) -> Expr:
+        """The condition of a clause such as `for k <= i`."""
+        return build.apply(_BINARY[str(clause.children[1])], self.names[name_of(clause)], self.of(subtrees(clause)[0]))
+
     def of(self, node: Node) -> Expr:
         try:
             expr = self._build(node)

@@ -30,6 +30,10 @@ class PendingKernel:
     written: tuple[Term, ...] | None = None
     #: The axes that its shared reductions depend on.
     row: frozenset[Var] | None = None
+    #: It has a reduction's loops somewhere.
+    has_loops: bool = False
+    #: The axis and the tensor of each of its scans, outer ones first.
+    scanned: list[tuple[Var, Tensor]] = field(default_factory=list)
     #: The tensors that it refers to so far, each with the nesting of the deepest reference.
     reads: dict[Tensor, int] = field(default_factory=dict)
 
@@ -67,6 +71,8 @@ class KernelBuilder:
         return kernel
 
     def context(self, kernel: PendingKernel, loops: tuple[Var, ...], depth: int) -> Context:
+        kernel.has_loops |= bool(loops)
+
         def read(tensor: Tensor, subscripts: tuple[Term, ...], guard: Term) -> Node:
             reference = Reference(word_type(tensor.dtype), tensor, subscripts, guard, kernel, loops)
             self.references[tensor][reference] = None

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial, reduce
+from typing import Any
 
 from kgen import arith
 from kgen.arith import TRUE, Term, Var
-from kgen.bind import Positions
+from kgen.bind import Positions, guards
+from kgen.bind.size import number_of
 from kgen.dtypes import BOOL, INT32
 from kgen.ir import Index, Statement, Tensor, indices_in
+from kgen.ir.scans import Scan
 from kgen.lowering.builder import KernelBuilder, PendingKernel
 from kgen.lowering.inverse import Inverse
-from kgen.lowering.nodes import Load, Node, Reduce, Store, branch
+from kgen.lowering.nodes import Load, Node, Prefix, Reduce, Store, branch
 from kgen.lowering.storage import Array, is_long
 from kgen.lowering.translate import Translator, cast, combine, identity, running_type, zero
 from kgen.proof import determined
@@ -55,7 +58,7 @@ class Forms:
         self.dtype = running_type(tensor)
         self._depth = len(self.statements) + max((s.value.depth for s in self.statements), default=0)
 
-    def _translator(self, site: Site, indices: dict[Index, Term], loops: Sequence[Var] = ()) -> Translator:
+    def _translator(self, site: Site, indices: Mapping[Any, Term], loops: Sequence[Var] = ()) -> Translator:
         depth = site.kernel.reads.get(self.tensor, 0) + self._depth
         return Translator(self.builder.context(site.kernel, (*site.loops, *loops), depth), indices)
 
@@ -79,6 +82,23 @@ class Forms:
         if tensor.base is not None or not totals:
             totals.insert(0, self.background(site, site.guard))
         return cast(reduce(partial(combine, tensor.reduction), totals), tensor.dtype)
+
+    def scanned(self, site: Site, scan: Scan) -> Node:
+        """The value at `site.subscripts`, in a kernel that can visit them in the order of the scan."""
+        statement, op, at = scan.statement, scan.statement.reduction, site.subscripts[scan.axis]
+        assert op
+        site.kernel.statements.append(statement)
+        site.kernel.scanned += [(axis, self.tensor) for axis in site.kernel.axes if axis in arith.variables(at)]
+        indices = {scan.term if i is scan.position else i: s for i, s in zip(statement.subscripts, site.subscripts)}
+        length, terms = (number_of(statement.extents[i]) for i in (scan.position, scan.term))
+        terms_of = replace(statement, guard=scan.guard)
+        body = self._total(terms_of, self._translator(site, indices), (), TRUE, site)
+        limits = [(length - 1 - at if scan.reverse else at, arith.minimum(terms, length - scan.exclusive))]
+        # Under another scan, which has more elements than terms, the kernel's rows are longer than this tensor's.
+        others = ((s, number_of(n)) for s, n in zip(site.subscripts, self.tensor.shape) if s != at)
+        limits += [(s, n) for s, n in others if guards.decide(arith.at_most(n, arith.ends(s)[1]))]
+        found = Prefix(self.dtype, op, body, tuple(limits), scan.exclusive, identity(op, self.dtype), 0)
+        return cast(found, self.tensor.dtype)
 
     def _placed(self, site: Site, inverse: Inverse) -> tuple[Translator, tuple[Var, ...], Term]:
         loops = tuple(map(self.builder.storage.twin, inverse.loops))

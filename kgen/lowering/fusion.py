@@ -13,6 +13,7 @@ from kgen.bind import guards
 from kgen.bind.size import number_of
 from kgen.errors import LimitError
 from kgen.ir import Graph, Statement, Tensor, describe
+from kgen.ir.scans import Scan, scan_of
 from kgen.lowering.builder import KernelBuilder, Reference
 from kgen.lowering.forms import Forms, Site, axis_names, live_statements
 from kgen.lowering.grouping import write_in_groups
@@ -20,6 +21,7 @@ from kgen.lowering.hazards import are_few_elements, is_overwritten, saved_read
 from kgen.lowering.inlining import Inlining, is_row, most_buffers
 from kgen.lowering.inverse import Inverse, invert
 from kgen.lowering.nodes import Load, Nest, Node, Rewrite, Store, volume
+from kgen.lowering.scans import may_join
 from kgen.lowering.storage import Array, Storage, is_long, words
 from kgen.lowering.translate import cast, running_type
 from kgen.targets import Target
@@ -153,6 +155,9 @@ class Fusion:
 
     def _computed(self, tensor: Tensor) -> None:
         references = list(self.builder.references[tensor])
+        if (scan := self._scan(tensor)) is not None:
+            self._scanned(tensor, scan, references)
+            return
         inverses, arrays = self._inverses(tensor), list(self.homes.get(tensor, ()))
         forms = Forms(self.builder, tensor)
         if inverses is None:
@@ -171,6 +176,22 @@ class Fusion:
             site = self._site(tensor, self.times[tensor])
             site.kernel.shape = tensor.shape if tensor in self.homes and not tensor.reduction else None
             self._store(site, forms.element(site, inverses), arrays)
+        self.resolved |= {reference: _load(arrays[0], reference) for reference in references}
+
+    def _scan(self, tensor: Tensor) -> Scan | None:
+        scan = scan_of(tensor)
+        return scan if scan and is_long(tensor.shape[scan.axis]) else None
+
+    def _scanned(self, tensor: Tensor, scan: Scan, references: Sequence[Reference]) -> None:
+        forms, arrays = Forms(self.builder, tensor), self.homes.get(tensor, ())
+        if not arrays and may_join(tensor, scan, references, self.inlining):
+            kernel = references[0].kernel
+            self.resolved |= dict.fromkeys(references, forms.scanned(Site(kernel, references[0].subscripts), scan))
+            kernel.reads.pop(tensor, None)
+            return
+        arrays = arrays or [self._temporary(tensor, "it is not read in the order of its scan")]
+        site = self._site(tensor, self.times[tensor])
+        self._store(site, forms.scanned(site, scan), arrays)
         self.resolved |= {reference: _load(arrays[0], reference) for reference in references}
 
     def _inline(

@@ -55,14 +55,11 @@ class Inlining:
 
     def objection(self, tensor: Tensor, inverses: Sequence[Inverse], references: Sequence[Reference]) -> str | None:
         """Why the tensor should be kept in memory, if it should."""
-        for kernel in dict.fromkeys(reference.kernel for reference in references):
-            if len({*kernel.reads, *tensor.sources()} - {tensor}) > most_buffers(self.target):
-                return "one kernel cannot take so many tensors"
-            if kernel.reads[tensor] > limits.NESTING:
-                return "the fused expression would nest too deeply"
-        if any(sum(1 for s in r.subscripts for _ in arith.subterms(s)) > _MOST_TERMS for r in references):
-            return "the fused index arithmetic would be too long"
+        if too_large := self.size_objection(tensor, references):
+            return too_large
         length = sum(volume(inverse.loops) for inverse in inverses if inverse.loops)
+        if length != 0 and any(reference.kernel.scanned for reference in references):
+            return "a scan's kernel has no loops for a reduction"
         if length != 0:
             return self._reduction_objection(tensor, length, references)
         size = _size(tensor)
@@ -75,6 +72,17 @@ class Inlining:
         is_stencil = tensor in self.reach.stencils and self._own[tensor] and not _only_enlarges(tensor)
         if is_stencil and _bordered_copies(references) > _MOST_BORDERED_COPIES:
             return "a stencil of stencils would multiply the code for their borders"
+        return None
+
+    def size_objection(self, tensor: Tensor, references: Sequence[Reference]) -> str | None:
+        """Why a kernel has no room for the tensor's code, if one has none."""
+        for kernel in dict.fromkeys(reference.kernel for reference in references):
+            if len({*kernel.reads, *tensor.sources()} - {tensor}) > most_buffers(self.target):
+                return "one kernel cannot take so many tensors"
+            if kernel.reads[tensor] > limits.NESTING:
+                return "the fused expression would nest too deeply"
+        if any(sum(1 for s in r.subscripts for _ in arith.subterms(s)) > _MOST_TERMS for r in references):
+            return "the fused index arithmetic would be too long"
         return None
 
     def _reduction_objection(self, tensor: Tensor, length: Term, references: Sequence[Reference]) -> str | None:

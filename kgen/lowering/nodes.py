@@ -235,6 +235,39 @@ class Reduce(Node):
         return Reduce(body.dtype, self.op, self.axes, body, self.shared)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Prefix(Node):
+    """A scan: `start` and the values of `body` so far along an axis of the nest, combined by `op`."""
+
+    op: str
+    body: Node
+    #: A term counts, and is safe to compute, only where each of these places is below its limit. `axis` is the first.
+    limits: tuple[tuple[Term, Term], ...]
+    #: A point's own term is left out.
+    exclusive: bool
+    start: Node
+    #: It begins again from `start` after every so many points; 0 for never.
+    part: int
+
+    @property
+    def axis(self) -> Term:
+        """How far along the scan a point is: the axis or, until the nest is normalised, perhaps the axis backwards."""
+        return self.limits[0][0]
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return self.body, self.start
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return tuple(place for place, _ in self.limits)
+
+    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term]) -> Node:
+        body, start = child(self.body), child(self.start)
+        limits = tuple((term(place), limit) for place, limit in self.limits)
+        return Prefix(body.dtype, self.op, body, limits, self.exclusive, start, self.part)
+
+
 @dataclass(frozen=True)
 class Store:
     """A write of a value to an address, where its guard holds."""
@@ -292,6 +325,11 @@ class Nest:
     @property
     def reductions(self) -> list[Reduce]:
         return [node for node in self.nodes if isinstance(node, Reduce)]
+
+    @property
+    def scans(self) -> list[Prefix]:
+        """Inner ones first. The points of their axes are visited in order."""
+        return [node for node in self.nodes if isinstance(node, Prefix)]
 
     @property
     def is_atomic(self) -> bool:

@@ -24,10 +24,15 @@ _Change = tuple[tuple[Var, ...], dict[Var, Term]]
 def normalise(nest: Nest, storage: Storage) -> Nest:
     nest = nest.mapped(Rewrite(Widths()))
     nest = nest.mapped(Rewrite(lambda node: _normal_reduction(node, storage) if isinstance(node, Reduce) else node))
+    # A scan's axis stays whole, and runs the way that the scan does.
+    scanned = {axis: scan.axis for scan in nest.scans for axis in nest.axes if axis in arith.variables(scan.axis)}
+    if scanned:
+        others = tuple(axis for axis in nest.axes if axis not in scanned)
+        nest = replace(nest, axes=others, stores=Substitute(scanned).stores(nest.stores))
     for step in (_merged, _split, _split, _ordered, _merged):
         axes, values = step(nest.axes, [*_leading(nest), *nest.terms], storage)
         nest = replace(nest, axes=axes, stores=Substitute(values).stores(nest.stores) if values else nest.stores)
-    return nest
+    return replace(nest, axes=_ordered((*nest.axes, *scanned), nest.terms, storage)[0]) if scanned else nest
 
 
 def _leading(nest: Nest) -> list[Term]:

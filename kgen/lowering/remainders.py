@@ -18,7 +18,7 @@ _LONG_RUN = 64
 
 def without_remainder(nest: Nest, storage: Storage) -> list[Nest]:
     """The output's last axis stays whole, as two kernels would share the cache lines at the end of each row."""
-    if nest.reductions or nest.serial or points(nest.axes) < _FEW_POINTS or not nest.loads:
+    if nest.reductions or nest.scans or nest.serial or points(nest.axes) < _FEW_POINTS or not nest.loads:
         return [nest]
     fixed = [axis for axis in nest.axes[:-1] if not axis.is_open]
     for axis, periods in periods_of(fixed, nest.terms).items() if _run_bytes(nest) < _LONG_RUN else ():

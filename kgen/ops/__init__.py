@@ -39,6 +39,7 @@ from kgen.ops.patches import col2im, fold, im2col, unfold
 from kgen.ops.pooling import avg_pool, avg_pool2d, max_pool, max_pool2d
 from kgen.ops.reductions import argmax, argmin, log_softmax, max, mean, min, prod, softmax, sum
 from kgen.ops.resizing import resize
+from kgen.ops.scans import cummax, cummin, cumprod, cumsum, integral_image
 from kgen.ops.statistics import logsumexp, std, var
 from kgen.ops.symmetric import (
     dequantize_accumulator,

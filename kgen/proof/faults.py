@@ -12,6 +12,7 @@ from kgen import arith, dtypes
 from kgen.bind import Positions, scalar_variable
 from kgen.bind.size import number_of
 from kgen.ir import Expr, Graph, Index, Read, Statement, Tensor, branches, build, indices_in
+from kgen.ir.scans import scan_of
 from kgen.proof.repeats import repeat_checks
 from kgen.proof.scope import ProofScope
 
@@ -47,7 +48,7 @@ class PositionCheck:
 def position_checks(graph: Graph) -> Iterator[PositionCheck]:
     """One for each statement that needs it, in the order of the program."""
     for tensor in graph.tensors():
-        for statement in tensor.statements:
+        for statement in (scan.terms,) if (scan := scan_of(tensor)) else tensor.statements:
             if not statement.is_empty and (fault := _Faults(statement).of_statement(tensor)) is not None:
                 yield PositionCheck(statement, tensor, fault)
 

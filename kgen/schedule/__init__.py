@@ -15,6 +15,7 @@ from kgen.schedule.plans import (
     PrefetchSchedule,
     RegisterTranspose,
     RowPlan,
+    ScanPlan,
     Shift,
     StagedPlan,
     StreamPlan,

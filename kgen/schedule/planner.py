@@ -11,6 +11,7 @@ from kgen.schedule.choices import Choices
 from kgen.schedule.cpu import candidates as cpu
 from kgen.schedule.gpu import candidates as gpu
 from kgen.schedule.plans import Plan
+from kgen.schedule.scans import scan_plans
 
 _PLANNERS = {"cpu": cpu, "gpu": gpu}
 
@@ -18,7 +19,7 @@ _PLANNERS = {"cpu": cpu, "gpu": gpu}
 def legal_plans(analysis: AccessAnalysis) -> Iterator[Plan]:
     """The plans worth trying, best first, with no two alike. What each requires of open sizes becomes a guard."""
     seen = set()
-    for plan in _PLANNERS[analysis.target.kind].plans(analysis):
+    for plan in scan_plans(analysis) if analysis.nest.scans else _PLANNERS[analysis.target.kind].plans(analysis):
         if plan.label not in seen and guards.assume(plan.requirement):
             seen.add(plan.label)
             yield plan
@@ -35,6 +36,6 @@ class Listing(list[Plan]):
 def rebuilt(plans: Sequence[Plan], choices: Choices) -> Plan | None:
     """The plan that has these choices. It need only be legal, and not listed."""
     candidates: Iterable[Plan] = plans
-    if isinstance(plans, Listing):
+    if isinstance(plans, Listing) and not plans.analysis.nest.scans:
         candidates = itertools.chain(plans, _PLANNERS[plans.analysis.target.kind].plans_like(plans.analysis, choices))
     return next((plan for plan in candidates if plan.choices == choices and guards.assume(plan.requirement)), None)

@@ -18,7 +18,7 @@ from kgen.powers import ceil_power
 from kgen.schedule.choices import Choice, Choices, label_of
 from kgen.schedule.local_layout import LocalLayout
 
-KernelKind = Literal["stream", "staged", "tile", "row"]
+KernelKind = Literal["stream", "staged", "tile", "row", "scan"]
 Tail = Literal["exact", "step back", "partial", "peel"]
 #: The place of an axis, and a number of steps along it.
 Level = tuple[int, int]
@@ -259,6 +259,31 @@ class RowPlan(Plan):
     def _own_choices(self) -> dict[str, Choice]:
         flags = _flags(streaming=self.nontemporal, prefetch=self.prefetch, resident=self.persistent)
         return _counts(repeat=self.repeat, team=self.threads_per_row) | flags
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanPlan(Plan):
+    """A plan whose blocks follow one another along a scanned axis. A row is one tile: all those blocks."""
+
+    kind = "scan"
+
+    #: Rows for each work-item.
+    repeat: int = 1
+    #: Work-items for each row, and how far apart they are in their group.
+    threads: int = 1
+    spacing: int = 1
+    #: Down a CPU's columns: the axis along which running totals are kept, and for how many of its points.
+    swept: Var | None = field(default=None, compare=False)
+    strip: int = 0
+    #: As in a `StreamPlan`.
+    ahead: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def prefetches(self) -> bool:
+        return bool(self.ahead)
+
+    def _own_choices(self) -> dict[str, Choice]:
+        return _counts(repeat=self.repeat, team=self.threads) | _flags(streaming=self.nontemporal)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,7 +26,7 @@ from kgen.codegen.numerics.primitives import (
 )
 from kgen.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, HALVES, INT32, DType, is_bfloat16
 from kgen.ir.numerics import ROUTINES
-from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Parameter, Reduce, branch, literal
+from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Parameter, Prefix, Reduce, branch, literal
 from kgen.targets.quirks import PORTABLE, Quirk
 
 _SIGNS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
@@ -68,9 +68,9 @@ class Operations:
     def value(self, node: Node) -> Node:
         if isinstance(node, Load) and node.dtype == BOOL:  # Any byte but 0 is true; Pillow's masks hold 255.
             return c("min({0}, {1})", BOOL, node, literal(1, BOOL))
-        if isinstance(node, Reduce) and node.dtype == BOOL:
+        if isinstance(node, Reduce | Prefix) and node.dtype == BOOL:
             return node.rebuilt(lambda body: self._flag(self.value(body)), lambda term: term)
-        if isinstance(node, Reduce) and node.op == "mul" and dtypes.is_float(node.dtype):
+        if isinstance(node, Reduce | Prefix) and node.op == "mul" and dtypes.is_float(node.dtype):
             return node.rebuilt(lambda body: self._operand(body, self.value(body)), lambda term: term)
         if not isinstance(node, Operation):
             return node.rebuilt(self.value, lambda term: term)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from kgen import arith
 from kgen.codegen.gpu.tile_kernel import separate_partitions
 from kgen.program import Launch
-from kgen.schedule import LocalTilePlan, Plan, RowPlan, StagedPlan, StreamPlan, TilePlan
+from kgen.schedule import LocalTilePlan, Plan, RowPlan, ScanPlan, StagedPlan, StreamPlan, TilePlan
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def _tile_number(plan: LocalTilePlan, block: Sequence[Side]) -> int:
 class Assignment:
     def __init__(self, launch: Launch) -> None:
         plan: Plan = launch.plan
-        self.plan = plan
+        self.plan, self._nest = plan, launch.nest
         self._partitions = (
             [partition for partition in separate_partitions(plan, launch.nest) if partition]
             if isinstance(plan, TilePlan)
@@ -95,6 +95,10 @@ class Assignment:
             return _tile_number(plan, block) // plan.repeat
         if isinstance(plan, TilePlan):
             return _tile_number(plan, block) * plan.group + self._step_number(block) % plan.group
+        if isinstance(plan, ScanPlan):
+            team, neighbour = divmod(tile(self.places) // plan.repeat, plan.spacing)
+            thread = block[plan.axes.index(self._nest.scans[0].axis)].within % plan.threads
+            return (team * plan.threads + thread) * plan.spacing + neighbour
         assert isinstance(plan, RowPlan)
         row = tile(place for place in self.places if plan.tile[place] == 1)
         step = _flat((side.within, each) for side, each in zip(block, self.each))

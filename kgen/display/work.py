@@ -15,7 +15,7 @@ from kgen.display.colors import ALARM, INK, ON_CELL, distinct
 from kgen.display.picture import Picture
 from kgen.display.touched import MOST_TERMS
 from kgen.program import Launch, Program
-from kgen.schedule import LocalTilePlan, Plan, RowPlan, StreamPlan, TilePlan
+from kgen.schedule import LocalTilePlan, Plan, RowPlan, ScanPlan, StreamPlan, TilePlan
 
 _MOST_LAUNCHES = 4
 _WIDE, _BREAK, _LEFT = 680, 20, 64
@@ -213,6 +213,8 @@ def _notes_on_kind(plan: Plan) -> Iterator[str]:
         yield "A work-item takes its blocks from several far-apart parts in turn: interleaved streams."
     if isinstance(plan, LocalTilePlan) and plan.halo:
         yield f"Tiles overlap by {plan.halo} points, so that each writes whole sectors only."
+    if isinstance(plan, ScanPlan):
+        yield "Blocks follow one another along the scanned axis, and each carries its total to the next."
     if isinstance(plan, RowPlan) and plan.threads_per_row > 1:
         yield f"{plan.threads_per_row} work-items share the reduction of each row."
 

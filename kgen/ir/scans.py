@@ -28,7 +28,7 @@ class Scan:
     reverse: bool
     exclusive: bool
     #: The comparison of the two indices, and the rest of the guard.
-    order: Expr
+    order: Apply
     guard: Expr | None
 
     @property

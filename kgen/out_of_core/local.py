@@ -18,6 +18,7 @@ from kgen.arith import Term
 from kgen.dtypes import BOOL, INT32, INT64
 from kgen.ir import Apply, Expr, Graph, Index, Read, Scalar, Statement, Tensor, build, index
 from kgen.ir.build import integer
+from kgen.ir.scans import conjunction, scan_of, with_scans_apart
 from kgen.out_of_core import boxes
 from kgen.out_of_core.boxes import Range
 from kgen.out_of_core.footprint import Footprint, Region, Rule
@@ -38,7 +39,7 @@ def local_graph(name: str, footprint: Footprint, scalars: Mapping[str, Any]) -> 
         tensor, shape = window.tensor, boxes.shape_of(window.box)
         statements = statements or (no_statement(tensor.name, len(shape), tensor.reduction),)
         base = tensors[window.base] if window.base else None
-        tensors[window] = replace(tensor, shape=shape, statements=statements, base=base)
+        tensors[window] = with_scans_apart(replace(tensor, shape=shape, statements=statements, base=base))
     return Graph(name, inputs, (tensors[footprint.computed[0]],)), values
 
 
@@ -72,7 +73,13 @@ class _Visit:
         self._known: dict[Expr, Expr] = {}
 
     def statement(self, window: Region) -> Statement:
-        original = self.original
+        if scan := scan_of(window.tensor):  # Its axis is whole, and its order keeps the form that shows it for a scan.
+            rest = self._statement(replace(self.original, guard=scan.guard), window)
+            order = replace(scan.order, args=tuple(self.moved[i][0] for i in scan.order.children))
+            return replace(rest, guard=conjunction(order, rest.guard))
+        return self._statement(self.original, window)
+
+    def _statement(self, original: Statement, window: Region) -> Statement:
         inside = [
             arith.within(self.term(subscript) - first, last - first + 1)
             for subscript, (first, last) in zip(original.subscripts, window.box)

@@ -1,14 +1,16 @@
-"""New statements and tensors for splitting: copies, and reductions in two steps."""
+"""New statements and tensors for splitting: copies, and reductions and scans in steps."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from kgen import dtypes
 from kgen.dtypes import BOOL, INT64
 from kgen.ir import Apply, Expr, Index, Read, Statement, Tensor, build, index
 from kgen.ir.build import integer
+from kgen.ir.scans import Scan, conjunction
 
 
 def test(op: str, a: Expr, b: Expr) -> Expr:
@@ -25,6 +27,18 @@ def copy_of(tensor: Tensor) -> Tensor:
     return Tensor(
         tensor.name, tensor.shape, tensor.dtype, (no_statement(tensor.name, len(tensor.shape), None),), tensor
     )
+
+
+def _substitution(known: dict[Expr, Expr]) -> Callable[[Expr], Expr]:
+    def moved(expr: Expr) -> Expr:
+        if expr not in known:
+            if isinstance(expr, Read):
+                known[expr] = replace(expr, subscripts=tuple(map(moved, expr.subscripts)))
+            else:
+                known[expr] = replace(expr, args=tuple(map(moved, expr.args))) if isinstance(expr, Apply) else expr
+        return known[expr]
+
+    return moved
 
 
 def partial_results(tensor: Tensor, statement: Statement, runs: Mapping[Index, int]) -> Tensor:
@@ -46,14 +60,7 @@ def partial_results(tensor: Tensor, statement: Statement, runs: Mapping[Index, i
         if extent % length:
             guards.append(test("lt", known[old], build.const(extent)))
 
-    def moved(expr: Expr) -> Expr:
-        if expr not in known:
-            if isinstance(expr, Read):
-                known[expr] = replace(expr, subscripts=tuple(map(moved, expr.subscripts)))
-            else:
-                known[expr] = replace(expr, args=tuple(map(moved, expr.args))) if isinstance(expr, Apply) else expr
-        return known[expr]
-
+    moved = _substitution(known)
     guard = statement.guard and moved(statement.guard)
     for in_range in guards:
         guard = in_range if guard is None else test("and", in_range, guard)
@@ -72,3 +79,42 @@ def combining(tensor: Tensor, partial: Tensor) -> Statement:
     indices = tuple(extents)
     value = Read(partial.dtype, False, partial, indices)
     return Statement(tensor.name, indices[len(indices) - len(tensor.shape) :], value, None, tensor.reduction, extents)
+
+
+def scanned_in_parts(tensor: Tensor, scan: Scan, length: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The scan of each part of a long axis, what comes before each part, and the tensor as the join of the two."""
+    terms, op, dtype = scan.terms, tensor.reduction, dtypes.accumulator(tensor.dtype)
+    extent, size = tensor.shape[scan.axis], build.const(length)
+    part, earlier, place, step = (index(f"{scan.position.name}_{role}") for role in ("part", "earlier", "at", "step"))
+    ranges = {
+        **scan.statement.extents,
+        **dict.fromkeys((part, earlier), -(-extent // length)),
+        place: length,
+        step: length,
+    }
+
+    def at(*own: Expr) -> tuple[Any, ...]:
+        return (*terms.subscripts[: scan.axis], *own, *terms.subscripts[scan.axis + 1 :])
+
+    def reduced(name: str, axes: tuple[Index, ...], term: Index, value: Expr, guard: Expr | None) -> Tensor:
+        statement = Statement(name, axes, value, guard, op, {i: ranges[i] for i in (*axes, term)}, span=terms.span)
+        return Tensor(name, tuple(ranges[i] for i in axes), dtype, (statement,))
+
+    term = integer("add", integer("mul", size, part), step)
+    moved, exists = _substitution({scan.term: term}), test("lt", term, build.const(ranges[scan.term]))
+    counts = conjunction(test("ge" if scan.reverse else "le", step, place), exists, terms.guard and moved(terms.guard))
+    parts = reduced(f"{tensor.name}_parts", at(part, place), step, moved(terms.value), counts)
+    total = Read(dtype, False, parts, at(earlier, build.const(0 if scan.reverse else length - 1)))
+    starts = reduced(
+        f"{tensor.name}_starts", at(part), earlier, total, test("gt" if scan.reverse else "lt", earlier, part)
+    )
+
+    last = integer("add" if scan.reverse else "sub", scan.position, build.const(int(scan.exclusive)))
+    inside = test("and", test("ge", last, build.const(0)), test("lt", last, build.const(extent)))
+    number, offset = integer("floordiv", last, size), integer("mod", last, size)
+    axes = at(scan.position)
+    joined = (
+        Statement(tensor.name, axes, Read(dtype, False, *source), inside, op, {i: ranges[i] for i in axes})
+        for source in ((starts, at(number)), (parts, at(number, offset)))
+    )
+    return parts, starts, replace(tensor, statements=tuple(joined))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from kgen import arith
 from kgen.errors import LimitError
 from kgen.ir import Tensor, whole
+from kgen.ir.scans import scan_of
 from kgen.out_of_core import boxes
 from kgen.out_of_core.boxes import Box
 from kgen.out_of_core.footprint import Footprint, FootprintAnalysis
@@ -33,7 +34,9 @@ class TooLarge(LimitError):
 
 
 def fixed_axes(tensor: Tensor) -> set[int]:
-    """Axes that are written at positions from data. Any point may write anywhere along them."""
+    """Axes that a block takes whole: a scan's, and those along which a position from data may write anywhere."""
+    if scan := scan_of(tensor):
+        return {scan.axis}
     return {axis for s in tensor.statements for axis, subscript in enumerate(s.subscripts) if not subscript.positional}
 
 

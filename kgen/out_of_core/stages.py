@@ -1,7 +1,8 @@
 """Splits a graph into stages: tensors that are computed block by block, and stored for the stages after them.
 
 Every result is a stage. So is a reduction on the way if blocks would otherwise repeat it, as in `x - x.max()`. A
-reduction that is longer than a block becomes a stage of partial results, and one that combines them.
+reduction that is longer than a block becomes a stage of partial results, and one that combines them. A
+scan is a stage whose blocks take its axis whole, or else three: for its parts, for their totals, and to join those.
 """
 
 from __future__ import annotations
@@ -13,12 +14,16 @@ from typing import Any, Protocol
 
 from kgen.exclusive import compiling
 from kgen.ir import Graph, Index, Statement, Tensor
+from kgen.ir.scans import scan_of
 from kgen.out_of_core import boxes, rewriting
 from kgen.out_of_core.footprint import FootprintAnalysis, Rule
 from kgen.out_of_core.sizing import RunBytes, Sizer, TooLarge, fixed_axes
+from kgen.powers import floor_power
 
 # An index that helps to place a value is still worth splitting if this many of its values reach one element.
 _LONG_RUN = 1024
+# The least that a part of a scan takes of its axis.
+_SHORTEST_PART = 16
 
 
 @dataclass(frozen=True)
@@ -93,12 +98,29 @@ class _Planner:
         if 0 in root.shape:
             self._append(Stage(tensor, self._sizer(root), (1,) * len(root.shape)), 0)
             return
-        statements = tuple(self._shortened(root, s, s in combining) for s in root.statements)
+        if (scan := scan_of(root)) and (length := self._part_length(root, scan.axis)):
+            *steps, joined = rewriting.scanned_in_parts(root, scan, length)
+            self.stored.update(steps)
+            for step in steps:
+                self.add(step, step)
+            self.add(tensor, joined)
+            return
+        statements = (
+            root.statements if scan else tuple(self._shortened(root, s, s in combining) for s in root.statements)
+        )
         if statements != root.statements:
             self.add(tensor, replace(root, statements=statements), statements)
         else:
             sizer = self._sizer(root)
             self._append(Stage(tensor, sizer, self.policy.steps(sizer)), 0)
+
+    def _part_length(self, root: Tensor, axis: int) -> int:
+        """The length of a scan's parts; 0 if a block has room for all of its axis, with rows that are worth reading."""
+        extent, width = root.shape[axis], min(math.prod(root.shape[axis + 1 :]), _LONG_RUN)
+        column = self._sizer(root).measure([extent if other == axis else 1 for other in range(len(root.shape))])[0]
+        if column * width <= self.policy.limit or extent <= _SHORTEST_PART:
+            return 0
+        return max(floor_power(max(self.policy.limit * extent // (2 * column * width), 1)), _SHORTEST_PART)
 
     def _shortened(self, root: Tensor, statement: Statement, must_shrink: bool) -> Statement:
         """The statement, or one that combines partial results in its place."""

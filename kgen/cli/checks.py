@@ -39,6 +39,7 @@ CHECKS = (
     Check("rows reduced", "_top[y] max= a[y, x]; out[y, x] = a[y, x] - _top[y]", (19, 1031), "float32"),
     Check("columns reduced", "out[x] += a[y, x]", (700, 131), "int32"),
     Check("long sum", "out[] += a[i]", (100_003,), "float32"),
+    Check("scan", "out[y, x] += a[y, k] for k <= x", (19, 1031), "float32"),
     Check("gather", "out[y, x] = a[a[y, 0], x]", (128, 67), "int32"),
     Check("scatter", "out: [7]; out[a[y, x] % 7] += 1", (50, 203), "int32"),
     Check("update in place", "a: inout; a[y, x] = a[y, x] + 1", (7, 203), "uint8"),

@@ -144,8 +144,9 @@ def _declaration(name: str, declaration: TensorDeclaration) -> str:
 
 def _statement(line: MapLine) -> str:
     row = f"{_math(line.target)} &{_ASSIGNMENTS[line.reduction]} {_math(line.value)}"
-    if line.loops:
-        ranges = (rf"{_name(name_of(loop))} \lt {_math(subtrees(loop)[0])}" for loop in line.loops)
+    if line.loops or line.scans:
+        clauses = ((name_of(loop), str(loop.children[1]), subtrees(loop)[0]) for loop in (*line.loops, *line.scans))
+        ranges = (f"{_name(name)} {_SIGNS.get(sign) or _SPECIAL[sign]} {_math(end)}" for name, sign, end in clauses)
         row += r"\quad\text{for } " + r",\ ".join(ranges)
     return row if line.guard is None else rf"{row}\quad\text{{if }} {_math(line.guard)}"
 

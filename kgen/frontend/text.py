@@ -139,7 +139,7 @@ class TextMap:
         target.write(
             key,
             values.of(line.value),
-            guard=conjunction(*map(values.order, line.scans), line.guard and build.truth(values.of(line.guard))),
+            guard=conjunction(*map(values.order, line.scans), None if line.guard is None else values.of(line.guard)),
             reduction=line.reduction,
             loops=[indices[name] for name in ranges],
             declared=declaration is not None and declaration.extents is not None,

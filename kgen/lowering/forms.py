@@ -93,7 +93,7 @@ class Forms:
         length, terms = (number_of(statement.extents[i]) for i in (scan.position, scan.term))
         terms_of = replace(statement, guard=scan.guard)
         body = self._total(terms_of, self._translator(site, indices), (), TRUE, site)
-        limits = [(length - 1 - at if scan.reverse else at, arith.minimum(terms, length - scan.exclusive))]
+        limits = [(length - 1 - at if scan.reverse else at, arith.minimum(terms, length - int(scan.exclusive)))]
         # Under another scan, which has more elements than terms, the kernel's rows are longer than this tensor's.
         others = ((s, number_of(n)) for s, n in zip(site.subscripts, self.tensor.shape) if s != at)
         limits += [(s, n) for s, n in others if guards.decide(arith.at_most(n, arith.ends(s)[1]))]

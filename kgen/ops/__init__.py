@@ -40,6 +40,7 @@ from kgen.ops.pooling import avg_pool, avg_pool2d, max_pool, max_pool2d
 from kgen.ops.reductions import argmax, argmin, log_softmax, max, mean, min, prod, softmax, sum
 from kgen.ops.resizing import resize
 from kgen.ops.scans import cummax, cummin, cumprod, cumsum, integral_image
+from kgen.ops.scatters import scatter_nd
 from kgen.ops.statistics import logsumexp, std, var
 from kgen.ops.symmetric import (
     dequantize_accumulator,
@@ -56,14 +57,15 @@ concatenate = concat
 
 __all__ = [
     "argmax", "argmin", "avg_pool", "avg_pool2d", "batch_to_space", "broadcast_to", "cast", "center_crop",
-    "channel_shuffle", "clip", "col2im", "concat", "concatenate", "crop", "depth_concat", "depth_to_space",
-    "dequantize", "dequantize_accumulator", "dequantize_symmetric", "elu", "embedding", "expand_dims", "fill_border",
-    "flip", "fold", "from_blocked", "from_fixed", "gather", "gelu", "hardsigmoid", "hardswish", "im2col",
-    "interpolate", "leaky_relu", "log_softmax", "logsumexp", "matrix_transpose", "max", "max_pool", "max_pool2d",
-    "mean", "min", "mish", "moveaxis", "normalize", "nv12_to_rgb", "one_hot", "pack_int4", "pad", "pixel_shuffle",
-    "pixel_unshuffle", "prelu", "prod", "quantize", "quantize_dynamic", "quantize_symmetric", "relu", "relu6",
-    "repeat", "requantize", "reshape", "resize", "roll", "rot90", "scatter_add", "sigmoid", "silu", "slice", "softmax",
-    "softplus", "space_to_batch", "space_to_depth", "split", "squeeze", "stack", "std", "sum", "swap_channels",
-    "swapaxes", "symmetric_scale", "take", "take_along_axis", "tanh", "tile", "to_blocked", "to_fixed", "transpose",
-    "unfold", "unpack_int4", "upsample", "upsample_zeros", "var",
+    "channel_shuffle", "clip", "col2im", "concat", "concatenate", "crop", "cummax", "cummin", "cumprod", "cumsum",
+    "depth_concat", "depth_to_space", "dequantize", "dequantize_accumulator", "dequantize_symmetric", "elu",
+    "embedding", "expand_dims", "fill_border", "flip", "fold", "from_blocked", "from_fixed", "gather", "gelu",
+    "hardsigmoid", "hardswish", "im2col", "integral_image", "interpolate", "leaky_relu", "log_softmax", "logsumexp",
+    "matrix_transpose", "max", "max_pool", "max_pool2d", "mean", "min", "mish", "moveaxis", "normalize",
+    "nv12_to_rgb", "one_hot", "pack_int4", "pad", "pixel_shuffle", "pixel_unshuffle", "prelu", "prod", "quantize",
+    "quantize_dynamic", "quantize_symmetric", "relu", "relu6", "repeat", "requantize", "reshape", "resize", "roll",
+    "rot90", "scatter_add", "scatter_nd", "sigmoid", "silu", "slice", "softmax", "softplus", "space_to_batch",
+    "space_to_depth", "split", "squeeze", "stack", "std", "sum", "swap_channels", "swapaxes", "symmetric_scale",
+    "take", "take_along_axis", "tanh", "tile", "to_blocked", "to_fixed", "transpose", "unfold", "unpack_int4",
+    "upsample", "upsample_zeros", "var",
 ]  # fmt: skip

@@ -22,6 +22,16 @@ def blank(shape: Sequence[int], dtype: Any = None) -> tuple[Tensor, tuple[Any, .
     return kgen.tensor(tuple(shape), dtype), kgen.indices(tuple(shape))
 
 
+def combine_into(out: Tensor, at: tuple[Any, ...], op: str, value: Any) -> None:
+    """The statement that reduces by "add", "mul", "max" or "min"."""
+    if op == "add":
+        out[at] += value
+    elif op == "mul":
+        out[at] *= value
+    else:
+        getattr(out, op)[at] = value
+
+
 def every(conditions: Iterable[Any]) -> Any:
     result: Any = True
     for condition in conditions:

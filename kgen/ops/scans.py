@@ -7,7 +7,7 @@ from typing import Any
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import element_type, flag, one_axis, shape_of, spatial_axes
-from kgen.ops._maps import put
+from kgen.ops._maps import combine_into, put
 from kgen.ops._signatures import first_also
 from kgen.ops.axes import reshape
 
@@ -24,12 +24,7 @@ def _scan(op: str, x: Tensor, axis: int | None, dim: int | None, dtype: Any, exc
     term = x[put(i, {along: k})] if dtype is None else x[put(i, {along: k})].astype(dtype)
     first, last = (i[along], k) if flag(reverse, "reverse") else (k, i[along])
     with kgen.when(first < last if flag(exclusive, "exclusive") else first <= last):
-        if op == "add":
-            out[i] += term
-        elif op == "mul":
-            out[i] *= term
-        else:
-            getattr(out, op)[i] = term
+        combine_into(out, i, op, term)
     return out
 
 

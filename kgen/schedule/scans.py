@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from kgen import arith
 from kgen.arith import Var
@@ -56,7 +57,7 @@ def _row_block(analysis: AccessAnalysis, axis: Var, most: int) -> dict[Var, int]
     return {axis: _lanes(axis, most)} | {other: other.extent for other in inner if has_channels}
 
 
-def _planned(analysis: AccessAnalysis, block: Counts, tile: Counts, **choices: object) -> ScanPlan:
+def _planned(analysis: AccessAnalysis, block: Counts, tile: Counts, **choices: Any) -> ScanPlan:
     scans = analysis.nest.scans
     tile = {**tile, **{scan.axis: min(scan.part or scan.axis.hint, scan.axis.hint) for scan in scans}}
     tail = analysis.tail(block, keep_grid=True)

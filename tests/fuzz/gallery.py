@@ -43,6 +43,10 @@ _MAPS = [
     ("_s[y] max= a[y, x]; out[y, x] = a[y, x] - _s[y]", (3, 323), "float32"),
     ("out: [7]; out[a[y, x] % 7] += 1", (3, 20), "int32"),
     ("out: [7]; out[int32(a[y, x]) % 7] += a[y, x]", (3, 70), "float32"),
+    ("out[y, x] += a[y, k] for k <= x", (3, 301), "float32"),
+    ("out[y, x] max= a[k, x] for k > y", (40, 16), "int16"),
+    ("out[y, x] += a[j, k] for j <= y, k <= x", (19, 21), "int32"),
+    ("out: [7, 9]; out[(i + 0 * a[i, 0]) % 7, x] = a[i, x]", (5, 9), "int32"),
     ("out[] += a[i]", (8200,), "int32"),
     ("out[x] += a[y, x]", (130, 64), "int32"),
 ]

@@ -38,6 +38,7 @@ def _differential(generate):
 #: Each kind's check, and its share of a mixed run. Those with no share are asked for by name.
 KINDS = {
     "map": (_differential(maps.generate), 4),
+    "scan": (_differential(partial(maps.generate, scans=0.7)), 1),
     "chain": (chains.check, 2),
     "program": (_differential(programs.generate), 2),
     "value": (_differential(values.generate), 2),

@@ -70,6 +70,16 @@ class _Map:
             return f"({self._input(data.positions(rng, shape, -100, 100))}{read} + {index}) % {extent}"
         return self._input(data.positions(rng, shape, rng.choice([0, -extent]), extent + (draw > 0.96))) + read
 
+    def _scattered(self, place, extent):
+        """A subscript that moves each value of `place` to one from data. Now and then two are the same."""
+        rng, (low, high) = self.rng, self._span(place)
+        if not 0 <= low <= high < extent:
+            return place
+        order = np.random.default_rng(rng.getrandbits(64)).permutation(extent)[: high + 1]
+        order[-1] = order[0] if rng.random() < 0.1 else order[-1]
+        order -= extent * (rng.random() < 0.2)
+        return f"{self._input(order.astype(rng.choice(['i4', 'i8'])))}[{place}]"
+
     def _shifted(self, place):
         rng = self.rng
         if rng.random() < 0.15:
@@ -183,6 +193,9 @@ class _Map:
         if places and sign != "=" and rng.random() < 0.15:
             axis = rng.randrange(len(places))
             written[axis] = self._from_data(shape[axis])
+        elif places and sign == "=" and rng.random() < 0.15:
+            axis = rng.randrange(len(places))
+            written[axis] = self._scattered(places[axis], shape[axis])
         second = None
         if places and rng.random() < 0.25:
             axis, second = rng.randrange(len(places)), list(places)
@@ -199,6 +212,26 @@ class _Map:
             self._statement(name, second, sign, other if self.style == "move" else f"{dtype.name}({other})")
         self.declarations.append(f"{name}: {dtype.name}{shape}")
         self.tensors.append(_Tensor(name, tuple(shape), dtype, places, self.extents))
+        return self.tensors[-1]
+
+    def scan(self, name, sources):
+        """A new tensor that scans one index or two, in any direction, and may reduce over another."""
+        rng, value = self.rng, self._value(sources)
+        dtype, indices = value.value.dtype, rng.sample(list(self.extents), len(self.extents))
+        signs = ["max=", "min="] + ["+="] * 3 * (
+            not is_float(dtype) or (self.style == "sums" and not self.has_float_sum)
+        )
+        sign = rng.choice(signs + ["*="] * (not is_float(dtype)))
+        self.has_float_sum |= is_float(dtype)
+        scanned = dict(zip(indices[: rng.choice([1, 1, 2])], "st"))
+        kept = [i for i in (indices if rng.random() < 0.3 else self.extents) if i in scanned or rng.random() < 0.9]
+        orders = {i: rng.choice(["<=", "<=", "<", ">=", ">"]) for i in scanned}
+        longer = {i for i, order in orders.items() if order == "<" and rng.random() < 0.5}
+        shape = [self.extents[i] + (i in longer) for i in kept]
+        tests = [f"{i} {order} {scanned[i]}" for i, order in orders.items()] + [self._test()] * (rng.random() < 0.15)
+        self._statement(name, [scanned.get(i, i) for i in kept], sign, value.text, tests)
+        self.declarations.append(f"{name}: {dtype.name}{shape}")
+        self.tensors.append(_Tensor(name, tuple(shape), dtype, kept, self.extents))
         return self.tensors[-1]
 
     def update(self, sources):
@@ -219,6 +252,7 @@ class _Map:
             low, high = self._span(place)
             scatters = sign != "=" and extent and rng.random() < 0.15
             tests += [f"0 <= {place} < {extent}"] * (not scatters and (low < 0 or high >= extent))
+            place = self._scattered(place, extent) if sign == "=" and rng.random() < 0.15 else place
             written.append(self._from_data(extent) if scatters else place)
         self._statement(
             tensor.name, written, sign, value.text, tests + [self._test() for _ in range(rng.random() < 0.2)]
@@ -251,8 +285,8 @@ def _some_ranges(rng, keep, match):
     return f" for {', '.join(kept)}" if kept else ""
 
 
-def generate(rng, session, loose=0.3):
-    """`loose` is how often ranges and shapes are left out."""
+def generate(rng, session, loose=0.3, scans=0.1):
+    """`loose` is how often ranges and shapes are left out, and `scans` how often a tensor is a scan."""
     built = _Map(rng, session.most_points)
     count, last = rng.choice([1, 1, 1, 2, 2, 3, 4]), None
     for number in range(count):
@@ -260,7 +294,8 @@ def generate(rng, session, loose=0.3):
         if rng.random() < 0.15:
             last = built.update(sources)
         else:
-            last = built.define(f"{'_t' if number < count - 1 and rng.random() < 0.7 else 'r'}{number}", sources)
+            define = built.scan if built.style != "move" and rng.random() < scans else built.define
+            last = define(f"{'_t' if number < count - 1 and rng.random() < 0.7 else 'r'}{number}", sources)
         if rng.random() < 0.15:
             built.extents = built._ranges()
     body = "\n".join(built.lines)

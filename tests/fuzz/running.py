@@ -10,7 +10,7 @@ import numpy as np
 
 import kgen
 from kgen import runtime
-from kgen.lowering import atomics
+from kgen.lowering import atomics, scans
 from kgen.runtime.properties import runs_cpu_plans
 from kgen.schedule import irregular
 from kgen.schedule.gpu import candidates as gpu
@@ -27,6 +27,8 @@ _THRESHOLDS = [
     (atomics, "_SHORTEST_DIRECT", 2),
     (_splitting, "_CACHED_BYTES", 0),
     (gpu, "_SHORTEST_PEELED_ROW", 4),
+    (scans, "_SMALL_WORK", 64),
+    (scans, "_PARTS", {"cpu": (32, 4, 2), "gpu": (128, 16, 16)}),
     (irregular, "_FAR_TABLE_BYTES", 0),
     (irregular, "_LEAST_ROWS", 1),
 ]

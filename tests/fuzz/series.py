@@ -94,6 +94,7 @@ def _steps(rng, rank, is_rough):
     sums = [
         f"ops.sum(x, {axes}, keepdims={pick([True, False])})",
         f"x - ops.sum(x, {axes}, keepdims=True)",
+        f"ops.cumsum(x, {axis}, exclusive={pick([True, False])}, reverse={pick([True, False])})",
         f"ops.sum(x * y, {axes}, keepdims=True)",
         f"ops.scatter_add(x, (at % {n}).reshape({[-1 if a == axis else 1 for a in range(rank)]}) + 0 * x.astype('int8')"
         f"[{before}:1], ops.take(x, at % {n}, {axis}), {axis})",
@@ -126,6 +127,8 @@ def _steps(rng, rank, is_rough):
         f"ops.resize(x, {size}, {layout})",
         f"ops.max_pool(x, {window}, ceil_mode={pick([True, False])}, {layout})",
         f"ops.{pick(['max', 'min'])}(x, {axes}, keepdims={pick([True, False])})",
+        f"ops.{pick(['cummax', 'cummin'])}(x, {axis})",
+        "ops.scatter_nd(x, at[:2].reshape(-1, 1), y[:2])",
         f"x - ops.max(x, {axes}, keepdims=True)",
         f"ops.{pick(['argmax', 'argmin'])}(x, {pick([axis, None])}, keepdims=True)",
         f"x.astype({pick(data.USUAL).name!r})",
@@ -136,7 +139,7 @@ def _steps(rng, rank, is_rough):
         pick([f"x {sign} {number}" for sign in ("+", "*", "//", "%", "<", "==", "&", ">>")]),
         pick([f"ops.clip(x, -{number}, {number})", f"kgen.where(x > 1, x, {number})", f"kgen.maximum(x, {number})"]),
     ]
-    return sums[:3] * 2 + inexact * 2 + rng.choice([sums, exact[:7], exact]) if is_rough else exact + sums
+    return sums[:4] * 2 + inexact * 2 + rng.choice([sums, exact[:7], exact]) if is_rough else exact + sums
 
 
 def _updated(x, where, value):

@@ -28,13 +28,14 @@ def test_every_template_and_tail_is_clean():
     reached = set(run.stdout.splitlines())
     for shape in get_args(KernelKind):
         tails = {line.partition(": ")[2] for line in reached if f" {shape}: " in line}
-        assert tails >= set(get_args(Tail)) - ({"peel"} if shape != "stream" else set()), shape
+        lacking = {"stream": set(), "scan": {"peel", "step back"}}.get(shape, {"peel"})
+        assert tails >= set(get_args(Tail)) - lacking, shape
     assert "gpu stream: bins" in reached
     assert reached >= {"cpu stream: nontemporal", "cpu staged: prefetch", "cpu row: prefetch", "gpu row: threads"}
     assert reached >= {f"cpu staged: {name}" for name in ("halo", "carry", "transpose", "has_fixup", "touch_bytes")}
     assert reached >= {"cpu staged: spare columns", "cpu staged: spare rows"}
     assert reached >= {"cpu stream: unrolled", "cpu stream: gather", "generic: may stage"}
-    assert reached >= {"gpu row: persistent", "split: bands", "split: interleaved", "split: runs"}
+    assert reached >= {"gpu scan: threads", "gpu row: persistent", "split: bands", "split: interleaved", "split: runs"}
 
 
 @pytest.mark.parametrize(("fault", "report"), [("stray write", "Invalid write"), ("lost barrier", "data race")])

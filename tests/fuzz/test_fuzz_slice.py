@@ -13,7 +13,8 @@ from .running import Session
 
 
 @pytest.mark.parametrize(
-    ("kind", "count"), [("map", 24), ("chain", 12), ("program", 6), ("value", 16), ("layout", 8), ("generic", 5)]
+    ("kind", "count"),
+    [("map", 24), ("chain", 12), ("program", 6), ("value", 16), ("layout", 8), ("scan", 6), ("generic", 5)],
 )
 def test_kernels_agree_with_the_reference(kind, count):
     session = Session(plans=1, most_points=20_000)

@@ -101,6 +101,13 @@ def place(op):
     return lambda x, axis=0, keepdims=1, select_last_index=0: (op, x, axis, keepdims, select_last_index)
 
 
+def scan(op):
+    def call(x, axis, exclusive=0, reverse=0):
+        return kgen.op(lambda x: op(x, int(axis), x.dtype, exclusive=bool(exclusive), reverse=bool(reverse))), x
+
+    return call
+
+
 def plain(op):
     return lambda x: (op, x)
 
@@ -159,6 +166,9 @@ CALLS = {
     "Gather": lambda x, indices, axis=0: (ops.gather, x, indices, axis),
     "GatherElements": lambda x, indices, axis=0: (ops.take_along_axis, x, indices, axis),
     "OneHot": lambda i, n, v, axis=-1: (ops.one_hot, i.astype("int64"), int(n), axis, v.dtype, v[1], v[0]),
+    "ScatterND": lambda x, indices, updates, reduction="none": (ops.scatter_nd, x, indices, updates, reduction),
+    "CumSum": scan(ops.cumsum),
+    "CumProd": scan(ops.cumprod),
     "ScatterElements": lambda x, indices, updates, axis, reduction: (ops.scatter_add, x, indices, updates, axis),
 }
 

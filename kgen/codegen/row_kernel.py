@@ -9,7 +9,8 @@ from dataclasses import replace
 from kgen import arith
 from kgen.arith import TRUE, Term, Var
 from kgen.codegen.loops import Body, Loops
-from kgen.codegen.vector.reducer import Reducer, RowThreads
+from kgen.codegen.vector.reducer import Reducer
+from kgen.codegen.vector.trips import RowThreads
 from kgen.lowering.accesses import Access
 from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, branch, guarded_reductions
 from kgen.lowering.translate import identity
@@ -40,8 +41,8 @@ def row_kernel(loops: Loops[RowPlan], reducer: Reducer, source: Access) -> Body:
         known = frozenset().union(*map(arith.variables, values.values()))
         if plan.persistent:
             nest, threads = _dealt_out(loops, nest, known, reducer, threads)
-        for node, guard in guarded_reductions(nest, known | arith.variables(threads.thread_index)).items():
-            code.known[node, TRUE] = reducer.together(loops.vectorizer, node, guard, threads)
+        found_ahead = guarded_reductions(nest, known | arith.variables(threads.thread_index))
+        reducer.ahead(loops.vectorizer, found_ahead, threads)
         stack.enter_context(code.when(writes))
         if plan.persistent and inner:
             _write_own_part(loops, nest, axes[inner[0]], threads)
@@ -112,7 +113,10 @@ def _prefetch_row(
     loops: Loops[RowPlan], source: Access, row: Mapping[Var, Term], numbers: list[Term], counts: list[Term]
 ) -> None:
     """Prefetches a block's share of the next row. While a row is used again from cache, memory would else be idle."""
-    length = source.run({axis: axis.hint for axis in source.steps if axis not in row})[0]
+    length, pieces = source.contiguous_run({axis: axis.hint for axis in source.steps if axis not in row})
+    if [axis.length for axis in reversed(pieces)] == counts[: len(pieces)]:  # The outer loops go from piece to piece.
+        row = {**row, **dict(zip(reversed(pieces), numbers))}
+        numbers, counts = numbers[len(pieces) :], counts[len(pieces) :]
     each = arith.ceil_div(length, arith.hint(arith.product(counts)))
     number = arith.dot(numbers, [arith.product(counts[place + 1 :]) for place in range(len(counts))])
     loops.vectorizer.memory.prefetch(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,16 @@ def put(entries: Sequence[Any], changes: Mapping[int, Any]) -> tuple[Any, ...]:
 def blank(shape: Sequence[int], dtype: Any = None) -> tuple[Tensor, tuple[Any, ...]]:
     """A tensor to write, and an index for each of its axes."""
     return kgen.tensor(tuple(shape), dtype), kgen.indices(tuple(shape))
+
+
+def combine_into(out: Tensor, at: tuple[Any, ...], op: str, value: Any) -> None:
+    """The statement that reduces by "add", "mul", "max" or "min"."""
+    if op == "add":
+        out[at] += value
+    elif op == "mul":
+        out[at] *= value
+    else:
+        getattr(out, op)[at] = value
 
 
 def every(conditions: Iterable[Any]) -> Any:
@@ -63,7 +73,8 @@ def work_type(*dtypes: np.dtype[Any]) -> str:
 
 def promotes_to_float64(*dtypes: np.dtype[Any]) -> bool:
     """Whether NumPy joins these types in float64. For wide integers with floats, kgen's own rule gives float32."""
-    return bool(np.result_type(*("float16" if dtype.name == "bfloat16" else dtype for dtype in dtypes)) == "float64")
+    known = ("float16" if is_float(dtype) and dtype.itemsize < 4 else dtype for dtype in dtypes)
+    return bool(np.result_type(*known) == "float64")
 
 
 def difference(a: Any, b: Any, dtype: Any) -> Any:
@@ -81,3 +92,31 @@ def log1p(x: Tensor) -> Tensor:
     """`log(1 + x)`, accurate for small `x` too: the quotient undoes the rounding of the sum."""
     rounded = 1 + x
     return kgen.where(rounded == 1, x, kgen.log(rounded) * x / (rounded - 1))
+
+
+def stored(x: Tensor, order: Sequence[int], is_sum: bool = False) -> Tensor:
+    """`x.transpose(order)` in memory, where a plain transpose would be fused into what reads it.
+
+    Fusion keeps a sum that is read in several places. So this is a sum, of which only the first term counts.
+    If `x` `is_sum` too, each of three terms reads it, and that keeps it out of this pass.
+    """
+    (out, i), term = blank([x.shape[axis] for axis in order], x.dtype), kgen.indices(term=3 if is_sum else 2)
+    with kgen.when(term == 0):
+        out[i] += x[tuple(i[order.index(axis)] + (term if is_sum else 0) for axis in range(x.ndim))]
+    return out
+
+
+def is_surely_at_most(size: int, limit: int) -> bool:
+    """`size <= limit`, for a short cut. An export says no unless it holds for all sizes, and so needs no condition."""
+    return kgen.Size.same(kgen.Size.largest(0, 2 * (size - limit) - 1), 0)
+
+
+def tabulated(position: Callable[[Any], Any], count: int) -> Tensor:
+    """A position for each of `count` places, as data.
+
+    The order of a float sum follows from its strides, so a subscript that moves by a ratio of two open sizes would
+    need a kernel for each size. One that is read from a table has no stride.
+    """
+    table, (place,) = blank([count], "int32")
+    table[place] = kgen.cast(position(place), "int32")
+    return table

@@ -15,7 +15,6 @@ from kgen import arith, dtypes, limits, targets
 from kgen.arith import Var
 from kgen.bind import guards
 from kgen.bind.size import number_of
-from kgen.errors import LimitError
 from kgen.export.checks import raising, unproved_positions
 from kgen.export.formulas import integer_variable
 from kgen.export.strided_storage import MOST_CASES, SHORT_AXIS, StridedStorage, longest
@@ -27,7 +26,6 @@ from kgen.lowering.fusion import Fusion, homes_of
 from kgen.lowering.inlining import Inlining
 from kgen.lowering.inverse import Inverse, invert
 from kgen.lowering.nodes import Nest, Parameter, nonlinear_nodes, volume
-from kgen.proof import repeat_checks
 from kgen.proof.scope import ProofScope
 from kgen.trees import distinct
 
@@ -60,14 +58,6 @@ def lower(graph: Graph, scalars: Sequence[Scalar], storage: StridedStorage) -> L
     ranks, positions = _reading_order(graph, homes), storage.positions.values()
     parameters = sorted(storage.parameters, key=lambda pair: ranks.get((pair[0], pair[1] not in positions), len(ranks)))
     return Lowered([*checks, *nests], parameters, len(checks), fault)
-
-
-def refuse_unchecked_scatters(graph: Graph) -> None:
-    for check in repeat_checks(graph):
-        raise LimitError(
-            f"an exported op cannot check that the positions written in `{check.target.name}` are distinct",
-            advice="Call it from Python, or export one write for any sizes, at a position declared as `slot: int32`.",
-        )
 
 
 class _ExportInlining(Inlining):
@@ -138,6 +128,9 @@ class _ExportFusion(Fusion):
             return inverses
         is_covered = tensor.fill is None and tensor.base is None
         return None if any(map(_divides_by_sizes, inverses)) or (is_covered and _take_turns(inverses)) else inverses
+
+    def _scan(self, tensor: Tensor) -> None:
+        """A portable kernel computes a scan as the reduction that it is."""
 
     def _is_shared(self, reference: Reference) -> bool:
         return reference.tensor in self._statistics

@@ -7,7 +7,7 @@ from dataclasses import replace
 from kgen.codegen.c.spelling import ctype
 from kgen.codegen.numerics.operations import Operations, memoised
 from kgen.codegen.numerics.primitives import c
-from kgen.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, HALVES, DType
+from kgen.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, is_float8, is_narrow_float
 from kgen.export.manifest import type_name
 from kgen.export.portable.moves import is_move
 from kgen.export.portable.versions import hole
@@ -36,7 +36,9 @@ class PortableOperations(Operations):
         return super()._cast(source, dtype)
 
     def as_float(self, x: Node, dtype: DType) -> Node:
-        if dtype in HALVES and (x.dtype, dtype) != (FLOAT64, FLOAT16):
+        if is_float8(x.dtype) or is_float8(dtype):
+            return super().as_float(x, dtype)
+        if is_narrow_float(dtype) and (x.dtype, dtype) != (FLOAT64, FLOAT16):
             x = self.as_float(x, FLOAT32)
         return x if x.dtype == dtype else _call(x, dtype)
 

@@ -27,19 +27,16 @@ SUPPORT_FILE = "kgen-support.cl"
 _LINE_LENGTH, _SHORTEST_PART = 120, 40
 
 
-def _data_types() -> list[DType]:
-    return [dtype for dtype in dtypes.BY_NAME.values() if dtype.kind != "c"]
-
-
 @cache
 def support_source() -> str:
+    every = [dtype for dtype in dtypes.BY_NAME.values() if dtype.kind != "c"]
     bfloat16 = dtypes.resolve("bfloat16")
     own = [(dtypes.BOOL, FLOAT32), (dtypes.BOOL, FLOAT64), (bfloat16, FLOAT32), (FLOAT32, bfloat16)]
     own += itertools.product((dtypes.INT64, dtypes.UINT64), (FLOAT32, FLOAT64))
     text = environment().get_template("portable_support.cl.j2")
     return text.render(
         vec_sizes=VEC_SIZES,
-        data_types={type_name(dtype): [column(dtype) for column in DERIVED_TYPES.values()] for dtype in _data_types()},
+        data_types={type_name(dtype): [column(dtype) for column in DERIVED_TYPES.values()] for dtype in every},
         casts={tuple(map(type_name, pair)): _cast_body(*pair) for pair in own},
         half_arithmetic=HALF_ARITHMETIC,
     )
@@ -61,8 +58,7 @@ def portable_source(
     """`kernels` has the text for each DATA_TYPE, and `doubles` the types that need cl_khr_fp64."""
     merged, sizes = Merged(kernels), manifest.vec_sizes
     refusals = {}
-    known = "NUMBER_OF(DATA_TYPE)" if len(kernels) == len(_data_types()) else f"({is_any_of(kernels)})"
-    refusals[f"!{known}"] = f"DATA_TYPE must be one of: {', '.join(map(type_name, kernels))}"
+    refusals[f"!({is_any_of(kernels)})"] = f"DATA_TYPE must be one of: {', '.join(map(type_name, kernels))}"
     if len(sizes) < len(VEC_SIZES):
         refusals[" && ".join(f"VEC_SIZE != {size}" for size in sizes)] = f"VEC_SIZE must be one of: {str(sizes)[1:-1]}"
     if doubles:

@@ -27,6 +27,7 @@ _LONGEST_INLINE = 64
 _C_TYPE = r"u?(?:char|short|int|long)|float|double"
 _PART = re.compile(
     rf"(?P<cast>convert_|as_)<(?P<to>{_C_TYPE})>\(|<(?P<type>{_C_TYPE})>|(?<=\()(?P<scalar>{_C_TYPE})(?=\))"
+    r"|\b(?P<source>[a-z]+)_to_(?P<result>[a-z]+)<#>\("
     r"|\b(?P<routine>[a-z\d]+)_(?P<of>float|double)<#>\((?=\{\d\}(?P<second>,)?)|(?P<helper>\w+)<#>|<(?P<macro>\w+|~)>"
     r"|\{(?P<operand>\d)\}"
 )
@@ -230,6 +231,8 @@ def _spelled(part: re.Match[str], is_vector: bool) -> str:
         return f"VEC({hole(part['type'])})" if is_vector else hole(part["type"])
     if part["scalar"]:
         return hole(part["scalar"])
+    if part["source"]:
+        return f"CAST{'' if is_vector else '_SCALAR'}({hole(part['result'])}, {hole(part['source'])}, "
     if part["routine"]:
         macro = f"{'BINARY_' if part['second'] else ''}ROUTINE{'' if is_vector else '_SCALAR'}"
         return f"{macro}({part['routine']}, {hole(part['of'])}, "

@@ -66,7 +66,7 @@ def relative_speed(case: Case, least_bytes: int, longer_than: int, rounds: int) 
 
 
 @click.command()
-@click.option("--suite", "suites", type=click.Choice(list(SUITES)), multiple=True, help="By default, all.")
+@click.option("--suite", "suites", type=click.Choice(list(SUITES)), multiple=True, default=("core", "maps", "fused"))
 @click.option("--only", default="", help="Run the cases whose names hold this.")
 @click.option("--rounds", default=11, help="How many times each kernel is timed.")
 @click.option("--vary", type=click.Choice(list(LONGER_THAN)), default="long", help="Which extents are open.")
@@ -74,7 +74,7 @@ def main(suites: tuple[str, ...], only: str, rounds: int, vary: str) -> None:
     """Prints the speed of each open kernel as a share of the shape's own."""
     target = runtime.target_of(runtime.default_queue().device)
     print(target.name)
-    for suite in suites or SUITES:
+    for suite in suites:
         ratios = []
         for case in (case for case in SUITES[suite] if only in case.name):
             ratio, plans = relative_speed(case, LEAST_BYTES[target.kind], LONGER_THAN[vary], rounds)

@@ -48,7 +48,7 @@ def _touched(nest: Nest) -> set[int]:
 
 def _only_reduces(nest: Nest) -> bool:
     """Whether each point has reductions of its own, whose results it stores at a place that depends on no data."""
-    if not nest.reductions or any(store.lets or store.is_atomic for store in nest.stores):
+    if not nest.reductions or nest.scans or any(store.lets or store.is_atomic for store in nest.stores):
         return False
     found = guarded_reductions(nest, frozenset((*nest.axes, *nest.serial)))
     return all((node.free | arith.variables(guard)).issuperset(nest.axes) for node, guard in found.items())

@@ -72,17 +72,23 @@ def _ahead(analysis: AccessAnalysis, block: Counts) -> tuple[tuple[int, int], ..
     return prefetch_distances(analysis, item_tile(analysis, block), max([rows_read(analysis, block), *reduced]))
 
 
+def _accumulates(analysis: AccessAnalysis) -> bool:
+    """Whether the nest is a scatter whose points may meet."""
+    return bool(analysis.nest.serial) and analysis.nest.stores[0].reduction is not None
+
+
 def item_points(analysis: AccessAnalysis, most_bytes: int = _ITEM_BYTES) -> int:
     """How many points of the nest's axes one work-item should take."""
-    count = points(analysis.axes)
-    traffic = max(analysis.traffic, count * points(analysis.nest.serial) * analysis.out.size)
+    count, traffic = points(analysis.axes), analysis.traffic
+    if _accumulates(analysis):  # Its target may be small, and is read and written again for each point.
+        traffic = max(traffic, count * points(analysis.nest.serial) * analysis.out.size)
     share = traffic // (_ITEMS_PER_CORE * analysis.target.compute_units)
     return max(count * min(max(share, _LEAST_ITEM_BYTES), most_bytes) // traffic, 1)
 
 
 def item_tile(analysis: AccessAnalysis, block: Counts) -> Counts:
     count = item_points(analysis)
-    if analysis.nest.serial and analysis.axes and analysis.out.steps.get(row := analysis.axes[-1]) == 1:
+    if _accumulates(analysis) and analysis.axes and analysis.out.steps.get(row := analysis.axes[-1]) == 1:
         count = max(count, min(row.hint, _SERIAL_ROW_BYTES // analysis.out.size))
     return filled(block, block, reversed(analysis.axes), count, LINE // analysis.out.size)
 

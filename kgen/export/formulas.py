@@ -170,7 +170,7 @@ def _real(expr: Expr) -> Formula:
 
 def _too_hard(expr: Expr) -> LimitError:
     names = ", ".join(dict.fromkeys(f"`{node.name}`" for node in walk(expr) if isinstance(node, Scalar)))
-    advice = "Exported code takes + - * / of floats, and exact arithmetic on integers. Pass the result as a scalar."
+    advice = "Of Python's floats, exported code takes + - * / alone. Declare the scalar's type, or pass the result."
     return LimitError(f"what is computed from {names} alone cannot be exported", advice=advice)
 
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from kgen import arith, dtypes, limits, solver
 from kgen.arith import Term
 from kgen.bind import scalar_variable
-from kgen.bind.size import LARGEST, assumptions, plain_name, term_of
+from kgen.bind.size import LARGEST, assumptions, is_named_size, plain_name, term_of
 from kgen.export import formulas
 from kgen.export.formulas import Formula
 from kgen.export.manifest import NARROW_LIMIT, Condition
-from kgen.export.strided_storage import StridedStorage
+from kgen.export.strided_storage import StridedStorage, refusal
 from kgen.ir import Scalar
 from kgen.lowering.nodes import Nest
 
@@ -30,6 +30,7 @@ def conditions(storage: StridedStorage, nests: Sequence[Nest], scalars: Iterable
             fits = [arith.at_most(low, term)] * (low > -limits.POSITION)
             fits += [arith.at_most(term, high)] * (high < limits.POSITION)
             given.require(arith.all_of(*fits), f"it fits {parameter.dtype.name}")
+    _refuse_contradictions(given.conditions)
     kept = dict(given.conditions)
     for condition in reversed(given.conditions):
         if solver.is_impossible(
@@ -37,14 +38,32 @@ def conditions(storage: StridedStorage, nests: Sequence[Nest], scalars: Iterable
         ):
             del kept[condition]
     for condition, reason in kept.items():
-        message = f"needs {arith.written(condition, plain_name)}{f', so that {reason}' if reason else ''}"
-        found.append(Condition(formulas.of_term(condition), message))
+        found.append(Condition(formulas.of_term(condition), _message(condition, reason)))
     large = (part for nest in nests for term in nest.terms for part in _large_parts(term, storage.dense_strides))
-    for reach in sorted({reach for part in large for reach in arith.reaches(part)}, key=str):
-        # It holds if the host can work it out: a host refuses to overflow.
-        if arith.magnitude(reach) >= formulas.LARGEST_PRODUCT:
-            found.append(Condition(["nonnegative", ["max", formulas.of_term(reach), 0]], "needs smaller sizes"))
+    reaches = sorted({reach for part in large for reach in arith.reaches(part)}, key=str)
+    # Each test holds if the host can work it out: a host refuses to overflow.
+    risky = (reach for reach in reaches if arith.magnitude(reach) >= formulas.LARGEST_PRODUCT)
+    if tests := [["nonnegative", ["max", formulas.of_term(reach), 0]] for reach in risky]:
+        found.append(Condition(["all", *tests], "needs smaller sizes"))
     return found
+
+
+def _message(condition: Term, reason: str) -> str:
+    return f"needs {arith.written(condition, plain_name)}{f', so that {reason}' if reason else ''}"
+
+
+def _refuse_contradictions(conditions: Mapping[Term, str]) -> None:
+    """Raises unless some call with no empty tensor meets all the conditions. It names the fewest that clash."""
+    sizes = {var for condition in conditions for var in arith.variables(condition) if is_named_size(var)}
+    has_points = [arith.less(0, size) for size in sizes]
+    if not solver.is_impossible(arith.all_of(*conditions, *has_points)):
+        return
+    clashing = list(conditions)
+    for condition in conditions:
+        others = [other for other in clashing if other != condition]
+        clashing = others if solver.is_impossible(arith.all_of(*others, *has_points)) else clashing
+    needs = "; and it ".join(_message(condition, conditions[condition]) for condition in clashing)
+    raise refusal(f"it could not run on any tensors that have elements, as it {needs}")
 
 
 def narrow_reaches(terms: Collection[Term], storage: StridedStorage) -> list[Formula] | None:

@@ -12,7 +12,7 @@ from kgen.arith import Term, Var
 from kgen.bind.size import LARGEST, USUAL, assumptions, is_size, number_of, sized, term_of
 from kgen.dtypes import DType
 from kgen.errors import LimitError
-from kgen.export.formulas import integer_variable
+from kgen.export.formulas import integer_variable, of_scalars
 from kgen.ir import Expr, Scalar, walk
 from kgen.lowering import Array, Storage
 from kgen.lowering.nodes import Buffer
@@ -84,6 +84,17 @@ class StridedStorage(Storage):
     def takes_arguments(self, expr: Expr) -> bool:
         """What a value needs of the sizes is an argument too, which the host works out."""
         return any(isinstance(node, Scalar) for node in walk(expr))
+
+    def host_computes(self, expr: Expr, dtype: DType) -> bool:
+        """A C program computes what a formula can say. It must also take Python's floats, which are doubles."""
+        operands = expr.children or (expr,)
+        if all(operand.weak for operand in operands) and any(dtypes.is_float(e.dtype) for e in (expr, *operands)):
+            return True
+        try:
+            of_scalars(expr, dtype)
+        except LimitError:
+            return isinstance(expr, Scalar) and not (expr.positional and expr.dtype == dtypes.BOOL)
+        return True
 
     def position(self, scalar: Scalar) -> Var:
         var = integer_variable(scalar)

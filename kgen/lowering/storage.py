@@ -97,6 +97,10 @@ class Storage:
         """Whether the value of some index arithmetic is computed from scalar arguments."""
         return bool(scalars_in(expr))
 
+    def host_computes(self, expr: Expr, dtype: DType) -> bool:
+        """Whether an expression of scalars alone becomes an argument of this type. If not, the kernel computes it."""
+        return True
+
     def parameter(self, expr: Expr, dtype: DType, word: int = 0, is_position: bool = False) -> Parameter:
         key = expr, dtype, word, is_position
         if key not in self._scalars:

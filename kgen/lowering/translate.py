@@ -67,7 +67,7 @@ class Translator:
 
     def value(self, expr: Expr, dtype: DType, guard: Term) -> Node:
         """The expression as a `dtype`. `guard` is where it is needed."""
-        if expr.uniform:
+        if expr.uniform and (isinstance(expr, Const) or self.context.storage.host_computes(expr, dtype)):
             parts = [self._uniform(expr, dtype, word) for word in range(words(dtype))]
             return branch(arith.less(self.context.word, 1), parts[0], parts[-1])
         if (expr, guard) not in self._known:

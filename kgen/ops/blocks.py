@@ -171,7 +171,7 @@ def to_blocked(x: Tensor, block_size: int = 8, layout: str = "NCHW") -> Tensor:
     (batch, channels, height, width), block = image_shape(x, layout), integer(block_size, "block_size", 1)
     out, i = blank((*batch, (channels + block - 1) // block, height, width, block))
     *n, k, row, column, c = i
-    inside = channels % block == 0 or block * k + c < channels
+    inside = kgen.Size.same(channels % block, 0) or block * k + c < channels
     out[i] = read_or(x, (*n, *arranged(layout, block * k + c, row, column)), inside, kgen.cast(0, x.dtype))
     return out
 

@@ -34,7 +34,7 @@ def _spread(given: Any, name: str, x: Tensor, axis: int, block_size: int | None)
     """A parameter for the whole tensor, for each position on `axis` or for each block of it, to broadcast with x."""
     if not isinstance(given, Tensor):
         return number(given, name)
-    if given.shape in ((), (1,)):
+    if given.ndim == 0 or (given.ndim == 1 and given.shape[0] == 1):
         return given.reshape(())
     axis = one_axis(axis, x.ndim)
     block = 1 if block_size is None else integer(block_size, "block_size", 1)
@@ -154,7 +154,8 @@ def pack_int4(x: Tensor, axis: int = -1) -> Tensor:
     extent, zero = x.shape[axis], kgen.cast(0, integer_type(x.dtype, "x"))
     out, i = blank(put(x.shape, {axis: (extent + 1) // 2}))
     low = x[put(i, {axis: 2 * i[axis]})]
-    high = read_or(x, put(i, {axis: 2 * i[axis] + 1}), extent % 2 == 0 or 2 * i[axis] + 1 < extent, zero)
+    inside = kgen.Size.same(extent % 2, 0) or 2 * i[axis] + 1 < extent
+    high = read_or(x, put(i, {axis: 2 * i[axis] + 1}), inside, zero)
     out[i] = low.astype("uint8") & 15 | high.astype("uint8") << 4
     return out
 

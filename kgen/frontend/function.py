@@ -11,7 +11,7 @@ import numpy as np
 from kgen.errors import NotationError
 from kgen.frontend import containers
 from kgen.frontend.host_arrays import is_host_array
-from kgen.frontend.traced import Operand, Tensor, as_tensor
+from kgen.frontend.traced import Operand, Tensor, as_tensor, is_batched
 from kgen.frontend.vocabulary import constant
 
 
@@ -76,6 +76,8 @@ def adopted(
         is_table = as_array and type(value) in (list, tuple)
         if is_table and not any(isinstance(item, Operand | np.ndarray) for item in value):
             return constant(value)
+        if as_array and is_batched(value):
+            return _complete(value)
         return containers.replaced(value, lambda member: isinstance(member, Tensor) or is_host_array(member), _complete)
 
     positional = [adopt(value, wants_array(place)) for place, value in enumerate(args)]

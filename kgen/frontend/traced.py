@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from kgen import dtypes
-from kgen.bind import Variable
+from kgen.bind import BATCH, Variable
 from kgen.dtypes import DType
 from kgen.errors import DTypeError, NotationError, ShapeError
 from kgen.frontend import aliasing, views
 from kgen.frontend.array_methods import ArrayMethods
 from kgen.frontend.host_arrays import as_numpy, is_host_array
-from kgen.frontend.keys import as_integers, is_subscript, is_whole
+from kgen.frontend.keys import as_integers, has_arrays, is_subscript, is_whole
 from kgen.frontend.numpy_functions import call_function, call_ufunc, numpy_api, untraceable
 from kgen.frontend.scalars import NumberProtocol, array_attribute
 from kgen.frontend.trace import ACTIVE, current
-from kgen.ir import Expr, Index, build, indices_in
+from kgen.ir import Expr, Index, build, indices_in, walk
 
 _Method = Callable[[Any, Any], Any]
 
@@ -115,7 +115,7 @@ class Operand:
 class Value(NumberProtocol, Operand):  # type: ignore[override]
     """An index, a run-time scalar, an element of a tensor, or arithmetic on those."""
 
-    shape = array_attribute(lambda value: as_tensor(value).shape if _is_batched(value) else ())
+    shape = array_attribute(lambda value: as_tensor(value).shape if is_batched(value) else ())
     ndim = array_attribute(lambda value: len(value.shape))
     dtype = array_attribute(lambda value: value.expr.dtype)
 
@@ -125,6 +125,13 @@ class Value(NumberProtocol, Operand):  # type: ignore[override]
     @cached_property
     def expr(self) -> Expr:
         return self._source if isinstance(self._source, Expr) else self._source()
+
+    def __getitem__(self, key: Any) -> Any:
+        if self._is_number:
+            return self._number()[key]
+        return as_tensor(self)[key]
+
+    __iter__: Any = None
 
     def _tensor_with(self, attribute: str) -> Tensor | None:
         return as_tensor(self) if hasattr(Tensor, attribute) and is_whole(self.expr) else None
@@ -231,7 +238,7 @@ class Tensor(ArrayMethods, Operand):
         # Reading waits until the result is used, because `out[i] += v` comes here before anything is written.
         variable, before = self.variable, copy.copy(self.variable)
         parts = key if isinstance(key, tuple) else (key,)
-        if _has_arrays(parts, variable):
+        if has_arrays(parts, variable):
             return numpy_api().read_items(self, parts)
 
         def source() -> Variable:
@@ -280,13 +287,13 @@ class Tensor(ArrayMethods, Operand):
     def _write(self, key: Any, value: Any, reduction: str | None) -> None:
         self.require_writeable()
         variable, parts, guards = self.variable, key if isinstance(key, tuple) else (key,), current().guards
-        if _has_arrays(parts, variable):
+        if has_arrays(parts, variable):
             numpy_api().write_items(self, parts, value, reduction)
             return
         is_sliced = any(isinstance(part, slice) for part in parts)
         if isinstance(value, list | tuple):
             value = numpy_api().dispatch.array(value)
-        value = as_tensor(value) if is_host_array(value) or (is_sliced and _is_batched(value)) else value
+        value = as_tensor(value) if is_host_array(value) or (is_sliced and is_batched(value)) else value
         shape = variable.base.shape if variable.base else variable.shape
         subscripts: Sequence[Any]
         axes: list[Index] = []
@@ -359,22 +366,12 @@ def _varies(value: Any) -> bool:
     return isinstance(value, Value) and bool(indices_in(value.expr))
 
 
-def _is_batched(value: Any) -> bool:
-    return _varies(value) and is_whole(value.expr)
-
-
-def _has_arrays(parts: tuple[Any, ...], variable: Variable) -> bool:
-    """Whether a key is one of NumPy's advanced ones, and not the subscripts of an element in a statement."""
-    if not any(map(is_subscript, parts)) or any(isinstance(part, Value) and not is_whole(part.expr) for part in parts):
+def is_batched(value: Any) -> bool:
+    """Whether it is a value for each point of the batch axes, and so stands for a tensor."""
+    if not isinstance(value, Value) or value.expr.uniform:
         return False
-    for part in parts:
-        is_array = isinstance(part, Tensor) or is_host_array(part)
-        if isinstance(part, slice | list | tuple | range | None) or (is_array and part.dtype == dtypes.BOOL):
-            return True
-        if (type(part) is int and part < 0) or (is_array and part.ndim and not getattr(part, "is_batch", False)):
-            return True
-    shape = variable.base.shape if variable.base else variable.shape
-    return shape is not None and len(parts) < len(shape) and not any(part is ... for part in (*parts, *shape))
+    first = next((node for node in walk(value.expr) if isinstance(node, Index)), None)
+    return first in BATCH and is_whole(value.expr)
 
 
 def _element_key(parts: tuple[Any, ...], variable: Variable) -> list[Any]:
@@ -409,7 +406,7 @@ def as_tensor(value: Any) -> Tensor:
     """A tensor from a traced one, a number, or an array, which becomes a further input of the op."""
     if isinstance(value, Tensor):
         return value
-    if _is_batched(value):
+    if is_batched(value):
         variable = Variable("t")
         variable.write([...], value.expr)
         return Tensor(variable).copy()
@@ -435,8 +432,10 @@ def define(axes: Sequence[Index], value: Expr, name: str = "t") -> Tensor:
 def combine(function: Callable[..., Expr], *operands: Any) -> Any:
     """Applies a function to values, or with NumPy's broadcasting to each element of tensors."""
     operands = tuple(as_tensor(x) if is_host_array(x) and x.ndim else x for x in operands)
-    if any(isinstance(x, Tensor) and not x.is_batch and x.ndim for x in operands):
-        operands = tuple(as_tensor(x) if _is_batched(x) else x for x in operands)
+    if any(map(is_batched, operands)) and all(is_batched(x) for x in operands if _varies(x)):
+        arrays = [x for x in operands if isinstance(x, Tensor | Value) and x.shape]
+        if any(x.shape != arrays[0].shape or (isinstance(x, Tensor) and not x.is_batch) for x in arrays):
+            operands = tuple(as_tensor(x) if is_batched(x) else x for x in operands)
     if any(isinstance(x, Tensor) for x in operands):
         operands = tuple(numpy_api().dispatch.array(x) if isinstance(x, list | tuple) else x for x in operands)
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]

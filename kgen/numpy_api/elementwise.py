@@ -87,6 +87,12 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     return close | (kgen.isnan(a) & kgen.isnan(b)) if equal_nan else close
 
 
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    angle = math.pi * x
+    return kgen.where(x == 0, 1, kgen.sin(angle) / angle)
+
+
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     x = array(x)

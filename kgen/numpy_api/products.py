@@ -9,7 +9,8 @@ import numpy as np
 
 import kgen
 from kgen import Size, Tensor, dtypes, ops
-from kgen.numpy_api.dispatch import array, implements, plain
+from kgen.numpy_api.dispatch import array, implements, plain, require_default
+from kgen.numpy_api.shapes import atleast_1d, sliding_window_view
 from kgen.ops._arguments import one_axis, some_axes
 
 #: A name for each axis of an operand. Those that `...` stands for are numbered from the last, which is -1.
@@ -156,6 +157,27 @@ def vdot(a: Any, b: Any, /) -> Tensor:
 @implements(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Tensor:
     return array(a).reshape(-1, 1) * array(b).reshape(-1)
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Tensor:
+    a, b = array(a), array(b)
+    rank = max(a.ndim, b.ndim)
+    pairs = list(zip(*((1,) * (rank - x.ndim) + x.shape for x in (a, b))))
+    blocks = a.reshape([n for outer, _ in pairs for n in (outer, 1)])
+    places = b.reshape([n for _, inner in pairs for n in (1, inner)])
+    return ops.reshape(blocks * places, [outer * inner for outer, inner in pairs])
+
+
+@implements(np.convolve)
+def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
+    require_default("np.convolve", "mode", mode, "full", "same", "valid")
+    a, v = atleast_1d(a, v)
+    if a.ndim != 1 or v.ndim != 1 or a.size == 0 or v.size == 0:
+        raise kgen.ShapeError(f"np.convolve takes two rows with elements, not shapes {a.shape} and {v.shape}")
+    signal, taps = (a, v) if a.size >= v.size else (v, a)
+    widths = {"full": taps.size - 1, "same": (taps.size // 2, (taps.size - 1) // 2), "valid": 0}[mode]
+    return matmul(sliding_window_view(ops.pad(signal, widths), taps.size), taps[::-1])
 
 
 @implements(np.cross)

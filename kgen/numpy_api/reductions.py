@@ -1,4 +1,4 @@
-"""NumPy's reductions and statistics."""
+"""NumPy's reductions, statistics and scans."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ from kgen import Tensor, dtypes, ops
 from kgen.frontend.numpy_functions import untraceable
 from kgen.numpy_api.dispatch import array, implements, plain
 from kgen.numpy_api.elementwise import isclose
+from kgen.numpy_api.shapes import atleast_1d
 from kgen.ops._arguments import entries, one_axis, some_axes
-from kgen.ops._maps import narrowed, work_type
+from kgen.ops._maps import narrowed, put, work_type
 
 
 def _kept(a: Any, where: Any, neutral: Any) -> Tensor:
@@ -83,6 +84,20 @@ def all(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, wh
 @implements(np.allclose)
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
     return all(isclose(a, b, rtol, atol, equal_nan))
+
+
+@implements(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Tensor:
+    a, b = array(a1), array(a2)
+    if a.shape != b.shape:
+        return array(False)
+    return all((a == b) | (kgen.isnan(a) & kgen.isnan(b)) if equal_nan else a == b)
+
+
+@implements(np.isin)
+def isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    found = any(array(element)[..., None] == array(test_elements).ravel(), -1)
+    return ~found if invert else found
 
 
 @implements(np.count_nonzero)
@@ -199,6 +214,39 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
     if count != 1:
         raise untraceable(f"np.linalg.norm of a matrix with ord={ord!r}", "Name one axis, or take ord='fro'.")
     return vector_norm(x, axis=axis, keepdims=keepdims, ord=ord)
+
+
+@implements(np.cumsum)
+def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
+    return ops.cumsum(atleast_1d(a), axis, dtype)
+
+
+@implements(np.cumprod)
+def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
+    return ops.cumprod(atleast_1d(a), axis, dtype)
+
+
+@implements(np.nancumsum)
+def nancumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
+    return cumsum(_kept(a, ~kgen.isnan(array(a)), 0), axis, dtype)
+
+
+def _cumulative(scan: Any, first: int) -> Any:
+    def function(
+        x: Any, /, *, axis: int | None = None, dtype: Any = None, out: Any = None, include_initial: bool = False
+    ) -> Tensor:
+        x = atleast_1d(x)
+        if axis is None and x.ndim > 1:
+            raise kgen.ShapeError(f"`axis` is needed for shape {x.shape}")
+        widths = put([(0, 0)] * x.ndim, {one_axis(axis or 0, x.ndim): (int(include_initial), 0)})
+        return ops.pad(scan(x, axis, dtype), widths, value=first)
+
+    return function
+
+
+if hasattr(np, "cumulative_sum"):  # From NumPy 2.1
+    implements(np.cumulative_sum)(_cumulative(cumsum, 0))
+    implements(np.cumulative_prod)(_cumulative(cumprod, 1))
 
 
 @implements(np.diff)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 import kgen
-from kgen import dtypes
+from kgen import dtypes, ops
 from kgen.frontend.numpy_functions import UFUNCS, untraceable
 from kgen.frontend.traced import combine
 from kgen.ir import composites
-from kgen.numpy_api import indexing, products
-from kgen.numpy_api.dispatch import FUNCTIONS, array, operand, stored, type_of
+from kgen.numpy_api import indexing, products, reductions
+from kgen.numpy_api.dispatch import array, operand, stored, type_of
 
 
 def _inexact(x: Any) -> Any:
@@ -66,12 +66,20 @@ _CALLS: dict[Any, Callable[..., Any]] = {
 #: The function that each method of a ufunc comes down to.
 _ALONG_AN_AXIS: dict[str, dict[Any, Any]] = {
     "reduce": {
-        np.add: np.sum,
-        np.multiply: np.prod,
-        np.maximum: np.max,
-        np.minimum: np.min,
-        np.logical_and: np.all,
-        np.logical_or: np.any,
+        np.add: reductions.sum,
+        np.multiply: reductions.prod,
+        np.maximum: reductions.max,
+        np.minimum: reductions.min,
+        np.logical_and: reductions.all,
+        np.logical_or: reductions.any,
+    },
+    "accumulate": {
+        np.add: reductions.cumsum,
+        np.multiply: reductions.cumprod,
+        np.maximum: ops.cummax,
+        np.minimum: ops.cummin,
+        np.logical_and: lambda x, axis: ops.cummin(array(x, bool), axis),
+        np.logical_or: lambda x, axis: ops.cummax(array(x, bool), axis),
     },
 }
 _SCATTERS = {np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}
@@ -86,8 +94,9 @@ def call_ufunc(ufunc: np.ufunc, method: str, operands: Any, options: dict[str, A
         return indexing.reduce_items(x, key, value, _SCATTERS[ufunc], name)
     outs = options.pop("out", (None,) * ufunc.nout)
     if ufunc in _ALONG_AN_AXIS.get(method, ()):
-        options = {"axis": 0} | {key: value for key, value in options.items() if (key, value) != ("dtype", None)}
-        return stored(FUNCTIONS[_ALONG_AN_AXIS[method][ufunc]](*operands, **options), outs[0], name)
+        dtype = options.pop("dtype", None)
+        result = _ALONG_AN_AXIS[method][ufunc](array(operands[0], dtype), **{"axis": 0} | options)
+        return stored(array(result, dtype), outs[0], name)
     if ufunc not in _CALLS or method not in ("__call__", "outer"):
         raise untraceable(name)
     if method == "outer":

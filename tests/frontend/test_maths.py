@@ -52,7 +52,7 @@ def ulps_apart(got, want, scale=None):
     return np.where(same, 0, np.nan_to_num(np.abs(got - want) / unit, nan=np.inf))
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("dtype", [pytest.param("float16", marks=pytest.mark.once), "float32", "float64"])
 @np.errstate(all="ignore")
 def test_routines_keep_to_their_stated_error(dtype):
     assert set(ULPS) >= set(ROUTINES) - {"pow"}
@@ -66,6 +66,7 @@ def test_routines_keep_to_their_stated_error(dtype):
     assert not beyond
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "uint16", "int64"])
 @np.errstate(all="ignore")
 def test_exact_functions_have_numpys_results(dtype):
@@ -85,6 +86,7 @@ def test_exact_functions_have_numpys_results(dtype):
                 np.testing.assert_array_equal(np.signbit(result[want == 0]), np.signbit(want[want == 0]), name)
 
 
+@pytest.mark.once
 def test_rsqrt_is_one_over_the_root():
     x = np.abs(samples("float32", 300)[0])
     with np.errstate(all="ignore"):

@@ -35,6 +35,11 @@ np.nansum(odd, 0), np.nanmean(odd, 1), np.nanmax(odd, 1), np.nanmin(odd, 0), np.
 np.average(x, 2, v), np.average(x, weights=abs(x)), np.average(x, (2, 1), m[:, :3]), np.average(n, 1, [1, 2, 3])
 np.linalg.norm(x), np.linalg.norm(x, axis=-1, keepdims=True), np.linalg.norm(m, "fro"), np.linalg.norm(n, 1, 0)
 np.linalg.norm(v, np.inf), np.linalg.norm(v, 0), np.linalg.norm(v, 3), np.linalg.vector_norm(x, axis=(0, 1), ord=-np.inf)
+x.cumsum(), u.cumsum(1), np.cumsum(u, 0, "uint8"), x.cumprod(-1), np.cumsum(x > 0, 0), one.cumsum(), none.cumsum(0), np.nancumsum(odd[:, 0])
+np.add.accumulate(u), np.maximum.accumulate(odd, 1), np.minimum.accumulate(n, axis=1), np.logical_or.accumulate(n > 3, 1)
+np.cumulative_sum(n, axis=1, include_initial=True), np.cumulative_prod(v), np.add.reduce(u, 1, "uint8")
+np.isin(n, [3, 4]), np.isin(n, ids, invert=True), np.array_equal(odd, odd), np.array_equal(odd, odd, True), np.array_equal(v, m), np.sinc(v)
+np.kron(x, m), np.convolve(v, m[0, :2]), np.convolve(v[:2], x.ravel(), "same"), np.convolve(v, m[0, :3], "same"), np.convolve(v, v, "valid")
 np.diff(x), np.diff(u, 2), np.diff(n > 0, axis=0), np.diff(n, prepend=0, append=n[:, :1])
 np.where(x > 0, x, 0), np.where(n, 1, n), np.where(v > 0, m, -np.inf), np.select([x > 1, x < -1], [x, -x], 0)
 np.clip(x, -1, 1), x.clip(min=0), x.clip(None, v), np.clip(u, 5, 300), np.clip(x, None, None)
@@ -71,6 +76,7 @@ x[ids], x[:, ids], x[..., k], x[k - 1, :, k], x[:, k, k], x[1, :, k], x[:, 1, k]
 m[-1, one], x[one], x[:, one], x[one, one], v[one], x[..., one], x[[1, 0]], x[:, [[-1], [0]], [1, 2]], x[[]], x[k[1:], ..., 1, 1], x[[one, one]]
 n[np.arange(2), k], x[np.arange(2)[:, None], ids], x[:, np.array([True, False, True])], x[np.eye(2, 3, dtype=bool)], x[range(2)]
 m[ids[..., 0]], v[ids[..., 0]] + k.astype("float32"), m[ids[..., 0], ids[..., 1]].sum(), x[x.argmax(0)[0]], x[u[0, 2:3]]
+m[k[..., None], k[..., None, :]], v[ids[..., :1]] * m[..., :2, :2], m[k[..., None], k[...]], v[ids[..., 0]][..., None], x[..., one][1]
 np.take(x, ids), x.take(k, 1), np.take(v, n, mode="clip"), np.take(v, n, mode="wrap"), np.take(x, 1, -1), np.take(x, [0, 1], 0)
 np.take_along_axis(x, x.argmax(-1, keepdims=True), -1), np.take_along_axis(x, ids[:1, None], 2), np.take_along_axis(x, k, None)
 einops.rearrange(x, "a b (c d) -> (d a) c b", d=2), einops.rearrange([v, v], "a b -> b a"), einops.rearrange(x, "a ... -> ... 1 a")

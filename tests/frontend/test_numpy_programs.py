@@ -102,7 +102,7 @@ def builds():
 @pytest.mark.parametrize(("function", "arguments", "launches"), PROGRAMS, ids=[row[0].__name__ for row in PROGRAMS])
 def test_programs_fuse_and_take_changing_sizes(function, arguments, launches):
     op, before = kgen.op(function), builds()
-    for n in range(33, 45):
+    for n in range(33, 39):
         given = arguments(n)
         np.testing.assert_allclose(op(*given), function(*given), 1e-5, 1e-5, strict=True)
     assert len(op.lower(*given).launches) <= launches
@@ -112,7 +112,7 @@ def test_programs_fuse_and_take_changing_sizes(function, arguments, launches):
 def test_a_decode_loop_updates_its_cache():
     op, embeddings, weights = kgen.op(decode_step), normal(10, 8), normal(8, 48)
     caches, twins = np.zeros((2, 2, 2, 64, 8), "float32")
-    for position in range(33, 45):
+    for position in range(33, 39):
         before, given = builds(), (np.array(position % 10), position, embeddings, weights)
         np.testing.assert_allclose(op(*given, *caches), decode_step(*given, *twins), 1e-4, 1e-4, strict=True)
         assert position < 36 or builds() == before

@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 from typing import Any
 
-_EXTRA = ("IPython", "ipywidgets", "matplotlib")
+_EXTRA = ("IPython", "ipywidgets")
 
 
 def missing() -> list[str]:

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from markupsafe import escape
 
 from kgen.display.colors import INK, ON_CELL
-from kgen.display.picture import Picture
 
-_MARGIN = 6
+_MARGIN, _HATCH = 6, 5
 _SANS = "system-ui,-apple-system,'Segoe UI',Helvetica,Arial,sans-serif"
-_MONO = "ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace"
+MONO = "ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace"
 _STYLE = (
-    f"text{{font:12px {_SANS};fill:{INK};white-space:pre}}.code,.name{{font:13px {_MONO}}}.name{{font-weight:700}}"
-    f".tick,.plane{{font:9px {_MONO}}}.tick,.cell,.faint{{text-anchor:middle}}"
+    f"text{{font:12px {_SANS};fill:{INK};white-space:pre}}.code,.name{{font:13px {MONO}}}"
+    f".name,.strong{{font-weight:700}}.tick,.plane{{font:9px {MONO}}}.tick,.cell,.faint{{text-anchor:middle}}"
     f".cell,.faint{{font-size:10px}}.cell{{fill:{ON_CELL}}}"
 )
 #: The most that a character of each style advances; SVG cannot be asked.
-_ADVANCE = {"": 6.6, "code": 7.9, "name": 7.9, "plane": 5.5}
+ADVANCE = {"": 6.6, "strong": 7.2, "code": 7.9, "name": 7.9, "plane": 5.5}
 # Past this many characters of hover shapes, the remaining cells keep their tooltips only.
 _MOST_OVERLAY = 120_000
 
@@ -126,38 +124,57 @@ class Canvas:
 
     def text(self, x: float, y: float, text: str, kind: str = "", color: str = "") -> float:
         """Writes on the baseline `y`, and returns where the text ends."""
-        end = x + len(text) * _ADVANCE.get(kind, 3)
+        end = x + len(text) * ADVANCE.get(kind, 3)
         self.reach(end, y + 3)
         style = f' class="{kind}"' * bool(kind) + f' style="fill:{color}"' * bool(color)
         self._parts.append(f'<text x="{x:g}" y="{y:g}"{style}>{escaped(text)}</text>')
         return end
 
-    def notes(self, notes: Iterable[str]) -> None:
-        """Sentences under everything so far."""
-        y, columns = self.height + 8, max(int(self.width / _ADVANCE[""]), 80)
-        for line in (line for note in notes for line in textwrap.wrap(note, columns)):
-            y += 16
-            self.text(0, y, line)
+    def hatch(self, box: Box) -> None:
+        """Diagonal lines across a box."""
+        lines = []
+        for reach in range(_HATCH // 2, round(box.width + box.height), _HATCH):
+            x, y = min(reach, box.width), min(reach, box.height)
+            lines.append(f"M{box.x + x:g} {box.y + reach - x:g}L{box.x + reach - y:g} {box.y + y:g}")
+        self.path("".join(lines), ON_CELL, stroke_opacity=0.6, **{"class": "hatch"})
+
+    def place(self, other: Canvas, x: float, y: float) -> None:
+        """Draws another canvas, with its origin at (x, y)."""
+        self.reach(x + other.width, y + other.height)
+        self._parts += [f'<g transform="translate({x:g} {y:g})">', *other._parts, "</g>"]
 
     def hover(self, box: Box, tooltip: str, lit: Sequence[Box]) -> None:
         """While the pointer is in `box`, everything but it and `lit` fades."""
         self._hovers.append((box, tooltip, lit))
 
-    def picture(self, description: str) -> Picture:
-        frame = Box(0, 0, round(self.width), round(self.height)).inset(-_MARGIN)
-        view = f'viewBox="{" ".join(f"{n:g}" for n in frame)}"'
-        head = f'<svg xmlns="http://www.w3.org/2000/svg" width="{frame.width:g}" height="{frame.height:g}" {view}>'
-        title = f"<title>{escaped(description)}</title><style>{_STYLE}</style>"
-        svg = "\n".join([head, title, *self._parts, "</svg>\n"])
-        return Picture(svg, printable(description), self._overlay(frame, view) if self._hovers else "")
+    @property
+    def responds(self) -> bool:
+        return bool(self._hovers)
 
-    def _overlay(self, frame: Box, view: str) -> str:
+    @property
+    def frame(self) -> Box:
+        return Box(0, 0, round(self.width), round(self.height)).inset(-_MARGIN)
+
+    @property
+    def _view(self) -> str:
+        return f'viewBox="{" ".join(f"{n:g}" for n in self.frame)}"'
+
+    def svg(self, description: str) -> str:
+        size = f'width="{self.frame.width:g}" height="{self.frame.height:g}"'
+        head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} {self._view}>'
+        title = f"<title>{escaped(description)}</title><style>{_STYLE}</style>"
+        return "\n".join([head, title, *self._parts, "</svg>\n"])
+
+    def overlay(self) -> str:
+        """A transparent SVG to lie over the drawing and respond to the pointer."""
+        if not self.responds:
+            return ""
         parts, size = [], 0
         for box, tooltip, lit in self._hovers:
             holes = "".join(hole.path for hole in merged([box, *lit])) if size < _MOST_OVERLAY else ""
             size += len(holes)
-            veil = f'<path d="{frame.inset(-4).path}{holes}"/>' * bool(holes)
+            veil = f'<path d="{self.frame.inset(-4).path}{holes}"/>' * bool(holes)
             # A <title> element would spill its text onto pages that strip SVG; an attribute does not.
             parts.append(f'<a xlink:title="{escaped(tooltip)}"><rect {box.attributes}/>{veil}</a>')
         style = "position:absolute;left:0;top:0;width:100%;height:100%;margin:0;overflow:hidden"
-        return f'<svg class="kgen-hover" {view} style="{style}">{"".join(parts)}</svg>'
+        return f'<svg class="kgen-hover" {self._view} style="{style}">{"".join(parts)}</svg>'

@@ -8,6 +8,7 @@ from kgen.display import grid
 from kgen.display.canvas import Canvas, shortened
 from kgen.display.colors import ALARM, INK
 from kgen.display.picture import Picture
+from kgen.display.sheet import Sheet
 from kgen.display.window import Viewport
 from kgen.errors import Counterexample, Error, NotationError
 
@@ -32,7 +33,7 @@ def draw(example: Counterexample) -> Picture:
     nearest = tuple(max(min(n, extent - 1), 0) for n, extent in zip(at[:-2], shape))
     canvas = Canvas()
     grid.heading(canvas, 0, 0, example.tensor, str(shape))
-    boxes, whole = grid.lay_out(canvas, 0, 20, Viewport(shape, sorted({nearest, at[:-2]}), rows, columns))
+    boxes, _ = grid.lay_out(canvas, 0, 20, Viewport(shape, sorted({nearest, at[:-2]}), rows, columns))
     inside = {position for position in boxes if all(0 <= n < extent for n, extent in zip(position, shape))}
     for position in sorted(inside - {at}):
         canvas.rect(boxes[position].inset(1), INK, fill_opacity=0.22)
@@ -46,10 +47,10 @@ def draw(example: Counterexample) -> Picture:
         canvas.rect(box.inset(2), ALARM, fill_opacity=0.2, stroke=ALARM, stroke_width=1.6, stroke_dasharray="4 2")
     verdict = "is written twice" if at in inside else "is outside"
     headline = f"{grid.subscripted(shortened(example.tensor, 28), at)} {verdict}"
-    x, y = whole.right + 44, box.y + box.height / 2
-    canvas.arrow(x - 8, y, box.right + 3 - (x - 8), ALARM)
-    canvas.text(x, y + 4, headline, "name", ALARM)
+    sheet = Sheet()
+    sheet.row(canvas)
+    sheet.text(headline, "name")
     for number, indices in enumerate(filter(None, example.indices)):
         values = ", ".join(f"{name} = {value}" for name, value in indices.items())
-        canvas.text(x, y + 23 + 18 * number, shortened(f"{'and ' * bool(number)}at {values}", 80), "code")
-    return canvas.picture(f"{headline}, in the shape {shape}")
+        sheet.text(shortened(f"{'and ' * bool(number)}at {values}", 160), "code")
+    return sheet.picture(f"{headline}, in the shape {shape}")

@@ -14,18 +14,23 @@ from kgen.display import grid
 from kgen.display.canvas import Box, Canvas, shortened
 from kgen.display.colors import INK, shade
 from kgen.display.follow import CellValues, Flow, steering
+from kgen.display.numerals import brief, is_rounded
+from kgen.display.sheet import Sheet
 from kgen.display.window import Position, Viewport, window_on
 from kgen.ir.host import host_value
 
 _MOST_TENSORS, _MOST_STRIPES, _MOST_NAMED = 8, 4, 3
 _LEGEND = {
     "gap": "Dashed: not written, so it holds the fill.",
+    "identity": "Dashed: no value reaches it, so it holds the identity of its reduction.",
     "constant": "Grey: made from no input.",
     "several": "Striped: made from several elements.",
     "kept": "Pale: left as it was.",
     "unread": "Hollow: not read for the cells shown.",
     "elsewhere": "Hollow, on the right: made from elements that are not shown.",
+    "rounded": "Long numbers are rounded: point at a cell for its value.",
 }
+_REDUCTIONS = {"add": "+=", "mul": "*=", "max": "max=", "min": "min="}
 
 
 @dataclass(eq=False)
@@ -41,7 +46,7 @@ class _Cell:
 
 
 def draw(
-    canvas: Canvas,
+    sheet: Sheet,
     graph: ir.Graph,
     results: Mapping[ir.Tensor, str],
     values: CellValues,
@@ -56,15 +61,15 @@ def draw(
         reference.evaluate(graph, [values[tensor] for tensor in graph.inputs], values.scalars)  # It names the stray.
     before = {tensor: window_on(tensor.shape, flow.reached[tensor], len(inputs)) for tensor in inputs}
 
-    top = canvas.height + 14
-    sources, left = _column(canvas, 0, top, before, {})
-    targets, right = _column(canvas, left.right + 60 * bool(inputs), top, after, results)
+    canvas = Canvas()
+    painter = _Painter(canvas, flow, values, contents, has_data and contents is not None, steering(graph))
+    sources, left = _column(canvas, 0, before, {}, painter.numbers(before))
+    targets, right = _column(canvas, left.right + 60 * bool(inputs), after, results, painter.numbers(after))
     if inputs:
-        canvas.arrow(left.right + 14, top + 16 + min(left.height, right.height) / 2, 32)
+        canvas.arrow(left.right + 14, 16 + min(left.height, right.height) / 2, 32)
     _color(sources, before)
     elsewhere = _connect(flow, graph, sources, before, targets, after)
 
-    painter = _Painter(canvas, flow, values, contents, has_data and contents is not None, steering(graph))
     for number, cell in enumerate(sources, 1):
         painter.source(cell, number)
     for cell in targets:
@@ -79,21 +84,26 @@ def draw(
         notes.append("Some positions from data lie outside their tensor.")
     if hidden := len(results) + len(graph.inputs) - len(shown) - len(inputs):
         notes.append(f"{hidden} more tensors are not shown.")
-    canvas.notes(notes)
+    sheet.row(canvas)
+    sheet.text(" ".join(filter(None, notes)))
 
 
 def _column(
-    canvas: Canvas, x: float, y: float, windows: Mapping[ir.Tensor, Viewport], names: Mapping[ir.Tensor, str]
+    canvas: Canvas,
+    x: float,
+    windows: Mapping[ir.Tensor, Viewport],
+    names: Mapping[ir.Tensor, str],
+    numbers: Mapping[ir.Tensor, Sequence[str]],
 ) -> tuple[list[_Cell], Box]:
-    """Lays tensors out one under another."""
-    cells, right, at = [], x, y
+    """Lays tensors out one under another, with cells wide enough for their `numbers`."""
+    cells, right, at = [], x, 0.0
     for tensor, window in windows.items():
         name = shortened(names.get(tensor, tensor.name), 28)
         end = grid.heading(canvas, x, at, name, str(tensor.shape))
-        boxes, whole = grid.lay_out(canvas, x, at + 20, window)
+        boxes, whole = grid.lay_out(canvas, x, at + 20, window, grid.cell_width(numbers[tensor]))
         cells += [_Cell(tensor, position, grid.subscripted(name, position), box) for position, box in boxes.items()]
         right, at = max(right, end, whole.right), whole.bottom + 14
-    return cells, Box(x, y, math.ceil(right - x), at - 14 - y)
+    return cells, Box(x, 0, math.ceil(right - x), at - 14)
 
 
 def _color(cells: Sequence[_Cell], windows: Mapping[ir.Tensor, Viewport]) -> None:
@@ -131,17 +141,6 @@ def _connect(
     return {target for target, bits in zip(targets, found) if bits & undrawn}
 
 
-def _brief(value: Any) -> str:
-    """A number in at most four characters, or nothing."""
-    if np.iscomplexobj(value):
-        return ""
-    number = float(value)
-    forms = [f"{number:.{digits}g}" for digits in (4, 3, 2, 1)] + [f"{number:.2f}"]
-    short = (form.replace("e+0", "e").replace("e-0", "e-") for form in forms)
-    trimmed = (form.replace("0.", ".", 1) if abs(number) < 1 and len(form) > 4 else form for form in short)
-    return next((form for form in trimmed if len(form) <= 4), "")
-
-
 @dataclass
 class _Painter:
     canvas: Canvas
@@ -153,21 +152,24 @@ class _Painter:
     steering: set[ir.Tensor]
     kinds: set[str] = field(default_factory=set)
 
+    def numbers(self, windows: Mapping[ir.Tensor, Viewport]) -> dict[ir.Tensor, list[str]]:
+        """For each tensor, the values that its cells may show."""
+        return {t: [brief(self._shown(t, at)) for at in window.positions] for t, window in windows.items()}
+
     def source(self, cell: _Cell, number: int) -> None:
-        cell.text = _brief(self._value(cell)) if self.shows_values else str(number)
-        if cell.tensor in self.steering:
-            cell.text = _brief(self.values[cell.tensor][cell.position]) if cell.tensor in self.values else cell.text
+        cell.text = self._label(cell) or str(number)
         if cell.partners:
             self.canvas.rect(cell.box.inset(1), cell.color)
             grid.label(self.canvas, cell.box, cell.text)
         else:
             self._plain(cell, "unread", cell.text, stroke=cell.color)
-        self._hover(cell, f" → {_listed(cell.partners, False)}" if cell.partners else "")
+        self._hover(cell, f" → {_listed(cell.partners, False)}" if cell.partners else "", bool(self._label(cell)))
 
     def target(self, cell: _Cell, elsewhere: bool) -> None:
         partners = [partner for partner in cell.partners if partner.tensor not in self.steering] or cell.partners
-        is_written = self._is_written(cell)
-        text = _brief(self._value(cell)) if self.shows_values or not (partners or elsewhere) else ""
+        is_written, reduction = self._is_written(cell.tensor, cell.position), cell.tensor.origin.reduction
+        shows_value = self.shows_values or not (partners or elsewhere)
+        text = self._label(cell) if shows_value else ""
         if len(partners) == 1 and not elsewhere and not self.shows_values:
             text = partners[0].text
         if partners and not is_written and cell.tensor.base is not None:
@@ -180,20 +182,30 @@ class _Painter:
         elif is_written:
             self._plain(cell, "constant", text, fill=INK, fill_opacity=0.2)
         else:
-            self._plain(cell, "gap", text, stroke=INK, stroke_opacity=0.55, stroke_dasharray="3 2")
-        origin = "no input" if is_written else "the fill"
-        self._hover(cell, f" ← {_listed(cell.partners, elsewhere) if partners or elsewhere else origin}")
+            kind = "identity" if reduction else "gap"
+            self._plain(cell, kind, text, stroke=INK, stroke_opacity=0.55, stroke_dasharray="3 2")
+        unwritten = f"the identity of {_REDUCTIONS.get(reduction, reduction)}" if reduction else "the fill"
+        origin = "no input" if is_written else unwritten
+        self._hover(cell, f" ← {_listed(cell.partners, elsewhere) if partners or elsewhere else origin}", shows_value)
 
-    def _value(self, cell: _Cell) -> Any:
-        """What a cell holds; a complex NaN, which is not drawn, if that is unknown."""
+    def _label(self, cell: _Cell) -> str:
+        value = self._shown(cell.tensor, cell.position)
+        if is_rounded(value):
+            self.kinds.add("rounded")
+        return brief(value)
+
+    def _shown(self, tensor: ir.Tensor, position: Position) -> Any:
+        """What a cell holds, or None if that is unknown, or stands for no data."""
+        if not (tensor.statements or self.shows_values):
+            return self.values[tensor][position] if tensor in self.steering and tensor in self.values else None
         if self.contents is not None:
-            return self.contents[cell.tensor][cell.position]
-        fill = cell.tensor.fill
-        return complex("nan") if fill is None or self._is_written(cell) else host_value(fill, self.values.scalars)
+            return self.contents[tensor][position]
+        fill = tensor.fill
+        return None if fill is None or self._is_written(tensor, position) else host_value(fill, self.values.scalars)
 
-    def _is_written(self, cell: _Cell) -> bool:
-        tensor: ir.Tensor | None = cell.tensor
-        number = sum(at * math.prod(cell.tensor.shape[axis + 1 :]) for axis, at in enumerate(cell.position))
+    def _is_written(self, result: ir.Tensor, position: Position) -> bool:
+        tensor: ir.Tensor | None = result
+        number = sum(at * math.prod(result.shape[axis + 1 :]) for axis, at in enumerate(position))
         while tensor is not None and number not in self.flow.written[tensor]:
             tensor = tensor.base
         return tensor is not None
@@ -214,8 +226,9 @@ class _Painter:
             self.canvas.rect(box, radius=2, stroke=INK)
             self.kinds.add("several")
 
-    def _hover(self, cell: _Cell, link: str) -> None:
-        value = f" = {self._value(cell)}" if self.shows_values else ""
+    def _hover(self, cell: _Cell, link: str, shows_value: bool) -> None:
+        held = self._shown(cell.tensor, cell.position) if shows_value else None
+        value = "" if held is None else f" = {held!s}"
         self.canvas.hover(cell.box, cell.name + value + link, [partner.box for partner in cell.partners])
 
 

@@ -24,8 +24,7 @@ def marked_up(error: Error) -> str:
     )
 
 
-def error_html(error: Error) -> str:
+def error_html(error: Exception) -> str:
     message = Markup('<pre style="white-space:pre-wrap;line-height:1.4"><b style="color:{}">{}</b>: {}</pre>')
-    return str(message.format(ALARM, type(error).__name__, error.args[0])) + (
-        error.show().html if error.example else ""
-    )
+    picture = error.show().html if isinstance(error, Error) and error.example else ""
+    return str(message.format(ALARM, type(error).__name__, error)) + picture

@@ -17,10 +17,12 @@ from kgen.program import Spec
 
 _MOST_LINES = 24
 _SIGNS = {
-    "*": r"\cdot", "%": r"\bmod", "&": r"\mathbin{\&}", "|": r"\mathbin{|}", "^": r"\oplus", "<<": r"\ll",
-    ">>": r"\gg", "<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne", "≤": r"\le", "≥": r"\ge", "≠": r"\ne",
-    "~": r"{\sim}",
+    "*": r"\cdot", "%": r"\bmod", "&": r"\mathbin{\&}", "|": r"\mathbin{|}", "^": r"\oplus", "~": r"{\sim}",
+    "<<": r"\mathbin{{\lt}{\lt}}", ">>": r"\mathbin{{\gt}{\gt}}",
+    "<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne", "≤": r"\le", "≥": r"\ge", "≠": r"\ne",
 }  # fmt: skip
+_BITWISE = ("&", "|", "^", "<<", ">>")
+_LOGIC = ("comparison", "both", "either")
 _FENCES = {
     "abs": (r"\left|", r"\right|"),
     "floor": (r"\left\lfloor ", r"\right\rfloor"),
@@ -143,7 +145,7 @@ def _declaration(name: str, declaration: TensorDeclaration) -> str:
 
 
 def _statement(line: MapLine) -> str:
-    row = f"{_math(line.target)} &{_ASSIGNMENTS[line.reduction]} {_math(line.value)}"
+    row = f"{_math(line.target)} &{_ASSIGNMENTS[line.reduction]} {_operand(line.value)}"
     if line.loops:
         ranges = (rf"{_name(name_of(loop))} \lt {_math(subtrees(loop)[0])}" for loop in line.loops)
         row += r"\quad\text{for } " + r",\ ".join(ranges)
@@ -193,7 +195,27 @@ def _math(node: Node) -> str:
         case "choice", _:
             return _cases(node)
     joins = {"scaled": [""], "either": [r"\text{ or }"], "both": [r"\text{ and }"]}.get(str(kind), signs)
-    return " ".join([_math(args[0]), *(f"{sign} {_math(arg)}" for sign, arg in zip(joins, args[1:]))])
+    first, *rest = (_operand(arg, node) for arg in args)
+    return " ".join([first, *(f"{sign} {operand}" for sign, operand in zip(joins, rest))])
+
+
+def _sign(node: Node) -> str:
+    """The operator that joins a node's operands, or else the node's kind."""
+    return str(node.children[1] if node.data == "binary" else node.data)
+
+
+def _operand(node: Node, parent: Node | None = None) -> str:
+    """An operand or a value, in brackets where a reader of mathematics would not group it as Python does."""
+    inner, outer = _sign(node), "=" if parent is None else _sign(parent)
+    if outer == "=":  # An equals sign beside the assignment's would read as a chain.
+        is_unclear = inner == "comparison"
+    elif inner == "%":  # "mod" reads as taking all that is before and after it.
+        is_unclear = outer not in _LOGIC
+    elif outer in _BITWISE:
+        is_unclear = node.data == "binary" and inner not in (outer, "/", "//", "**")
+    else:
+        is_unclear = (inner, outer) == ("both", "either") or (inner in _BITWISE and outer == "comparison")
+    return rf"\left({_math(node)}\right)" if is_unclear else _math(node)
 
 
 def _cases(node: Node) -> str:

@@ -19,7 +19,8 @@ from kgen.program import Launch, Program, Spec
 # Pygments' classes: keywords, comments, directives, numbers and functions.
 _TOKENS = {".k,.kr,.kt": "#2c9a4b", ".cm,.c1": INK, ".cp,.cpf": "#9a6ee8", ".mi,.mf,.mh,.mo": "#c4771b", ".nf": ACCENT}
 _STYLE = Markup(
-    "<style>.kgen-program dl{display:grid;grid-template-columns:max-content 1fr;gap:2px 14px;margin:6px 0 8px}"
+    "<style>.kgen-program{display:grid;grid-template-columns:minmax(0,1fr);overflow-wrap:anywhere}"
+    ".kgen-program dl{display:grid;grid-template-columns:max-content minmax(0,1fr);gap:2px 14px;margin:6px 0 8px}"
     ".kgen-program dl>dt,.kgen-program dl>dd{float:none;width:auto;margin:0;padding:0}"
     f".kgen-program dl>dt{{color:{INK};font-weight:400}}.kgen-program summary{{cursor:pointer;color:{INK}}}"
     ".kgen-program code{font-size:12px}"

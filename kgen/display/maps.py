@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from kgen import ir, runtime
 from kgen.display import elements, photos
-from kgen.display.canvas import Canvas, shortened
+from kgen.display.canvas import shortened
 from kgen.display.follow import CellValues, steering
-from kgen.display.operands import each_input
+from kgen.display.operands import with_specs
 from kgen.display.picture import Picture
+from kgen.display.sheet import Sheet
 from kgen.exclusive import compiling
 from kgen.frontend import TextMap
 from kgen.jit import Op
@@ -25,8 +26,9 @@ _AFFORDABLE = 3_000_000
 _MOST_LINES = 4
 
 
-def show(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Picture:
-    args, kwargs = each_input(op, args, kwargs, lambda _, value: value)
+def show(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], as_images: bool | None = None) -> Picture:
+    """`as_images` picks the view. By default, the arrays do."""
+    args, kwargs = with_specs(op, args, kwargs, "show")
     bound, arguments = op.bind(*args, **kwargs)
     graph, scalars = bound.graph, arguments.scalars
     bound.check(scalars)
@@ -39,21 +41,26 @@ def show(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Picture:
     updated = [graph.final(tensor) for tensor in graph.inputs if graph.final(tensor) is not tensor]
     results = _named([*graph.outputs, *updated], isinstance(op.definition, TextMap))
     inputs = {tensor: tensor.name for tensor in graph.inputs}
-    canvas = Canvas()
-    _title(canvas, op)
+    sheet = Sheet()
+    _title(sheet, op)
     with compiling():
-        if has_data and any(photos.is_photo(array, grey=is_affordable) for array in given.values()):
+        if has_data and (has_images(graph, given.values()) if as_images is None else as_images):
             arrays = list(given.values())
             values = bound.evaluate(arrays, scalars) if is_affordable else _run(bound, arrays, scalars)
-            photos.draw(canvas, [(t.name, a) for t, a in given.items()], [(n, values[t]) for t, n in results.items()])
+            photos.draw(sheet, [(t.name, a) for t, a in given.items()], [(n, values[t]) for t, n in results.items()])
         else:
             contents = None
             if is_affordable:  # Zeros in place of shapes still tell what the gaps and the padding hold.
                 arrays = [given[t] if t in given else np.zeros(t.shape, t.dtype) for t in graph.inputs]
                 contents = bound.evaluate(arrays, scalars) if steering(graph) <= given.keys() or has_data else None
-            elements.draw(canvas, graph, results, CellValues(given, scalars), contents, has_data)
+            elements.draw(sheet, graph, results, CellValues(given, scalars), contents, has_data)
     sides = (", ".join(f"{name} {tensor.shape}" for tensor, name in side.items()) for side in (inputs, results))
-    return canvas.picture(shortened(f"{op.name}, from {' to '.join(side or 'nothing' for side in sides)}", 300))
+    return sheet.picture(shortened(f"{op.name}, from {' to '.join(side or 'nothing' for side in sides)}", 300))
+
+
+def has_images(graph: ir.Graph, arrays: Collection[np.ndarray]) -> bool:
+    """Whether a call with these arrays is best shown before and after."""
+    return any(photos.is_photo(array, grey=_points(graph) <= _AFFORDABLE) for array in arrays)
 
 
 def _named(results: Sequence[ir.Tensor], has_names: bool) -> dict[ir.Tensor, str]:
@@ -63,7 +70,7 @@ def _named(results: Sequence[ir.Tensor], has_names: bool) -> dict[ir.Tensor, str
     return {tensor: made_up.get(tensor, tensor.name) for tensor in results}
 
 
-def _title(canvas: Canvas, op: Op) -> None:
+def _title(sheet: Sheet, op: Op) -> None:
     lines = [op.name]
     if isinstance(op.definition, TextMap):
         names = op.definition.names
@@ -71,8 +78,8 @@ def _title(canvas: Canvas, op: Op) -> None:
         lines = [" ".join(span.text[span.start : span.end].split()) for span in spans]
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES - 1 :] = [f"and {len(lines) - _MOST_LINES + 1} more statements"]
-    for number, line in enumerate(lines):
-        canvas.text(0, 12 + 18 * number, shortened(line, 110), "code")
+    for line in lines:
+        sheet.text(shortened(line, 220), "code")
 
 
 def _points(graph: ir.Graph) -> int:

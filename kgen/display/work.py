@@ -11,14 +11,15 @@ from typing import NamedTuple
 from kgen.display import grid, memory
 from kgen.display.assignment import Assignment, Side
 from kgen.display.canvas import Box, Canvas, shortened
-from kgen.display.colors import ALARM, INK, ON_CELL, distinct
+from kgen.display.colors import ON_CELL, distinct
 from kgen.display.picture import Picture
+from kgen.display.sheet import Sheet
 from kgen.display.touched import MOST_TERMS
 from kgen.program import Launch, Program
 from kgen.schedule import LocalTilePlan, Plan, RowPlan, StreamPlan, TilePlan
 
 _MOST_LAUNCHES = 4
-_WIDE, _BREAK, _LEFT = 680, 20, 64
+_WIDE, _BREAK, _LEFT, _TOP = 680, 20, 64, 26
 _TILE_WIDTH, _TILE_HEIGHT = 50, 20
 _TAILS = {
     "partial": "The last block of a row has fewer lanes, as no point may be computed twice.",
@@ -55,22 +56,24 @@ class _Block(NamedTuple):
 
 
 def show(program: Program) -> Picture:
-    canvas = Canvas()
+    sheet = Sheet()
     for launch in program.launches[:_MOST_LAUNCHES]:
-        _launch(canvas, program, launch, canvas.height + 26 * bool(canvas.height))
+        _launch(sheet, program, launch)
     if not program.launches:
-        canvas.text(0, 12, "There is nothing to compute, so no kernel is launched.")
+        sheet.text("There is nothing to compute, so no kernel is launched.")
     if (hidden := len(program.launches) - _MOST_LAUNCHES) > 0:
-        canvas.notes([f"{hidden} more launches are not shown."])
-    return canvas.picture(f"the work-items of {shortened(program.name, 60)}")
+        sheet.text(f"{hidden} more launches are not shown.")
+    return sheet.picture(f"the work-items of {shortened(program.name, 60)}")
 
 
-def _launch(canvas: Canvas, program: Program, launch: Launch, top: float) -> None:
+def _launch(sheet: Sheet, program: Program, launch: Launch) -> None:
     plan: Plan = launch.plan
-    grid.heading(canvas, 0, top, launch.name, plan.label)
+    sheet.text(launch.name, "name")
+    sheet.text(plan.label, "code")
     if not plan.axes:
-        canvas.notes(["There is one point to compute."])
+        sheet.text("There is one point to compute.")
         return
+    canvas = Canvas()
     assignment = Assignment(launch)
     across = len(plan.axes) - 1 if plan.vector_axis is None else plan.vector_axis
     others = [place for place in assignment.places if place != across]
@@ -79,18 +82,19 @@ def _launch(canvas: Canvas, program: Program, launch: Launch, top: float) -> Non
     columns = _axis(assignment, across, wide, min(max(_WIDE // (wide * plan.lanes[across]), 4), 12))
     lanes = 1 if down is None else plan.lanes[down]
     rows = _axis(assignment, down, 20 if lanes == 1 else max(min(12, 48 // lanes), 2), 5 if lanes < 3 else 4)
-    blocks = list(_blocks(assignment, rows, columns, top + 46))
+    blocks = list(_blocks(assignment, rows, columns, _TOP))
     colors = {owner: distinct(n) for n, owner in enumerate(dict.fromkeys(block.owner for block in blocks))}
     _paint(canvas, blocks, colors, rows.unit, columns.unit)
-    _rulers(canvas, plan, rows, columns, top + 46)
+    _rulers(canvas, plan, rows, columns, _TOP)
     elements = memory.draw(canvas, program, launch.nest, [(b.points, colors[b.owner]) for b in blocks], _LEFT)
     for block, lit in zip(blocks, elements):
         spans = (f"{_name(plan, place)} = {_span(points)}" for place, points in enumerate(block.points))
         canvas.hover(block.box, f"work-item {block.owner}: {', '.join(spans)}", lit)
+    sheet.row(canvas)
+    sheet.text(_notes(launch, [p for p in others if p != down and assignment.counts[p] > 1], blocks))
     has_tiles = isinstance(plan, LocalTilePlan) or (isinstance(plan, StreamPlan) and not plan.interleaving)
     if has_tiles and math.prod(assignment.tiles) > 1 and plan.tile != plan.lanes:
-        _tiles(canvas, assignment, rows, columns, {} if isinstance(plan, TilePlan) else colors)
-    canvas.notes(_notes(launch, [p for p in others if p != down and assignment.counts[p] > 1], blocks))
+        _tiles(sheet, assignment, rows, columns, {} if isinstance(plan, TilePlan) else colors)
 
 
 def _name(plan: Plan, place: int) -> str:
@@ -139,10 +143,13 @@ def _paint(canvas: Canvas, blocks: Sequence[_Block], colors: Mapping[int, str], 
         width = min([box.width, *(twice.x - box.x for twice in later if twice.y == box.y)])
         height = min([box.height, *(twice.y - box.y for twice in later if twice.x == box.x)])
         for twice in later:
-            canvas.rect(twice.inset(1), ALARM, 0, fill_opacity=0.3)
+            canvas.hatch(twice.inset(1))
         if steps_back:
-            canvas.rect(box.inset(1), stroke=ALARM, stroke_width=1.4, stroke_dasharray="4 2")
+            canvas.rect(box.inset(2.5), stroke=ON_CELL, stroke_width=1.2, stroke_dasharray="4 2")
         if 6 * len(str(owner)) + 4 <= width and height >= 12:
+            if any(_overlap(box, earlier.box) for earlier in blocks[:number]):  # A clear patch in the hatching.
+                half = 3 * len(str(owner)) + 2
+                canvas.rect(Box(box.x + width / 2 - half, box.y + height / 2 - 5, 2 * half, 10), colors[owner], 2)
             grid.label(canvas, Box(box.x, box.y, width, height), str(owner))
 
 
@@ -174,28 +181,28 @@ def _rulers(canvas: Canvas, plan: Plan, rows: _Axis, columns: _Axis, top: float)
         canvas.dots([(_LEFT + columns.at(columns.skipped.start, True) + 6, top + 10, "h")])
     if rows.skipped:
         canvas.dots([(_LEFT + 12, top + rows.at(rows.skipped.start, True) + 6, "v")])
-    place, last = plan.vector_axis, columns.sides[-1]
+    place = plan.vector_axis
     if place is not None and plan.lanes[place] > 1:
         start = plan.last_accessed_x
         if start not in columns.skipped:
-            x, y, color = _LEFT + columns.at(start), top + rows.length, ALARM if last.steps_back else INK
+            x, y = _LEFT + columns.at(start), top + rows.length
             text = f"LAST_ACCESSED_X = {start}"
-            canvas.path(f"M{x:g} {y:g}v20", color, stroke_width=1.6)
-            canvas.text(x + 6 if x < 220 else x - 6 - 7.9 * len(text), y + 19, text, "code", color)
+            canvas.path(f"M{x:g} {y:g}v20", stroke_width=1.6)
+            canvas.text(x + 6 if x < 220 else x - 6 - 7.9 * len(text), y + 19, text, "code")
 
 
-def _tiles(canvas: Canvas, assignment: Assignment, rows: _Axis, columns: _Axis, colors: dict[int, str]) -> None:
-    plan, top = assignment.plan, canvas.height + 26
+def _tiles(sheet: Sheet, assignment: Assignment, rows: _Axis, columns: _Axis, colors: dict[int, str]) -> None:
+    plan, canvas = assignment.plan, Canvas()
     kind = "work-group" if isinstance(plan, TilePlan) else "work-item"
     size = " \N{MULTIPLICATION SIGN} ".join(map(str, plan.tile))
-    canvas.text(0, top, f"The whole kernel: tiles of {size} points, each with the {kind} that takes it")
+    sheet.text(f"The whole kernel has tiles of {size} points. Each names the {kind} that takes it.")
     shown = [[0] if a.place is None else _ends(assignment.tiles[a.place], n) for a, n in ((rows, 5), (columns, 12))]
     for (down, row), (across, column) in itertools.product(*map(enumerate, shown)):
         firsts = ((a.place, n) for a, n in ((rows, row), (columns, column)) if a.place is not None)
         block = _completed(assignment, {p: assignment.side(p, n * assignment.each[p]) for p, n in firsts})
         owner = assignment.owner(block) // (plan.group if isinstance(plan, TilePlan) else 1)
-        x = _LEFT + across * _TILE_WIDTH + _BREAK * (column != across)
-        box = Box(x, top + 10 + down * _TILE_HEIGHT + _BREAK * (row != down), _TILE_WIDTH, _TILE_HEIGHT)
+        x = across * _TILE_WIDTH + _BREAK * (column != across)
+        box = Box(x, down * _TILE_HEIGHT + _BREAK * (row != down), _TILE_WIDTH, _TILE_HEIGHT)
         canvas.rect(box.inset(1), colors.setdefault(owner, distinct(len(colors))))
         grid.label(canvas, box, str(owner))
         if down == 0 and column - shown[1][across - 1] > 1:
@@ -204,6 +211,7 @@ def _tiles(canvas: Canvas, assignment: Assignment, rows: _Axis, columns: _Axis, 
             canvas.dots([(x + 25, box.y - 14, "v")])
         starts = (f"{_name(plan, place)} = {side.start}" for place, side in enumerate(block))
         canvas.hover(box, f"{kind} {owner}: the tile from {', '.join(starts)}", [])
+    sheet.row(canvas)
 
 
 def _notes_on_kind(plan: Plan) -> Iterator[str]:
@@ -217,7 +225,7 @@ def _notes_on_kind(plan: Plan) -> Iterator[str]:
         yield f"{plan.threads_per_row} work-items share the reduction of each row."
 
 
-def _notes(launch: Launch, hidden: Sequence[int], blocks: Sequence[_Block]) -> list[str]:
+def _notes(launch: Launch, hidden: Sequence[int], blocks: Sequence[_Block]) -> str:
     plan: Plan = launch.plan
     items = math.prod(launch.global_size)
     axes = ", ".join(f"{_name(plan, place)} < {axis.extent}" for place, axis in enumerate(plan.axes))
@@ -226,9 +234,10 @@ def _notes(launch: Launch, hidden: Sequence[int], blocks: Sequence[_Block]) -> l
         f"The kernel runs over {axes}, with {items:,} work-item{'s' * (items > 1)}.": True,
         "At the top, a box is one block of points, computed at once in registers by the work-item it names.": True,
         f"Only the first block is shown on {first}.": bool(hidden),
-        "Dashed blocks step back to stay whole; red points are computed twice.": any(b.steps_back for b in blocks),
+        "Dashed blocks step back to stay whole.": any(block.steps_back for block in blocks),
+        "Hatched points are computed twice.": any(_overlap(a.box, b.box) for a, b in itertools.combinations(blocks, 2)),
         _TAILS.get(plan.tail, ""): plan.tail in _TAILS,
         **dict.fromkeys(_notes_on_kind(plan), True),
         f"Of a reduction, up to {MOST_TERMS} terms are shown.": bool(launch.nest.reductions or launch.nest.serial),
     }
-    return [" ".join(note for note, applies in notes.items() if applies)]
+    return " ".join(note for note, applies in notes.items() if applies)

@@ -1,4 +1,4 @@
-"""The extension, typeset ops and the explorer."""
+"""The extension and typeset ops."""
 
 import re
 import subprocess
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
-from notebook_kit import AWKWARD, Page
+from notebook_kit import AWKWARD
 from traitlets.config import Config
 
 import kgen
@@ -46,6 +46,11 @@ def test_a_bad_first_line_is_explained(shell, line):
     assert not result.success and text.startswith("NotationError") and "f" not in shell.user_ns
 
 
+def test_the_sizes_on_the_first_line_get_sliders(shell):
+    run(shell, "%%kgen spread S=2\nout[S*x] = in[x]")
+    assert shell.user_ns["spread"].explore((3,)).sliders["S"].value == 2
+
+
 def test_a_mistake_in_the_cell_is_marked(shell):
     result, text, _ = run(shell, "%%kgen f\nout[x] = in[x:2]")
     assert isinstance(result.error_in_exec, kgen.NotationError)
@@ -75,6 +80,22 @@ def test_a_map_is_typeset():
     assert latex.endswith(r"{\mathit{s}}\quad\text{if } \mathit{y} \ge 1\end{aligned}$")
 
 
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        ("(x + y) % 4 * 2", "((x+y)mod4)*2"),
+        ("x + y % 4", "x+(ymod4)"),
+        ("x % 4 - 1", "(xmod4)-1"),
+        ("2 * x % 4", "2*xmod4"),
+        ("x % 2 == 0", "(xmod2=0)"),
+        ("x & y + 1", "x&(y+1)"),
+    ],
+)
+def test_a_formula_groups_as_it_computes(value, shown):
+    latex = kgen.op(f"out[y, x] = {value}")._repr_latex_().partition("&=")[2].replace("cdot", "*")
+    assert re.sub(r"math\w+|left|right|end.*|[\\{} b]", "", latex) == shown
+
+
 def test_a_function_is_typeset_from_its_docstring_or_its_trace():
     @kgen.op
     def turn(a):
@@ -96,26 +117,6 @@ def test_names_and_comments_stay_text_in_latex():
     assert r"\mathrm{my\_out}" in latex and r"{\backslash}\text{frac}{\{}" in latex
     unescaped = re.sub(r"\\.", "", latex)
     assert not set("$%_^~<>\x07") & set(unescaped) and unescaped.count("{") == unescaped.count("}")
-
-
-def test_sliders_update_the_pictures_and_the_source():
-    explorer = kgen.op("out[r, S*x] = in[r, x] * scale[r]").explore((3, 20), (3,), S=range(1, 4))
-    assert list(explorer.sliders) == ["in axis 0", "in axis 1", "S", "vector width", "plan for"]
-    for label, value in {"in axis 0": 2, "in axis 1": 21, "vector width": 4}.items():
-        explorer.sliders[label].value = value
-    assert "scale (2,) to out (2, 21)" in explorer.views["elements"].value
-    assert "x = 17 to 20" in explorer.views["work-items"].value
-    assert "VEC_SIZE=4" in Page(explorer.views["source"].value).text
-    explorer.sliders["S"].value = 3
-    assert "out (2, 63)" in explorer.views["elements"].value
-
-
-def test_the_explorer_shows_an_error_and_recovers():
-    explorer = kgen.op("out[x] = in[x] for x < 4").explore((4,))
-    explorer.sliders["in axis 0"].value = 3
-    assert "in[3] is outside" in explorer.views["elements"].value and not explorer.views["source"].value
-    explorer.sliders["in axis 0"].value = 5
-    assert "kernel void" in Page(explorer.views["source"].value).text
 
 
 WITHOUT = """

@@ -57,6 +57,39 @@ def test_an_element_keeps_its_colour_and_number():
     assert texts(picture).count("-1") == 36
 
 
+def test_cells_show_their_values_or_say_that_they_are_rounded():
+    copy = kgen.op("out[i] = in[i]")
+    exact = copy.show(np.array([14999, -0.004, 1e10, -1234567, 2.5e-9, -np.inf]))
+    assert {"14999", "-0.004", "1e10", "-1234567", "2.5e-9", "-inf"} <= set(texts(exact))
+    assert "rounded" not in words(exact) and "1-2.5j" in texts(copy.show(np.array([1 - 2.5j])))
+    values = np.random.default_rng(0).normal(size=32) * 10.0 ** np.arange(-16, 16)
+    picture = copy.show(values)
+    shown = re.findall(r'class="cell">([^<]*)<', picture.svg)[:32]
+    assert np.allclose(np.array(shown, float), values, rtol=0.005, atol=0) and "rounded" in words(picture)
+    assert tooltips(picture)[0] == f"in[0] = {values[0]} → out[0]"
+
+
+def test_a_reduction_leaves_its_identity_and_not_the_fill():
+    picture = kgen.op("out[2x] max= in[x]", fill=7).show((2,))
+    assert "out[1] = -inf ← the identity of max=" in tooltips(picture) and "fill" not in words(picture)
+
+
+@pytest.mark.parametrize(
+    ("op", "args", "call"),
+    [
+        (MOVES[1][0], (3, 5), "show((3, 5))"),
+        (MOVES[1][0], ([3, 5],), "show((3, 5))"),
+        (MOVES[6][0], (5,), "show((5,))"),
+        (kgen.op("out[y, x] = a[y, x] + b[x]"), (3, 5, 5), "show((3, 5), (5,))"),
+        (fused, (3, 5), "show((3, 5))"),
+    ],
+)
+def test_a_shape_without_its_brackets_is_pointed_out(op, args, call):
+    with pytest.raises(kgen.NotationError, match="a shape is a tuple") as caught:
+        op.show(*args)
+    assert f"`{call}`" in caught.value.advice and origins(eval(call, {"show": op.show}))
+
+
 def test_reductions_and_several_inputs():
     picture = kgen.op("out[i] += a[i, k] * b[k] if k != i").show((2, 2), b=kgen.Spec((2,), "int8"))
     assert origins(picture) == {"out[0]": "a[0, 1], b[1]", "out[1]": "a[1, 0], b[0]"}
@@ -87,7 +120,7 @@ def test_an_update_in_place_is_drawn_and_not_made():
 def test_positions_from_data():
     gather, scatter = kgen.op("out[i] = in[at[i]]"), kgen.op("out: [2]; out[at[i]] += in[i]")
     assert origins(gather.show((4,), np.array([-1, 0]))) == {"out[0]": "in[3], at[0]", "out[1]": "in[0], at[1]"}
-    assert origins(scatter.show(np.array([1]), (1,))) == {"out[0]": "the fill", "out[1]": "at[0], in[0]"}
+    assert origins(scatter.show(np.array([1]), (1,))) == {"out[0]": "the identity of +=", "out[1]": "at[0], in[0]"}
     with pytest.raises(kgen.NotationError, match="values in `at`"):
         gather.show((4,), kgen.Spec((2,), "int32"))
     for size in (4, 1 << 24):
@@ -138,6 +171,27 @@ def test_images_show_before_and_after():
     assert np.array_equal(before, photo) and np.array_equal(after, photo.swapaxes(0, 1))
 
 
+@pytest.mark.parametrize(("dtype", "white"), [("float32", 1), ("float16", 255), ("uint8", 255), ("int32", 1000)])
+def test_a_change_of_brightness_shows(dtype, white):
+    photo = (np.linspace(0, white, 40 * 48 * 3).reshape(40, 48, 3)).astype(dtype)
+    value = "in[y, x, c] // 4" if dtype == "int32" else "in[y, x, c] * 0.25"
+    before, after = images(kgen.op(f"out[y, x, c] = {value}").show(photo))
+    assert before.max() == 255 and np.abs(after - before / 4).max() <= 1
+
+
+def test_images_on_different_scales_say_so():
+    photo = np.random.default_rng(0).integers(0, 256, (40, 48, 3), "uint8")
+    picture = kgen.op("out[y, x, c] = in[y, x, c] / 255").show(photo)
+    assert np.array_equal(*images(picture)) and "does not compare" in words(picture)
+    assert {"black is 0, white 255", "black is 0, white 1"} <= set(texts(picture))
+
+
+def test_a_much_larger_image_keeps_its_proportions():
+    picture = ops.upsample.show(np.zeros((3, 32, 64), "uint8"), 4)
+    sizes = re.findall(r'<image [^>]*width="(\d+)" height="(\d+)"', picture.svg)
+    assert [int(width) / int(height) for width, height in sizes] == [2, 2] and "smaller scale" in words(picture)
+
+
 def test_a_large_image_is_computed_on_the_device_and_left_alone():
     photo = np.full((1100, 1000, 3), 40, "uint8")
     picture = kgen.op("a: inout; a[y, x, c] = 255 - a[y, x, c]").show(photo)
@@ -164,7 +218,7 @@ def test_names_stay_text():
     for picture in (op.show((2, 2)), op.lower(kgen.Spec((2, 2), "int8"), target="cpu").show()):
         assert {tag for tag, _ in Page(picture.html).elements} == {"div", "img", "style", "svg", "a", "rect", "path"}
         assert "b" not in {tag for tag, _ in Page(picture.svg).elements}
-    assert AWKWARD[:-1] + " " in texts(op.show((2, 2)))
+    assert AWKWARD[:-1] in texts(op.show((2, 2))) and AWKWARD[:-1] in Page(op.show((2, 2)).html).text
 
 
 def test_saving(tmp_path):

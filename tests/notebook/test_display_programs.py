@@ -33,7 +33,9 @@ def test_the_step_back_is_drawn():
     picture = program.show()
     assert program.launches[0].macros["LAST_ACCESSED_X"] == 13 and "LAST_ACCESSED_X = 13" in texts(picture)
     assert tooltips(picture)[:3] == [f"work-item 0: y = 0, x = {x} to {x + 7}" for x in (0, 8, 13)]
-    assert "computed twice" in words(picture)
+    assert "Hatched points are computed twice" in words(picture) and picture.svg.count('class="hatch"') == 2
+    whole = RAMP.with_options(vec_size=8).lower(kgen.Spec((2, 24), "float32"), target="cpu").show()
+    assert "twice" not in words(whole) and 'class="hatch"' not in whole.svg
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,8 @@ snapshot: setup
 
 # Runs the notebooks and stores their outputs. One of them takes timings, so choose a quiet machine.
 notebooks: setup
-	$(BIN)/jupyter nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+	$(BIN)/jupyter nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False \
+		--ExecutePreprocessor.store_widget_state=False notebooks/*.ipynb
 
 setup: $(VENV)/.test
 

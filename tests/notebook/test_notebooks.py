@@ -45,3 +45,12 @@ def test_the_stored_outputs_are_small_and_self_contained(path):
     assert path.stat().st_size < 500_000
     assert not re.search(r"/(home|root|tmp|work|Users|var)/|site-packages", text)
     assert not re.search(r"""(src|href)=\\?["'](?!data:|#)|url\((?!#)|<script""", text)
+
+
+@each_notebook
+def test_the_manual_explains_every_word_of_the_stored_plan_labels(path):
+    manual = "".join((path.parents[1] / "docs" / page).read_text("utf-8") for page in ("jupyter.md", "architecture.md"))
+    rows = "".join(line for line in manual.splitlines() if line.startswith("|"))
+    labels = re.findall(r"\b\w+ lanes=[\w =]+", path.read_text(encoding="utf-8"))
+    words = {word for label in labels for word in re.findall(r"step back|\b[a-z_]+", label)}
+    assert words <= set(re.findall(r"`(step back|\w+)[`=]", rows))

@@ -216,4 +216,4 @@ def _batch_rank(reads: Sequence[Read], span: Span | None) -> int | None:
 
 
 def _show(shape: Sequence[int | None]) -> str:
-    return f"({', '.join('?' if extent is None else str(extent) for extent in shape)})"
+    return f"({', '.join('?' if extent is None else str(extent) for extent in shape)}{',' * (len(shape) == 1)})"

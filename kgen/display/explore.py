@@ -10,7 +10,7 @@ from IPython.display import DisplayHandle, display
 from markupsafe import Markup
 
 from kgen.display import failures, listing, maps
-from kgen.display.settings import Call
+from kgen.display.settings import Call, Place
 from kgen.jit import Op
 from kgen.options import VEC_SIZES
 
@@ -51,6 +51,16 @@ class Explorer(widgets.VBox):
 
     def _update(self, _: object = None) -> None:
         chosen = {place: self.sliders[s.label].value for s in self._call.settings for place in s.places}
+        self._draw(chosen)
+        for setting in self._call.settings:
+            slider, offered = self.sliders[setting.label], tuple(self._call.offered(setting, chosen))
+            if offered != tuple(slider.options):
+                slider.unobserve(self._update, "value")
+                slider.options = offered  # This moves the slider to its start.
+                slider.value = chosen[setting.places[0]]
+                slider.observe(self._update, "value")
+
+    def _draw(self, chosen: Mapping[Place, int]) -> None:
         args, kwargs = self._call.arguments(chosen)
         op = self._op.with_options(vec_size=self._width.value or None, target=self._target.value)
         pages = []
@@ -66,7 +76,9 @@ class Explorer(widgets.VBox):
             output.update(self._bundle(), raw=True)
 
     def _bundle(self) -> dict[str, str]:
-        settings = "; ".join(f"{label}: {slider.label}" for label, slider in self.sliders.items())
+        values = {label: slider.value for label, slider in self.sliders.items()}
+        values["vector width"] = self._width.value or "auto"
+        settings = "; ".join(f"{label}: {value}" for label, value in values.items())
         views = Markup("".join(view.value for view in self.views.values()))
         html = _OUTPUT.format(Markup(_ORPHANED), settings, views)
         return {"text/html": str(html), "text/plain": f"<kgen explorer of {self._op.name}, at {settings}>"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -57,9 +57,15 @@ class Call:
             arrays = [array for array in inputs.values() if not isinstance(array, Spec)]
             self.has_images = len(arrays) == len(inputs) and maps.has_images(graph, arrays)
         axes = [axis for name, array in inputs.items() for axis in self._axes(name, array)]
-        self.settings = list(self._joined([*axes, *numbers]))
-        if self._works({}):
-            self.settings = [s for s in map(self._narrowed, self.settings) if len(s.values) > 1 or s.is_given]
+        self._starts = {setting.places[0]: setting.start for setting in (*axes, *numbers)}
+        self._tried: dict[Hashable, bool] = {}
+        self.settings = [s for s in self._joined([*axes, *numbers]) if s.is_given or len(self.offered(s, {})) > 1]
+
+    def offered(self, setting: Setting, chosen: Mapping[Place, int]) -> Sequence[int]:
+        """The values at which a setting works while the others are as `chosen`. All of them, if the call fails."""
+        if setting.is_given or not self._works(chosen):
+            return setting.values
+        return [n for n in setting.values if self._works({**chosen, **dict.fromkeys(setting.places, n)})]
 
     def arguments(self, chosen: Mapping[Place, int], with_data: bool = True) -> tuple[list[Any], dict[str, Any]]:
         """The call with other numbers in some places. An array stays an array."""
@@ -102,6 +108,12 @@ class Call:
         return self._op.bind(*args, **kwargs)
 
     def _works(self, chosen: Mapping[Place, int]) -> bool:
+        key = frozenset({**self._starts, **chosen}.items())
+        if key not in self._tried:
+            self._tried[key] = self._try(chosen)
+        return self._tried[key]
+
+    def _try(self, chosen: Mapping[Place, int]) -> bool:
         try:
             bound, arguments = self._bound(chosen)
             bound.check(arguments.scalars)
@@ -118,18 +130,10 @@ class Call:
             first = left.pop(0)
             equal = [other for other in left if other.start == first.start and not (other.is_given or first.is_given)]
             groups = [*(g for n in range(min(len(equal), 3)) for g in itertools.combinations(equal, n)), tuple(equal)]
-            together = next((group for group in groups if equal and self._can_grow([first, *group])), ())
+            trials = ((group, value) for value in (2 * first.start or 1, first.start - 1) for group in groups if equal)
+            together = next((g for g, value in trials if self._works({s.places[0]: value for s in (first, *g)})), ())
             left = [other for other in left if other not in together]
             yield replace(first, places=(*first.places, *(place for other in together for place in other.places)))
-
-    def _can_grow(self, group: Sequence[Setting]) -> bool:
-        return self._works({place: 2 * setting.start or 1 for setting in group for place in setting.places})
-
-    def _narrowed(self, setting: Setting) -> Setting:
-        """Without the values that fail while all else is as it starts."""
-        if setting.is_given:
-            return setting
-        return replace(setting, values=[n for n in setting.values if self._works(dict.fromkeys(setting.places, n))])
 
 
 def _data(given: Any, name: str) -> Any:

@@ -47,6 +47,7 @@ class Touched:
 
     def __init__(self, nest: Nest, box: Sequence[range]) -> None:
         self._found: dict[Use, list[np.ndarray]] = defaultdict(list)
+        self.omits_some = False
         self._seen: set[tuple[Node, Term]] = set()
         point = self._extended({}, dict(zip(nest.axes, box)) | _first_terms(nest.serial))
         for store in nest.stores:
@@ -83,6 +84,8 @@ class Touched:
         if (arith.variables(address) | arith.variables(guard)) <= point.keys():
             addresses, live = np.broadcast_arrays(_value(address, point), _value(guard, point))
             self._found[buffer.slot, is_written].append(addresses[live] // max(buffer.offset_scale, 1))
+        else:
+            self.omits_some = True
 
 
 def _first_terms(axes: Sequence[Var]) -> dict[Var, range]:

@@ -14,7 +14,7 @@ from kgen.display.canvas import Box, Canvas, shortened
 from kgen.display.colors import ON_CELL, distinct
 from kgen.display.picture import Picture
 from kgen.display.sheet import Sheet
-from kgen.display.touched import MOST_TERMS
+from kgen.display.touched import MOST_TERMS, Touched
 from kgen.program import Launch, Program
 from kgen.schedule import LocalTilePlan, Plan, RowPlan, StreamPlan, TilePlan
 
@@ -230,6 +230,7 @@ def _notes(launch: Launch, hidden: Sequence[int], blocks: Sequence[_Block]) -> s
     items = math.prod(launch.global_size)
     axes = ", ".join(f"{_name(plan, place)} < {axis.extent}" for place, axis in enumerate(plan.axes))
     first = ", ".join(_name(plan, place) for place in hidden)
+    omits_accesses = Touched(launch.nest, blocks[0].points).omits_some
     notes = {
         f"The kernel runs over {axes}, with {items:,} work-item{'s' * (items > 1)}.": True,
         "At the top, a box is one block of points, computed at once in registers by the work-item it names.": True,
@@ -238,6 +239,7 @@ def _notes(launch: Launch, hidden: Sequence[int], blocks: Sequence[_Block]) -> s
         "Hatched points are computed twice.": any(_overlap(a.box, b.box) for a, b in itertools.combinations(blocks, 2)),
         _TAILS.get(plan.tail, ""): plan.tail in _TAILS,
         **dict.fromkeys(_notes_on_kind(plan), True),
+        "Accesses that depend on data or on run-time scalars are not drawn.": omits_accesses,
         f"Of a reduction, up to {MOST_TERMS} terms are shown.": bool(launch.nest.reductions or launch.nest.serial),
     }
     return " ".join(note for note, applies in notes.items() if applies)

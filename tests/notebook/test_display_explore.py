@@ -46,16 +46,28 @@ def test_sliders_update_the_pictures_and_the_source():
 )
 def test_every_slider_works_from_end_to_end(op, args, starts):
     call = Call(op, args, {})
-    assert {setting.label: setting.values[0] for setting in call.settings} == starts
+    assert {setting.label: call.offered(setting, {})[0] for setting in call.settings} == starts
     for setting in call.settings:
-        for value in (*setting.values[:2], setting.values[-1]):
+        offered = call.offered(setting, {})
+        for value in (*offered[:2], offered[-1]):
             maps.show(op, *call.arguments(dict.fromkeys(setting.places, value)))
+
+
+def test_a_slider_follows_the_others():
+    explorer = kgen.op("out[i] += in[i + k] for k < K").explore((4,), K=2)
+    length, window = explorer.sliders["in axis 0"], explorer.sliders["K"]
+    assert (length.options[0], window.options[-1]) == (2, 4)
+    length.value = 7
+    window.value = 6
+    assert (length.options[0], window.options[-1], length.value) == (6, 7, 7)
+    assert "in (7,) to out (2,)" in explorer.views["elements"].value
 
 
 def test_an_array_keeps_its_values():
     explorer = LOOK_UP.explore((5, 1), np.array([4, 0, 2]))
     explorer.sliders["ids axis 0"].value = 5
     assert "out[3, 0] ← table[4, 0], ids[3]" in explorer.views["elements"].value
+    assert "table axis 0: 5; table axis 1: 1; ids axis 0: 5; vector width: auto" in explorer._bundle()["text/html"]
 
 
 def test_a_photograph_stays_one_and_an_array_becomes_none():

@@ -71,7 +71,9 @@ def _launch(sheet: Sheet, program: Program, launch: Launch) -> None:
     sheet.text(launch.name, "name")
     sheet.text(plan.label, "code")
     if not plan.axes:
-        sheet.text("There is one point to compute.")
+        sheet.text(
+            "One work-item takes all points in turn." if launch.nest.serial else "There is one point to compute."
+        )
         return
     canvas = Canvas()
     assignment = Assignment(launch)

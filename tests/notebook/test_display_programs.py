@@ -107,7 +107,8 @@ def test_every_kind_of_program_is_drawn(text, specs, target):
     program = kgen.op(text).lower(*(kgen.Spec(*spec) for spec in specs), target=target)
     picture = program.show()
     assert {launch.name for launch in program.launches} <= set(texts(picture))
-    assert len(picture.html) < 500_000 and ("are not drawn" in words(picture)) == ("at[i]" in text)
+    assert len(picture.html) < 500_000
+    assert bool(re.search("are not drawn|all points in turn", words(picture))) == ("at[i]" in text)
     for tip in tooltips(picture):
         assert int(re.match(r"work-\w+ (\d+)", tip)[1]) < max(launch.global_size[0] for launch in program.launches)
 

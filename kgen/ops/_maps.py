@@ -22,6 +22,16 @@ def blank(shape: Sequence[int], dtype: Any = None) -> tuple[Tensor, tuple[Any, .
     return kgen.tensor(tuple(shape), dtype), kgen.indices(tuple(shape))
 
 
+def combine_into(out: Tensor, at: tuple[Any, ...], op: str, value: Any) -> None:
+    """The statement that reduces by "add", "mul", "max" or "min"."""
+    if op == "add":
+        out[at] += value
+    elif op == "mul":
+        out[at] *= value
+    else:
+        getattr(out, op)[at] = value
+
+
 def every(conditions: Iterable[Any]) -> Any:
     result: Any = True
     for condition in conditions:
@@ -63,7 +73,8 @@ def work_type(*dtypes: np.dtype[Any]) -> str:
 
 def promotes_to_float64(*dtypes: np.dtype[Any]) -> bool:
     """Whether NumPy joins these types in float64. For wide integers with floats, kgen's own rule gives float32."""
-    return bool(np.result_type(*("float16" if dtype.name == "bfloat16" else dtype for dtype in dtypes)) == "float64")
+    known = ("float16" if is_float(dtype) and dtype.itemsize < 4 else dtype for dtype in dtypes)
+    return bool(np.result_type(*known) == "float64")
 
 
 def difference(a: Any, b: Any, dtype: Any) -> Any:

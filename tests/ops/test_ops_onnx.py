@@ -14,8 +14,8 @@ from kgen import ops
 
 #: What is not supported, as docs/operators.md lists it: a pattern for the names of the cases, and the feature.
 UNSUPPORTED = {
-    r"cast_.*(FLOAT8|FLOAT4|INT2|INT4)": "8-bit floats and types below 8 bits",
-    r"(de)?quantizelinear_(e4m3|e5m2|float4|u?int[24]$)": "8-bit floats and types below 8 bits",
+    r"cast_.*(FNUZ|E8M0|FLOAT4|INT2|INT4)": "The `fnuz` and `e8m0` floats, and types below 8 bits",
+    r"(de)?quantizelinear_(e4m3|e5m2|float4|u?int[24]$)": "8-bit floats",
     r"resize_tf_crop_and_resize": "tf_crop_and_resize",
     r"maxpool_with_argmax": "the Indices output",
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "counting the overhang of ceil_mode",
@@ -65,6 +65,11 @@ def resize(x, roi=None, scales=None, sizes=None, axes=(0, 1, 2, 3), keep_aspect_
     return kgen.op(lambda x: ops.resize(x, **target, **attributes)), x
 
 
+def cast(x, to, saturate=1):
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(to)
+    return ops.cast, x, dtype, bool(saturate) and dtype.name.startswith("float8")
+
+
 def quantize(x, scale, zero_point=0, axis=1, block_size=None, output_dtype=None):
     dtype = output_dtype and onnx.helper.tensor_dtype_to_np_dtype(output_dtype)
     return ops.quantize, x, scale, zero_point, dtype, axis, block_size
@@ -97,6 +102,13 @@ def pooling(op):
 
 def place(op):
     return lambda x, axis=0, keepdims=1, select_last_index=0: (op, x, axis, keepdims, select_last_index)
+
+
+def scan(op):
+    def call(x, axis, exclusive=0, reverse=0):
+        return kgen.op(lambda x: op(x, int(axis), x.dtype, exclusive=bool(exclusive), reverse=bool(reverse))), x
+
+    return call
 
 
 def grid_sample(x, grid, mode="linear", padding_mode="zeros", align_corners=0):
@@ -146,7 +158,7 @@ CALLS = {
     "Col2Im": col2im,
     "Resize": resize,
     "Upsample": lambda x, scales, mode: (ops.upsample, x, scales[2:].astype(int).tolist()),
-    "Cast": lambda x, to: (ops.cast, x, onnx.helper.tensor_dtype_to_np_dtype(to)),
+    "Cast": cast,
     "QuantizeLinear": quantize,
     "DequantizeLinear": lambda q, s, zero=0, axis=1, block_size=None: (
         ops.dequantize,
@@ -189,6 +201,9 @@ CALLS = {
     "Gather": lambda x, indices, axis=0: (ops.gather, x, indices, axis),
     "GatherElements": lambda x, indices, axis=0: (ops.take_along_axis, x, indices, axis),
     "OneHot": lambda i, n, v, axis=-1: (ops.one_hot, i.astype("int64"), int(n), axis, v.dtype, v[1], v[0]),
+    "ScatterND": lambda x, indices, updates, reduction="none": (ops.scatter_nd, x, indices, updates, reduction),
+    "CumSum": scan(ops.cumsum),
+    "CumProd": scan(ops.cumprod),
     "ScatterElements": lambda x, indices, updates, axis, reduction: (ops.scatter_add, x, indices, updates, axis),
 }
 

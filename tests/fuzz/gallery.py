@@ -50,11 +50,12 @@ _MAPS = [
     ("out[] += a[i]", (8200,), "int32"),
     ("out[x] += a[y, x]", (130, 64), "int32"),
 ]
-_STAGED = [
-    ("out[x, y] = a[y, x]", "HxW", (301, 9)),
-    ("out[l, k, j, i] = a[i, j, k, l]", "3xHxWx3", (3, 20, 13, 3)),
-    ("out[y, z, x] = a[z, y, x]", "DxHxW", (9, 13, 19)),
-    ("a: [H, W]; out[x, y] = a[y - 1, x] if y > 0 else 0 for x < W, y < H", "HxW", (61, 35)),
+_EXPORTED = [
+    ("out[x, y] = a[y, x]", "HxW", (5, 7)),
+    ("out[2y, 2x] = a[y, x]", "HxW", (2, 7)),
+    ("a: [H, W, 3]; out[c, y, x] = a[y, W - 1 - x, c] + a[y, x, c]", "HxWx3", (2, 6, 3)),
+    ("a: [H, W]; out[y, x] = a[y, 2x - 1] if 0 < x <= W // 2 else 7 for x < W", "HxW", (2, 14)),
+    ("_top[y] max= a[y, x]; out[y, x] = a[y, x] - _top[y]", "HxW", (2, 7)),
 ]
 #: Each changes a launch. The results may well stay right, so it takes a memory checker to notice.
 FAULTS = {
@@ -87,14 +88,15 @@ def _run_new_forms(case, target, session):
             return
 
 
-def _run_staged_exports(rng, session):
-    """A CPU's tiles in a size-generic kernel, with a halo, runs, a loop and a border."""
-    for text, pattern, shape in _STAGED:
-        case = Case(text, kgen.op(text), {"a": data.array(rng, shape, np.dtype("f8"), "tame")})
+def _run_exports(rng, session):
+    """A size-generic kernel with each way of reaching memory."""
+    for text, pattern, shape in _EXPORTED:
+        case = Case(text, kgen.op(text), {"a": data.array(rng, shape, np.dtype("i4"), "tame")})
         with tempfile.TemporaryDirectory() as folder:
-            loaded = kgen.load(case.op.with_options(vec_size=2).export(folder, f"{pattern}:float64")[2])
-        with simulator.watched(), generic.varied("cpu", True, session):
+            loaded = kgen.load(case.op.with_options(vec_size=4).export(folder, f"{pattern}:int32")[2])
+        with simulator.watched(), generic.varied(rng, session):
             running.run_once(rng, case, loaded, as_tuple(case.op.reference(**case.inputs)), session, plain=True)
+        session.reached["generic: calls run"] += 1
 
 
 def main(fault=None):
@@ -109,7 +111,7 @@ def main(fault=None):
             with simulator.watched():
                 _run_new_forms(case, target, session)
     if not fault:
-        _run_staged_exports(rng, session)
+        _run_exports(rng, session)
     print(*sorted(+session.reached), sep="\n")
 
 

@@ -34,7 +34,7 @@ def test_every_template_and_tail_is_clean():
     assert reached >= {"cpu stream: nontemporal", "cpu staged: prefetch", "cpu row: prefetch", "gpu row: threads"}
     assert reached >= {f"cpu staged: {name}" for name in ("halo", "carry", "transpose", "has_fixup", "touch_bytes")}
     assert reached >= {"cpu staged: spare columns", "cpu staged: spare rows"}
-    assert reached >= {"cpu stream: unrolled", "cpu stream: gather", "generic: may stage"}
+    assert reached >= {"cpu stream: unrolled", "cpu stream: gather", "generic: calls run"}
     assert reached >= {"gpu scan: threads", "gpu row: persistent", "split: bands", "split: interleaved", "split: runs"}
 
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 from kgen import arith, dtypes
 from kgen.arith import Var
 from kgen.bind import guards
-from kgen.bind.size import assumptions, number_of
-from kgen.ir import Graph, Statement, Tensor
+from kgen.bind.size import Size, assumptions, number_of
+from kgen.ir import Graph, Index, Statement, Tensor
 from kgen.lowering import Storage
 from kgen.lowering.nodes import Buffer, Nest, Store, literal
 from kgen.lowering.translate import cast
 from kgen.proof import NeedsCheck, prove_ahead, repeat_checks
-from kgen.proof.faults import position_checks
+from kgen.proof.faults import PositionCheck, position_checks
 from kgen.proof.scope import ProofScope, never
 
 
@@ -29,7 +29,7 @@ def unproved_positions(graph: Graph, integers: Mapping[str, Var]) -> list[Tensor
             for subscript, extent in accesses:
                 if not subscript.positional:
                     assumptions().require(arith.less(0, number_of(extent)), "positions from data have somewhere to go")
-    tests = [] if not checks or _stay_inside(graph, integers) else [(c.fault, c.statement.extents) for c in checks]
+    tests = [] if not checks or _stay_inside(graph, integers) else [(c.fault, _points(c)) for c in checks]
     tests += [test for check in repeat_checks(graph) for test in check.faults()]
     return [
         Tensor(
@@ -40,6 +40,11 @@ def unproved_positions(graph: Graph, integers: Mapping[str, Var]) -> list[Tensor
         )
         for fault, extents in tests
     ]
+
+
+def _points(check: PositionCheck) -> dict[Index, int]:
+    """An index that the fault does not depend on counts only if it is empty."""
+    return {i: n if i in check.extents else Size.least(n, 1) for i, n in check.statement.extents.items()}
 
 
 def _stay_inside(graph: Graph, integers: Mapping[str, Var]) -> bool:

@@ -11,26 +11,23 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from kgen import arith, dtypes, limits, targets
+from kgen import arith, dtypes, targets
 from kgen.arith import Var
 from kgen.bind import guards
-from kgen.bind.size import number_of
+from kgen.bind.size import number_of, sized
 from kgen.export.checks import raising, unproved_positions
 from kgen.export.formulas import integer_variable
+from kgen.export.statistics import RowInlining, Split, SplittingBuilder, behind, statistics_in
 from kgen.export.strided_storage import MOST_CASES, SHORT_AXIS, StridedStorage, longest
 from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, branches, walk
+from kgen.ir.scans import Scan
 from kgen.lowering import Array, normalise
 from kgen.lowering.builder import Reference
-from kgen.lowering.forms import Forms, Site, live_statements
+from kgen.lowering.forms import Forms, Site, axis_names, live_statements
 from kgen.lowering.fusion import Fusion, homes_of
-from kgen.lowering.inlining import Inlining
 from kgen.lowering.inverse import Inverse, invert
-from kgen.lowering.nodes import Nest, Parameter, nonlinear_nodes, volume
+from kgen.lowering.nodes import Load, Nest, Parameter, nonlinear_nodes
 from kgen.proof.scope import ProofScope
-from kgen.trees import distinct
-
-# Chained windows multiply the places at which a tensor is computed.
-_MOST_INLINED = 2000
 
 
 class Lowered(NamedTuple):
@@ -47,12 +44,12 @@ def lower(graph: Graph, scalars: Sequence[Scalar], storage: StridedStorage) -> L
     integers = {scalar.name: integer_variable(scalar) for scalar in scalars if scalar.positional}
     tests = unproved_positions(graph, integers)
     homes = homes_of(graph, storage)
-    nests, checks, fault = _ExportFusion(graph, homes, integers, storage).run()[0], [], None
+    nests, checks, fault = _fused(graph, homes, integers, storage), [], None
     if tests:
         flag = storage.temporary("fault", (), dtypes.INT32).buffer
         inputs = {tensor: homes[tensor][:1] for tensor in graph.inputs}
         inputs |= {test: [Array(replace(flag, dtype=test.dtype), (0,) * len(test.shape), 1)] for test in tests}
-        found = _ExportFusion(Graph(graph.name, graph.inputs, tuple(tests)), inputs, integers, storage).run()[0]
+        found = _fused(Graph(graph.name, graph.inputs, tuple(tests)), inputs, integers, storage)
         checks, fault = [raising(nest, flag, storage) for nest in found], flag.slot
     checks, nests = ([n for n in (normalise(nest, storage) for nest in part) if n.stores] for part in (checks, nests))
     ranks, positions = _reading_order(graph, homes), storage.positions.values()
@@ -60,40 +57,36 @@ def lower(graph: Graph, scalars: Sequence[Scalar], storage: StridedStorage) -> L
     return Lowered([*checks, *nests], parameters, len(checks), fault)
 
 
-class _ExportInlining(Inlining):
-    #: The reductions that are computed in their users' kernel if it takes them as the statistics of its rows.
-    statistics: Collection[Tensor] = ()
-
-    def objection(self, tensor: Tensor, inverses: Sequence[Inverse], references: Sequence[Reference]) -> str | None:
-        if any(reference.kernel.reads[tensor] > limits.NESTING for reference in references):
-            return "the fused expression would nest too deeply"
-        if len(references) > _MOST_INLINED:
-            return "the fused expression would be too large"
-        if tensor not in self.statistics:
-            return None
-        first = references[0]
-        kernel, row = first.kernel, frozenset(term for term in first.subscripts if term != 0)
-        rest = volume(axis for axis in kernel.axes if axis not in row)
-        is_alike = all((other.kernel, other.subscripts) == (kernel, first.subscripts) for other in references)
-        is_inside = all(arith.within(s, number_of(n)) == arith.TRUE for s, n in zip(first.subscripts, tensor.shape))
-        is_row = is_alike and is_inside and row <= set(kernel.axes) and kernel.row in (None, row) and not kernel.serial
-        # A work-item that reduces a few points must not be left to write many.
-        if not (is_row and kernel.written is None and all(rest == volume(inverse.loops) for inverse in inverses)):
-            return "its reduction would be repeated"
-        kernel.row = row
-        return None
+def _fused(
+    graph: Graph, homes: dict[Tensor, list[Array]], integers: Mapping[str, Var], storage: StridedStorage
+) -> list[Nest]:
+    """The temporaries join `homes`. If a statistic is one of groups, fusion starts again with an axis for those."""
+    arrays, fusion = len(storage.arrays), _ExportFusion(graph, dict(homes), integers, storage, {})
+    nests = fusion.run()[0]
+    if fusion.rows.splits:
+        del storage.arrays[arrays:]
+        fusion = _ExportFusion(graph, dict(homes), integers, storage, fusion.rows.splits)
+        nests = fusion.run()[0]
+    homes |= {tensor: list(own) for tensor, own in fusion.homes.items()}
+    return nests
 
 
 class _ExportFusion(Fusion):
     def __init__(
-        self, graph: Graph, homes: dict[Tensor, list[Array]], integers: Mapping[str, Var], storage: StridedStorage
+        self,
+        graph: Graph,
+        homes: dict[Tensor, list[Array]],
+        integers: Mapping[str, Var],
+        storage: StridedStorage,
+        splits: Mapping[Tensor, Split],
     ) -> None:
-        """The temporaries join `homes`."""
         super().__init__(graph, homes, storage, targets.CPU)
-        self.inlining = inlining = _ExportInlining(self.order, self.target)
+        self._statistics, self._splits = statistics_in(self.order), splits
+        self._statistics |= {t for t in self.order if _is_finished_in_place(t, self.order)}
+        self.inlining = self.rows = RowInlining(self.order, self._statistics)
+        self.builder = self._splitting = SplittingBuilder(storage)
         self._integers = integers
         self._read_forms: dict[Tensor, list[Inverse] | None] = {}
-        inlining.statistics = self._statistics = _statistics(self.order)
         heavy: set[Tensor] = set()  # Those that hold a reduction which is not in memory.
         for tensor in self.order:
             if tensor.origin in graph.inputs:
@@ -129,8 +122,27 @@ class _ExportFusion(Fusion):
         is_covered = tensor.fill is None and tensor.base is None
         return None if any(map(_divides_by_sizes, inverses)) or (is_covered and _take_turns(inverses)) else inverses
 
-    def _scan(self, tensor: Tensor) -> None:
-        """A portable kernel computes a scan as the reduction that it is."""
+    def _site(self, tensor: Tensor, time: tuple[int, ...]) -> Site:
+        if (split := self._splits.get(tensor)) is None:
+            return super()._site(tensor, time)
+        names, extents, place = axis_names(tensor), list(map(number_of, tensor.shape)), split.place
+        names.insert(place, "group")
+        extents[place : place + 1] = split.groups, split.size
+        axes = tuple(self.storage.axis(name, sized(extent)) for name, extent in zip(names, extents))
+        group, member = axes[place : place + 2]
+        joined = arith.multiply(split.size, group) + member
+        self._splitting.digits |= {
+            arith.floor_divide(joined, split.size): group,
+            arith.modulo(joined, split.size): member,
+        }
+        return Site(self.builder.kernel(time, axes, tensor), (*axes[:place], joined, *axes[place + 2 :]))
+
+    def _scanned(self, tensor: Tensor, scan: Scan, references: Sequence[Reference]) -> None:
+        """A scan has a kernel of its own, and so goes through memory."""
+        arrays = self.homes.get(tensor) or [self._temporary(tensor, "it is a scan")]
+        site = self._site(tensor, self.times[tensor])
+        self._store(site, Forms(self.builder, tensor).scanned(site, scan), arrays)
+        self.resolved |= {r: Load(r.dtype, arrays[0].buffer, arrays[0].address(r.subscripts)) for r in references}
 
     def _is_shared(self, reference: Reference) -> bool:
         return reference.tensor in self._statistics
@@ -138,10 +150,10 @@ class _ExportFusion(Fusion):
     def _host(self, tensor: Tensor, references: Sequence[Reference]) -> Site | None:
         """An output joins the kernel of another that has its shape, or of which it is a statistic."""
         site = super()._host(tensor, references) if tensor in self.graph.outputs else None
-        if site is None or site.kernel.written is not None:
+        if site is None or site.kernel.written is not None or site.kernel.tensor in self._splits:
             return None
         is_whole = set(site.kernel.axes) <= set(site.subscripts)
-        is_statistic = not self._statistics.isdisjoint(_behind(tensor))
+        is_statistic = not self._statistics.isdisjoint(behind(tensor))
         return site if (is_whole and not tensor.reduction) or (references and is_statistic) else None
 
     def _scattered(self, tensor: Tensor, array: Array, in_place: bool) -> None:
@@ -179,21 +191,11 @@ def _take_turns(inverses: Sequence[Inverse]) -> bool:
     )
 
 
-def _behind(tensor: Tensor) -> list[Tensor]:
-    """A tensor, and all that it is computed from."""
-    return list(distinct([tensor], Tensor.sources))
-
-
-def _statistics(tensors: Sequence[Tensor]) -> set[Tensor]:
-    """The reductions that a later tensor depends on which has as many elements as they have points."""
-    found = set()
-    for user in tensors:
-        for tensor in _behind(user) if not user.reduction else ():
-            sizes = {arith.product(map(number_of, statement.extents.values())) for statement in tensor.statements}
-            size, own = (arith.product(map(number_of, each.shape)) for each in (user, tensor))
-            if tensor.reduction and tensor.base is None and sizes == {size} != {own}:
-                found.add(tensor)
-    return found
+def _is_finished_in_place(tensor: Tensor, tensors: Sequence[Tensor]) -> bool:
+    """Whether a reduction is used several times, all by tensors of its own shape."""
+    users = [user for user in tensors if tensor in user.sources()]
+    shapes = {tuple(map(number_of, each.shape)) for each in (tensor, *users)}
+    return bool(tensor.reduction and users) and len(shapes) == 1 and not _is_used_once(tensor, tensors)
 
 
 def _is_used_once(tensor: Tensor, tensors: Sequence[Tensor]) -> bool:

@@ -55,6 +55,13 @@ def sides(padding: Padding, name: str, count: int) -> list[tuple[int, ...]]:
     return [integers(entry, name, 2, least=0) for entry in entries(padding, name, count)]
 
 
+def is_single(given: Tensor, extent: int) -> bool:
+    """Whether a parameter has one value for all. If it has an open `extent` of them, it is never taken for that."""
+    if given.ndim != 1:
+        return given.ndim == 0
+    return kgen.Size.same(extent, 1) if kgen.Size.same(given.shape[0], extent) else given.shape[0] == 1
+
+
 def one_axis(axis: int, rank: int, name: str = "axis") -> int:
     axis = integer(axis, name)
     if not -rank <= axis < rank:

@@ -9,7 +9,7 @@ import numpy as np
 
 import kgen
 from kgen import Tensor
-from kgen.ops._arguments import choice, flag, number, shape_of
+from kgen.ops._arguments import choice, flag, is_single, number, shape_of
 from kgen.ops._maps import log1p, narrowed, promotes_to_float64, widened
 from kgen.ops._signatures import first_also
 
@@ -124,7 +124,8 @@ def prelu(x: Tensor, weight: Tensor) -> Tensor:
     [[[-1.0, -2.0], [-2.0, 2.0]]]
     """
     channels = x.shape[1] if len(shape_of(x)) > 1 else 1
-    if shape_of(weight, name="weight") in ((), (1,)):
+    shape_of(weight, name="weight")
+    if is_single(weight, channels):
         return leaky_relu(x, weight.reshape(()))
     if weight.shape != (channels,):
         raise kgen.ShapeError(f"`weight` needs one slope or {channels}, for axis 1 of {x.shape}, not {weight.shape}")

@@ -28,7 +28,7 @@ def _pick(values: Sequence[Any], c: Any) -> Any:
 
 def of_channel(given: Any, name: str, c: Any, channels: int, dtype: Any) -> Any:
     if isinstance(given, Tensor):
-        if given.shape not in ((), (1,), (channels,)):
+        if given.shape not in ((), (channels,), (1,)):
             raise kgen.ShapeError(f"`{name}` needs a value for each of {channels} channels, not shape {given.shape}")
         return kgen.cast(given[c] if given.shape == (channels,) else given.reshape(()), dtype)
     values = [number(value, name) for value in entries(given, name)]

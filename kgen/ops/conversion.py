@@ -12,6 +12,7 @@ from kgen.ops._arguments import (
     float_type,
     integer,
     integer_type,
+    is_single,
     number,
     one_axis,
     shape_of,
@@ -34,7 +35,7 @@ def _spread(given: Any, name: str, x: Tensor, axis: int, block_size: int | None)
     """A parameter for the whole tensor, for each position on `axis` or for each block of it, to broadcast with x."""
     if not isinstance(given, Tensor):
         return number(given, name)
-    if given.ndim == 0 or (given.ndim == 1 and given.shape[0] == 1):
+    if is_single(given, x.shape[axis] if -x.ndim <= axis < x.ndim else 1):
         return given.reshape(())
     axis = one_axis(axis, x.ndim)
     block = 1 if block_size is None else integer(block_size, "block_size", 1)

@@ -104,11 +104,12 @@ def take_along_axis(x: Tensor, indices: Tensor, axis: int | None = -1) -> Tensor
         return take_along_axis(reshape(x, -1), indices, 0)
     axis, picks = one_axis(axis, len(shape_of(x))), _positions(indices)
     pairs = list(enumerate(zip(picks.shape, x.shape)))
-    if picks.ndim != x.ndim or any(own > extent and 1 not in (own, extent) for a, (own, extent) in pairs if a != axis):
+    lone_picks, lone_x = ({a: 0 for a, n in enumerate(each.shape) if kgen.Size.same(n, 1)} for each in (picks, x))
+    if picks.ndim != x.ndim or any(own > extent for a, (own, extent) in pairs if a not in {axis, *lone_picks, *lone_x}):
         raise kgen.ShapeError(f"`indices` of shape {picks.shape} do not fit `x` of shape {x.shape}")
-    out, i = blank([extent if own == 1 and a != axis else own for a, (own, extent) in pairs])
-    position = picks[put(i, {a: 0 for a, (own, _) in pairs if own == 1})]
-    out[i] = x[put(i, {a: 0 for a, (_, extent) in pairs if extent == 1} | {axis: position})]
+    out, i = blank([extent if a in lone_picks and a != axis else own for a, (own, extent) in pairs])
+    position = picks[put(i, lone_picks)]
+    out[i] = x[put(i, lone_x | {axis: position})]
     return out
 
 

@@ -144,7 +144,7 @@ def warp_affine(
     """
     sampler, axes = _Sampler(mode, padding_mode, align_corners=True), spatial_axes(x, layout)
     batch = x.shape[:-3]
-    if shape_of(matrix, name="matrix") not in ((2, 3), (*batch, 2, 3)):
+    if shape_of(matrix, name="matrix") != ((2, 3) if matrix.ndim == 2 else (*batch, 2, 3)):
         wanted = f"(2, 3) or {(*batch, 2, 3)}" if batch else "(2, 3)"
         raise kgen.ShapeError(f"`matrix` must have shape {wanted}, not {matrix.shape}")
     new = [x.shape[axis] for axis in axes] if size is None else integers(size, "size", 2, least=0)

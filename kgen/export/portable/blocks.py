@@ -10,8 +10,8 @@ from typing import Generic, TypeVar
 from kgen import arith
 from kgen.arith import TRUE, Term, Var
 from kgen.export.portable.schedule import certain_loads, step_along, transposed_loads
-from kgen.export.portable.text import Value, broadcast, type_of
-from kgen.export.portable.values import Lanes, Values, lane_of
+from kgen.export.portable.text import Value, broadcast, lane_of, type_of
+from kgen.export.portable.values import Lanes, Values
 from kgen.export.strided_storage import SHORT_AXIS
 from kgen.lowering.nodes import Load, Store, Substitute
 

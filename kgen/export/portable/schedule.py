@@ -11,7 +11,7 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.export.strided_storage import MOST_CASES, SHORT_AXIS, StridedStorage, longest, most_points
 from kgen.lowering.accesses import slope
-from kgen.lowering.nodes import Branch, Load, Nest, Node, Reduce, Store, walk
+from kgen.lowering.nodes import Branch, Load, Nest, Node, Prefix, Reduce, Store, walk
 
 # A reduction of up to so many points is unrolled.
 _UNROLLED = 32
@@ -53,13 +53,20 @@ def schedule(nest: Nest, storage: StridedStorage) -> Schedule:
     order = sorted(nest.axes, key=lambda axis: (written.get(axis, math.inf), -nest.axes.index(axis)))
     read = max((_steps(load.address, (*nest.axes, *looped), storage) for load in nest.loads), key=len, default={})
     row = _row(nest, order)
-    whole = [] if row else _whole(nest, order, list(read))
+    shares = any(node.shared for node in nest.reductions)
+    whole = [] if row or shares else _whole(nest, order, list(read))
     rest = [axis for axis in order if axis not in whole]
     x, along = next(iter(rest), None), next((axis for axis in read if axis not in whole), None)
-    if along in looped and x not in row:
+    if (along in looped and x not in row) or any(x == scan.axis for scan in nest.scans):
         x = None
     y = None
-    if x is not None and along is not None and along in rest and along != x and not (whole or row or nest.serial):
+    if (
+        x is not None
+        and along is not None
+        and along in rest
+        and along != x
+        and not (whole or row or shares or nest.serial)
+    ):
         y = along if any(transposed_loads(nest.stores, x, along, storage)) else None
     outer = [axis for axis in (x, y) if axis is not None and axis not in row]
     others = [axis for axis in rest if axis not in outer and axis not in row]
@@ -92,7 +99,7 @@ def certain_loads(stores: Sequence[Store]) -> list[Load]:
     pending: list[Node] = [store.value for store in stores if store.guard == arith.TRUE and not store.lets]
     seen: dict[Node, None] = {}
     for node in pending:  # The list grows on the way.
-        if node not in seen and not isinstance(node, Branch) and not node.binds:
+        if node not in seen and not isinstance(node, Branch | Prefix) and not node.binds:
             seen[node] = None
             pending += node.children
     return [node for node in seen if isinstance(node, Load)]
@@ -108,10 +115,11 @@ def transposed_loads(stores: Sequence[Store], x: Var, y: Var, storage: StridedSt
 
 
 def _row(nest: Nest, order: Sequence[Var]) -> list[Var]:
-    """The axes that a shared reduction does not depend on, or that one of several outputs does not have."""
+    """The axes that a shared reduction or one of several outputs does not have, and those of scans."""
     kept = [node.free for node in nest.reductions if node.shared]
     kept = [frozenset().union(*kept)] if kept else []
     kept += [arith.variables(store.address) for store in nest.stores[1:]]
+    kept += [frozenset(nest.axes) - {scan.axis} for scan in nest.scans]
     return [axis for axis in order if any(axis not in axes for axes in kept)]
 
 

@@ -77,6 +77,10 @@ def broadcast(value: Value, to_vector: bool = True) -> Value:
     return Value(text, value.dtype, is_vector=True, is_cheap=value.is_cheap)
 
 
+def lane_of(vector: Value) -> str:
+    return f"LANE({type_of(vector.dtype)}, {vector.text}, lane)"
+
+
 def _number(node: Literal) -> str:
     """As far as can be, it reads the same in every type."""
     if node.dtype not in (FLOAT32, FLOAT64):

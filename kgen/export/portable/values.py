@@ -7,19 +7,19 @@ strides, or at positions that do not advance evenly.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from kgen import arith, dtypes
 from kgen.arith import FALSE, TRUE, Term, Var
-from kgen.codegen.numerics.primitives import binary_template
 from kgen.dtypes import DType
 from kgen.export.portable.interior import interior
 from kgen.export.portable.moves import is_move
 from kgen.export.portable.schedule import is_short, step_along, vector_axis
-from kgen.export.portable.text import Text, Value, broadcast, type_of
+from kgen.export.portable.text import Text, Value, broadcast, lane_of, type_of
+from kgen.export.portable.totals import Total, by_halves
 from kgen.lowering.nodes import (
     Branch,
     Let,
@@ -29,6 +29,7 @@ from kgen.lowering.nodes import (
     Operation,
     Parameter,
     Position,
+    Prefix,
     Reduce,
     Substitute,
     branch,
@@ -36,7 +37,6 @@ from kgen.lowering.nodes import (
     walk,
 )
 from kgen.lowering.translate import identity, zero
-from kgen.powers import ceil_power
 
 # The loads that have a way of their own, by their step in a dense tensor.
 _LOADS = {-1: "LOAD_BACKWARDS", 2: "LOAD_EVERY_OTHER"}
@@ -58,6 +58,7 @@ class Values:
         self.lanes: Lanes | None = None
         #: The integers from data that differ from lane to lane.
         self._gathered: dict[Var, Value] = {}
+        self._scans: dict[Prefix, Total] = {}
         self._users: dict[Node, set[object]] = defaultdict(set)
         self._touches_memory: dict[Node, bool] = {}
 
@@ -141,6 +142,8 @@ class Values:
             return code.applied(node.op, node.dtype, [self._operand(arg, guard) for arg in node.args])
         if isinstance(node, Reduce):
             return self._reduced(node, guard)
+        if isinstance(node, Prefix):
+            return self._scanned(node)
         if isinstance(node, Let):
             inside = Substitute({node.var: self.bound(node.var, node.value, guard)})
             return self.value(self.noted(inside.node(node.body)), guard)
@@ -210,49 +213,40 @@ class Values:
         return self.code.applied("<CHOOSE>({0}, {1}, {2})", node.dtype, [mask, *arms])
 
     def _reduced(self, node: Reduce, guard: Term) -> Value:
-        code, dtype = self.code, node.dtype
-        is_vector = guard != TRUE or self.varies(node.free)
-        if is_short(node) and node.op in ("add", "mul") and dtypes.is_float(dtype):
+        code, is_vector = self.code, guard != TRUE or self.varies(node.free)
+        if is_short(node) and node.op in ("add", "mul") and dtypes.is_float(node.dtype):
             return self._reduced_pairwise(node, guard, is_vector)
         along = None if is_vector else vector_axis(node, code.storage)
-        nothing = code.constant(identity(node.op, dtype))
-        total = code.mutable("total", broadcast(nothing, is_vector or along is not None))
-        is_compensated = node.op == "add" and dtypes.is_float(dtype)
-        error = code.mutable("error", broadcast(nothing, total.is_vector)) if is_compensated else None
+        total = Total(code, node.op, node.dtype, is_vector or along is not None)
         with code.plain_loops(sorted(node.axes, key=lambda axis: axis == along), along):
-            term = self.value(node.body, guard) if along is None else self._vector_of_terms(node, along, nothing)
-            term = code.named_value(broadcast(term, total.is_vector), "term")
-            if error is None:
-                self._join(node, total, term)
-            else:
-                code.line(
-                    f"ADD_COMPENSATED({type_of(dtype, total.is_vector)}, {total.text}, {error.text}, {term.text});"
-                )
-        if error is not None:
-            head = f"SUM_OF_LANES({type_of(dtype)}, " if along is not None else "COMPENSATED("
-            return code.named_value(Value(f"{head}{total.text}, {error.text})", dtype, is_vector), "sum")
-        if along is None:
-            return total
-        joined = code.mutable("total", nothing)
-        with code.scope("FOR_LANES(lane, VEC_SIZE)"):
-            self._join(node, joined, code.named_value(Value(lane_of(total), dtype), "term"))
-        return joined
+            total.add(self.value(node.body, guard) if along is None else self._vector_of_terms(node, along))
+        return total.result() if along is None else total.across_lanes()
 
-    def _join(self, node: Reduce, total: Value, term: Value) -> None:
-        joined = self.code.applied(binary_template(node.op, node.dtype, is_simd=False), node.dtype, [total, term])
-        self.code.line(f"{total.text} = {joined.text};")
+    def start_scan(self, node: Prefix) -> None:
+        """Declares its running value, ahead of the loop along it."""
+        self._scans[node] = Total(self.code, node.op, node.dtype, self.varies(node.free))
 
-    def _vector_of_terms(self, node: Reduce, along: Var, nothing: Value) -> Value:
+    def _scanned(self, node: Prefix) -> Value:
+        total, counts = self._scans[node], arith.all_of(*(arith.less(*limit) for limit in node.limits))
+        before = self.code.named_value(total.result(), "before", again=True) if node.exclusive else None
+        total.add(self.value(self.noted(branch(counts, node.body, identity(node.op, node.dtype)))))
+        return before or total.result()
+
+    def _vector_of_terms(self, node: Reduce, along: Var) -> Value:
         """A vector's worth of a reduction. Lanes past the end of the axis hold the identity."""
         code = self.code
         lanes = count_lanes(code, along)
         with self.along(lanes):
             terms = code.named_value(broadcast(self.value(node.body)), "terms")
+        nothing = code.constant(identity(node.op, node.dtype))
         mask = f"FIRST_LANES({type_of(node.dtype)}, {lanes.count})"
         return Value(f"CHOOSE({mask}, {terms.text}, {broadcast(nothing).text})", node.dtype, True)
 
     def _reduced_pairwise(self, node: Reduce, guard: Term, is_vector: bool) -> Value:
-        """A short reduction of floats, in the order that a kernel for one shape has, and so with its bits."""
+        """A short reduction of floats, in the order that a kernel for one shape has, and so with its bits.
+
+        As there, a sum is never -0.
+        """
         code, dtype, extents = self.code, node.dtype, [axis.extent for axis in node.axes]
         terms, count = code.temporary("terms"), int(arith.product(extents))
         code.line(f"{type_of(dtype, is_vector)} {terms}[{count}];")
@@ -260,13 +254,10 @@ class Values:
             place = arith.dot(node.axes, [arith.product(extents[n + 1 :]) for n in range(len(extents))])
             term = broadcast(self.value(node.body, guard), is_vector)
             code.line(f"{terms}[{code.index(place)}] = {term.text};")
-
-        def join(a: Value, b: Value) -> Value:
-            return code.shortened(code.applied(binary_template(node.op, dtype), dtype, [a, b]))
-
         held = [Value(f"{terms}[{n}]", dtype, is_vector, is_cheap=True) for n in range(count)]
-        total = _by_halves([_by_halves(held[n : n + extents[-1]], join) for n in range(0, count, extents[-1])], join)
-        return join(total, code.constant(Literal(dtype, 0))) if node.op == "add" else total  # A sum is never -0.
+        rows = [by_halves(code, node.op, held[n : n + extents[-1]]) for n in range(0, count, extents[-1])]
+        total = by_halves(code, node.op, rows)
+        return by_halves(code, "add", [total, code.constant(Literal(dtype, 0))]) if node.op == "add" else total
 
 
 def count_lanes(code: Text, axis: Var) -> Lanes:
@@ -276,16 +267,5 @@ def count_lanes(code: Text, axis: Var) -> Lanes:
     return Lanes(axis, count)
 
 
-def lane_of(vector: Value) -> str:
-    return f"LANE({type_of(vector.dtype)}, {vector.text}, lane)"
-
-
 def _reinterpreted(value: Value, dtype: DType) -> Value:
     return Value(f"AS_SCALAR({type_of(dtype)}, {value.text})", dtype, is_cheap=True)
-
-
-def _by_halves(values: Sequence[Value], join: Callable[[Value, Value], Value]) -> Value:
-    while len(values) > 1:
-        half = ceil_power(len(values)) // 2
-        values = [join(a, values[n + half]) if n + half < len(values) else a for n, a in enumerate(values[:half])]
-    return values[0]

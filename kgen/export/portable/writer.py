@@ -128,8 +128,7 @@ def _loops(code: Text, schedule: Schedule) -> None:
         if y is not None:
             write_transposed(values, stores, lanes[y])
             return
-        if schedule.row:
-            stores = _start_row(values, nest, schedule.row)
+        stores = _start_row(values, nest, stores, schedule.row)
         with code.plain_loops([*schedule.row, *nest.serial], x):
             values.lanes = count_lanes(code, x) if x is not None and x in schedule.row else values.lanes
             write_block(values, stores)
@@ -159,11 +158,13 @@ def _vector(code: Text, schedule: Schedule, axis: Var, start: str) -> Lanes:
     return Lanes(axis, count)
 
 
-def _start_row(values: Values, nest: Nest, row: Sequence[Var]) -> list[Store]:
+def _start_row(values: Values, nest: Nest, stores: list[Store], row: Sequence[Var]) -> list[Store]:
     """Computes a row's reductions, and stores what the row has one of. The other stores are returned."""
     for node in nest.reductions:
         if node.shared and node.free.isdisjoint(row):
             values.remember(node, values.code.named_value(values.value(values.noted(node))))
-    once = [store for store in nest.stores if arith.variables(store.address).isdisjoint(row)]
+    for scan in nest.scans:
+        values.start_scan(scan)
+    once = [store for store in stores[1:] if row and arith.variables(store.address).isdisjoint(row)]
     write_block(values, Substitute(dict.fromkeys(row, 0)).stores(tuple(once)))
-    return [store for store in nest.stores if store not in once]
+    return [store for store in stores if store not in once]

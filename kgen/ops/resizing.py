@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -13,13 +13,15 @@ import kgen
 from kgen import Tensor
 from kgen.ops import _filters
 from kgen.ops._arguments import Ints, choice, entries, flag, integers, is_float, number, spatial_axes
-from kgen.ops._maps import blank, difference, in_type, is_surely_at_most, put, work_type
+from kgen.ops._maps import blank, difference, in_type, is_surely_at_most, put, stored, tabulated, work_type
 from kgen.ops.pooling import avg_pool
 
 _COORDINATES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 #: Axes, each with the `(a, b, d)` of `_line`.
 _Lines: TypeAlias = Sequence[tuple[int, tuple[int, int, int]]]
+#: For each axis, what `_neighbours` gives.
+_Taps: TypeAlias = Mapping[int, tuple[Any, Any, Any]]
 
 
 @dataclass(frozen=True)
@@ -74,21 +76,33 @@ def _nearest(position: Any, line: tuple[int, int, int], rounding: str) -> Any:
     return (2 * a // common * position + (2 * b + bias) // common) // (2 * d // common)
 
 
-def _neighbour(x: Tensor, at: tuple[Any, ...], axis: int, line: tuple[int, int, int], step: int) -> tuple[Any, ...]:
-    """The subscripts of the source element at or before a position on one axis, or with `step` 1 of the next."""
+def _neighbours(line: tuple[int, int, int], extent: int, place: Any) -> tuple[Any, Any, Any]:
+    """The sources before and after the position of a place, and its distance from the first in units of 1/d."""
     a, b, d = line
-    return put(at, {axis: kgen.clip((a * at[axis] + b) // d + step, 0, x.shape[axis] - 1)})
+    low, high = (kgen.clip((a * place + b) // d + step, 0, extent - 1) for step in (0, 1))
+    return low, high, (a * place + b) % d
 
 
-def _blend(x: Tensor, read: Callable[[Any], Any], at: tuple[Any, ...], lines: _Lines) -> Any:
+def _tabulated(line: tuple[int, int, int], extent: int, count: int, place: Any) -> tuple[Any, Any, Any]:
+    """`_neighbours` from a table, for an open ratio. Each lane of every row would otherwise divide by a size."""
+    table, column = kgen.tensor((3, count), "uint32"), kgen.indices(column=count)
+    places = tabulated(lambda place: place, count).astype("int64")  # As data, they need no code for each border.
+    for row, entry in enumerate(_neighbours(line, extent, places[column])):
+        table[row, column] = kgen.cast(entry, "uint32")
+    table = stored(table, (0, 1))
+    return kgen.minimum(table[0, place], extent - 1), kgen.minimum(table[1, place], extent - 1), table[2, place]
+
+
+def _blend(x: Tensor, read: Callable[[Any], Any], at: tuple[Any, ...], lines: _Lines, taps: _Taps) -> Any:
     """Linear interpolation along the axis of each line in turn. `read` gives an element of `x` as a float."""
     if not lines:
         return read(at)
     (axis, (a, b, d)), *rest = lines
-    low, high = (_blend(x, read, _neighbour(x, at, axis, (a, b, d), step), rest) for step in (0, 1))
+    *sources, remainder = taps[axis]
+    low, high = (_blend(x, read, put(at, {axis: source}), rest, taps) for source in sources)
     if kgen.Size.same(d, 1):
         return low
-    share = kgen.cast((a * at[axis] + b) % d, low.dtype) / kgen.cast(d, low.dtype)
+    share = kgen.cast(remainder, low.dtype) / kgen.cast(d, low.dtype)
     if not is_float(x.dtype):
         return low + (high - low) * share
     # The difference of two floats may overflow or be NaN, so each is weighted. An infinity times 0 would be NaN too.
@@ -97,18 +111,19 @@ def _blend(x: Tensor, read: Callable[[Any], Any], at: tuple[Any, ...], lines: _L
     return kgen.where(keeps_low, low, low * (1 - share) + high * share)
 
 
-def _bilinear(x: Tensor, at: tuple[Any, ...], lines: _Lines) -> Any:
-    """The element of the result at `at`, in the type of `x`."""
+def _bilinear(x: Tensor, at: tuple[Any, ...], lines: _Lines, width: int) -> Any:
+    """The element at `at` of a result with `width` columns, in the type of `x`."""
+    taps = {axis: _neighbours(line, x.shape[axis], at[axis]) for axis, line in lines}
+    across, (a, b, d) = lines[-1]
+    if isinstance(a, kgen.Size) or isinstance(d, kgen.Size):
+        taps[across] = _tabulated((a, b, d), x.shape[across], width, at[across])
     if is_float(x.dtype) or x.dtype.itemsize != 8:
         floats = in_type(x, work_type(x.dtype))
-        value = _blend(x, floats.__getitem__, at, lines)
+        value = _blend(x, floats.__getitem__, at, lines, taps)
         return kgen.cast(value if is_float(x.dtype) else kgen.rint(value), x.dtype)
     # No float holds a 64-bit integer, so the distances from one corner are blended. It is made even, for the ties.
-    corner = at
-    for axis, line in lines:
-        corner = _neighbour(x, corner, axis, line, 0)
-    base = x[corner] >> 1 << 1
-    offset = kgen.rint(_blend(x, lambda where: difference(x[where], base, "float64"), at, lines))
+    base = x[put(at, {axis: low for axis, (low, _, _) in taps.items()})] >> 1 << 1
+    offset = kgen.rint(_blend(x, lambda where: difference(x[where], base, "float64"), at, lines, taps))
     distance = abs(offset).astype("uint64").astype(x.dtype)
     return kgen.where(offset < 0, base - distance, base + distance)
 
@@ -208,7 +223,7 @@ def resize(
     lines = [(axis.number, _reduced(*axis.line)) for axis in axes]
     out, i = blank(put(x.shape, {axis.number: axis.new for axis in axes}), x.dtype)
     if mode.endswith("linear"):
-        out[i] = _bilinear(x, i, lines)
+        out[i] = _bilinear(x, i, lines, axes[1].new)
     else:
         out[i] = x[put(i, {a: kgen.clip(_nearest(i[a], line, rounding), 0, x.shape[a] - 1) for a, line in lines})]
     return out

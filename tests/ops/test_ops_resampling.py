@@ -83,6 +83,14 @@ def test_photographs_of_any_size_share_a_trace_and_have_their_own_bits():
     same(results[-1], thumbnail.reference(images[-1]))
 
 
+def test_a_bilinear_resize_by_an_open_ratio_has_the_bits_of_its_own_kernel():
+    resize = kgen.op(lambda x, size: ops.resize(x, size, mode="bilinear"))
+    for n in range(4):
+        x, size = data((9 + n, 40 + 13 * n)), (20 - n, 70 - 9 * n)
+        x[::3, -2] = np.inf
+        same(resize(x, size), resize.reference(x, size))
+
+
 @pytest.mark.once
 @pytest.mark.parametrize("shape", [(480, 640, 3), (230, 900, 3)])
 def test_both_passes_of_a_filter_sum_whole_vectors(shape):

@@ -14,7 +14,7 @@ import numpy as np
 
 from kgen import dtypes
 from kgen.codegen.c.spelling import ctype
-from kgen.codegen.numerics import integers, routines
+from kgen.codegen.numerics import integers, narrow_floats, routines
 from kgen.codegen.numerics.primitives import (
     binary_template,
     c,
@@ -24,26 +24,26 @@ from kgen.codegen.numerics.primitives import (
     integer_barrier,
     select,
 )
-from kgen.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, HALVES, INT32, DType, is_bfloat16
+from kgen.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, DType, is_narrow_float
 from kgen.ir.numerics import ROUTINES
-from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Parameter, Reduce, branch, literal
+from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Parameter, Prefix, Reduce, branch, literal
 from kgen.targets.quirks import PORTABLE, Quirk
 
 _SIGNS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _FUNCTIONS = {"abs": "fabs", **{name: name for name in ("floor", "ceil", "trunc", "rint", "sqrt")}}
 # The routines that `elementary.cl.j2` has.
 _INLINED = frozenset({"exp", "erf", "tanh"})
-# These give a 16-bit float exactly, so a result that is used again needs no rounding in between.
+# These give a narrow float exactly, so a result that is used again needs no rounding in between.
 _EXACT = frozenset({"abs", "neg", "min", "max", "floor", "ceil", "trunc", "rint", "round_away", "copysign", "fmod"})
 # The operations that Quirk.FOLDED_ZEROS bears on.
 _FOLDED_ON_ZERO = frozenset({"add", "sub", "mul", "div", "floordiv", "mod"})
-_SIGN_BIT = {"abs": "{0} & (ushort)0x7fff", "neg": "{0} ^ (ushort)0x8000"}
+_SIGN_BIT = {"abs": "{{0}} & ({type}){rest:#x}", "neg": "{{0}} ^ ({type}){sign:#x}"}
 # Adding 1.5 * 2**23 rounds a small float32 to even, and leaves the integer in the low bits.
 _ROUNDER = 12582912.0
 _DIGITS = {"float16": 11, "bfloat16": 8}
 
 
-def _memoised(method: Callable[..., Node]) -> Callable[..., Node]:
+def memoised(method: Callable[..., Node]) -> Callable[..., Node]:
     def remembered(self: Operations, *key: Any) -> Node:
         if (method, *key) not in self.done:
             self.done[(method, *key)] = method(self, *key)
@@ -64,13 +64,13 @@ class Operations:
         self.quirks = quirks
         self.done: dict[tuple[Any, ...], Node] = {}
 
-    @_memoised
+    @memoised
     def value(self, node: Node) -> Node:
         if isinstance(node, Load) and node.dtype == BOOL:  # Any byte but 0 is true; Pillow's masks hold 255.
             return c("min({0}, {1})", BOOL, node, literal(1, BOOL))
-        if isinstance(node, Reduce) and node.dtype == BOOL:
+        if isinstance(node, Reduce | Prefix) and node.dtype == BOOL:
             return node.rebuilt(lambda body: self._flag(self.value(body)), lambda term: term)
-        if isinstance(node, Reduce) and node.op == "mul" and dtypes.is_float(node.dtype):
+        if isinstance(node, Reduce | Prefix) and node.op == "mul" and dtypes.is_float(node.dtype):
             return node.rebuilt(lambda body: self._operand(body, self.value(body)), lambda term: term)
         if not isinstance(node, Operation):
             return node.rebuilt(self.value, lambda term: term)
@@ -83,26 +83,25 @@ class Operations:
             return self._cast(args[0], dtype)
         if op == "bitcast":
             return c(f"as_<{ctype(dtype)}>({{0}})", dtype, self.value(args[0]))
-        if dtype in HALVES and op in _SIGN_BIT:
-            return c(_SIGN_BIT[op], dtype, self.value(args[0]))
+        if is_narrow_float(dtype) and op in _SIGN_BIT:
+            sign = 1 << 8 * dtype.itemsize - 1
+            return c(_SIGN_BIT[op].format(type=ctype(dtype), sign=sign, rest=sign - 1), dtype, self.value(args[0]))
         if dtypes.is_float(dtype):
-            return _narrowed(self._float(node), dtype)
+            return self.as_float(self._float(node), dtype)
         return integers.operation(op, dtype, [self.value(arg) for arg in args], self.quirks)
 
-    @_memoised
+    @memoised
     def real(self, node: Node) -> Node:
-        """The value, as a float32 if it is a 16-bit float."""
-        if node.dtype not in HALVES:
+        """The value, as a float32 if it is a narrow float."""
+        if not is_narrow_float(node.dtype):
             return self.value(node)
         if isinstance(node, Literal):
             return literal(node.value, FLOAT32)
         if isinstance(node, Operation) and node.op in _EXACT:
             return self._float(node)
-        if node.dtype == FLOAT16:
-            return c("half_to_float<#>({0})", FLOAT32, self.value(node))
-        return c("as_<float>(convert_<uint>({0}) << 16)", FLOAT32, self.value(node))
+        return self.as_float(self.value(node), FLOAT32)
 
-    @_memoised
+    @memoised
     def mask(self, node: Node, size: int) -> Node:
         """A bool, as a mask of `size` bytes."""
         dtype = dtypes.signed(size)
@@ -127,7 +126,7 @@ class Operations:
         templates = {"not": "~{0}", "abs": "{0}", "bitxor": "{0} ^ {1}", "mul": "{0} & {1}", "min": "{0} & {1}"}
         return c(templates.get(op, "{0} | {1}"), dtype, *masks)
 
-    @_memoised
+    @memoised
     def _float(self, node: Operation) -> Node:
         op, args = node.op, [self.real(arg) for arg in node.args]
         if op in _FOLDED_ON_ZERO:
@@ -167,18 +166,24 @@ class Operations:
 
     def _operand(self, node: Node, value: Node) -> Node:
         """The node's `value`, for float arithmetic."""
-        return float_barrier(value) if Quirk.FOLDED_ZEROS in self.quirks and _may_fold_to_zero(node) else value
+        return self._hidden(value) if Quirk.FOLDED_ZEROS in self.quirks and _may_fold_to_zero(node) else value
+
+    def _hidden(self, x: Node) -> Node:
+        return float_barrier(x)
 
     def _cast(self, source: Node, dtype: DType) -> Node:
         if dtypes.is_float(source.dtype) and dtypes.is_integer(dtype):
             return self._rounded_to_narrow(source, dtype) or _saturated(self.real(source), dtype)
         x = self.real(source)
-        is_long = dtypes.is_integer(x.dtype) and x.dtype.itemsize == 8
-        if is_long and dtypes.is_float(dtype) and Quirk.LONG_CONVERSIONS in self.quirks:
+        return self.as_float(x, dtype) if dtypes.is_float(dtype) else convert(x, dtype)
+
+    def as_float(self, x: Node, dtype: DType) -> Node:
+        """A value in C, converted to a type of float. A narrow float converts to float32 alone."""
+        if is_narrow_float(x.dtype):
+            return narrow_floats.widened(x)
+        if dtypes.is_integer(x.dtype) and x.dtype.itemsize == 8 and Quirk.LONG_CONVERSIONS in self.quirks:
             x = integers.long_to_double(x) if dtype == FLOAT64 else integers.long_to_float(x)
-        if dtype in HALVES:
-            return _narrowed(x if x.dtype == FLOAT64 and dtype == FLOAT16 else convert(x, FLOAT32), dtype)
-        return convert(x, dtype)
+        return narrow_floats.narrowed(x, dtype) if is_narrow_float(dtype) else convert(x, dtype)
 
     def _rounded_to_narrow(self, source: Node, dtype: DType) -> Node | None:
         """`int8(clip(rint(x), a, b))` and its like, with one addition in place of a rounding and a conversion."""
@@ -224,19 +229,6 @@ def _may_fold_to_zero(node: Node) -> bool:
     if isinstance(node, Operation) and node.op == "cast":
         return not isinstance(node.args[0], Load | Parameter)
     return not isinstance(node, Load | Parameter)
-
-
-def _narrowed(x: Node, dtype: DType) -> Node:
-    if dtype == FLOAT16:
-        return c(f"{ctype(x.dtype)}_to_half<#>({{0}})", dtype, x)
-    if is_bfloat16(dtype):
-        word = dtypes.unsigned(4)
-        bits = c("as_<uint>({0})", word, x)
-        rounded = c("({0} + 0x7fffu + (({0} >> 16) & 1u)) >> 16", word, bits)
-        return c(
-            "convert_<ushort>({0})", dtype, select(compare("!=", x, x), c("({0} >> 16) | 0x40u", word, bits), rounded)
-        )
-    return x
 
 
 def _half_quotient(a: Node, b: Node) -> Node:

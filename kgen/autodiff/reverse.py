@@ -1,0 +1,91 @@
+"""The reverse sweep over a graph: each read of a tensor becomes an accumulating write to that tensor's adjoint."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from kgen import dtypes
+from kgen.autodiff import reductions
+from kgen.autodiff.expressions import Adjoint, backpropagate, dependents
+from kgen.autodiff.transposition import Accumulator, adjoint_name
+from kgen.errors import DTypeError
+from kgen.ir import Graph, Statement, Tensor, build
+from kgen.ir.rewriting import copy_of
+
+
+def gradients(
+    seeds: Sequence[tuple[Tensor, Tensor]], inputs: Sequence[Tensor], surrogates: Mapping[Tensor, Tensor | None]
+) -> list[Tensor]:
+    """The gradient by each input, in its shape and type, for pairs of a result and the gradient by that result.
+
+    A tensor among the `surrogates` has the gradient of its surrogate, or none.
+    """
+    for tensor in inputs:
+        if tensor.dtype.kind == "c":
+            raise DTypeError(f"`{tensor.name}` is complex, and kgen has no gradients by complex values")
+    order = _active([result for result, _ in seeds], inputs, surrogates)
+    sums = {tensor: Accumulator(tensor) for tensor in (*inputs, *order)}
+    for result, seed in seeds:
+        if result in sums:
+            sums[result].add_whole(seed)
+    for tensor in reversed(order):
+        if sums[tensor].is_empty:
+            continue
+        adjoint = sums[tensor].finish()
+        if (surrogate := surrogates.get(tensor)) is not None:
+            sums[surrogate].add_whole(adjoint)
+        else:
+            _pull_back(tensor, adjoint, sums)
+    taken = {seed for _, seed in seeds}
+    found = []
+    for tensor in inputs:
+        adjoint, name = sums[tensor].finish(), adjoint_name(tensor)
+        is_own = adjoint.dtype == tensor.dtype and adjoint not in taken
+        found.append(replace(adjoint, name=name) if is_own else copy_of(adjoint, name, tensor.dtype))
+    return found
+
+
+def _active(
+    results: Iterable[Tensor], inputs: Sequence[Tensor], surrogates: Mapping[Tensor, Tensor | None]
+) -> list[Tensor]:
+    """The float tensors on the way from the inputs to the results, each after its sources."""
+
+    def sources(tensor: Tensor) -> list[Tensor]:
+        if tensor in inputs or not dtypes.is_float(tensor.dtype):
+            return []
+        return list(filter(None, [surrogates[tensor]])) if tensor in surrogates else tensor.sources()
+
+    active = dict.fromkeys(inputs)
+    for tensor in Graph("", (), tuple(results)).tensors(sources):
+        varies = any(source in active for source in sources(tensor))
+        if varies and (tensor in surrogates or tensor.base in active or _any_value_varies(tensor, active)):
+            active[tensor] = None
+    return list(active)[len(inputs) :]
+
+
+def _any_value_varies(tensor: Tensor, active: Mapping[Tensor, None]) -> bool:
+    return any(statement.value in dependents(statement.value, active) for statement in tensor.statements)
+
+
+def _pull_back(tensor: Tensor, adjoint: Tensor, sums: Mapping[Tensor, Accumulator]) -> None:
+    """Hands the adjoint of a tensor on to its sources."""
+    statements = [statement for statement in tensor.statements if not statement.is_empty]
+    share = reductions.shares(tensor, statements, adjoint)
+    if tensor.base in sums:
+        if tensor.reduction in (None, "add"):
+            sums[tensor.base].add_whole(adjoint if tensor.reduction else _cleared(adjoint, statements))
+        else:
+            statements.append(reductions.start(tensor))
+    for statement in statements:
+        path = () if statement.guard is None else ((statement.guard, True),)
+        for access, own in backpropagate(statement.value, Adjoint(share(statement), path), sums):
+            sums[access.tensor].add(access.subscripts, own, statement.extents)
+
+
+def _cleared(adjoint: Tensor, statements: Sequence[Statement]) -> Tensor:
+    """An element that is overwritten owes nothing to what it held."""
+    for s in statements:
+        clear = replace(s, target=adjoint.name, value=build.const(0), spans=None, span=None)
+        adjoint = Tensor(adjoint.name, adjoint.shape, adjoint.dtype, (clear,), adjoint)
+    return adjoint

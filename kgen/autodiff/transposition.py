@@ -1,0 +1,98 @@
+"""Turns reads into accumulating writes, in forms that lowering can invert into parallel gathers."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from kgen import dtypes
+from kgen.autodiff.expressions import Adjoint, condition_of, masked, total
+from kgen.autodiff.folds import Fold, fold_of
+from kgen.autodiff.ratios import by_quotient
+from kgen.bind import Size
+from kgen.frontend import Value
+from kgen.frontend.views import axes_of
+from kgen.ir import Expr, Index, Statement, Tensor, build, index
+from kgen.ir.rewriting import read, substituted
+
+# The pieces of so many axes are combined in one tensor, which has a statement for each combination.
+_AXES_AT_ONCE = 2
+
+
+def adjoint_name(tensor: Tensor) -> str:
+    return f"grad_{tensor.name.lstrip('_')}"
+
+
+class Accumulator:
+    """The adjoint of one tensor, while its uses add to it."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.name, self.shape, self.dtype = adjoint_name(tensor), tensor.shape, dtypes.accumulator(tensor.dtype)
+        self.axes = axes_of(tensor.shape)
+        #: What is added element by element: whole tensors, and values at `axes`.
+        self.wholes: list[Tensor] = []
+        self.values: list[Expr] = []
+        self.statements: list[Statement] = []
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.wholes or self.values or self.statements)
+
+    def add_whole(self, tensor: Tensor) -> None:
+        self.wholes.append(tensor)
+
+    def add(self, subscripts: tuple[Expr, ...], adjoint: Adjoint, extents: Mapping[Index, int]) -> None:
+        """Adds the adjoint of a read at these subscripts, at each point of `extents`."""
+        if any(Size.same(extent, 0) for extent in self.shape):
+            return
+        if self._is_one_to_one(subscripts, extents):
+            self.values += substituted([masked(adjoint)], dict(zip(subscripts, self.axes)))
+            return
+        statement = Statement(self.name, subscripts, adjoint.value, condition_of(adjoint.path), "add", extents)
+        folds = {axis: fold for axis, n in enumerate(self.shape) if (fold := fold_of(statement, axis, n)) is not None}
+        straight = tuple(folds[axis].position if axis in folds else s for axis, s in enumerate(subscripts))
+        statements = [by_quotient(replace(statement, subscripts=straight))]
+        while folds:
+            shape = tuple(folds[axis].length if axis in folds else n for axis, n in enumerate(self.shape))
+            unfolded = Tensor(f"{self.name}_unfolded", shape, self.dtype, tuple(statements))
+            statements = self._folded(unfolded, dict(folds.popitem() for _ in range(min(len(folds), _AXES_AT_ONCE))))
+        self.statements += statements
+
+    def _is_one_to_one(self, subscripts: Sequence[Expr], extents: Mapping[Index, int]) -> bool:
+        return len(set(subscripts)) == len(subscripts) == len(extents) and all(
+            isinstance(s, Index) and Size.same(extents[s], n) for s, n in zip(subscripts, self.shape)
+        )
+
+    def _folded(self, unfolded: Tensor, folds: Mapping[int, Fold]) -> list[Statement]:
+        """A statement for the interior, and one for each edge and corner that is folded onto it."""
+        statements = []
+        for pieces in itertools.product(*(fold.pieces for fold in folds.values())):
+            axes = axes_of(unfolded.shape)
+            source: list[Expr] = list(axes)
+            target = list(source)
+            for axis, piece in zip(folds, pieces):
+                axes[axis] = index(axes[axis].name, piece.count)
+                source[axis] = _affine(axes[axis], 1, piece.first - folds[axis].first)
+                target[axis] = _affine(axes[axis], piece.slope, piece.at(piece.first))
+            extents = {i: i.extent for i in axes if i.extent is not None}
+            statements.append(Statement(self.name, tuple(target), read(unfolded, source), None, "add", extents))
+        return statements
+
+    def finish(self) -> Tensor:
+        parts = list(self.wholes)
+        if self.statements:
+            parts.append(Tensor(self.name, self.shape, self.dtype, tuple(self.statements)))
+        if len(parts) == 1 and not self.values and parts[0].dtype == self.dtype:
+            return parts[0]
+        terms = [*(build.cast(read(part, self.axes), self.dtype) for part in parts), *self.values]
+        value = total(terms) if terms else build.const(0)
+        statement = Statement(self.name, tuple(self.axes), value, None, None, dict(zip(self.axes, self.shape)))
+        return Tensor(self.name, self.shape, self.dtype, (statement,))
+
+
+def _affine(i: Index, slope: int, offset: int) -> Expr:
+    if slope == 0:
+        return build.const(offset)
+    scaled = Value(i) if slope == 1 else slope * Value(i)
+    return (scaled if Size.same(offset, 0) else scaled + offset).expr

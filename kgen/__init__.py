@@ -61,7 +61,7 @@ __all__ = [
     "copysign",
     "cos",
     "cosh",
-    "devices",
+    "detach", "devices",
     "erf",
     "erfc",
     "exp",
@@ -108,7 +108,7 @@ __all__ = [
     "to_device",
     "trunc",
     "when",
-    "where",
+    "where", "with_gradient",
 ]  # fmt: skip
 
 

@@ -87,7 +87,8 @@ def _text_rows(definition: TextMap) -> Iterator[str]:
 
 def _function_rows(op: Op, definition: PythonFunction) -> tuple[list[str], str]:
     """A function has no text. Its docstring may quote its map; if not, it is traced for example shapes."""
-    quoted = re.findall(r"`([^`\n]*\] (?:\+|\*|max|min)?= [^`\n]*)`", inspect.getdoc(definition.function) or "")
+    docstring = inspect.getdoc(definition.function) if type(definition) is PythonFunction else None
+    quoted = re.findall(r"`([^`\n]*\] (?:\+|\*|max|min)?= [^`\n]*)`", docstring or "")
     maps = [found for found in map(_parsed, quoted) if found]
     if maps:
         return [row for found in maps for row in _text_rows(found)], _signature(op, definition)

@@ -36,6 +36,8 @@ class Trace:
     copied_bytes: int = 0
     #: The result of `view += v`, and how to carry it out. That waits, as it may be the middle of `t[key] += v`.
     pending: tuple[Any, Callable[[], None]] | None = None
+    #: While a backward pass is traced: the tensors that have the gradient of another, or none.
+    surrogates: dict[ir.Tensor, ir.Tensor | None] | None = None
 
     def flush(self) -> None:
         """Carries out the pending update of a view."""

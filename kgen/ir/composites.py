@@ -47,8 +47,11 @@ def _logaddexp(a: Expr, b: Expr) -> Expr:
     weak = a.weak and b.weak
     result = dtypes.inexact(common_type(a, b))
     a, b = (x if weak else cast(cast(x, result), dtypes.accumulator(result)) for x in (a, b))
-    gap = where(apply("eq", a, b), const(0), apply("abs", apply("sub", a, b)))  # Equal infinities have no difference.
-    total = apply("add", apply("max", a, b), apply("log1p", apply("exp", apply("neg", gap))))
+    # One choice, where `max` and `abs` would each have a kink, keeps the derivatives right at a tie.
+    is_first = apply("gt", a, b)
+    high, low = where(is_first, a, b), where(is_first, b, a)
+    gap = where(apply("and", apply("eq", a, b), apply("isinf", a)), const(0), apply("sub", low, high))
+    total = apply("add", high, apply("log1p", apply("exp", gap)))
     return total if total.dtype == result else cast(total, result)
 
 

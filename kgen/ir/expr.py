@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -232,7 +232,7 @@ class Graph:
     #: Every state of an input that a statement made, in program order.
     updates: tuple[Tensor, ...] = ()
 
-    def tensors(self) -> list[Tensor]:
+    def tensors(self, sources: Callable[[Tensor], list[Tensor]] = Tensor.sources) -> list[Tensor]:
         """All tensors that the results depend on, each after its sources."""
         order: dict[Tensor, None] = {}
         stack = [(tensor, False) for tensor in reversed((*self.inputs, *self.updates, *self.outputs))]
@@ -241,7 +241,7 @@ class Graph:
             if ready:
                 order[tensor] = None
             elif tensor not in order:
-                stack += [(tensor, True), *((source, False) for source in reversed(tensor.sources()))]
+                stack += [(tensor, True), *((source, False) for source in reversed(sources(tensor)))]
         return list(order)
 
     def final(self, tensor: Tensor) -> Tensor:

@@ -54,6 +54,8 @@ class Bindings:
         #: For calls with a given key, the run-time scalars whose values the trace turned out to need.
         self._fixed: FIFOCache[Hashable, frozenset[str]] = FIFOCache(_MOST_BINDINGS)
         self._sharing = Sharing()
+        #: The ops that are made from this one, such as its backward pass.
+        self.derived: dict[Hashable, Any] = {}
         self._copied_bytes = 0
 
     def bind(

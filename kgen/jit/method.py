@@ -31,6 +31,10 @@ class OpMethod:
     def name(self) -> str:
         return str(self.__func__.name)
 
+    @property
+    def vjp(self) -> OpMethod:
+        return OpMethod(self.__func__.vjp, self.__self__)
+
     def export(self, folder: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> list[Path]:
         return list(self.__func__.export(folder, self.__self__, *args, **kwargs))
 

@@ -6,7 +6,7 @@ import copy
 import functools
 import numbers
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
@@ -20,6 +20,7 @@ from kgen.jit import interop, measuring, pickling
 from kgen.jit.arguments import Arguments, Definition, Slot
 from kgen.jit.bindings import Bindings
 from kgen.jit.bound import Bound
+from kgen.jit.derived import Vjp
 from kgen.jit.exporting import export_files
 from kgen.jit.method import OpMethod
 from kgen.jit.quantized import Quantized
@@ -107,6 +108,20 @@ class Op:
             return tensor.copy() if is_unchanged or (tensor.is_view and id(tensor) not in given) else tensor
 
         return containers.replaced(result, _is_tensor, returned)
+
+    @property
+    def vjp(self) -> Op:
+        """The backward pass, as an op: `op.vjp(grad, *args)` gives the gradient by each float array among `args`."""
+        return self.derived(Vjp)
+
+    def derived(self, kind: Callable[..., Definition], *details: Hashable) -> Op:
+        """The op with these options whose definition is `kind(definition, *details)`. It is made once."""
+        made, key = self._bindings.derived, (kind, *details)
+        if key not in made:
+            other = Op(kind(self.definition, *details))
+            other.options = self.options
+            made.setdefault(key, other)
+        return made[key]
 
     def bind(self, /, *args: Any, **kwargs: Any) -> tuple[Bound, Arguments]:
         """The op bound to these shapes, types and parameters, and the arguments sorted by role."""

@@ -111,3 +111,16 @@ def fixed_point(taps: Taps, old: int) -> tuple[np.ndarray, int]:
     np.add.at(joined, (np.arange(len(weights))[:, None], inside - inside[:, :1]), weights)
     bits = next((bits for bits in range(22) if int(0.5 + joined.max() * (2 << bits)) >= 1 << 15), 22)
     return np.trunc(joined * (1 << bits) + np.copysign(0.5, joined)).astype("int32"), bits
+
+
+def transposed(taps: Taps, old: int) -> Taps:
+    """For each source element, the first element of the result that it adds to, and its weights from there on."""
+    positions, weights = taps
+    places, used = np.nonzero(weights)
+    sources = np.clip(positions[places, used], 0, old - 1)
+    first = np.full(old, len(weights))
+    np.minimum.at(first, sources, places)
+    offsets = places - first[sources]
+    shares = np.zeros((old, offsets.max(initial=0) + 1), weights.dtype)
+    np.add.at(shares, (sources, offsets), weights[places, used])
+    return first, shares

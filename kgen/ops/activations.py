@@ -77,7 +77,19 @@ def clip(x: Tensor, min: float | None = None, max: float | None = None) -> Tenso
         if bound is not None and not isinstance(bound, Tensor):
             number(bound, name)
     dtype = _clip_type(x.dtype, min, max)
-    return kgen.clip(x.astype(dtype), _bound(min, dtype), _bound(max, dtype))
+    low, high = _bound(min, dtype), _bound(max, dtype)
+    return kgen.with_gradient(kgen.clip(x.astype(dtype), low, high), lambda: _chosen(x, low, high))
+
+
+def _chosen(x: Tensor, low: Any, high: Any) -> Tensor:
+    """`clip` as a choice, which gives `x` all the gradient of a tie."""
+    raised = x if low is None else kgen.where(x >= low, x, low)
+    return raised if high is None else kgen.where(raised <= high, raised, high)
+
+
+def _flat_from(clipped: Tensor, x: Tensor, low: float, high: float | None = None) -> Tensor:
+    """`x` as it has been clipped, with no gradient at the bounds themselves, as in PyTorch's activations."""
+    return kgen.with_gradient(clipped, lambda: kgen.where(x <= low if high is None else (x <= low) | (x >= high), 0, x))
 
 
 @kgen.op
@@ -88,7 +100,7 @@ def relu(x: Tensor, inplace: bool = False) -> Tensor:
     >>> ops.relu(np.array([-1, 2])).tolist()
     [0, 2]
     """
-    return _result(clip(x, 0), x, inplace)
+    return _result(_flat_from(clip(x, 0), x, 0), x, inplace)
 
 
 @kgen.op
@@ -99,7 +111,7 @@ def relu6(x: Tensor, inplace: bool = False) -> Tensor:
     >>> ops.relu6(np.array([-1, 2, 9])).tolist()
     [0, 2, 6]
     """
-    return _result(clip(x, 0, 6), x, inplace)
+    return _result(_flat_from(clip(x, 0, 6), x, 0, 6), x, inplace)
 
 
 @kgen.op
@@ -141,7 +153,9 @@ def elu(x: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """
     v = widened(x)
     t = kgen.tanh(v / 2)  # exp(v) - 1 is 2t / (1 - t), which does not cancel near 0.
-    return _result(kgen.where(v < 0, kgen.cast(number(alpha, "alpha"), v.dtype) * (2 * t / (1 - t)), v), x, inplace)
+    scale = kgen.cast(number(alpha, "alpha"), v.dtype)
+    value = kgen.where(v < 0, scale * (2 * t / (1 - t)), v)
+    return _result(kgen.with_gradient(value, lambda: kgen.where(v <= 0, scale * kgen.expm1(v), v)), x, inplace)
 
 
 @kgen.op
@@ -207,7 +221,7 @@ def hardsigmoid(x: Tensor, alpha: float = _SIXTH, beta: float = 0.5, inplace: bo
     slope, inplace = (_SIXTH, alpha) if isinstance(alpha, bool) else (alpha, inplace)
     v = widened(x)
     line = kgen.cast(number(slope, "alpha"), v.dtype) * v + kgen.cast(number(beta, "beta"), v.dtype)
-    return _result(kgen.clip(line, 0, 1), x, inplace)
+    return _result(_flat_from(kgen.clip(line, 0, 1), line, 0, 1), x, inplace)
 
 
 @kgen.op
@@ -219,11 +233,11 @@ def hardswish(x: Tensor, inplace: bool = False) -> Tensor:
     [-0.375, 4.0]
     """
     v = widened(x)
-    return _result(v * kgen.clip(v + 3, 0, 6) / 6, x, inplace)
+    return _result(v * _flat_from(kgen.clip(v + 3, 0, 6), v, -3, 3) / 6, x, inplace)
 
 
 def _log1p_exp(v: Tensor) -> Tensor:
-    return kgen.maximum(v, 0) + log1p(kgen.exp(-abs(v)))
+    return kgen.with_gradient(kgen.maximum(v, 0) + log1p(kgen.exp(-abs(v))), lambda: kgen.logaddexp(v, 0))
 
 
 @kgen.op

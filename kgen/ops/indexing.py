@@ -135,6 +135,17 @@ def _renormalize(weight: Tensor, picks: Tensor, max_norm: float, order: float) -
         weight[row, column] = scaled
 
 
+def _trained(found: Tensor, indices: Any, rows: int, padding_idx: int | None, by_frequency: bool) -> Tensor:
+    """The rows that were found, each times the share of its gradient that reaches the table."""
+    picks = _positions(indices)
+    picks = picks.reshape(*picks.shape, *[1] * (found.ndim - picks.ndim)).astype("int64") % rows
+    if by_frequency:
+        counts, i = kgen.tensor((rows,), "int32"), kgen.indices(picks.shape)
+        counts[picks[i]] += 1
+        found = found / take(counts, picks, 0)
+    return found if padding_idx is None else kgen.where(picks == padding_idx % rows, 0, found)
+
+
 @kgen.op
 @first_also("input")
 def embedding(
@@ -148,8 +159,8 @@ def embedding(
 ) -> Tensor:
     """The row of a table for each index: `out[..., d] = weight[indices[...], d]`.
 
-    As in PyTorch, `max_norm` first scales those rows of `weight` down to that norm, in place. `padding_idx`,
-    `scale_grad_by_freq` and `sparse` concern only gradients, so they do not change the result.
+    As in PyTorch, `max_norm` first scales those rows of `weight` down to that norm, in place. `padding_idx` and
+    `scale_grad_by_freq` concern only the gradient, which is dense whatever `sparse` says.
 
     >>> ops.embedding([2, 0], np.arange(6).reshape(3, 2)).tolist()
     [[4, 5], [0, 1]]
@@ -161,7 +172,10 @@ def embedding(
         raise kgen.ShapeError(f"`padding_idx` {padding_idx} is out of range for {rows} rows")
     if max_norm is not None:
         _renormalize(weight, _positions(indices), number(max_norm, "max_norm"), float(number(norm_type, "norm_type")))
-    return take(weight, indices, 0)
+    found = take(weight, indices, 0)
+    if padding_idx is None and not scale_grad_by_freq:
+        return found
+    return kgen.with_gradient(found, lambda: _trained(found, indices, rows, padding_idx, scale_grad_by_freq))
 
 
 class _CountsClasses(kgen.Op):

@@ -59,10 +59,13 @@ def _targets(
     return [int(extent * factor) for extent, factor in zip(old, factors)], factors
 
 
+def _is_even(sources: np.ndarray, extent: int) -> bool:
+    return np.array_equal(sources, np.arange(len(sources)) * extent // len(sources))
+
+
 def _looked_up(sources: np.ndarray, place: Any, extent: int) -> Any:
     """`sources[place]`. A table that only repeats or skips elements becomes a formula, which is faster."""
-    places = np.arange(len(sources))
-    if np.array_equal(sources, places * extent // len(sources)):
+    if _is_even(sources, extent):
         common = math.gcd(extent, len(sources))
         return extent // common * place // (len(sources) // common)
     return kgen.clip(kgen.constant(sources)[place], 0, extent - 1)
@@ -75,7 +78,34 @@ def _weighted(x: Tensor, axis: int, positions: np.ndarray, weights: np.ndarray) 
     weight = kgen.constant(weights)[i[axis], tap]
     source = kgen.clip(kgen.constant(positions[:, 0])[i[axis]] + tap, 0, x.shape[axis] - 1)
     out[i] += kgen.where(weight == 0, weight, weight * x[put(i, {axis: source})].astype(weights.dtype))
+    return kgen.with_gradient(out, lambda: _spread(x, axis, positions, weights))
+
+
+def _spread(x: Tensor, axis: int, positions: np.ndarray, weights: np.ndarray) -> Tensor:
+    """The weighted sums as what each element of `x` adds to them. The gradient of that is a gather."""
+    first, shares = _taps.transposed((positions, weights), x.shape[axis])
+    out, i = kgen.tensor(put(x.shape, {axis: len(positions)}), x.dtype), kgen.indices(x.shape)
+    tap = kgen.indices(tap=shares.shape[1])
+    share, target = kgen.constant(shares)[i[axis], tap], kgen.constant(first)[i[axis]] + tap
+    with kgen.when(share != 0):
+        out[put(i, {axis: kgen.clip(target, 0, len(positions) - 1)})] += share * x[i]
     return out
+
+
+def _picked(x: Tensor, sources: dict[int, np.ndarray]) -> Tensor:
+    """The elements at the sources of each axis."""
+    out, i = blank(put(x.shape, {axis: len(table) for axis, table in sources.items()}))
+    out[i] = x[put(i, {axis: _looked_up(table, i[axis], x.shape[axis]) for axis, table in sources.items()})]
+    if all(_is_even(table, x.shape[axis]) for axis, table in sources.items()):
+        return out
+
+    def by_axes() -> Tensor:
+        result = widened(x)
+        for axis, table in reversed(sources.items()):
+            result = _spread(result, axis, table[:, None], np.ones((len(table), 1), result.dtype))
+        return result
+
+    return kgen.with_gradient(out, by_axes)
 
 
 def _blended(x: Tensor, axis: int, line: _taps.Axis, mode: str, antialias: bool) -> Tensor:
@@ -127,11 +157,8 @@ def interpolate(
     real = np.float64 if x.dtype == "float64" or (x.dtype == "uint8" and not picks) else np.float32
     lines = {axis: _taps.Axis(*extents, aligned, real) for axis, extents in enumerate(zip(old, new, factors), 2)}
     if picks:
-        out, i = blank((*x.shape[:2], *new))
         exact, is_small = mode == "nearest-exact", len(new) == 2 and sum(new) <= _SMALL_IMAGE
-        at = {a: _looked_up(_taps.nearest(line, exact, is_small), i[a], line.old) for a, line in lines.items()}
-        out[i] = x[put(i, at)]
-        return out
+        return _picked(x, {axis: _taps.nearest(line, exact, is_small) for axis, line in lines.items()})
     result = widened(x) if is_float(x.dtype) else x
     for axis in reversed(lines):
         result = _blended(result, axis, lines[axis], mode, antialias)

@@ -60,6 +60,21 @@ def _greatest(x: Tensor, sliding: dict[int, Window]) -> Tensor:
     out, i, at, inside = _taps(x, sliding)
     with kgen.when(inside):
         out.max[i] = x[at]
+    return kgen.with_gradient(out, lambda: _first_greatest(x, sliding, out))
+
+
+def _first_greatest(x: Tensor, sliding: dict[int, Window], greatest: Tensor) -> Tensor:
+    """The maximum as the one tap that gets its gradient in PyTorch: the first of a tie."""
+    out, i, at, inside = _taps(x, sliding)
+    number: Any = 0
+    for axis, window in sliding.items():
+        number = number * window.size + (at[axis] - window.position(i[axis], 0)) // window.dilation
+    count = math.prod(window.size for window in sliding.values())
+    first = kgen.tensor(out.shape, "uint8" if count < 256 else "int64", name="first")
+    with kgen.when(inside):
+        first.min[i] = kgen.where((x[at] == greatest[i]) | kgen.isnan(x[at]), number, count)
+        with kgen.when(first[i] == number):
+            out[i] += x[at]
     return out
 
 

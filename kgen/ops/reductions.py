@@ -146,7 +146,7 @@ def _below_top(x: Tensor, axis: Ints | None) -> Tensor:
     v = x if is_wide_integer(x.dtype) else widened(x)
     top, at, i = _target(v, axis, True)
     top.max[at] = v[i]
-    return difference(v, top, "float32") if is_wide_integer(x.dtype) else v - top
+    return difference(v, top, "float32") if is_wide_integer(x.dtype) else v - kgen.detach(top)
 
 
 @kgen.op
@@ -177,4 +177,5 @@ def log_softmax(x: Tensor, axis: Ints | None = -1, dtype: Any = None, *, dim: in
     # The 1 of the greatest element stays out of the sum, where it would swamp a tiny remainder.
     rest = sum(kgen.where(shifted == 0, 0, kgen.exp(shifted)), axis, keepdims=True)
     ties = sum(shifted == 0, axis, shifted.dtype, keepdims=True) - 1
-    return narrowed(shifted - log1p(rest + ties), x)
+    total = kgen.with_gradient(log1p(rest + ties), lambda: kgen.log(sum(kgen.exp(shifted), axis, keepdims=True)))
+    return narrowed(shifted - total, x)

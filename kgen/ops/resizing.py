@@ -93,6 +93,18 @@ def _bilinear(x: Tensor, at: tuple[Any, ...], lines: _Lines) -> Any:
     return kgen.where(offset < 0, base - distance, base + distance)
 
 
+def _separated(x: Tensor, lines: _Lines, new: Sequence[int]) -> Tensor:
+    """Bilinear interpolation as a weighted sum along each axis in turn, which is linear even where `x` is flat."""
+    x = in_type(x, work_type(x.dtype))
+    for (axis, (a, b, d)), extent in zip(lines[::-1], new[::-1]):
+        out, i = blank(put(x.shape, {axis: extent}))
+        step = kgen.indices(step=2)
+        share = kgen.cast((a * i[axis] + b) % d, x.dtype) / kgen.cast(d, x.dtype)
+        out[i] += kgen.where(step == 0, 1 - share, share) * x[_neighbour(x, i, axis, (a, b, d), step)]
+        x = out
+    return x
+
+
 @kgen.op
 def resize(
     x: Tensor,
@@ -130,6 +142,6 @@ def resize(
     out, i = blank(put(x.shape, dict(zip(axes, new))), x.dtype)
     if linear:
         out[i] = _bilinear(x, i, lines)
-    else:
-        out[i] = x[put(i, {a: kgen.clip(_nearest(i[a], line, rounding), 0, x.shape[a] - 1) for a, line in lines})]
+        return kgen.with_gradient(out, lambda: _separated(x, lines, new))
+    out[i] = x[put(i, {a: kgen.clip(_nearest(i[a], line, rounding), 0, x.shape[a] - 1) for a, line in lines})]
     return out

@@ -58,6 +58,12 @@ def _numpy_variance(x: Tensor, axis: Ints | None, dtype: Any, ddof: Any, keepdim
     return _reduced(moments(in_type(x, work), axes, correction)[1], axes, flag(keepdims, "keepdims"))
 
 
+def _root(variance: Tensor) -> Tensor:
+    """As in PyTorch, values that are all equal get a gradient of 0."""
+    root = kgen.sqrt(variance)
+    return kgen.with_gradient(root, lambda: kgen.where(variance == 0, 0, root))
+
+
 def _rounded(result: Tensor, x: Tensor, dtype: Any) -> Tensor:
     return narrowed(result, x) if dtype is None else result.astype(float_type(dtype, "dtype"))
 
@@ -83,7 +89,7 @@ def _numpy_std(
     keepdims: bool = False,
     correction: float | None = None,
 ) -> Tensor:
-    return _rounded(kgen.sqrt(_numpy_variance(x, axis, dtype, ddof, keepdims, correction)), x, dtype)
+    return _rounded(_root(_numpy_variance(x, axis, dtype, ddof, keepdims, correction)), x, dtype)
 
 
 @kgen.op
@@ -125,13 +131,13 @@ def std(
     >>> ops.std(np.float32([[1, 3, 5]]), dim=1).tolist(), ops.std(np.float32([[1, 5]]), axis=1).tolist()
     ([2.0], [2.0])
     """
-    return narrowed(kgen.sqrt(_pytorch_variance(x, dim, unbiased, keepdim, correction)), x)
+    return narrowed(_root(_pytorch_variance(x, dim, unbiased, keepdim, correction)), x)
 
 
 def _logsumexp(x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
     values = widened(x)
     is_empty = any(x.shape[axis] == 0 for axis in axes)
-    top = reductions.max(values, axes, True, -math.inf if is_empty else None)
+    top = kgen.detach(reductions.max(values, axes, True, -math.inf if is_empty else None))
     spread = broadcast_to(top, x.shape)
     total = reductions.sum(kgen.exp(values - kgen.where(kgen.isinf(spread), 0, spread)), axes, keepdims=True)
     return narrowed(_reduced(kgen.log(total) + top, axes, keep), x)

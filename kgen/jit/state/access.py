@@ -79,9 +79,9 @@ def definition_of(value: Any) -> TextMap | PythonFunction | None:
 
 
 def function_of(callee: Any) -> Any:
-    """The function that calling a value runs."""
+    """The function that calling a value runs with the same arguments."""
     definition = definition_of(callee)
-    return definition.function if isinstance(definition, PythonFunction) else callee
+    return definition.function if type(definition) is PythonFunction else callee
 
 
 def is_plain_attribute(owner: Any, name: str, found: Any) -> bool:

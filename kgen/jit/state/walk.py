@@ -32,6 +32,7 @@ import numpy as np
 from kgen import runtime
 from kgen.frontend import PythonFunction, Tensor, TextMap
 from kgen.frontend.vocabulary import constant
+from kgen.jit.derived import Derived
 from kgen.jit.method import OpMethod
 from kgen.jit.quantized import Quantized
 from kgen.jit.state import origins
@@ -82,8 +83,9 @@ def take_snapshot(
     """
     walk = _Walk()
     function = walk.enter(definition, tensors)
+    is_shifted = isinstance(definition, Derived)  # Its positions are not those of the function.
     for label, value in objects.items():
-        walk.pass_to(function, label, value, tensors)
+        walk.pass_to(function, definition.parameter(label) if is_shifted else label, value, tensors)
     return walk.finish()
 
 

@@ -1,4 +1,4 @@
-"""Refuses PyTorch tensors that carry derivatives, which kgen would drop. PyTorch is only used if it is loaded."""
+"""Tells plain PyTorch tensors from those that PyTorch has to see used. PyTorch is only used if it is loaded."""
 
 from __future__ import annotations
 
@@ -11,6 +11,10 @@ from kgen.errors import DTypeError
 _MOST_AXES = 64
 
 
+class NeedsDispatch(DTypeError):
+    """A tensor is more than its memory. A call of an op then goes through PyTorch's dispatcher."""
+
+
 def torch_type() -> Any:
     """`torch.Tensor`, or an empty tuple of types."""
     return getattr(sys.modules.get("torch"), "Tensor", ())
@@ -20,21 +24,40 @@ def is_torch(value: Any) -> bool:
     return isinstance(value, torch_type())
 
 
+def require_plain(tensor: Any, name: str) -> None:
+    """Raises unless a tensor may be used as a NumPy array, with no autograd, transform or tracer the wiser."""
+    torch = sys.modules["torch"]
+    refuse_tangent(tensor, name)
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise NeedsDispatch(
+            f"`{name}` requires gradients, which only a call of a kgen.op carries on",
+            advice=f"Pass {name}.detach(), or call under torch.no_grad().",
+        )
+    is_wrapped = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    is_watched = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
+    if is_wrapped or is_watched or tensor.is_meta:
+        raise NeedsDispatch(f"`{name}` has no data or is being traced by PyTorch, so only a call of a kgen.op takes it")
+
+
 def refuse_derivatives(value: Any, name: str, depth: int = 0) -> None:
-    """Raises for a tensor whose gradient or tangent a result would have to carry on, or for nested lists with one."""
+    """Raises for a tensor with a gradient or a tangent where it would become a constant, also in nested lists."""
     if isinstance(value, list | tuple) and "torch" in sys.modules and depth < _MOST_AXES:
         for item in value:
             refuse_derivatives(item, name, depth + 1)
     if not is_torch(value):
         return
-    torch = sys.modules["torch"]
-    if value.requires_grad and torch.is_grad_enabled():
+    if value.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise DTypeError(
-            f"`{name}` requires gradients, and kgen does not compute them",
-            advice=f"Pass {name}.detach(), call under torch.no_grad(), or wrap the op in a torch.autograd.Function.",
+            f"`{name}` requires gradients, which reach only the tensors that are arguments of an op",
+            advice="Pass the tensor as an argument of its own, or use its .detach().",
         )
-    if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
+    refuse_tangent(value, name)
+
+
+def refuse_tangent(tensor: Any, name: str) -> None:
+    forward = sys.modules["torch"].autograd.forward_ad
+    if forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None:
         raise DTypeError(
-            f"`{name}` has a tangent for forward-mode differentiation, and kgen does not compute them",
-            advice=f"Pass {name}.detach(), or wrap the op in a torch.autograd.Function that has a jvp().",
+            f"`{name}` has a tangent for forward-mode differentiation, and kgen has only the reverse mode",
+            advice=f"Pass {name}.detach(), or use torch.func.jacrev or torch.autograd.functional.jvp.",
         )

@@ -70,14 +70,14 @@ class Bindings:
 
         A call that has a `flat_key` leaves a shortcut for the next.
         """
-        binding, arguments = self._binding(definition, options, args, kwargs)
+        binding, arguments = self.binding(definition, options, args, kwargs)
         if flat_key is not None and (shortcut := shortcut_for(*binding, arguments, (*args, *kwargs.values()))):
             if len(self.shortcuts) >= _MOST_BINDINGS:
                 self.shortcuts.clear()
             self.shortcuts[flat_key] = shortcut
         return binding.bound, arguments
 
-    def _binding(
+    def binding(
         self, definition: Definition, options: Options, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[Binding, Arguments]:
         arguments = Arguments(definition, args, kwargs, ())

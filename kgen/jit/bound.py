@@ -57,7 +57,8 @@ class Bound:
         self, traced: Traced, options: Options, share: Share | None = None, specs: Sequence[Spec] | None = None
     ) -> None:
         """A graph with open sizes comes with the `specs` of this call's inputs and outputs, and has been proved."""
-        self._outline, self._is_open = traced.graph, specs is not None
+        #: The graph as it was traced, whose extents may be open sizes.
+        self.outline, self._is_open = traced.graph, specs is not None
         self.constants, self.options = traced.constants, options
         self.form, self.quantization = traced.form, traced.quantization
         specs = specs or list(map(_spec, (*traced.graph.inputs, *traced.graph.outputs)))
@@ -84,7 +85,7 @@ class Bound:
     def graph(self) -> Graph:
         """With this call's numbers. Where an open trace serves the call, it is made only if it is needed."""
         if not self._is_open:
-            return self._outline
+            return self.outline
         assert self._share is not None
         with compiling():
             return trace_call(self._share[1], Trace(), self._share[1].snapshot()).graph
@@ -104,21 +105,22 @@ class Bound:
         return out_of_core.may_stream(self._moved, self.options)
 
     @cached_property
-    def _updated(self) -> list[int]:
-        return [slot for slot, tensor in enumerate(self._outline.inputs) if self._outline.final(tensor) is not tensor]
+    def updated(self) -> list[int]:
+        """The inputs that it writes to."""
+        return [slot for slot, tensor in enumerate(self.outline.inputs) if self.outline.final(tensor) is not tensor]
 
     @cached_property
     def _hidden(self) -> list[int]:
-        slots = self._outline.output_slots
-        return [slot for slot in self._updated if slot not in slots]
+        slots = self.outline.output_slots
+        return [slot for slot in self.updated if slot not in slots]
 
     @cached_property
     def has_one_new_result(self) -> bool:
-        return self._is_single and not self._updated and self._outline.output_slots[0] >= len(self.inputs)
+        return self._is_single and not self.updated and self.outline.output_slots[0] >= len(self.inputs)
 
     @cached_property
     def runner(self) -> runtime.Runner:
-        graph, slots = self._outline, self._outline.output_slots
+        graph, slots = self.outline, self.outline.output_slots
         fresh = [tensor for tensor, slot in zip(graph.outputs, slots) if slot >= len(graph.inputs)]
         names = [tensor.name for tensor in (*graph.inputs, *fresh)]
         # The runner learns which inputs are written from the outputs, so those that are not returned are added.
@@ -171,7 +173,7 @@ class Bound:
     def _observed(self, arrays: Sequence[Any], outs: Sequence[Any] | None, scalars: Mapping[str, Any]) -> Sequence[Any]:
         """Runs a call after which the op may try another plan."""
         tuning, call = self._tuning, partial(self.runner, arrays, outs, scalars)
-        if not may_share(self.options) or not may_tune_itself(self._outline):
+        if not may_share(self.options) or not may_tune_itself(self.outline):
             tuning.stop()
             return call()
         queue, winners = runtime.queue_of((*arrays, *(outs or ())), self.options.device), tuning.winners
@@ -218,9 +220,9 @@ class Bound:
     def results(self, arrays: Sequence[Any], scalars: Mapping[str, Any], outs: Sequence[Any] | None) -> Sequence[Any]:
         """Runs on `all_arrays` and `outs`, in blocks if they are too large."""
         self.check(scalars)
-        if self._outline.updates:
-            for slot in self._updated:
-                runtime.refuse_copy(arrays[slot], self._outline.inputs[slot].name, slot not in self._hidden)
+        if self.outline.updates:
+            for slot in self.updated:
+                runtime.refuse_copy(arrays[slot], self.outline.inputs[slot].name, slot not in self._hidden)
         if self._may_stream and (stream := out_of_core.plan_stream(self.graph, arrays, outs, scalars, self.options)):
             self.runner.layouts(arrays, outs, CPU)  # This refuses arrays that cannot be written.
             return stream.run(arrays, outs)

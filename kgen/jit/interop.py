@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
+import sys
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,17 @@ from kgen.jit.pickling import portable
 from kgen.jit.quantized import Quantized
 from kgen.program import Spec
 from kgen.runtime import foreign
+
+
+def pytorch() -> ModuleType:
+    """The package that makes ops PyTorch operators. It imports PyTorch, which the user has evidently loaded."""
+    return importlib.import_module("kgen.jit.pytorch")
+
+
+def is_in_dynamo() -> bool:
+    """Whether `torch.compile` is interpreting the caller."""
+    compiler = getattr(sys.modules["torch"], "compiler", None)
+    return compiler is not None and compiler.is_dynamo_compiling()
 
 
 def is_among(out: Any) -> bool:

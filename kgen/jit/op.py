@@ -6,19 +6,21 @@ import copy
 import functools
 import numbers
 import os
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
 
 from kgen import limits, runtime, targets, viewing
+from kgen.derivatives import NeedsDispatch
 from kgen.errors import NotationError
 from kgen.exclusive import compiling
 from kgen.frontend import ACTIVE, PythonFunction, Tensor, TextMap, Trace, containers
 from kgen.ir import Graph
 from kgen.jit import interop, measuring, pickling
 from kgen.jit.arguments import Arguments, Definition, Slot
-from kgen.jit.bindings import Bindings
+from kgen.jit.bindings import Binding, Bindings
 from kgen.jit.bound import Bound
 from kgen.jit.derived import Vjp
 from kgen.jit.exporting import export_files
@@ -65,29 +67,38 @@ class Op:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the op. NumPy arrays give NumPy arrays, and device arrays give device arrays without waiting."""
+        if "torch" in sys.modules and interop.is_in_dynamo():
+            from kgen.jit.pytorch.dynamo import traced_call
+
+            return traced_call(self, args, kwargs)
         if (trace := ACTIVE.get()) is not None:
             return self._inline(trace, args, kwargs)
         out = None if self._out_is_argument or not kwargs else kwargs.pop("out", None)
-        values = [*args, *kwargs.values()]
-        key = flat_key(self.definition, tuple(kwargs), values)
-        shortcut = self._bindings.shortcuts.get(key)
-        if shortcut is not None and (shortcut.snapshot is None or shortcut.snapshot.holds()):
-            bound, _, places, named, tensors = shortcut
-            arrays = values if places is None else [values[place] for place in places]
-            scalars = {name: values[place] for name, place in named} if named else _NOTHING
-            given = (*args, *kwargs.values()) if tensors else ()
-            foreign = {number: given[place] for number, place in tensors} if tensors else _NOTHING
+        try:
+            values = [*args, *kwargs.values()]
+            key = flat_key(self.definition, tuple(kwargs), values)
+            shortcut = self._bindings.shortcuts.get(key)
+            if shortcut is not None and (shortcut.snapshot is None or shortcut.snapshot.holds()):
+                bound, _, places, named, tensors = shortcut
+                arrays = values if places is None else [values[place] for place in places]
+                scalars = {name: values[place] for name, place in named} if named else _NOTHING
+                given = (*args, *kwargs.values()) if tensors else ()
+                foreign = {number: given[place] for number, place in tensors} if tensors else _NOTHING
+            else:
+                bound, arguments = self._bindings.bind(self.definition, self.options, args, kwargs, key)
+                _require_data(arguments, takes_lazy=True)
+                arrays, scalars, foreign = arguments.arrays, arguments.scalars, arguments.foreign
+            if foreign or (out is not None and interop.is_among(out)):
+                result = interop.run(bound, arrays, scalars, foreign, out)
+            else:
+                result = bound.run(arrays, scalars, out)
+        except NeedsDispatch:
+            pass
         else:
-            bound, arguments = self._bindings.bind(self.definition, self.options, args, kwargs, key)
-            _require_data(arguments, takes_lazy=True)
-            arrays, scalars, foreign = arguments.arrays, arguments.scalars, arguments.foreign
-        if foreign or (out is not None and interop.is_among(out)):
-            result = interop.run(bound, arrays, scalars, foreign, out)
-        else:
-            result = bound.run(arrays, scalars, out)
-        if isinstance(result, Quantized):
-            return next((q for q in (out, *args) if isinstance(q, Quantized) and q.data is result.data), result)
-        return result
+            if isinstance(result, Quantized):
+                return next((q for q in (out, *args) if isinstance(q, Quantized) and q.data is result.data), result)
+            return result
+        return interop.pytorch().dispatch(self, args, kwargs, out)
 
     def _inline(self, trace: Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if trace.guards or ("out" in kwargs and not self._out_is_argument):
@@ -112,6 +123,10 @@ class Op:
     @property
     def vjp(self) -> Op:
         """The backward pass, as an op: `op.vjp(grad, *args)` gives the gradient by each float array among `args`."""
+        if "torch" in sys.modules and interop.is_in_dynamo():
+            from kgen.jit.pytorch.dynamo import backward_op
+
+            return backward_op(self, id(self))
         return self.derived(Vjp)
 
     def derived(self, kind: Callable[..., Definition], *details: Hashable) -> Op:
@@ -125,7 +140,14 @@ class Op:
 
     def bind(self, /, *args: Any, **kwargs: Any) -> tuple[Bound, Arguments]:
         """The op bound to these shapes, types and parameters, and the arguments sorted by role."""
-        return self._bindings.bind(self.definition, self.options, args, kwargs)
+        try:
+            return self._bindings.bind(self.definition, self.options, args, kwargs)
+        except NeedsDispatch:
+            return self._bindings.bind(self.definition, self.options, *interop.pytorch().inspected((args, kwargs)))
+
+    def binding(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Binding, Arguments]:
+        """As `bind`, with the Python state under which the bound op holds."""
+        return self._bindings.binding(self.definition, self.options, args, kwargs)
 
     def reference(self, /, *args: Any, **kwargs: Any) -> Any:
         """The op's result from a NumPy interpreter of the map as written. No input is changed."""

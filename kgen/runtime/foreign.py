@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kgen import dtypes
-from kgen.derivatives import is_torch, refuse_derivatives
+from kgen.derivatives import is_torch, require_plain
 from kgen.errors import DeviceError, DTypeError
 from kgen.runtime.forking import stop_at_exit
 from kgen.runtime.hostmemory import lineage
@@ -27,17 +27,27 @@ def is_foreign(value: Any) -> bool:
     return is_torch(value) or is_dask(value)
 
 
-def from_torch(tensor: Any, name: str) -> np.ndarray:
-    stop_at_exit()
-    torch = sys.modules["torch"]
-    if not tensor.is_cpu:
+def require_host(tensor: Any, name: str) -> None:
+    """Raises for a tensor on an accelerator, or one that is not a strided array."""
+    if not (tensor.is_cpu or tensor.is_meta):
         raise DeviceError(
             f"`{name}` is a tensor on {tensor.device}, whose memory OpenCL cannot reach",
             advice=f"Pass {name}.cpu(). To keep data on a GPU between calls, use kgen.to_device({name}.cpu()).",
         )
-    refuse_derivatives(tensor, name)
-    if tensor.layout != torch.strided or tensor.is_nested:
+    if tensor.layout != sys.modules["torch"].strided or tensor.is_nested:
         raise DTypeError(f"`{name}` is not a dense tensor", advice=f"Pass {name}.to_dense(), or pad it.")
+
+
+def from_torch(tensor: Any, name: str) -> np.ndarray:
+    stop_at_exit()
+    require_host(tensor, name)
+    require_plain(tensor, name)
+    return view_of(tensor, name)
+
+
+def view_of(tensor: Any, name: str) -> np.ndarray:
+    """The memory of a dense tensor on the host."""
+    torch = sys.modules["torch"]
     is_lazy = tensor.is_conj() or tensor.is_neg()
     plain = tensor.detach() if tensor.requires_grad else tensor
     plain = plain.resolve_conj().resolve_neg() if is_lazy else plain

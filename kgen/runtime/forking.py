@@ -37,7 +37,8 @@ def enter_opencl() -> None:
     if process.forked:
         raise DeviceError(
             "this process was forked after OpenCL had started, and OpenCL drivers do not survive a fork",
-            advice='Start workers with spawn: multiprocessing.get_context("spawn").',
+            advice='Start workers with spawn: multiprocessing.get_context("spawn"), '
+            'or multiprocessing_context="spawn" in a PyTorch DataLoader.',
         )
     process.started = True
     if process.exiting_thread:

@@ -1,0 +1,191 @@
+"""Takes a call apart into what a PyTorch operator can be passed: a handle, tensors, ints and floats."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+import torch
+from cachetools import FIFOCache
+
+from kgen import dtypes
+from kgen.errors import DTypeError, NotationError
+from kgen.exclusive import compiling
+from kgen.frontend import containers
+from kgen.jit.arguments import Arguments, is_array
+from kgen.jit.bindings import Binding, look_up
+from kgen.jit.derived import Batched, Vjp
+from kgen.program import Spec
+from kgen.runtime.foreign import to_torch
+
+if TYPE_CHECKING:
+    from kgen.jit.op import Op
+
+_MOST_CALLS = 256
+#: What a size stands for if PyTorch knows no example of it.
+_USUAL = 240
+
+
+class Operands(NamedTuple):
+    """What varies between the calls that have one handle."""
+
+    tensors: Sequence[Any]
+    ints: Sequence[Any]
+    floats: Sequence[Any]
+
+
+@dataclass(frozen=True)
+class _Hole:
+    """The place of an operand among the arguments: which list of `Operands` has it, and where."""
+
+    kind: int
+    place: int
+
+
+class BoundCall(NamedTuple):
+    """A call, bound for the shapes of its tensors."""
+
+    binding: Binding
+    arguments: Arguments
+    #: Each tensor's number among the inputs of the graph.
+    numbers: list[int]
+
+
+@dataclass(eq=False)
+class Call:
+    """An op and its arguments, with a hole for each operand."""
+
+    op: Op
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    #: For a backward pass, the tensors whose shapes and types its results have.
+    like: Sequence[int] | None = None
+    #: It is never that of another call, even in another process, since PyTorch caches compiled graphs by their text.
+    handle: str = field(init=False)
+    _derived: dict[Hashable, Call] = field(init=False, default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.handle = f"{self.op.name}:{uuid.uuid4().hex}"
+        _BY_HANDLE[self.handle] = self
+
+    def filled(self, operands: Operands) -> tuple[list[Any], dict[str, Any]]:
+        def fill(value: Any) -> Any:
+            return operands[value.kind][value.place] if type(value) is _Hole else value
+
+        return _mapped([list(self.args), self.kwargs], fill, [])
+
+    def bind(self, operands: Operands) -> BoundCall:
+        """It takes the example of each symbolic number, and adds no guard."""
+        specs = [Spec(list(map(example, tensor.shape)), numpy_type(tensor.dtype)) for tensor in operands.tensors]
+        args, kwargs = self.filled(Operands(specs, list(map(example, operands.ints)), operands.floats))
+        binding, arguments = self.op.binding(args, kwargs)
+        numbers = {id(array): number for number, array in enumerate(arguments.arrays)}
+        return BoundCall(binding, arguments, [numbers[id(spec)] for spec in specs])
+
+    def backward(self, numbers: Sequence[int], wanted: Sequence[int], is_float: Sequence[bool]) -> Call:
+        """For the gradients by the `wanted` tensors. It takes these tensors, and then one for each float result."""
+        key = Vjp, tuple(wanted), tuple(is_float)
+        if key not in self._derived:
+            op = self.op.derived(Vjp, tuple(numbers[place] for place in wanted))
+            grads = tuple(_Hole(0, len(numbers) + place) for place in range(sum(is_float)))
+            first = int(op.definition.is_method)  # type: ignore[union-attr]
+            self._derived[key] = Call(op, (*self.args[:first], grads, *self.args[first:]), self.kwargs, wanted)
+        return self._derived[key]
+
+    def batched(self, numbers: Sequence[int]) -> Call:
+        """With a leading axis of samples on the inputs that have these numbers."""
+        key = Batched, tuple(numbers)
+        if key not in self._derived:
+            self._derived[key] = Call(self.op.derived(*key), self.args, self.kwargs)
+        return self._derived[key]
+
+
+_BY_HANDLE: WeakValueDictionary[str, Call] = WeakValueDictionary()
+_RECENT: FIFOCache[Hashable, Call] = FIFOCache(_MOST_CALLS)
+
+
+def call_of(handle: str) -> Call:
+    if (call := _BY_HANDLE.get(handle)) is None:
+        advice = "A graph that calls an op runs only in the process that traced it. Trace it again."
+        raise NotationError(f"this process has no op with the handle {handle!r}", advice=advice)
+    return call
+
+
+def taken_apart(op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Call, Operands]:
+    found: tuple[list[Any], ...] = [], [], []
+    key: list[Hashable] = [op]
+
+    def take(value: Any) -> Any:
+        value = _as_tensor(value) if is_array(value) else float(value) if type(value) is torch.SymFloat else value
+        if (kind := _kind(value)) is None:
+            key.append((type(value), _identity(value)))
+            return value
+        key.append(kind)
+        found[kind].append(value)
+        return _Hole(kind, len(found[kind]) - 1)
+
+    args, kwargs = _mapped([list(args), kwargs], take, key)
+    if (call := look_up(_RECENT, tuple(key))) is None:
+        with compiling():
+            call = _RECENT[tuple(key)] = Call(op, args, kwargs)
+    return call, Operands(*found)
+
+
+def _mapped(value: Any, change: Callable[[Any], Any], outline: list[Any], enclosing: tuple[int, ...] = ()) -> Any:
+    """A value with each leaf changed. `outline` is told of the containers on the way."""
+    if type(value) is slice:
+        outline.append(slice)
+        return slice(*(change(part) for part in (value.start, value.stop, value.step)))
+    is_container = type(value) in (list, tuple, dict) or containers.holds(value, _is_operand)
+    if not is_container or id(value) in enclosing or (members := containers.members(value)) is None:
+        return change(value)
+    outline.append((type(value), *members))
+    inside = (*enclosing, id(value))
+    return containers.rebuilt(value, {label: _mapped(m, change, outline, inside) for label, m in members.items()})
+
+
+def _is_operand(value: Any) -> bool:
+    return type(value) is _Hole or is_array(value)
+
+
+def _kind(value: Any) -> int | None:
+    if isinstance(value, torch.Tensor):
+        return 0
+    if isinstance(value, torch.SymInt) or (type(value) is int and value.bit_length() < 63):
+        return 1
+    return 2 if type(value) is float else None
+
+
+def _identity(value: Any) -> Hashable:
+    """What tells a value that stays among the arguments from others of its type."""
+    if isinstance(value, np.generic):
+        return value.tobytes()
+    return value if isinstance(value, str | int) else id(value)
+
+
+def _as_tensor(array: Any) -> Any:
+    if isinstance(array, torch.Tensor):
+        return array
+    if type(array) is not np.ndarray:
+        advice = "Pass a PyTorch tensor or a NumPy array."
+        raise DTypeError(f"a {type(array).__name__} cannot be part of a call that PyTorch records", advice=advice)
+    is_shareable = array.flags.writeable and array.dtype.isnative and min(array.strides, default=0) >= 0
+    return to_torch(array if is_shareable else array.astype(dtypes.resolve(array.dtype), order="C"))
+
+
+def example(number: Any) -> Any:
+    if not isinstance(number, torch.SymInt):
+        return number
+    return _USUAL if number.node.hint is None else int(number.node.hint)
+
+
+def numpy_type(dtype: torch.dtype) -> dtypes.DType:
+    return dtypes.resolve(str(dtype).removeprefix("torch."))
+
+
+def torch_type(dtype: dtypes.DType) -> torch.dtype:
+    return getattr(torch, dtype.name)

@@ -1,0 +1,67 @@
+"""A call of an op by way of PyTorch's dispatcher, so that autograd, `torch.func` and tracers see it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from kgen.derivatives import is_torch, refuse_tangent
+from kgen.errors import DTypeError, NotationError, ShapeError
+from kgen.frontend import containers
+from kgen.jit.pytorch import library
+from kgen.jit.pytorch.calls import example, numpy_type, taken_apart
+from kgen.jit.pytorch.shapes import results_of
+from kgen.program import Spec
+from kgen.runtime.foreign import require_host
+
+if TYPE_CHECKING:
+    from kgen.jit.op import Op
+
+
+@torch.compiler.disable
+def dispatch(op: Op, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> Any:
+    """The operator is functional, so what the op updates in place, and `out=`, are copied to afterwards."""
+    call, operands = taken_apart(op, args, kwargs)
+    tensors = operands.tensors
+    binding, arguments, numbers = call.bind(operands)
+    bound, graph = binding.bound, binding.bound.outline
+    for tensor, number in zip(tensors, numbers):
+        require_host(tensor, graph.inputs[number].name)
+        refuse_tangent(tensor, graph.inputs[number].name)
+    has_gradients = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    if out is not None and has_gradients:
+        raise NotationError("out= does not go with tensors that require gradients", advice="Use the op's result.")
+    places = {graph.final(graph.inputs[n]): place for place, n in enumerate(numbers) if n in bound.updated}
+    targets = [places.get(result) for result in results_of(graph)]
+    if None in targets or has_gradients or torch._C._are_functorch_transforms_active():
+        # Autograd may save an input, so it gets one that the update leaves alone.
+        kept = [t.clone() if has_gradients and place in targets else t for place, t in enumerate(tensors)]
+        values = library.apply(call, operands._replace(tensors=kept))
+        results = [value if place is None else tensors[place].copy_(value) for place, value in zip(targets, values)]
+    else:
+        results = [tensors[place] for place in targets if place is not None]
+        others = [tensor for place, tensor in enumerate(tensors) if place not in targets]
+        library.in_place(call.handle, results, targets, others, list(operands.ints), list(operands.floats))
+    return bound.packed(results if out is None else list(map(_stored, results[: len(bound.outputs)], bound.outs(out) or ())))
+
+
+def _stored(result: Tensor, out: Any) -> Tensor:
+    if not is_torch(out) or out.dtype != result.dtype:
+        raise DTypeError(f"out= must be a tensor of {result.dtype} in a call that PyTorch records")
+    if out.shape != result.shape:
+        raise ShapeError(f"out= has shape {tuple(out.shape)}, but the result has {tuple(result.shape)}")
+    return out.copy_(result)
+
+
+def inspected(arguments: Any) -> Any:
+    """Arguments for `lower`, `show` and the like: with no gradients, and a `Spec` for each tensor that has no data."""
+
+    def plain(tensor: Tensor) -> Any:
+        if type(tensor.detach()) is Tensor and not tensor.is_meta:
+            return tensor.detach()
+        return Spec(list(map(example, tensor.shape)), numpy_type(tensor.dtype))
+
+    return containers.replaced(arguments, is_torch, plain)

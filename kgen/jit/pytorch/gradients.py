@@ -1,0 +1,81 @@
+"""What autograd keeps of a call, and the backward pass from that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgen.errors import NotationError
+from kgen.ir import Graph
+from kgen.jit.pytorch.calls import BoundCall, Call, Operands
+from kgen.jit.pytorch.shapes import is_symbolic
+from kgen.variants import fingerprint
+
+_READ: WeakKeyDictionary[Graph, set[int]] = WeakKeyDictionary()
+
+
+class Record:
+    """A call whose gradients may be asked for. Only the tensors that its backward pass reads are saved."""
+
+    def __init__(self, ctx: Any, call: Call, operands: Operands, results: Sequence[Tensor]) -> None:
+        tensors, self.ints, self.floats = operands
+        self.call, self.forward = call, call.bind(operands)
+        self.inputs = [(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
+        self.is_float = [result.is_floating_point() or result.is_complex() for result in results]
+        self.saved = list(range(len(tensors)))
+        wanted = [place for place, tensor in enumerate(tensors) if tensor.requires_grad]
+        if wanted and any(self.is_float) and not is_symbolic(operands):
+            grads = [result for result, is_float in zip(results, self.is_float) if is_float]
+            backward = self._backward(wanted).bind(operands._replace(tensors=[*tensors, *grads]))
+            read = _inputs_read(backward.binding.bound.outline)
+            self.saved = [place for place in self.saved if backward.numbers[place] in read]
+        ctx.save_for_backward(*(tensors[place] for place in self.saved))
+
+    def _backward(self, wanted: Sequence[int]) -> Call:
+        return self.call.backward(self.forward.numbers, wanted, self.is_float)
+
+    @torch.compiler.disable
+    def gradients(
+        self, ctx: Any, grads: Sequence[Tensor], needed: Sequence[bool], apply: Callable[[Call, Operands], list[Tensor]]
+    ) -> list[Tensor | None]:
+        """For each tensor of the call, its gradient if that is `needed`."""
+        saved = dict(zip(self.saved, ctx.saved_tensors))
+        tensors = [
+            saved[place] if place in saved else torch.zeros((), dtype=dtype, device=device).expand(shape)
+            for place, (shape, dtype, device) in enumerate(self.inputs)
+        ]
+        if not _is_same_map(self.forward, self.call.bind(Operands(tensors, self.ints, self.floats))):
+            raise NotationError(
+                f"the Python state that `{self.call.op.name}` reads has changed since its forward pass",
+                advice="Pass what changes, such as a setting or random numbers, as an argument.",
+            )
+        wanted = [place for place, is_needed in enumerate(needed) if is_needed]
+        tensors += [grad for grad, is_float in zip(grads, self.is_float) if is_float]
+        found = dict(zip(wanted, apply(self._backward(wanted), Operands(tensors, self.ints, self.floats))))
+        return [found.get(place) for place in range(len(needed))]
+
+
+def _inputs_read(graph: Graph) -> set[int]:
+    if graph not in _READ:
+        used = set(Graph(graph.name, (), graph.outputs).tensors())
+        _READ[graph] = {number for number, tensor in enumerate(graph.inputs) if tensor in used}
+    return _READ[graph]
+
+
+def _is_same_map(then: BoundCall, now: BoundCall) -> bool:
+    """The backward pass is derived from a new trace, so that has to be the one that ran."""
+    (old, snapshot), new = then.binding, now.binding.bound
+    if then.arguments.key == now.arguments.key and (snapshot is None or snapshot.holds()):
+        return True
+    graph = old.outline
+    is_same = graph is new.outline or fingerprint(graph) == fingerprint(new.graph)
+    return is_same and all(a is b or _bits(a) == _bits(b) for a, b in zip(old.constants, new.constants))
+
+
+def _bits(array: Any) -> bytes:
+    return np.asarray(array if isinstance(array, np.ndarray) else array.get()).tobytes()

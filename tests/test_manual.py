@@ -84,6 +84,8 @@ def test_the_maps_in_the_tables_of_the_notation_page():
 
 def docstrings():
     for found in pkgutil.walk_packages(kgen.__path__, "kgen."):
+        if found.name.startswith("kgen.jit.pytorch"):  # It needs PyTorch, and has no examples.
+            continue
         examples = doctest.DocTestFinder().find(importlib.import_module(found.name), extraglobs=NAMES)
         yield from (example for example in examples if example.examples)
 

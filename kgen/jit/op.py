@@ -124,9 +124,9 @@ class Op:
     def vjp(self) -> Op:
         """The backward pass, as an op: `op.vjp(grad, *args)` gives the gradient by each float array among `args`."""
         if "torch" in sys.modules and interop.is_in_dynamo():
-            from kgen.jit.pytorch.dynamo import backward_op
+            from kgen.jit.pytorch.dynamo import Backward
 
-            return backward_op(self, id(self))
+            return Backward(self)  # type: ignore[return-value]
         return self.derived(Vjp)
 
     def derived(self, kind: Callable[..., Definition], *details: Hashable) -> Op:

@@ -15,6 +15,7 @@ from kgen import runtime
 from . import (
     chains,
     generic,
+    gradients,
     layouts,
     maps,
     programs,
@@ -45,6 +46,8 @@ KINDS = {
     "generic": (generic.check, 2),
     "variants": (partial(variants.check, series.generate), 2),
     "order": (partial(variants.check, series.rough), 1),
+    "gradient": (gradients.check, 0),
+    "autograd": (gradients.check_in_pytorch, 0),
     "proof": (proofs.check_prover, 0),
     "inference": (proofs.check_inference, 0),
     "simplifier": (proofs.check_simplifier, 0),

@@ -61,8 +61,7 @@ def test_tensors_and_arrays_of_one_shape_each_get_their_own_kind():
         assert type(op(X, y=X)) is np.ndarray
         assert torch.equal(op(X, y=tensor), 2 * tensor)
         assert op(X, y=X, out=(out := torch.zeros(3, 4))) is out and torch.equal(out, 2 * tensor)
-        with pytest.raises(kgen.DTypeError, match="`y` requires gradients"):
-            op(X, y=tensor.clone().requires_grad_())
+        assert op(X, y=tensor.clone().requires_grad_()).requires_grad
 
 
 def test_a_loaded_op_follows_its_keywords_and_its_out(tmp_path):

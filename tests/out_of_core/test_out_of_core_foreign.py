@@ -61,12 +61,12 @@ def test_a_large_tensor_streams(torch):
 
 def test_tensors_that_cannot_be_used_say_what_to_do(torch):
     weight = torch.ones(2, 3, requires_grad=True)
-    with pytest.raises(kgen.DTypeError, match=r"requires gradients(.|\n)*in\.detach\(\)"):
-        FLIP(weight)
+    with pytest.raises(kgen.DTypeError, match=r"requires gradients(.|\n)*\.detach\(\)"):
+        FLIP([weight[0], weight[1]])
     with torch.no_grad():
         assert torch.equal(FLIP(weight), weight.T)
-    with pytest.raises(kgen.DeviceError, match=r"on meta(.|\n)*in\.cpu\(\)"):
-        FLIP(torch.ones(2, 3, device="meta"))
+    with torch._subclasses.FakeTensorMode(), pytest.raises(kgen.DeviceError, match=r"on cuda(.|\n)*in\.cpu\(\)"):
+        FLIP(torch.empty(2, 3, device="cuda"))
     with pytest.raises(kgen.DTypeError, match="to_dense"):
         FLIP(torch.eye(3).to_sparse())
     with pytest.raises(kgen.DTypeError, match="float8"):

@@ -15,13 +15,12 @@ import torch
 from kgen.errors import DTypeError
 from kgen.frontend import containers
 from kgen.jit.arguments import is_array
-from kgen.jit.derived import Vjp
 from kgen.jit.pytorch.dispatch import dispatch
 
 #: A graph cannot hold these objects, so it has their ids.
 _OBJECTS: dict[int, Any] = {}
 _LEAVES = (type(None), bool, int, float, str, slice, torch.dtype)
-_OBJECT, _CONTAINER = "kgen.object", "kgen.container"
+_OBJECT, _BACKWARD, _CONTAINER = "kgen.object", "kgen.backward", "kgen.container"
 
 
 def traced_call(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -32,10 +31,18 @@ def traced_call(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return tuple([part.numpy() for part in result]) if isinstance(result, tuple) else result.numpy()
 
 
-@torch.compiler.assume_constant_result
-def backward_op(op: Any, _: int) -> Any:
-    """`op.vjp`. It is given the op's id, since asking for that makes Dynamo guard it."""
-    return op.derived(Vjp)
+class Backward:
+    """Stands for `op.vjp`, which Dynamo cannot make."""
+
+    def __init__(self, op: Any) -> None:
+        self.op = op
+
+    @property
+    def vjp(self) -> Backward:
+        return Backward(self)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return traced_call(self, args, kwargs)
 
 
 def _has_tensor(value: Any) -> bool:
@@ -63,8 +70,11 @@ def _encoded(value: Any) -> Any:
         return tuple([_encoded(item) for item in value])
     if type(value) is dict:
         return {label: _encoded(item) for label, item in value.items()}
+    if type(value) is Backward:
+        return _BACKWARD, _encoded(value.op)
     if members := _members(value):
         return _CONTAINER, _encoded(type(value)), _encoded(members)
+    # Asking for its id makes Dynamo guard an object. A class is guarded anyway.
     return _OBJECT, _kept(value, 0 if isinstance(value, type) else id(value))
 
 
@@ -84,6 +94,8 @@ def _decoded(value: Any) -> Any:
     tag = value[0] if value and isinstance(value[0], str) else None
     if tag == _OBJECT:
         return _OBJECTS[int(value[1])]
+    if tag == _BACKWARD:
+        return _decoded(value[1]).vjp
     if tag == _CONTAINER:
         kind = _decoded(value[1])
         return containers.rebuilt((tuple if issubclass(kind, tuple) else kind).__new__(kind), _decoded(value[2]))

@@ -28,8 +28,8 @@ __version__ = "0.1.0"
 __all__ = [
     "BoundsError", "DTypeError", "DeviceError", "Error", "Launch", "LimitError", "NotationError", "Op", "Program",
     "Quantized", "RaceError", "ShapeError", "Size", "Spec", "Tensor", "Value", "abs", "arccos", "arccosh", "arcsin",
-    "arcsinh", "arctan", "arctan2", "arctanh", "bitcast", "bitwise_count", "cache_info", "cast", "cbrt", "ceil",
-    "clip", "constant", "copysign", "cos", "cosh", "detach", "devices", "erf", "erfc", "exp", "exp2", "expm1", "floor", "fmax",
+    "arcsinh", "arctan", "arctan2", "arctanh", "bitcast", "bitwise_count", "cache_info", "cast", "cbrt", "ceil", "clip",
+    "constant", "copysign", "cos", "cosh", "detach", "devices", "erf", "erfc", "exp", "exp2", "expm1", "floor", "fmax",
     "fmin", "fmod", "hypot", "indices", "inf", "isfinite", "isinf", "isnan", "leading_zeros", "load", "log", "log1p",
     "log2", "log10", "logaddexp", "max", "maximum", "min", "minimum", "nan", "op", "ops", "pi", "rint", "round_away",
     "rsqrt", "saturate", "set_device", "sign", "signbit", "sin", "sinh", "sqrt", "tan", "tanh", "tensor", "to_device",

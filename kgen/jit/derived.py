@@ -141,7 +141,9 @@ class Vjp(Derived):
                 advice="Pass a tuple with a gradient, or None, for each. An input that is updated counts as a result.",
             )
         pairs = zip(results if len(grads) == len(results) else floats, grads)
-        return [(result, self._seed(given, result)) for result, given in pairs if given is not None and result in floats]
+        return [
+            (result, self._seed(given, result)) for result, given in pairs if given is not None and result in floats
+        ]
 
     def _seed(self, given: Any, result: ir.Tensor) -> ir.Tensor:
         if isinstance(given, Operand | int | float) and not isinstance(given, Tensor):

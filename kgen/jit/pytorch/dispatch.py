@@ -13,6 +13,7 @@ from kgen.errors import DTypeError, NotationError, ShapeError
 from kgen.frontend import containers
 from kgen.jit.pytorch import library
 from kgen.jit.pytorch.calls import example, numpy_type, taken_apart
+from kgen.jit.pytorch.gradients import reads
 from kgen.jit.pytorch.shapes import results_of
 from kgen.program import Spec
 from kgen.runtime.foreign import require_host
@@ -26,7 +27,7 @@ def dispatch(op: Op, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> A
     """The operator is functional, so what the op updates in place, and `out=`, are copied to afterwards."""
     call, operands = taken_apart(op, args, kwargs)
     tensors = operands.tensors
-    binding, arguments, numbers = call.bind(operands)
+    binding, _, numbers = bound_call = call.bind(operands)
     bound, graph = binding.bound, binding.bound.outline
     for tensor, number in zip(tensors, numbers):
         require_host(tensor, graph.inputs[number].name)
@@ -40,12 +41,18 @@ def dispatch(op: Op, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> A
         # Autograd may save an input, so it gets one that the update leaves alone.
         kept = [t.clone() if has_gradients and place in targets else t for place, t in enumerate(tensors)]
         values = library.apply(call, operands._replace(tensors=kept))
-        results = [value if place is None else tensors[place].copy_(value) for place, value in zip(targets, values)]
+        results = list(values)
+        is_used = reads(call, bound_call, operands, values)[1] if has_gradients and places else [True] * len(values)
+        for number, (place, value) in enumerate(zip(targets, values)):
+            if place is not None:  # A running statistic, which no gradient passes through, stays out of the graph.
+                is_tracked = is_used[number] or tensors[place].requires_grad
+                results[number] = tensors[place].copy_(value if is_tracked else value.detach())
     else:
         results = [tensors[place] for place in targets if place is not None]
         others = [tensor for place, tensor in enumerate(tensors) if place not in targets]
         library.in_place(call.handle, results, targets, others, list(operands.ints), list(operands.floats))
-    return bound.packed(results if out is None else list(map(_stored, results[: len(bound.outputs)], bound.outs(out) or ())))
+    outs = bound.outs(out)
+    return bound.packed(results if outs is None else list(map(_stored, results[: len(bound.outputs)], outs)))
 
 
 def _stored(result: Tensor, out: Any) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -26,18 +27,11 @@ class Record:
         tensors, self.ints, self.floats = operands
         self.call, self.forward = call, call.bind(operands)
         self.inputs = [(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
-        self.is_float = [result.is_floating_point() or result.is_complex() for result in results]
-        self.saved = list(range(len(tensors)))
-        wanted = [place for place, tensor in enumerate(tensors) if tensor.requires_grad]
-        if wanted and any(self.is_float) and not is_symbolic(operands):
-            grads = [result for result, is_float in zip(results, self.is_float) if is_float]
-            backward = self._backward(wanted).bind(operands._replace(tensors=[*tensors, *grads]))
-            read = _inputs_read(backward.binding.bound.outline)
-            self.saved = [place for place in self.saved if backward.numbers[place] in read]
+        self.is_float = list(map(_is_float, results))
+        # What the backward pass reads may depend on the sizes.
+        is_read = [True] * len(tensors) if is_symbolic(operands) else reads(call, self.forward, operands, results)[0]
+        self.saved = list(compress(range(len(tensors)), is_read))
         ctx.save_for_backward(*(tensors[place] for place in self.saved))
-
-    def _backward(self, wanted: Sequence[int]) -> Call:
-        return self.call.backward(self.forward.numbers, wanted, self.is_float)
 
     @torch.compiler.disable
     def gradients(
@@ -55,9 +49,26 @@ class Record:
                 advice="Pass what changes, such as a setting or random numbers, as an argument.",
             )
         wanted = [place for place, is_needed in enumerate(needed) if is_needed]
-        tensors += [grad for grad, is_float in zip(grads, self.is_float) if is_float]
-        found = dict(zip(wanted, apply(self._backward(wanted), Operands(tensors, self.ints, self.floats))))
+        backward = self.call.backward(self.forward.numbers, wanted, self.is_float)
+        operands = Operands([*tensors, *compress(grads, self.is_float)], self.ints, self.floats)
+        found = dict(zip(wanted, apply(backward, operands)))
         return [found.get(place) for place in range(len(needed))]
+
+
+def _is_float(tensor: Tensor) -> bool:
+    return bool(tensor.is_floating_point() or tensor.is_complex())
+
+
+def reads(call: Call, bound: BoundCall, operands: Operands, results: Sequence[Tensor]) -> tuple[list[bool], list[bool]]:
+    """Whether the backward pass of a call reads each of its tensors, and the gradient by each of its results."""
+    tensors, is_float = operands.tensors, list(map(_is_float, results))
+    wanted = [place for place, tensor in enumerate(tensors) if tensor.requires_grad]
+    if not (wanted and any(is_float)):
+        return [False] * len(tensors), [False] * len(results)
+    backward = call.backward(bound.numbers, wanted, is_float)
+    binding, _, numbers = backward.bind(operands._replace(tensors=[*tensors, *compress(results, is_float)]))
+    is_read = (number in _inputs_read(binding.bound.outline) for number in numbers)
+    return [next(is_read) for _ in tensors], [has_gradient and next(is_read) for has_gradient in is_float]
 
 
 def _inputs_read(graph: Graph) -> set[int]:

@@ -78,7 +78,12 @@ def _record(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
 
 def _backward(ctx: Any, grads: Sequence[Tensor]) -> tuple[Any, ...]:
     ints, floats = ctx.record.ints, ctx.record.floats  # PyTorch takes an empty list for one of tensors.
-    return None, ctx.record.gradients(ctx, grads, ctx.needs_input_grad[1], apply), None if ints else [], None if floats else []
+    return (
+        None,
+        ctx.record.gradients(ctx, grads, ctx.needs_input_grad[1], apply),
+        None if ints else [],
+        None if floats else [],
+    )
 
 
 functional.register_autograd(_backward, setup_context=_record)

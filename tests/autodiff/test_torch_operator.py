@@ -1,0 +1,175 @@
+"""Ops under PyTorch's autograd, compiler and transforms."""
+
+import dataclasses
+import os
+
+import numpy as np
+import pytest
+from gradient_cases import CASES, parsed
+
+import kgen
+from kgen import ops
+from kgen.frontend import containers
+
+torch = __import__("torch") if os.environ.get("CI") else pytest.importorskip("torch")
+F = torch.nn.functional
+pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
+
+WAVE = kgen.op("out[y, x] = gain * a[y, x] * sin(b[x])")
+APPEND = kgen.op("log: inout; end: int32; log[end + i] = new[i]")
+#: Set it for a long run, which puts every operator through PyTorch's checks.
+CHECKED = CASES if os.environ.get("KGEN_TEST_SAMPLES") else ["embedding(ids, m)", "fill_border(x, 1)"]
+
+
+def variable(*shape):
+    return torch.tensor(np.random.default_rng(shape).normal(size=shape), requires_grad=True)
+
+
+def compiled(function, **options):
+    torch._dynamo.reset()
+    return torch.compile(function, fullgraph=True, **{"backend": "aot_eager"} | options)
+
+
+def gradients(result, *inputs):
+    return torch.autograd.grad((result * result).sum(), inputs)
+
+
+@pytest.mark.parametrize("call", CHECKED)
+def test_pytorchs_checks_of_an_operator(call):
+    from fuzz.torch_kit import check_operator
+
+    op, *given = parsed(call)
+    tensors = containers.replaced(
+        given, lambda value: isinstance(value, np.ndarray), lambda a: torch.tensor(a, requires_grad=a.dtype.kind == "f")
+    )
+    check_operator(op, *tensors)
+
+
+def test_pytorchs_checks_of_a_random_map():
+    from fuzz import kinds, running
+
+    kinds.check("autograd", 1, running.Session(most_points=30))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        *(
+            (getattr(ops, name), getattr(F, name))
+            for name in ("relu", "relu6", "leaky_relu", "hardsigmoid", "hardswish", "softplus", "mish")
+        ),
+        (lambda x: ops.elu(x, 0.5), lambda x: F.elu(x, 0.5)),
+        (lambda x: ops.clip(x, 0, 3), lambda x: x.clamp(0, 3)),
+        (lambda x: ops.clip(x, x.T, x.T + 3), lambda x: x.clamp(x.T, x.T + 3)),
+        (lambda x: kgen.maximum(x, x.T) + abs(x), lambda x: torch.maximum(x, x.T) + abs(x)),
+        (lambda x: kgen.logaddexp(x, 0), lambda x: torch.logaddexp(x, x * 0)),
+        (lambda x: ops.max(x, 1), lambda x: x.amax(1)),
+        (lambda x: ops.prod(x, 1), lambda x: x.prod(1)),
+        (lambda x: ops.std(x, 1), lambda x: x.std(1)),
+        (lambda x: ops.log_softmax(x, 1), lambda x: x.log_softmax(1)),
+        (lambda x: ops.max_pool2d(x[None], 3, 1, 1), lambda x: F.max_pool2d(x[None], 3, 1, 1)),
+        (
+            lambda x: ops.resize(x[None, None], (7, 9), mode="bilinear"),
+            lambda x: F.interpolate(x[None, None], (7, 9), mode="bilinear"),
+        ),
+        (
+            lambda x: ops.embedding([1, 3, 1, 0], x, -1, scale_grad_by_freq=True),
+            lambda x: F.embedding(torch.tensor([1, 3, 1, 0]), x, -1, scale_grad_by_freq=True),
+        ),
+    ],
+)
+def test_ties_and_kinks_are_pytorchs(ours, theirs):
+    x = torch.tensor([[0, 0, 0, 0], [0, 3, 3, -3], [6, 3, 6, 6], [-3, 0, 2, 0.0]], dtype=torch.float64).requires_grad_()
+    result = theirs(x)
+    grad = variable(*result.shape)
+    op = ours if isinstance(ours, kgen.Op) else kgen.op(ours)
+    torch.testing.assert_close(torch.tensor(op.vjp.reference(grad, x)), *torch.autograd.grad(result, x, grad))
+
+
+def test_only_what_the_backward_pass_reads_is_saved():
+    a, b = variable(2, 3) * 1, variable(3).detach()
+    result = WAVE(a, b, gain=2.0)
+    assert [tensor.shape for tensor in result.grad_fn.saved_tensors] == [b.shape]
+    a += 1
+    result.sum().backward(retain_graph=True)
+    b += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.sum().backward()
+
+
+def test_an_update_joins_the_graph_unless_no_gradient_passes_through_it():
+    @kgen.op
+    def step(x, total):
+        total += kgen.detach(x)
+        x *= x
+
+    x, total = variable(3), torch.zeros(3, dtype=torch.float64)
+    step(y := x.clone(), total)
+    torch.testing.assert_close((y, total, *gradients(y, x)), (x * x, x, 4 * x**3))
+    assert not total.requires_grad
+    with pytest.raises(RuntimeError, match="leaf Variable"):
+        step(x, total)
+
+
+def test_what_would_give_a_wrong_gradient_is_refused():
+    gains, weight = [2.0], variable(2, 3)
+    result = kgen.op(lambda x: x * gains[0])(weight)
+    gains[0] = 3.0
+    with pytest.raises(kgen.NotationError, match="has changed since its forward pass"):
+        result.sum().backward()
+    with pytest.raises(kgen.DTypeError, match="only the tensors that are arguments"):
+        kgen.op(lambda x: x * weight)(weight)
+    with pytest.raises(kgen.NotationError, match="out="):
+        ops.relu(weight, out=torch.empty_like(weight))
+
+
+def test_one_compiled_graph_serves_changing_shapes():
+    from torch._dynamo.testing import CompileCounterWithBackend
+
+    counter = CompileCounterWithBackend("aot_eager")
+    function = compiled(lambda x: ops.upsample(x[:, 1:]).sin(), dynamic=True, backend=counter)
+    for n in (5, 8, 11):
+        x = variable(3, n, n + 2)
+        got, wanted = function(x), F.interpolate(x[None, :, 1:], scale_factor=2)[0].sin()
+        torch.testing.assert_close((got, gradients(got, x)), (wanted, gradients(wanted, x)))
+    assert counter.frame_count == 1
+
+
+def test_a_compiled_call_takes_what_a_plain_one_does():
+    @dataclasses.dataclass
+    class Affine:
+        weight: torch.Tensor
+        shift: int
+
+    class Layer(torch.nn.Module):
+        gain = 2
+
+        @kgen.op
+        def apply_to(self, x, affine, dtype):
+            return (x * affine.weight * self.gain + affine.shift).astype(dtype)
+
+        def forward(self, op, x, affine, log):
+            APPEND(log, x, end=affine.shift)
+            return self.apply_to(op(x), affine, np.float16), op.vjp(x, x)
+
+    layer, x, log = compiled(Layer(), backend="eager"), torch.tensor([-1.0, 2.0]), torch.zeros(4)
+    for op, shift, wanted in ((ops.relu, 0, [[0, 8], [0, 2]]), (ops.flip, 2, [[-2, -2], [2, -1]])):
+        assert [part.tolist() for part in layer(op, x, Affine(x, shift), log)] == wanted
+    assert log.tolist() == [-1, 2, -1, 2]
+
+
+def test_vmap_and_gradients_for_each_sample():
+    a, b = variable(2, 4, 3), variable(3)
+    torch.testing.assert_close(torch.vmap(lambda a: WAVE(a, b, gain=2.0), 1)(a), 2 * a.transpose(0, 1) * b.sin())
+    each = torch.vmap(torch.func.grad(lambda b, a: WAVE(a, b, gain=1.0).sum()), (None, 0))(b, a)
+    torch.testing.assert_close(each, a.sum(1) * b.cos())
+    zeros = torch.zeros(2, 3, requires_grad=True)
+    assert not torch.autograd.grad(torch.vmap(ops.relu)(zeros).sum(), zeros)[0].any()
+
+
+def test_fake_and_meta_tensors_give_shapes():
+    values, places = ops.max_pool2d(torch.empty(2, 3, 8, 6, device="meta"), 2, return_indices=True)
+    assert values.is_meta and (places.shape, places.dtype) == ((2, 3, 4, 3), torch.int64)
+    with torch._subclasses.FakeTensorMode():
+        assert ops.upsample(fake := torch.empty(3, 4, 5)).shape == (3, 8, 10)
+        assert ops.upsample.lower(fake, target="cpu").outputs[0].shape == (3, 8, 10)

@@ -11,13 +11,14 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from kgen import arith
+from kgen.bind import Size
 from kgen.bind.range_inference import is_plain
-from kgen.bind.size import number_of, sized
+from kgen.bind.size import may_add_sizes, number_of, sized
 from kgen.frontend import Value
 from kgen.ir import Apply, Expr, Index, Statement, indices_in, scalars_in, walk
 from kgen.proof.scope import ProofScope
 
-_MOST_PIECES, _MOST_PERIODS = 8, 3
+_MOST_PIECES, _MOST_PERIODS, _SHORT_BORDER = 8, 3, 4
 # A core may skip positions, which then hold zeros, but only so many for each that it takes or the tensor has.
 _MOST_SPREAD = 4
 
@@ -33,7 +34,10 @@ class Piece:
 
     @property
     def count(self) -> Any:
-        return self.last - self.first + 1
+        """A short border that is summed has a plain length whatever the sizes, so that the sum is unrolled."""
+        count = self.last - self.first + 1
+        short = (n for n in range(1, _SHORT_BORDER + 1) if self.slope == 0 and not may_add_sizes() and count == n)
+        return next(short, count)
 
     def at(self, core: Any) -> Any:
         return self.slope * core + self.offset
@@ -107,7 +111,8 @@ class _Cutter:
         if not 0 < len(pieces) <= _MOST_PIECES:
             raise _NoPieces
         bare = (i for i, var in self.scope.variables.items() if var == self.term - number_of(first))
-        return Fold(next(bare, None) or (Value(self.core) - first).expr, first, last - first + 1, pieces)
+        position = self.core if Size.same(first, 0) else (Value(self.core) - first).expr
+        return Fold(next(bare, position), first, last - first + 1, pieces)
 
     def _pieces(self, expr: Expr, first: Any, last: Any) -> list[Piece]:
         if _is_core(expr, self.takes_remainders):

@@ -10,11 +10,14 @@ from dataclasses import replace
 from kgen import arith
 from kgen.bind import Size
 from kgen.bind.range_inference import is_plain
-from kgen.bind.size import sized
+from kgen.bind.size import may_add_sizes, sized
 from kgen.frontend import Value
 from kgen.ir import Apply, Expr, Index, Statement, build, index, indices_in, walk
 from kgen.ir.rewriting import substituted
 from kgen.proof.scope import ProofScope
+
+#: A short search has one of these lengths whatever the sizes, so that it is unrolled and needs few kernels.
+_TAPS = (1, 2, 3, 4, 6, 8, 12, 16)
 
 
 def by_quotient(statement: Statement) -> Statement:
@@ -41,8 +44,8 @@ def _restated(statement: Statement, quotient: Expr) -> Statement | None:
         return None
     least, most = b // d, (a * (count - 1) + b) // d
     extents: dict[Index, int] = {i: n for i, n in statement.extents.items() if i is not x}
-    q, k = index(x.name, most - least + 1), index(f"d{x.name}", (d + a - 1) // a)
-    value = Value(q) + least
+    q, k = index(x.name, most - least + 1), index(f"d{x.name}", _taps(a, d))
+    value = Value(q) if Size.same(least, 0) else Value(q) + least
     place = (d * value - b + a - 1) // a + Value(k)
     guard = ((place >= 0) & (place < count) & (a * place + b < d * (value + 1))).expr
     *subscripts, term, condition = substituted(
@@ -55,3 +58,9 @@ def _restated(statement: Statement, quotient: Expr) -> Statement | None:
         guard=guard if statement.guard is None else build.apply("and", guard, condition),
         extents=extents | {i: i.extent for i in (q, k) if i.extent is not None},
     )
+
+
+def _taps(a: int, d: int) -> int:
+    """At least as many as the values of `x` that have one quotient. An export has one kernel for all ratios."""
+    enough = (count for count in _TAPS if not may_add_sizes() and d <= count * a)
+    return next(enough, (d + a - 1) // a)

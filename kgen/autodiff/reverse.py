@@ -24,6 +24,7 @@ def gradients(
     for tensor in inputs:
         if tensor.dtype.kind == "c":
             raise DTypeError(f"`{tensor.name}` is complex, and kgen has no gradients by complex values")
+    surrogates = dict(surrogates)
     order = _active([result for result, _ in seeds], inputs, surrogates)
     sums = {tensor: Accumulator(tensor) for tensor in (*inputs, *order)}
     for result, seed in seeds:
@@ -47,13 +48,15 @@ def gradients(
 
 
 def _active(
-    results: Iterable[Tensor], inputs: Sequence[Tensor], surrogates: Mapping[Tensor, Tensor | None]
+    results: Iterable[Tensor], inputs: Sequence[Tensor], surrogates: dict[Tensor, Tensor | None]
 ) -> list[Tensor]:
-    """The float tensors on the way from the inputs to the results, each after its sources."""
+    """The float tensors on the way from the inputs to the results, each after its sources. It adds to `surrogates`."""
 
     def sources(tensor: Tensor) -> list[Tensor]:
         if tensor in inputs or not dtypes.is_float(tensor.dtype):
             return []
+        if tensor not in surrogates and (restated := reductions.running_extreme(tensor)) is not None:
+            surrogates[tensor] = restated
         return list(filter(None, [surrogates[tensor]])) if tensor in surrogates else tensor.sources()
 
     active = dict.fromkeys(inputs)
@@ -77,9 +80,9 @@ def _pull_back(tensor: Tensor, adjoint: Tensor, sums: Mapping[Tensor, Accumulato
             sums[tensor.base].add_whole(adjoint if tensor.reduction else _cleared(adjoint, statements))
         else:
             statements.append(reductions.start(tensor))
-    for statement in statements:
+    for statement, seed in map(share, statements):
         path = () if statement.guard is None else ((statement.guard, True),)
-        for access, own in backpropagate(statement.value, Adjoint(share(statement), path), sums):
+        for access, own in backpropagate(statement.value, Adjoint(seed.expr, path), sums):
             sums[access.tensor].add(access.subscripts, own, statement.extents)
 
 

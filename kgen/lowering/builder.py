@@ -18,7 +18,9 @@ class PendingKernel:
 
     #: Kernels run in the order of their times.
     time: tuple[int, ...]
-    #: One for each axis of what it writes: a variable, or 0.
+    #: What it writes.
+    tensor: Tensor
+    #: Its axes, with 0 for each that has one point.
     subscripts: tuple[Term, ...]
     word: Term
     stores: list[Store] = field(default_factory=list)
@@ -30,6 +32,10 @@ class PendingKernel:
     written: tuple[Term, ...] | None = None
     #: The axes that its shared reductions depend on.
     row: frozenset[Var] | None = None
+    #: It has a reduction's loops somewhere.
+    has_loops: bool = False
+    #: The axis and the tensor of each of its scans, outer ones first.
+    scanned: list[tuple[Var, Tensor]] = field(default_factory=list)
     #: The tensors that it refers to so far, each with the nesting of the deepest reference.
     reads: dict[Tensor, int] = field(default_factory=dict)
 
@@ -62,11 +68,14 @@ class KernelBuilder:
         self.references: dict[Tensor, dict[Reference, None]] = defaultdict(dict)
 
     def kernel(self, time: tuple[int, ...], subscripts: tuple[Term, ...], tensor: Tensor) -> PendingKernel:
-        kernel = PendingKernel((*time, len(self.kernels)), subscripts, self.storage.axis("word", words(tensor.dtype)))
+        word = self.storage.axis("word", words(tensor.dtype))
+        kernel = PendingKernel((*time, len(self.kernels)), tensor, subscripts, word)
         self.kernels.append(kernel)
         return kernel
 
     def context(self, kernel: PendingKernel, loops: tuple[Var, ...], depth: int) -> Context:
+        kernel.has_loops |= bool(loops)
+
         def read(tensor: Tensor, subscripts: tuple[Term, ...], guard: Term) -> Node:
             reference = Reference(word_type(tensor.dtype), tensor, subscripts, guard, kernel, loops)
             self.references[tensor][reference] = None

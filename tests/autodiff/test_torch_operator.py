@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore::DeprecationW
 WAVE = kgen.op("out[y, x] = gain * a[y, x] * sin(b[x])")
 APPEND = kgen.op("log: inout; end: int32; log[end + i] = new[i]")
 #: Set it for a long run, which puts every operator through PyTorch's checks.
-CHECKED = CASES if os.environ.get("KGEN_TEST_SAMPLES") else ["embedding(ids, m)", "fill_border(x, 1)"]
+CHECKED = CASES if os.environ.get("KGEN_TEST_SAMPLES") else ["embedding(ids, m)", "relu(m, True)"]
 
 
 def variable(*shape):
@@ -65,6 +65,9 @@ def test_pytorchs_checks_of_a_random_map():
         (lambda x: kgen.logaddexp(x, 0), lambda x: torch.logaddexp(x, x * 0)),
         (lambda x: ops.max(x, 1), lambda x: x.amax(1)),
         (lambda x: ops.prod(x, 1), lambda x: x.prod(1)),
+        (lambda x: ops.cumprod(x, 1), lambda x: x.cumprod(1)),
+        (lambda x: ops.cummax(x, 1), lambda x: x.cummax(1).values),
+        (lambda x: ops.adaptive_max_pool2d(x[None], 3), lambda x: F.adaptive_max_pool2d(x[None], 3)),
         (lambda x: ops.std(x, 1), lambda x: x.std(1)),
         (lambda x: ops.log_softmax(x, 1), lambda x: x.log_softmax(1)),
         (lambda x: ops.max_pool2d(x[None], 3, 1, 1), lambda x: F.max_pool2d(x[None], 3, 1, 1)),

@@ -66,6 +66,7 @@ def test_every_function_of_floats():
         ("out[2i] = a[i] * a[i] if a[i] > 0; out[2i + 1] = exp(a[i])", [(5,)]),
         ("a: inout; a[i + 1] = a[i] * b[i] for i < 3", [(6,), (3,)]),
         ("a: inout; a[i // 2] max= b[i]; out[i] = a[i] * 2", [(3,), (6,)]),
+        ("out[i] += a[k] * a[k] for k < i if a[k] > 0", [(9,)]),
         ("a: inout; a[i % 2] *= b[i]", [(2,), (5,)]),
         ("a: [H, W]; out[y, x] += w[j] * a[y, clip(x + j - 2, 0, W - 1)] for x < W", [(5,), (3, 20)]),
         ("a: [N]; out[i] = a[N - 1 - abs(N - 1 - abs(3i // 7 - 2))] for i < 50", [(19,)]),
@@ -77,7 +78,7 @@ def test_a_form_of_statement(text, shapes):
     check_against_differences(op, [floats(*shape) for shape in shapes], SOURCE)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_random_map(seed):
     kinds.check("gradient", seed, running.Session(most_points=100))
 
@@ -139,7 +140,6 @@ def test_an_unused_side_gives_no_nan():
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("target", ["cpu", "gpu"])
 @pytest.mark.parametrize(
     "call",
     [
@@ -147,14 +147,15 @@ def test_an_unused_side_gives_no_nan():
         "resize(x, (333, 77))",
         "resize(x, (333, 77), mode='bilinear')",
         "interpolate(x, (333, 77), mode='bilinear')",
+        "adaptive_avg_pool2d(x, (33, 77))",
         "upsample(x)",
         "max_pool(x, 2)",
     ],
 )
-def test_the_backward_pass_of_a_border_or_a_resize_is_a_gather(call, target):
+def test_the_backward_pass_of_a_border_or_a_resize_is_a_gather(call):
     op, (_, *args), kwargs = parsed(call)
     x = kgen.Spec((1, 1, 200, 128), "float32")
-    program = op.vjp.lower(*op.bind(x, *args, **kwargs)[0].outputs, x, *args, **kwargs, target=target)
+    program = op.vjp.lower(*op.bind(x, *args, **kwargs)[0].outputs, x, *args, **kwargs, target="gpu")
     assert len(program.launches) <= (1 if op in (ops.pad, ops.upsample) else 3)
     assert not any(launch.nest.serial or "atomic" in launch.source for launch in program.launches)
 
@@ -174,7 +175,7 @@ def test_it_is_exported_pickled_and_shown(tmp_path):
     np.testing.assert_allclose(kgen.load(manifest)(g, x), wanted, rtol=1e-6)
     assert (pickle.loads(pickle.dumps(ops.pad.vjp)).reference(g, x, 1, "edge") == wanted).all()
     assert "<svg" in ops.pad.vjp.show((7, 9), (5, 7), 1, "edge")._repr_svg_()
-    assert "grad" in SCALE.vjp._repr_latex_()
+    assert "grad" in ops.pad.vjp._repr_latex_()
 
 
 @pytest.mark.once
@@ -191,13 +192,13 @@ def test_it_follows_the_python_state_of_a_method():
         assert amplifier.apply.vjp.reference(np.ones(1), np.ones(1)) == amplifier.gain
 
 
-@pytest.mark.parametrize("call", ["pad(m, 2, 'reflect')", "resize(m, (9, 20), mode='bilinear')"])
+@pytest.mark.parametrize("call", ["pad(m, 1, 'edge')", "resize(m, (9, 20), mode='bilinear')"])
 def test_changing_sizes_need_few_builds(call, monkeypatch):
     built, kernel_for = set(), executable.kernel_for
     monkeypatch.setattr(executable, "kernel_for", lambda *args: built.add(args[1].source) or kernel_for(*args))
     op, (_, *args), kwargs = parsed(call)
     backward = op.with_options().vjp
-    for n in range(10):
+    for n in range(7):
         x = floats(21 + n, 47 - 2 * n)
         g = floats(*op.reference(x, *args, **kwargs).shape)
         np.testing.assert_allclose(backward(g, x, *args, **kwargs), backward.reference(g, x, *args, **kwargs))

@@ -46,7 +46,7 @@ class Backward:
 
 
 def _has_tensor(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) or any([_has_tensor(member) for member in _members(value).values()])
+    return isinstance(value, torch.Tensor) or any(_has_tensor(member) for member in _members(value).values())
 
 
 def _members(value: Any) -> dict[Any, Any]:

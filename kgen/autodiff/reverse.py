@@ -75,7 +75,7 @@ def _pull_back(tensor: Tensor, adjoint: Tensor, sums: Mapping[Tensor, Accumulato
     """Hands the adjoint of a tensor on to its sources."""
     statements = [statement for statement in tensor.statements if not statement.is_empty]
     share = reductions.shares(tensor, statements, adjoint)
-    if tensor.base in sums:
+    if tensor.base is not None and tensor.base in sums:
         if tensor.reduction in (None, "add"):
             sums[tensor.base].add_whole(adjoint if tensor.reduction else _cleared(adjoint, statements))
         else:

@@ -117,7 +117,7 @@ def call_of(handle: str) -> Call:
 
 def taken_apart(op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Call, Operands]:
     found: tuple[list[Any], ...] = [], [], []
-    key: list[Hashable] = [op]
+    key: list[Any] = [op]
 
     def take(value: Any) -> Any:
         value = _as_tensor(value) if is_array(value) else float(value) if type(value) is torch.SymFloat else value

@@ -48,12 +48,10 @@ def dependents(root: Expr, active: Collection[Tensor]) -> list[Expr]:
     """The nodes whose values vary smoothly with the active tensors, each before its operands."""
     found: dict[Expr, None] = {}
     for node in sorted(walk(root), key=lambda node: node.depth):
-        if isinstance(node, Read) and node.tensor in active:
+        is_smooth = isinstance(node, Apply) and dtypes.is_float(node.dtype) and node.op not in rules.STEPS
+        is_active_read = isinstance(node, Read) and node.tensor in active
+        if is_active_read or (is_smooth and not found.keys().isdisjoint(node.children)):
             found[node] = None
-        elif isinstance(node, Apply) and dtypes.is_float(node.dtype) and node.op not in rules.STEPS:
-            sources = walk(node) if node.op == "bitcast" else node.args
-            if not found.keys().isdisjoint(sources):
-                found[node] = None
     return list(reversed(found))
 
 
@@ -73,8 +71,6 @@ def backpropagate(root: Expr, seed: Adjoint, active: Collection[Tensor]) -> Iter
                 if test is not None and arm in shares:
                     shares[arm].append(Adjoint(value, (*path, test)))
         elif isinstance(node, Apply):
-            if node.op == "bitcast":
-                raise rules.no_gradient("`bitcast`")
             operands, result = [Value(wide(arg, node.operand)) for arg in node.args], Value(wide(node, node.dtype))
             for place, arg in enumerate(node.args):
                 if arg in shares:

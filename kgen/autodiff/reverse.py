@@ -8,9 +8,10 @@ from dataclasses import replace
 from kgen import dtypes
 from kgen.autodiff import reductions
 from kgen.autodiff.expressions import Adjoint, backpropagate, dependents
+from kgen.autodiff.rules import no_gradient
 from kgen.autodiff.transposition import Accumulator, adjoint_name
 from kgen.errors import DTypeError
-from kgen.ir import Graph, Statement, Tensor, build
+from kgen.ir import Apply, Graph, Read, Statement, Tensor, build, walk
 from kgen.ir.rewriting import copy_of
 
 
@@ -61,10 +62,25 @@ def _active(
 
     active = dict.fromkeys(inputs)
     for tensor in Graph("", (), tuple(results)).tensors(sources):
+        if tensor not in surrogates and sources(tensor):
+            _refuse_bitcasts(tensor, inputs, surrogates)
         varies = any(source in active for source in sources(tensor))
         if varies and (tensor in surrogates or tensor.base in active or _any_value_varies(tensor, active)):
             active[tensor] = None
     return list(active)[len(inputs) :]
+
+
+def _refuse_bitcasts(tensor: Tensor, inputs: Sequence[Tensor], surrogates: Mapping[Tensor, Tensor | None]) -> None:
+    """A float that is made from the bits of an input does vary with it, though an integer stands between them."""
+
+    def sources(own: Tensor) -> list[Tensor]:
+        return [] if own in inputs or surrogates.get(own, own) is None else own.sources()
+
+    for node in walk(*(statement.value for statement in tensor.statements)):
+        if isinstance(node, Apply) and node.op == "bitcast" and dtypes.is_float(node.dtype):
+            read = tuple(access.tensor for access in walk(node) if isinstance(access, Read))
+            if not set(inputs).isdisjoint(Graph("", (), read).tensors(sources)):
+                raise no_gradient("`bitcast`")
 
 
 def _any_value_varies(tensor: Tensor, active: Mapping[Tensor, None]) -> bool:

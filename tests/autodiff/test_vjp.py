@@ -91,7 +91,7 @@ def test_the_arguments_and_the_results():
         np.testing.assert_allclose(found[1], (g * a).sum(0))
     assert SCALE.vjp.reference(2.0, a, [1, 2, 3]).tolist() == [[2, 4, 6]] * 2
     assert ops.split.vjp.reference((None, [5.0]), floats(2), 2).tolist() == [0, 5]
-    assert ops.tanh.vjp.reference(*[floats(3, dtype=dtypes.BFLOAT16)] * 2).dtype == dtypes.BFLOAT16
+    assert ops.tanh.vjp.reference(*[floats(3, dtype=dtypes.resolve("bfloat16"))] * 2).dtype == "bfloat16"
     assert ops.pad.vjp.reference(np.ones((2, 5)), np.ones((0, 3)), 1).shape == (0, 3)
 
 
@@ -112,6 +112,7 @@ def test_it_updates_nothing_and_takes_a_gradient_for_what_the_op_updates():
         (lambda x: ops.flip.vjp(x, [1, 2, 3]), kgen.DTypeError, "`flip` has no gradient: it takes int64"),
         (lambda x: ops.flip.vjp(x + 1j, x + 1j), kgen.DTypeError, "`x` is complex"),
         (lambda x: kgen.op("o[i] = bitcast(bitcast(a[i], int64) + 1, float64)").vjp(x, x), kgen.DTypeError, "bitcast"),
+        (lambda x: kgen.op(lambda x: x.view("int64").view("float64")).vjp(x, x), kgen.DTypeError, "bitcast"),
         (lambda x: kgen.op("o[i // 2] = a[i]").vjp(x[:2], x), kgen.RaceError, "written twice"),
         (lambda x: ops.pad.vjp(x, x, 1), kgen.ShapeError, r"`grad` has shape \(3,\), but .* \(5,\)"),
         (lambda x: ops.split.vjp(x, x, 3), kgen.NotationError, "3 results, but `grad` has 1"),

@@ -80,7 +80,7 @@ class Call:
 
     def bind(self, operands: Operands) -> BoundCall:
         """It takes the example of each symbolic number, and adds no guard."""
-        specs = [Spec(list(map(example, tensor.shape)), numpy_type(tensor.dtype)) for tensor in operands.tensors]
+        specs = [Spec(list(map(example, tensor.shape)), tensor.dtype) for tensor in operands.tensors]
         args, kwargs = self.filled(Operands(specs, list(map(example, operands.ints)), operands.floats))
         binding, arguments = self.op.binding(args, kwargs)
         numbers = {id(array): number for number, array in enumerate(arguments.arrays)}
@@ -181,10 +181,6 @@ def example(number: Any) -> Any:
     if not isinstance(number, torch.SymInt):
         return number
     return _USUAL if number.node.hint is None else int(number.node.hint)
-
-
-def numpy_type(dtype: torch.dtype) -> dtypes.DType:
-    return dtypes.resolve(str(dtype).removeprefix("torch."))
 
 
 def torch_type(dtype: dtypes.DType) -> torch.dtype:

@@ -12,7 +12,7 @@ from kgen.derivatives import is_torch, refuse_tangent
 from kgen.errors import DTypeError, NotationError, ShapeError
 from kgen.frontend import containers
 from kgen.jit.pytorch import library
-from kgen.jit.pytorch.calls import example, numpy_type, taken_apart
+from kgen.jit.pytorch.calls import example, taken_apart
 from kgen.jit.pytorch.gradients import reads
 from kgen.jit.pytorch.shapes import results_of
 from kgen.program import Spec
@@ -69,6 +69,6 @@ def inspected(arguments: Any) -> Any:
     def plain(tensor: Tensor) -> Any:
         if type(tensor.detach()) is Tensor and not tensor.is_meta:
             return tensor.detach()
-        return Spec(list(map(example, tensor.shape)), numpy_type(tensor.dtype))
+        return Spec(list(map(example, tensor.shape)), tensor.dtype)
 
     return containers.replaced(arguments, is_torch, plain)

@@ -13,7 +13,7 @@ from kgen.bind.size import LARGEST, number_of, size_variable, sized
 from kgen.exclusive import compiling
 from kgen.ir import Graph, Tensor
 from kgen.jit.arguments import Arguments
-from kgen.jit.pytorch.calls import Call, Operands, example, numpy_type, torch_type
+from kgen.jit.pytorch.calls import Call, Operands, example, torch_type
 from kgen.jit.symbolic import NeedsSizes, trace_symbolic, with_inputs
 from kgen.program import Shaped, Spec
 
@@ -69,7 +69,7 @@ def _symbolic(call: Call, operands: Operands, symbols: dict[Var, torch.SymInt]) 
     def opened(number: Any) -> Any:
         return sizes[str(number)] if str(number) in sizes else example(number)
 
-    specs = [Spec((), numpy_type(tensor.dtype)) for tensor in operands.tensors]
+    specs = [Spec((), tensor.dtype) for tensor in operands.tensors]
     shapes = {id(spec): tuple(map(opened, tensor.shape)) for spec, tensor in zip(specs, operands.tensors)}
     args, kwargs = call.filled(Operands(specs, list(map(opened, operands.ints)), operands.floats))
     scalars = Arguments(call.op.definition, args, kwargs, ()).scalars

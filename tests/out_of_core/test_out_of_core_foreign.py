@@ -70,7 +70,7 @@ def test_tensors_that_cannot_be_used_say_what_to_do(torch):
     with pytest.raises(kgen.DTypeError, match="to_dense"):
         FLIP(torch.eye(3).to_sparse())
     with pytest.raises(kgen.DTypeError, match="float8"):
-        FLIP(torch.ones(2, 3).to(torch.float8_e5m2))
+        FLIP(torch.ones(2, 3).to(torch.float8_e5m2fnuz))
 
 
 def test_a_conjugated_view_is_read_with_its_values_and_never_written(torch):

@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TEST_EXTRAS := cpu,dev,notebook,dask
 PYTEST_ARGS ?=
 
-.PHONY: demo test lint snapshot notebooks setup clean
+.PHONY: demo test lint snapshot stub notebooks setup clean
 
 demo: $(VENV)/.demo
 	@$(BIN)/kgen devices
@@ -24,6 +24,10 @@ lint: setup
 # Records the planner's choices in tests/schedule/chosen_plans.txt.
 snapshot: setup
 	$(BIN)/python tests/schedule/plan_snapshot.py
+
+# Lists the operators' parameters for type checkers, in kgen/ops/__init__.pyi.
+stub: setup
+	$(BIN)/python tests/ops/ops_stub.py
 
 # Runs the notebooks and stores their outputs. One of them takes timings, so choose a quiet machine.
 notebooks: setup

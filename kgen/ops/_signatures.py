@@ -10,12 +10,21 @@ from typing import Any, TypeAlias
 from kgen import Tensor
 
 _Function: TypeAlias = Callable[..., Any]
+#: A way to call an operator: a function, and any other name for its first parameter.
+_Form: TypeAlias = tuple[_Function, str | None]
 #: Given the arguments of a call, the function that takes them, and the arguments for it.
 _Dispatch: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], tuple[_Function, tuple[Any, ...], dict[str, Any]]]
 
 
-def _dispatching(function: _Function, dispatch: _Dispatch) -> _Function:
-    """A function that looks like `function`, and whose signature binds whatever `dispatch` finds a function for."""
+def _forms(function: _Function) -> list[_Form]:
+    return getattr(function, "forms", [(function, None)])
+
+
+def _dispatching(function: _Function, dispatch: _Dispatch, more: list[_Form]) -> _Function:
+    """A function that looks like `function`, and whose signature binds whatever `dispatch` finds a function for.
+
+    Its `forms`, which `more` adds to, are listed for type checkers.
+    """
 
     class Signature(inspect.Signature):
         def bind(self, /, *args: Any, **kwargs: Any) -> inspect.BoundArguments:
@@ -29,6 +38,7 @@ def _dispatching(function: _Function, dispatch: _Dispatch) -> _Function:
 
     own = inspect.signature(function)
     vars(wrapper)["__signature__"] = Signature(list(own.parameters.values()), return_annotation=own.return_annotation)
+    vars(wrapper)["forms"] = [*_forms(function), *more]
     return wrapper
 
 
@@ -39,7 +49,7 @@ def first_also(keyword: str) -> Callable[[_Function], _Function]:
         def dispatch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             return function, (kwargs.pop(keyword),) if keyword in kwargs and not args else args, kwargs
 
-        return _dispatching(function, dispatch)
+        return _dispatching(function, dispatch, [(form, keyword) for form, _ in _forms(function)])
 
     return decorate
 
@@ -52,7 +62,7 @@ def with_dim_first(other: _Function) -> Callable[[_Function], _Function]:
             by_position = len(args) > 2 and not isinstance(args[1], Tensor) and isinstance(args[2], Tensor)
             return other if by_position or "index" in kwargs else function, args, kwargs
 
-        return _dispatching(function, dispatch)
+        return _dispatching(function, dispatch, _forms(other))
 
     return decorate
 
@@ -66,6 +76,6 @@ def with_numpy_keywords(other: _Function) -> Callable[[_Function], _Function]:
         def dispatch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             return function if keywords.isdisjoint(kwargs) else other, args, kwargs
 
-        return _dispatching(function, dispatch)
+        return _dispatching(function, dispatch, _forms(other))
 
     return decorate

@@ -64,6 +64,8 @@ class AdaptiveWindow:
 
     extent: int
     count: int
+    #: A table of the first positions is faster to read by, but only their formula can be inverted.
+    is_tabulated: bool = True
     dilation = 1
 
     @property
@@ -74,7 +76,8 @@ class AdaptiveWindow:
         return self.extent * place // self.count
 
     def position(self, place: Any, tap: Any) -> Any:
-        return kgen.clip(tabulated(self.first, self.count)[place] + tap, 0, self.extent - 1)
+        first = tabulated(self.first, self.count)[place] if self.is_tabulated else self.first(place)
+        return kgen.clip(first + tap, 0, self.extent - 1)
 
     def holds(self, place: Any, tap: Any) -> Any:
         return tap < self.counted(place, True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import kgen
@@ -43,10 +44,10 @@ def _sliding_2d(
     return _sliding(x, size, stride, padding, dilation, ceil_mode, layout)
 
 
-def _taps(x: Tensor, sliding: Sliding) -> tuple[Tensor, Any, Any, Any]:
+def _taps(x: Tensor, sliding: Sliding, taps: Any = None) -> tuple[Tensor, Any, Any, Any]:
     """The tensor to reduce into, its indices, the subscripts of each tap, and whether they are inside `x`."""
     out, i = blank(put(x.shape, {axis: window.count for axis, window in sliding.items()}))
-    taps = kgen.indices([window.size for window in sliding.values()])
+    taps = taps or kgen.indices([window.size for window in sliding.values()])
     at = {axis: window.position(i[axis], tap) for (axis, window), tap in zip(sliding.items(), taps)}
     inside = every(window.holds(i[axis], tap) for (axis, window), tap in zip(sliding.items(), taps))
     return out, i, put(i, at), inside
@@ -66,7 +67,36 @@ def greatest(x: Tensor, sliding: Sliding, with_places: bool) -> Any:
         out, i, at, inside = _taps(terms, part)
         with kgen.when(inside):
             out.max[i] = terms[at]
-    return (out, _places(x, sliding, out)) if with_places else out
+    result = kgen.with_gradient(out, lambda: _first_greatest(x, _invertible(sliding), out))
+    return (result, _places(x, sliding, out)) if with_places else result
+
+
+def _invertible(sliding: Sliding) -> Sliding:
+    """The same windows, in the form whose gradient is a gather."""
+    return {axis: replace(w, is_tabulated=False) if isinstance(w, AdaptiveWindow) else w for axis, w in sliding.items()}
+
+
+def _first_greatest(x: Tensor, sliding: Sliding, maxima: Tensor) -> Tensor:
+    """The maximum as the one tap that gets its gradient in PyTorch: the first of a tie."""
+    sizes = [window.size for window in sliding.values()]
+    taps, count = kgen.indices(sizes), math.prod(sizes)
+    out, i, at, inside = _taps(x, sliding, taps)
+    number = sum(tap * math.prod(sizes[place + 1 :]) for place, tap in enumerate(taps))
+    first = kgen.tensor(out.shape, "uint8" if count < 256 else "int64", name="first")
+    with kgen.when(inside):
+        first.min[i] = kgen.where((x[at] == maxima[i]) | kgen.isnan(x[at]), number, count)
+        with kgen.when(first[i] == number):
+            out[i] += x[at]
+    return out
+
+
+def _totals(x: Tensor, sliding: Sliding) -> Tensor:
+    for part in _passes(sliding):
+        terms = x
+        x, i, at, inside = _taps(terms, part)
+        with kgen.when(inside):
+            x[i] += terms[at]
+    return x
 
 
 def _flat(sliding: Sliding, positions: Iterable[Any]) -> Any:
@@ -94,12 +124,9 @@ def _places(x: Tensor, sliding: Sliding, maxima: Tensor) -> Tensor:
 
 def average(x: Tensor, sliding: Sliding, with_padding: bool, work: str, divisor: int | None) -> Tensor:
     """The sum of each window in the type `work`, over its count or `divisor`. Integers round towards zero."""
-    total = in_type(x, work)
-    for part in _passes(sliding):
-        terms = total
-        total, i, at, inside = _taps(terms, part)
-        with kgen.when(inside):
-            total[i] += terms[at]
+    terms = in_type(x, work)
+    total = kgen.with_gradient(_totals(terms, sliding), lambda: _totals(terms, _invertible(sliding)))
+    i = kgen.indices(total.shape)
     with_padding = flag(with_padding, "count_include_pad")
     counts = [w.counted(i[axis], with_padding) for axis, w in sliding.items()] if divisor is None else [divisor]
     count = math.prod(kgen.cast(factor, work) for factor in counts)

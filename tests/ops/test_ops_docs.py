@@ -1,8 +1,10 @@
 """The docstrings and the manual page cover every operator. tests/test_manual.py runs their examples."""
 
+import pydoc
 import re
 from pathlib import Path
 
+import ops_stub
 import pytest
 
 import kgen
@@ -26,3 +28,11 @@ def test_the_docstring_shows_a_map_that_parses(name):
 
 def test_the_page_lists_every_operator():
     assert [name for name in ops.__all__ if not re.search(rf"`{name}[(`]", PAGE)] == []
+
+
+def test_type_checkers_see_the_parameters_of_today():
+    assert ops_stub.PATH.read_text() == ops_stub.stub(), "Run `make stub`."
+
+
+def test_help_shows_the_parameters():
+    assert "normalized_shape: 'Ints'" in pydoc.render_doc(ops.layer_norm, renderer=pydoc.plaintext)

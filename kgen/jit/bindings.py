@@ -55,6 +55,8 @@ class Bindings:
         #: For calls with a given key, the run-time scalars whose values the trace turned out to need.
         self._fixed: FIFOCache[Hashable, frozenset[str]] = FIFOCache(_MOST_BINDINGS)
         self._sharing = Sharing()
+        #: The ops that are made from this one, such as its backward pass.
+        self.derived: dict[Hashable, Any] = {}
         self._copied_bytes = 0
 
     def bind(
@@ -69,14 +71,14 @@ class Bindings:
 
         A call that has a `flat_key` leaves a shortcut for the next.
         """
-        binding, arguments = self._binding(definition, options, args, kwargs)
+        binding, arguments = self.binding(definition, options, args, kwargs)
         if flat_key is not None and (shortcut := shortcut_for(*binding, arguments, (*args, *kwargs.values()))):
             if len(self.shortcuts) >= _MOST_BINDINGS:
                 self.shortcuts.clear()
             self.shortcuts[flat_key] = shortcut
         return binding.bound, arguments
 
-    def _binding(
+    def binding(
         self, definition: Definition, options: Options, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[Binding, Arguments]:
         arguments = Arguments(definition, args, kwargs, ())

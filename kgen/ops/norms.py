@@ -116,6 +116,7 @@ def _track(running: Tensor, name: str, latest: Tensor, momentum: Any) -> None:
         raise kgen.DTypeError(f"`{name}` is updated, so it must be of a floating-point type, not {running.dtype.name}")
     work = work_type(running.dtype, latest.dtype)
     share = kgen.cast(number(momentum, "momentum"), work)
+    latest = kgen.detach(latest)
     running[...] = ((1 - share) * in_type(running, work) + share * latest.reshape(running.shape)).astype(running.dtype)
 
 

@@ -68,6 +68,12 @@ def _numpy_variance(x: Tensor, axis: Ints | None, dtype: Any, ddof: Any, keepdim
     return _reduced(moments(in_type(x, work), axes, correction)[1], axes, flag(keepdims, "keepdims"))
 
 
+def _root(variance: Tensor) -> Tensor:
+    """As in PyTorch, values that are all equal get a gradient of 0."""
+    root = kgen.sqrt(variance)
+    return kgen.with_gradient(root, lambda: kgen.where(variance == 0, 0, root))
+
+
 def _rounded(result: Tensor, x: Tensor, dtype: Any) -> Tensor:
     return narrowed(result, x) if dtype is None else result.astype(float_type(dtype, "dtype"))
 
@@ -93,7 +99,7 @@ def _numpy_std(
     keepdims: bool = False,
     correction: float | None = None,
 ) -> Tensor:
-    return _rounded(kgen.sqrt(_numpy_variance(x, axis, dtype, ddof, keepdims, correction)), x, dtype)
+    return _rounded(_root(_numpy_variance(x, axis, dtype, ddof, keepdims, correction)), x, dtype)
 
 
 @kgen.op
@@ -135,13 +141,14 @@ def std(
     >>> ops.std(np.float32([[1, 3, 5]]), dim=1).tolist(), ops.std(np.float32([[1, 5]]), axis=1).tolist()
     ([2.0], [2.0])
     """
-    return narrowed(kgen.sqrt(_pytorch_variance(x, dim, unbiased, keepdim, correction)), x)
+    return narrowed(_root(_pytorch_variance(x, dim, unbiased, keepdim, correction)), x)
 
 
 def _logsumexp(x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
     values = widened(x)
     top, at, i = reductions.target(values, axes, True)
     top.max[at] = values[i]
+    top = kgen.detach(top)
     spread = _spread(top, axes, x.shape)
     total = reductions.sum(kgen.exp(values - kgen.where(kgen.isinf(spread), 0, spread)), axes, keepdims=True)
     return narrowed(_reduced(kgen.log(total) + top, axes, keep), x)

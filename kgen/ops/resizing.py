@@ -51,12 +51,14 @@ def _ratio(factor: Any) -> Fraction:
 
 def _line(coordinates: str, old: int, new: int, p: int, q: int) -> tuple[int, int, int]:
     """`(a, b, d)` such that, at scale p/q, output position x comes from `(a*x + b) / d`."""
-    if new == 0 or (coordinates in ("align_corners", "pytorch_half_pixel") and new == 1):
+    if new == 0 or (coordinates in ("align_corners", "pytorch_half_pixel") and kgen.Size.same(new, 1)):
         return 0, 0, 1
     if coordinates == "asymmetric":
         return q, 0, p
     if coordinates == "align_corners":
-        return old - 1, 0, new - 1
+        return old - 1, 0, kgen.Size.largest(new - 1, 1)
+    if coordinates == "pytorch_half_pixel":  # An open extent may be 1 too.
+        return 2 * q, (q - p) * kgen.Size.least(new - 1, 1), 2 * p
     return 2 * q, q - p + (old * p - new * q if coordinates == "half_pixel_symmetric" else 0), 2 * p
 
 

@@ -100,7 +100,8 @@ def _error(
     position = scope.position(owner.subscripts, point)
     if position[axis] < 0:
         remedy = f"A negative position does not count from the end. {remedy}"
-    scalars = {n.name: (scope.scalars or {})[n.name] for n in walk(subscript) if isinstance(n, Scalar)}
+    known = scope.scalars or {}
+    scalars = {n.name: known[n.name] for n in walk(subscript) if isinstance(n, Scalar) and n.name in known}
     where = listed(scope.named(point, indices_in(subscript)) | scalars)
     return BoundsError(
         f"`{tensor.name}` is {verb} outside its shape {tensor.shape}",

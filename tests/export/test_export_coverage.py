@@ -98,7 +98,7 @@ def test_positions_from_data_are_checked_before_anything_is_written(tmp_path, in
     loaded = exported(op, tmp_path, sums="MxD:int32", to=f"N:{index}", table="RxD:int32", at=f"N:{index}")
     sums, table = np.zeros((3, 6), "int32"), noise(np.random.default_rng(1), (5, 6), "int32")
     to, at = np.array([2, 0, 2, 1, 2], index), np.array([4, 4, 0, 1, 3], index)
-    for bad in ({"to": to + 1, "at": at}, {"to": to, "at": at - 1}):
+    for bad in ({"to": to + 1, "at": at}, {"to": to, "at": at + 1}):
         with pytest.raises(kgen.BoundsError):
             loaded(sums=sums, table=table, **bad)
     assert not sums.any()
@@ -119,7 +119,12 @@ def test_an_integer_scalar_takes_any_value(tmp_path, text):
 
 @pytest.mark.once
 def test_conditions_that_clash_are_an_error(tmp_path):
-    op = kgen.op("a: [N]; b: [M]; out[i] = a[i + M + 1] + b[i + N + 1] for i < 2")
-    with pytest.raises(kgen.Error, match="could not run on any|cannot prove"):
-        op.export(tmp_path, "N:int32", "M:int32")
+    @kgen.op
+    def clash(a, b):
+        i, out = kgen.indices(i=b.shape[0]), kgen.tensor()
+        out[i] = a[i + 300] + b[i]
+        return out if a.shape[0] < 280 else a
+
+    with pytest.raises(kgen.LimitError, match=r"it needs N <= 279; and it needs N >= M \+ 300"):
+        clash.export(tmp_path, "N:int32", "M:int32")
     assert not list(tmp_path.iterdir())

@@ -22,7 +22,7 @@ TURN = kgen.op("out[x, y] = in[y, x]")
 
 
 def variant_for(loaded, *shapes, dtype="int32"):
-    call = HostCall(loaded.recipe, [kgen.Spec(shape, dtype) for shape in shapes], {})
+    call = HostCall(loaded.recipe, [kgen.Spec(shape, dtype) for shape in shapes], {"k": 3})
     return call.fast_variant([Layout.dense(spec.shape) for spec in call.specs], 1024)
 
 

@@ -1,5 +1,5 @@
 /* Builds the exported kernel once, and runs it on images of several sizes. */
-#include "normalise.h"
+#include "normalise.source.h"
 
 static void check(kgen_status status)
 {
@@ -31,10 +31,6 @@ static cl_device_id first_device(void)
 
 int main(void)
 {
-    static char source[1 << 18];
-    FILE *file = fopen(NORMALISE_SOURCE, "rb");
-    require(file && fread(source, 1, sizeof source - 1, file) && !fclose(file), "cannot read " NORMALISE_SOURCE);
-
     cl_device_id device = first_device();
     cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
@@ -48,7 +44,7 @@ int main(void)
         args.scalar_gain = 1.0 / 64;
         check(normalise_infer(&args));
         if (n == 0)
-            check(normalise_build(&args, context, device, source, kernels));
+            check(normalise_build_embedded(&args, context, device, kernels));
 
         const size_t count = kgen_dense_size(&args.inputs[0]), bytes = kgen_dense_size(&args.outputs[0]);
         uint8_t *image = malloc(count);

@@ -38,9 +38,9 @@ from kgen.variants.classes import Sample, given_tensors
 _DIVIDER = "/* ---- Fast variants ---- */\n"
 
 
-def portable_source(module: Module) -> str:
-    """The source without the fast variants, which some devices must not even be offered."""
-    return module.source.partition(_DIVIDER)[0]
+def without_fast_variants(source: str) -> str:
+    """The portable part of a source. Some devices must not even be offered the rest."""
+    return source.partition(_DIVIDER)[0]
 
 
 def build_for_target(
@@ -184,7 +184,8 @@ def _entry(variant: Variant, name: str, sections: Sequence[Launch]) -> tuple[Fas
         ]
         values += [formula(term) for term, _ in launch.sizes]
         types += [dtype.name for _, dtype in launch.sizes]
-        option = f"-D{_macro(name)}={texts.index((launch.source, launch.macros))}"
+        # A fast kernel has its own macros, so its options set the guard of the support file.
+        option = f"-DKGEN_SUPPORT=1 -D{_macro(name)}={texts.index((launch.source, launch.macros))}"
         extents = [formula(launch.global_size[0]), 1, 1]
         kernels.append(KernelEntry(launch.name, arguments, extents, local_size=launch.local_size[0], options=option))
     # The host tests that the tensors are dense, which is all that the class says of strides.

@@ -12,6 +12,7 @@ from kgen.export.acl import SHARED_CLASS, kernel_class, shared_class
 from kgen.export.header import SHARED_HEADER, embedded_source, header, shared_header
 from kgen.export.manifest_file import manifest_text
 from kgen.export.module import Module
+from kgen.export.portable.source import SUPPORT_FILE, support_source
 from kgen.files import transaction
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
@@ -41,7 +42,8 @@ def files_of(module: Module, folder: Path, embeds_source: bool = False) -> dict[
 
 def shared_files(folder: Path, abi: str) -> dict[Path, bytes]:
     """What all exports in a folder have in common."""
-    texts = {SHARED_HEADER: shared_header()} | ({SHARED_CLASS: shared_class()} if abi == "acl" else {})
+    texts = {SUPPORT_FILE: support_source(), SHARED_HEADER: shared_header()}
+    texts |= {SHARED_CLASS: shared_class()} if abi == "acl" else {}
     return {folder / name: text.encode() for name, text in texts.items()}
 
 

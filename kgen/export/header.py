@@ -15,8 +15,9 @@ from kgen.errors import LimitError
 from kgen.export import calls, formulas
 from kgen.export.c_formulas import CFormulas
 from kgen.export.formulas import Formula
-from kgen.export.manifest import FastVariant, KernelEntry, Manifest, SizeEntry
-from kgen.targets.quirks import CPU_DRIVERS
+from kgen.export.manifest import NARROW_LIMIT, FastVariant, KernelEntry, Manifest, SizeEntry
+from kgen.export.portable.source import support_source
+from kgen.targets.quirks import CPU_DRIVERS, Quirk
 
 #: No export can have this name.
 SHARED_HEADER = "kgen-host.h"
@@ -42,11 +43,14 @@ class _Program:
     guards: Sequence[Formula] = ()
     temporaries: list[tuple[int, str, Formula]] = field(default_factory=list)
     layouts: list[str] = field(default_factory=list)
+    #: What has to be small for 32-bit indices.
+    reaches: Sequence[Formula] = ()
 
     @property
     def formulas(self) -> list[Formula]:
         extents = (extent for _, kernel in self.kernels for extent in kernel.extents)
-        return [*self.guards, *extents, *(value for value, _ in self.values), *(n for _, _, n in self.temporaries)]
+        counts = (count for _, _, count in self.temporaries)
+        return [*self.guards, *self.reaches, *extents, *counts, *(value for value, _ in self.values)]
 
 
 def _portable_program(manifest: Manifest) -> _Program:
@@ -59,6 +63,7 @@ def _portable_program(manifest: Manifest) -> _Program:
         range(manifest.first_temporary, len(manifest.tensors)),
         manifest.checks,
         manifest.fault or 0,
+        reaches=[NARROW_LIMIT] if manifest.reaches is None else manifest.reaches,
     )
 
 
@@ -118,7 +123,12 @@ def _each(spell: Callable[[Any], str], items: Iterable[Any]) -> str:
     return ", ".join(map(spell, items))
 
 
-def type_constant(dtype: str) -> str:
+def _lines(source: str) -> list[str]:
+    """A C string for each line, as compilers limit the length of one."""
+    return [string_literal(line).replace("\\042", '\\"')[:-1] + '\\n"' for line in source.splitlines()]
+
+
+def _type_constant(dtype: str) -> str:
     return f"KGEN_{dtype.upper()}"
 
 
@@ -128,6 +138,9 @@ def _shared_text(version: str) -> str:
         .get_template("host.h")
         .render(
             version=version,
+            support=_lines(support_source()),
+            narrow_limit=NARROW_LIMIT,
+            wide_platform=Quirk.CUT_ADDRESSES.driver.value,
             largest_product=formulas.LARGEST_PRODUCT,
             cpu_platforms=[driver.value for driver in CPU_DRIVERS],
             cpu_item_points=calls.CPU_ITEM_POINTS,
@@ -185,7 +198,7 @@ def header(manifest: Manifest) -> str:
             c=spelling,
             fields=spelling.fields,
             describe=describe,
-            constant=type_constant,
+            constant=_type_constant,
             mask=_mask,
             wrap=_wrapped,
             literals=_literals,
@@ -196,6 +209,4 @@ def header(manifest: Manifest) -> str:
 
 
 def embedded_source(name: str, source: str) -> str:
-    """A header with the source in it, a string for each line, as compilers limit the length of one string."""
-    lines = [string_literal(line).replace("\\042", '\\"')[:-1] + '\\n"' for line in source.splitlines()]
-    return environment().get_template("header_source.h.j2").render(name=name, lines=lines)
+    return environment().get_template("header_source.h.j2").render(name=name, lines=_lines(source))

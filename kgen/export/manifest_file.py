@@ -24,6 +24,7 @@ from kgen.export.manifest import (
 )
 from kgen.export.migration import from_format_1
 from kgen.export.module import Module
+from kgen.export.portable.source import SUPPORT_FILE, support_source
 
 FORMAT = 2
 _AGAIN = "Export it again."
@@ -72,7 +73,8 @@ def _laid_out(value: Any, indent: str = "") -> str:
 
 def manifest_text(module: Module) -> str:
     fields = {"format": FORMAT, "generator": "kgen", "source": f"{module.manifest.name}.cl"}
-    fields |= {"source_sha256": _digest(module.source), **asdict(module.manifest)}
+    fields |= {"source_sha256": _digest(module.source), "support_sha256": _digest(module.support)}
+    fields |= asdict(module.manifest)
     return _laid_out(fields | {"sha256": _checksum(fields)}) + "\n"
 
 
@@ -110,4 +112,14 @@ def read_manifest(path: Path) -> Module:
     code = _text(source)
     if _digest(code) != digest:
         raise NotationError(f"{source} is not the source that {path.name} was exported with", advice=_AGAIN)
-    return Module(manifest, code)
+    return Module(manifest, code, _support(path, fields.get("support_sha256", _digest(""))))
+
+
+def _support(path: Path, digest: str) -> str:
+    """The support file that a manifest was exported with. This release has its own at hand."""
+    for text in ("", support_source()):
+        if _digest(text) == digest:
+            return text
+    if _digest(text := _text(path.with_name(SUPPORT_FILE))) != digest:
+        raise NotationError(f"{SUPPORT_FILE} is not the one that {path} was exported with", advice=_AGAIN)
+    return text

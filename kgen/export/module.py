@@ -37,7 +37,7 @@ from kgen.export.preconditions import conditions, narrow_reaches
 from kgen.export.slots import ScalarSlot, ScalarSlots
 from kgen.export.strided_storage import StridedStorage, refusal
 from kgen.ir import Graph, Measure, Scalar, describe, walk
-from kgen.lowering.nodes import Literal, Parameter
+from kgen.lowering.nodes import Literal, Nest, Parameter
 
 # OpenCL promises this many bytes of arguments.
 _ARGUMENT_BYTES = 1024
@@ -62,6 +62,8 @@ class Module:
 
     manifest: Manifest
     source: str
+    #: The text of the support file, which the source includes unless it is put first.
+    support: str = ""
 
 
 def scalars_of(graph: Graph) -> list[Scalar]:
@@ -134,6 +136,11 @@ class _Version:
             for number, plan in enumerate(self.schedules, 1)
         ]
         tensors = [replace(tensor, quantized_as=0 if carries else None) for tensor in manifest.tensors]
+        if (written := _elementwise(nests[lowered.checks :], storage)) is not None and tensors[
+            written[0]
+        ].role == "output":
+            inputs = [slot for slot in written[1] if tensors[slot].role == "input"]
+            tensors[written[0]] = replace(tensors[written[0]], may_overwrite=inputs)
         manifest = replace(manifest, checks=lowered.checks, fault=lowered.fault)
         self.manifest = replace(manifest, tensors=tensors, kernels=kernels, sizes=sizes, values=values, pads=pads)
         self.writer = Writer(self.manifest, storage, self.schedules, self.slots)
@@ -185,7 +192,17 @@ def build_module(
     manifest = replace(first.manifest, variants=variants, conditions=shared, vec_sizes=list(vec_sizes))
     manifest = replace(manifest, reaches=narrow_reaches(terms, first.storage))
     doubles = [version.trace.data_type for version in versions if version.writer.has_doubles]
-    return Module(manifest, support_source() + portable_source(manifest, first.writer, texts, doubles))
+    return Module(manifest, portable_source(manifest, first.writer, texts, doubles), support_source())
+
+
+def _elementwise(nests: Sequence[Nest], storage: StridedStorage) -> tuple[int, list[int]] | None:
+    """The slot that a lone store writes, and those that are read only at the position that it writes."""
+    if len(nests) != 1 or len(nests[0].stores) != 1 or nests[0].reductions or nests[0].serial:
+        return None
+    (store,), loads = nests[0].stores, nests[0].loads
+    position = storage.subscripts(store.buffer, store.address)
+    elsewhere = {load.buffer.slot for load in loads if storage.subscripts(load.buffer, load.address) != position}
+    return None if store.lets else (store.buffer.slot, sorted({load.buffer.slot for load in loads} - elsewhere))
 
 
 def _sizes(trace: SymbolicTrace, storage: StridedStorage, terms: Sequence[arith.Term]) -> list[SizeEntry]:

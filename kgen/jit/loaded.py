@@ -17,7 +17,7 @@ from kgen.codegen.c.spelling import ctype
 from kgen.errors import BoundsError, DTypeError, NotationError, ShapeError
 from kgen.export import HostCall, Module
 from kgen.export.calls import suits, usual_vec_size
-from kgen.export.fast import portable_source
+from kgen.export.fast import without_fast_variants
 from kgen.export.manifest import Manifest, TypeVariant, arguments_for
 from kgen.jit.quantized import Parameters, Quantized
 from kgen.program import Layout, Program, Spec
@@ -31,9 +31,9 @@ class Loaded:
     """An exported op. Inputs go by position or by name; scalars, and sizes that no shape settles, by keyword."""
 
     def __init__(self, module: Module) -> None:
-        #: The manifest, and the OpenCL source.
-        self.recipe, self.source = module.manifest, module.source
-        self._portable = portable_source(module)
+        #: The manifest, and the OpenCL source with the support file before it.
+        self.recipe, self.source = module.manifest, module.support + module.source
+        self._portable = without_fast_variants(self.source)
         self._inputs = [tensor.name for tensor in self.recipe.tensors if tensor.role in ("input", "inout")]
         #: The inputs that are updated but not returned, which a runner counts as further outputs.
         self._hidden = [slot for slot in self.recipe.slots("inout") if slot not in self.recipe.results]

@@ -63,6 +63,7 @@ typedef struct {
     cl_mem scratch;        /* holds temporaries and constants, so that an enqueue allocates nothing */
     size_t scratch_offset; /* in bytes */
     size_t local_size[3];  /* of the portable kernels */
+    int wide_indices;      /* a build leaves out NARROW_INDICES, so that the kernels take calls of any size */
     char *log;             /* a build writes the compiler's messages here, cut to fit */
     size_t log_size;
 } kgen_runtime;
@@ -105,6 +106,9 @@ static inline void kgen_release(kgen_kernel *kernels, int count)
         kernels[n].kernel = NULL;
     }
 }
+
+/* The lines of kgen-support.cl, which go before an op's source in clCreateProgramWithSource. */
+static inline const char *const *kgen_support(int *count);
 
 /* The rest, whose names end in an underscore, is for the exported functions alone. */
 
@@ -176,6 +180,7 @@ struct kgen_call_ {
     int64_t (*shapes)[KGEN_MAX_RANK], *sizes, (*extents)[3];
     kgen_value_ *values;
     int variant, overflow;
+    int reaches_far; /* some index needs more than 32 bits */
 };
 
 static inline kgen_status kgen_say_(kgen_code code, const char *tensor, const char *message)
@@ -201,5 +206,16 @@ static inline kgen_status kgen_opencl_(cl_int error, const char *message)
 {% include "host_build.h" %}
 
 {% include "host_launch.h" %}
+
+static inline const char *const *kgen_support(int *count)
+{
+    static const char *const lines[] = {
+{% for line in support %}
+        {{ line }},
+{% endfor %}
+    };
+    *count = KGEN_COUNT_(lines);
+    return lines;
+}
 
 #endif

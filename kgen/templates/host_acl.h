@@ -202,10 +202,12 @@ private:
             kgen_options_(&own.call, number, device(), kernel.options);
             const std::string key = std::string("kgen_") + Op::name() + "_" + kernel.options;
             if (!cache.get_built_programs().count(key)) {
-                int count = 0;
-                const char *const *lines = Op::source(&count);
-                const cl::Program program(context, cl::Program::Sources(lines, lines + count));
-                const cl_int error = clBuildProgram(program(), 1, &device(), kernel.options, nullptr, nullptr);
+                kgen_build_request_ request = {context(), device(), nullptr, 0};
+                cl_int error = CL_SUCCESS;
+                request.source = Op::source(&request.piece_count);
+                const cl::Program program(kgen_program_of_(&request, &error));
+                ARM_COMPUTE_RETURN_ON_ERROR(status_of(kgen_opencl_(error, "the program could not be made")));
+                error = clBuildProgram(program(), 1, &device(), kernel.options, nullptr, nullptr);
                 if (error)
                     return status_of(kgen_opencl_(error, "the source could not be built"),
                                      "\n" + program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device));

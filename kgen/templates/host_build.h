@@ -36,6 +36,22 @@ static inline int kgen_suits_(const kgen_device_ *needs, cl_device_id device)
     return local_bytes >= (cl_ulong)needs->local_bytes;
 }
 
+/* A CPU is as fast with 64-bit indices, and on NVIDIA's driver the source takes no others. */
+static inline int kgen_gains_by_narrow_(cl_device_id device)
+{
+    return !device || !(kgen_is_cpu_(device) || kgen_is_on_(device, {{ wide_platform | string_literal }}));
+}
+
+/* Whether arithmetic in half gives the bits that it does by way of float. */
+static inline int kgen_has_exact_halves_(cl_device_id device)
+{
+    const cl_device_info half_fp_config = 0x1033; /* from cl_khr_fp16 */
+    const cl_device_fp_config needed = CL_FP_DENORM | CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST;
+    cl_device_fp_config halves = 0;
+    return kgen_mentions_(device, CL_DEVICE_EXTENSIONS, "cl_khr_fp16") &&
+           !clGetDeviceInfo(device, half_fp_config, sizeof halves, &halves, NULL) && (halves & needed) == needed;
+}
+
 /* The caller's choice; else the widest on a CPU, and 16 bytes of the widest type on a GPU. */
 static inline int kgen_vec_size_(const kgen_call_ *call, cl_device_id device)
 {
@@ -70,6 +86,10 @@ static inline size_t kgen_options_(const kgen_call_ *call, int number, cl_device
             KGEN_ADD_(" -DLAST_ACCESSED_X=%ld", (long)kgen_max_(call->extents[number][0] - vec_size, 0));
         if (kgen_is_cpu_(device))
             KGEN_ADD_(" -DCPU");
+        if (!call->runtime->wide_indices && kgen_gains_by_narrow_(device) && kgen_is_narrow_(call))
+            KGEN_ADD_(" -DNARROW_INDICES");
+        if (kgen_has_exact_halves_(device))
+            KGEN_ADD_(" -DEXACT_HALF");
     }
     if (device && !clGetDeviceInfo(device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof floats, &floats, NULL) &&
         floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT)
@@ -110,6 +130,23 @@ typedef struct {
     int piece_count;
 } kgen_build_request_;
 
+/* A program of the support file and the source. */
+static inline cl_program kgen_program_of_(const kgen_build_request_ *request, cl_int *error)
+{
+    int first = 0;
+    const char *const *support = kgen_support(&first);
+    const char **pieces = (const char **)malloc((size_t)(first + request->piece_count) * sizeof *pieces);
+    *error = CL_OUT_OF_HOST_MEMORY;
+    if (!pieces)
+        return NULL;
+    memcpy(pieces, support, (size_t)first * sizeof *pieces);
+    memcpy(pieces + first, request->source, (size_t)request->piece_count * sizeof *pieces);
+    const cl_program program =
+        clCreateProgramWithSource(request->context, (cl_uint)(first + request->piece_count), pieces, NULL, error);
+    free(pieces);
+    return program;
+}
+
 /* Makes one kernel, in the program of another with the same options if there is one. */
 static inline cl_int kgen_build_one_(
     const kgen_call_ *call, const kgen_build_request_ *request, kgen_kernel *kernels, int number)
@@ -123,8 +160,7 @@ static inline cl_int kgen_build_one_(
     if (program) {
         clRetainProgram(program);
     } else {
-        const char **pieces = (const char **)(uintptr_t)request->source;
-        program = clCreateProgramWithSource(request->context, (cl_uint)request->piece_count, pieces, NULL, &error);
+        program = kgen_program_of_(request, &error);
         if (error)
             return error;
         error = clBuildProgram(program, 1, &request->device, kernels[number].options, NULL, NULL);

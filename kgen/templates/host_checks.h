@@ -177,3 +177,28 @@ static inline void kgen_extents_(kgen_call_ *call, int number, int64_t width, in
     call->extents[number][1] = height;
     call->extents[number][2] = depth;
 }
+
+/* Notes a value that the portable kernels' indices may take. It may have overflowed. */
+static inline void kgen_reach_(kgen_call_ *call, int64_t reach)
+{
+    call->reaches_far |= call->overflow || reach >= {{ narrow_limit }};
+    call->overflow = 0;
+}
+
+/* Whether 32-bit indices serve: the reaches, the extents and the spans of the tensors are all small. */
+static inline int kgen_is_narrow_(const kgen_call_ *call)
+{
+    for (int slot = 0; slot < call->op->slot_count; ++slot) {
+        const kgen_tensor *tensor = &call->tensors[slot];
+        double dense = 1, span = 0; /* in elements */
+        for (int axis = tensor->rank - 1; axis >= 0; --axis) {
+            const int64_t given = tensor->strides[axis], extent = tensor->shape[axis];
+            const double stride = given == KGEN_DENSE ? dense : (double)kgen_abs_(given) / kgen_type_size(tensor->type);
+            span += stride * (double)kgen_max_(extent - 1, 0);
+            dense = stride * (double)extent;
+            if (extent >= {{ narrow_limit }} || span >= {{ narrow_limit }})
+                return 0;
+        }
+    }
+    return !call->reaches_far;
+}

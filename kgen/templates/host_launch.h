@@ -192,8 +192,12 @@ static inline kgen_status kgen_choose_(
     const int may_be_fast = !in_place && (!op->device.is_cpu || kgen_is_cpu_(chain->device));
     for (*chosen = op->programs; *chosen < op->programs + op->program_count; ++*chosen) {
         const int fits = !(*chosen)->layouts || (may_be_fast && kgen_fits_(call, places, *chosen));
-        if (fits && kgen_plan_(call, *chosen) && kgen_is_built_(call, chain, *chosen))
-            return kgen_ok_();
+        if (!fits || !kgen_plan_(call, *chosen) || !kgen_is_built_(call, chain, *chosen))
+            continue;
+        for (int n = 0; n < (*chosen)->launch_count && !(*chosen)->layouts; ++n)
+            if (strstr(chain->kernels[n].options, "NARROW_INDICES") && !kgen_is_narrow_(call))
+                return kgen_say_(KGEN_TOO_LARGE, "", "the call needs 64-bit indices: build with runtime.wide_indices");
+        return kgen_ok_();
     }
     if (!kgen_portable_(op) && !kgen_fits_(call, places, op->programs))
         return kgen_say_(KGEN_BAD_LAYOUT, "", "the op needs dense tensors, at multiples of 64 bytes");

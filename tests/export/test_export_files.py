@@ -58,7 +58,13 @@ def test_a_python_file_exports_each_op_and_sizes_can_be_arguments(tmp_path):
     assert command(tmp_path / "mine.py", "-i", "HxW:int8", "--vec-size", 2, "-o", tmp_path / "out").exit_code == 0
     sizes = "--size", "H", "--size", "W", "--set", "size=HxW"
     assert command("col2im", *sizes, "--vec-size", 2, "-o", tmp_path / "out").exit_code == 0
-    assert {Path(name).stem for name in contents(tmp_path / "out")} == {"flat", "turn", "col2im", "kgen-host"}
+    assert {Path(name).stem for name in contents(tmp_path / "out")} == {
+        "flat",
+        "turn",
+        "col2im",
+        "kgen-host",
+        "kgen-support",
+    }
     columns = np.arange(24, dtype="int8").reshape(1, 6, 4)
     image = kgen.load(tmp_path / "out" / "col2im.json")(columns, H=2, W=3)
     np.testing.assert_array_equal(image, columns.swapaxes(1, 2).reshape(1, 4, 2, 3))

@@ -21,7 +21,7 @@ from kgen.targets import GPU
 )
 def test_the_acl_form_takes_arguments_made_by_its_rule(tmp_path, text, last):
     op, vec_size, rng = kgen.op(f"k: int16; {text}"), 4, np.random.default_rng(0)
-    source = op.export(tmp_path, "ZxYxX:int16", name="acl", abi="acl")[0].read_text()
+    source = kgen.load(op.export(tmp_path, "ZxYxX:int16", name="acl", abi="acl")[2]).source
     queue = runtime.default_queue()
     options = f"-DDATA_TYPE=short -DVEC_SIZE={vec_size}" + f" -DLAST_ACCESSED_X={last}" * bool(last)
     kernel = cl.Program(queue.context, source).build(options, cache_dir=False).acl_kernel
@@ -65,7 +65,7 @@ def test_each_way_to_memory_takes_any_strides(tmp_path, op, pattern, shapes, way
 @pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 @pytest.mark.parametrize("options", ["", "-DCPU -DNARROW_INDICES"])
 def test_any_grid_is_right(tmp_path, options):
-    source = kgen.op("out[x, y] = in[y, x]").export(tmp_path, "HxW:int32", name="turn")[0].read_text()
+    source = kgen.load(kgen.op("out[x, y] = in[y, x]").export(tmp_path, "HxW:int32", name="turn")[2]).source
     queue, x = runtime.default_queue(), noise(np.random.default_rng(9), (300, 500), "int32")
     kernel = cl.Program(queue.context, source).build(f"-DVEC_SIZE=4 {options}", cache_dir=False).turn_kernel
     for grid, local in [((128, 125, 1), None), ((64, 3, 2), (64, 1, 1)), ((1,), None)]:

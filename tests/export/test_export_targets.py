@@ -31,9 +31,11 @@ def test_a_runtime_that_owns_its_memory(tmp_path):
     options = {"embed_source": True}
     kgen.op("out[i] = a[i] + b[i]").export(tmp_path, "N:int32", "N:int32", name="add", **options)
     kgen.op("out[] += in[i]").export(tmp_path, "1048576:int32", name="total", target="gpu", **options)
-    kgen.op("out[i] = in[at[i]]").export(tmp_path, "50:int32", "50:int32", name="gather", target="cpu", **options)
+    kgen.op("out[i] = in[at[i]]").export(tmp_path, "N:int32", "50:int32", name="gather", target="cpu", **options)
     TURN.export(tmp_path, "HxW:int32", name="turn", target="gpu", **options)
-    (tmp_path / "other.c").write_text('#include "turn.source.h"\nint other_unit(void) { return !!turn_kernel_name(0); }\n')
+    (tmp_path / "other.c").write_text(
+        '#include "turn.source.h"\nint other_unit(void) { return !!turn_kernel_name(0); }\n'
+    )
     sources = HERE / "runtime.c", tmp_path / "other.c"
     run(tool("cc"), "-std=c99", *STRICT, "-I", tmp_path, *sources, "-o", tmp_path / "runtime", "-lOpenCL")
     run(tmp_path / "runtime", env={key: value for key, value in os.environ.items() if key != "OCL_ICD_FILENAMES"})
@@ -74,7 +76,7 @@ def test_a_zero_point_takes_the_portable_kernel(tmp_path):
     np.testing.assert_array_equal(pad(kgen.Quantized(x, 0.5, 9)).data, np.pad(x, 1, constant_values=9))
 
 
-@pytest.mark.parametrize("target", [None, "cpu"])
+@pytest.mark.parametrize("target", [None, "gpu"])
 def test_a_bad_position_writes_nothing(tmp_path, target):
     take = kgen.load(kgen.op("out[i] = in[at[i]]").export(tmp_path, "N:int32", "M:int64", target=target)[2])
     x, out = np.arange(100, dtype="int32"), kgen.to_device(np.full(70, 7, "int32"))

@@ -97,14 +97,20 @@ def _summed(x: Tensor, rows: int, along: Filter, weights: Tensor) -> Tensor:
     pair, table = kgen.indices(pair=along.pairs), stored(weights, (0, 1))
     first = tabulated(along.first, along.new)
 
-    def term(tap: Any) -> Any:
-        source = kgen.clip(first[i[rows]] + tap, 0, x.shape[rows] - 1)
+    def term(tap: Any, start: Any) -> Any:
+        source = kgen.clip(start + tap, 0, x.shape[rows] - 1)
         weight = table[i[rows], tap]
         product = weight * x[put(i, {rows: source})].astype(weights.dtype)
         return kgen.where(weight == 0, 0, product) if is_float(x.dtype) else product
 
-    out[i] += term(2 * pair) + term(2 * pair + 1)
-    return out
+    def by_formula() -> Tensor:
+        """Positions from a table would make the gradient a scatter."""
+        plain, tap = kgen.tensor(out.shape), kgen.indices(tap=2 * along.pairs)
+        plain[i] += term(tap, along.first(i[rows]))
+        return plain
+
+    out[i] += term(2 * pair, first[i[rows]]) + term(2 * pair + 1, first[i[rows]])
+    return kgen.with_gradient(out, by_formula)
 
 
 def filtered(

@@ -133,6 +133,15 @@ static void scratch_memory(void)
     GIVES(KGEN_BAD_BUFFER, total_enqueue(&args, queue, kernels, 0, NULL, NULL));
     args.runtime.scratch = args.inputs[0].buffer;
     GIVES(KGEN_BAD_BUFFER, total_enqueue(&args, queue, kernels, 0, NULL, NULL));
+
+    /* A build for no device in particular counts in 32 bits, if its call allows it. */
+    GIVES(KGEN_OK, total_build_options(&args, NULL, 0, kernels[0].options));
+    EXPECT(strstr(kernels[0].options, "NARROW_INDICES"));
+    args.inputs[0].shape[0] = 1 << 30;
+    args.inputs[0].strides[0] = 0;
+    GIVES(KGEN_TOO_LARGE, total_enqueue(&args, queue, kernels, 0, NULL, NULL));
+    GIVES(KGEN_OK, total_build_options(&args, NULL, 0, kernels[0].options));
+    EXPECT(!strstr(kernels[0].options, "NARROW_INDICES"));
     kgen_release(kernels, total_KERNELS);
 }
 
@@ -155,15 +164,6 @@ static void bad_positions(void)
         EXPECT(read_back(args.outputs[0].buffer, 50)[49] == (is_dense ? 50 : 99));
         EXPECT(!strstr(last_kernel, "fast") == !is_dense);
     }
-
-    /* A build for no device in particular counts in 32 bits, if its call allows it. */
-    GIVES(KGEN_OK, gather_build_options(&args, NULL, 0, kernels[0].options));
-    EXPECT(strstr(kernels[0].options, "NARROW_INDICES"));
-    args.inputs[0].shape[0] = 1 << 30;
-    args.inputs[0].strides[0] = 0;
-    GIVES(KGEN_TOO_LARGE, gather_enqueue(&args, queue, kernels, 0, NULL, NULL));
-    GIVES(KGEN_OK, gather_build_options(&args, NULL, 0, kernels[0].options));
-    GIVES(KGEN_OK, gather_enqueue(&args, queue, kernels, 0, NULL, NULL));
     kgen_release(kernels, gather_KERNELS);
 }
 

@@ -30,8 +30,8 @@ def variant_for(loaded, *shapes, dtype="int32"):
 def test_a_runtime_that_owns_its_memory(tmp_path):
     options = {"embed_source": True}
     kgen.op("out[i] = a[i] + b[i]").export(tmp_path, "N:int32", "N:int32", name="add", **options)
-    kgen.op("out[] += in[i]").export(tmp_path, "1048576:int32", name="total", target="gpu", **options)
-    kgen.op("out[i] = in[at[i]]").export(tmp_path, "N:int32", "50:int32", name="gather", target="cpu", **options)
+    kgen.op("out[] += in[i]").export(tmp_path, "N:int32", name="total", target="gpu", **options)
+    kgen.op("out[i] = in[at[i]]").export(tmp_path, "50:int32", "50:int32", name="gather", target="cpu", **options)
     TURN.export(tmp_path, "HxW:int32", name="turn", target="gpu", **options)
     (tmp_path / "other.c").write_text(
         '#include "turn.source.h"\nint other_unit(void) { return !!turn_kernel_name(0); }\n'

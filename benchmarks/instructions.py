@@ -19,7 +19,6 @@ import pyopencl as cl
 import kgen
 from kgen import ops
 from kgen.export import HostCall
-from kgen.export.calls import usual_vec_size
 from kgen.program import Layout
 from kgen.targets import GPU
 
@@ -36,7 +35,7 @@ class Counted(NamedTuple):
 
 CASES = {
     "transpose, 16 bits": Counted(lambda x: x.T, (64, 64), "uint16", 2.5),
-    "upsample, NHWC": Counted(lambda x: ops.upsample(x, 2, layout="NHWC"), (1, 8, 8, 32), "uint8", 1.5),
+    "upsample, NHWC": Counted(lambda x: ops.upsample(x, 2, layout="NHWC"), (1, 8, 8, 32), "float32", 1.5),
     "quantize": Counted(lambda x: ops.quantize(x, 0.1, 3, "uint8"), (1, 4, 16, 64), "float32", 20.8),
     "pad": Counted(lambda x: ops.pad(x, ((0, 0), (0, 0), (1, 1), (1, 1))), (1, 4, 30, 62), "float32", 11.8),
     "max pool": Counted(lambda x: ops.max_pool(x, 3, 2, 1, layout="NHWC"), (1, 16, 16, 32), "float32", 100.1),
@@ -53,7 +52,7 @@ def launch(case: Counted) -> int:
         loaded = kgen.load(op.export(folder, ",".join("?" * x.ndim) + f":{case.dtype}", name="counted")[2])
     call = HostCall(loaded.recipe, [kgen.Spec(x.shape, x.dtype)], {})
     layouts = [Layout.dense(spec.shape) for spec in call.specs]
-    program = call.program(loaded.source, GPU, layouts, usual_vec_size(GPU, call.specs))
+    program = call.program(loaded.source, GPU, layouts, call.vec_size(GPU))
     queue = cl.CommandQueue(cl.create_some_context(interactive=False))
     arrays = x, np.zeros(call.specs[1].shape, call.specs[1].dtype)
     buffers = [cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array) for array in arrays]

@@ -17,6 +17,7 @@ from kgen.ir.build import convert_number
 from kgen.powers import ceil_power, floor_power
 from kgen.program import Argument, Launch, Layout, Program, Spec
 from kgen.targets import Target
+from kgen.targets.quirks import Driver
 
 #: On a CPU: the fewest and the most points for a work-item, and the work-items to aim for.
 CPU_ITEM_POINTS, CPU_ITEMS = (1 << 15, 1 << 19), 64
@@ -87,6 +88,18 @@ class HostCall:
             for kernel in fast.kernels
         ]
         return self._program(launches, temporaries, values, fast.checks, fast.fault)
+
+    def vec_size(self, target: Target) -> int:
+        """The widest vector on a CPU, and on a GPU 16 bytes of the widest type.
+
+        A plain move spends most of its instructions on finding its place, so it takes up to 64 bytes if its rows have
+        them. NVIDIA's accesses coalesce only at 16.
+        """
+        widest, manifest = max(spec.dtype.itemsize for spec in self.specs), self.manifest
+        size = 16 if target.kind == "cpu" else 16 // widest
+        if manifest.long_vectors and target.driver is not Driver.NVIDIA:
+            size = max(size, floor_power(max(min(16, 64 // widest, self._value(manifest.kernels[0].extents[0])), 1)))
+        return min(manifest.vec_sizes, key=lambda other: abs(other - size))
 
     def program(
         self, source: str, target: Target, layouts: Sequence[Layout], vec_size: int, zero_point: int = 0
@@ -176,11 +189,6 @@ def suits(needs: DeviceEntry, device: Target) -> bool:
     """Whether a device has what the fast variants were planned for. A GPU's kernels run on a CPU too."""
     is_of_kind = needs.kind in ("gpu", device.kind)
     return is_of_kind and device.local_bytes >= needs.local_bytes and device.long_atomics >= needs.long_atomics
-
-
-def usual_vec_size(target: Target, specs: Sequence[Spec]) -> int:
-    """The widest vector on a CPU, and on a GPU one access of 16 bytes of the widest type."""
-    return 16 if target.kind == "cpu" else 16 // max(spec.dtype.itemsize for spec in specs)
 
 
 def grid(

@@ -157,6 +157,8 @@ class Manifest:
     values: list[Formula] = field(default_factory=list)
     conditions: list[Condition] = field(default_factory=list)
     vec_sizes: list[int] = field(default_factory=list)
+    #: The portable kernels only move one vector at a time, so a GPU has registers for a longer one.
+    long_vectors: bool = False
     #: It writes zeros of its own, so a quantized tensor needs -DZERO_POINT. Fast variants need a zero point of 0.
     pads: bool = False
     #: So many kernels come first to test positions from data. They set the int32 in the slot `fault`, which the host

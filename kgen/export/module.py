@@ -110,7 +110,7 @@ class _Version:
             raise refusal("it writes no element")
         self.types = [array.buffer.dtype for array in storage.arrays]
         carries = pads = False
-        if moves.only_moves(nests):
+        if only_moves := moves.only_moves(nests):
             nests = list(map(moves.as_bits, nests))
             nodes = [node for nest in nests for node in nest.nodes]
             constants = [node.bits for node in nodes if isinstance(node, Literal)]
@@ -136,12 +136,12 @@ class _Version:
             for number, plan in enumerate(self.schedules, 1)
         ]
         tensors = [replace(tensor, quantized_as=0 if carries else None) for tensor in manifest.tensors]
-        if (written := _elementwise(nests[lowered.checks :], storage)) is not None and tensors[
-            written[0]
-        ].role == "output":
+        written = _elementwise(nests[lowered.checks :], storage)
+        if written is not None and tensors[written[0]].role == "output":
             inputs = [slot for slot in written[1] if tensors[slot].role == "input"]
             tensors[written[0]] = replace(tensors[written[0]], may_overwrite=inputs)
-        manifest = replace(manifest, checks=lowered.checks, fault=lowered.fault)
+        long_vectors = only_moves and all(plan.holds_one_vector for plan in self.schedules)
+        manifest = replace(manifest, checks=lowered.checks, fault=lowered.fault, long_vectors=long_vectors)
         self.manifest = replace(manifest, tensors=tensors, kernels=kernels, sizes=sizes, values=values, pads=pads)
         self.writer = Writer(self.manifest, storage, self.schedules, self.slots)
         self.variant = TypeVariant(
@@ -155,7 +155,7 @@ class _Version:
 
         def outline(manifest: Manifest) -> Manifest:
             kernels = [replace(kernel, arguments=[]) for kernel in manifest.kernels]
-            return replace(manifest, statements=[], values=[], kernels=kernels)
+            return replace(manifest, statements=[], values=[], kernels=kernels, long_vectors=False)
 
         return outline(self.manifest) == outline(first.manifest)
 

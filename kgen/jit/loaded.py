@@ -16,7 +16,7 @@ from kgen import dtypes, export, runtime
 from kgen.codegen.c.spelling import ctype
 from kgen.errors import BoundsError, DTypeError, NotationError, ShapeError
 from kgen.export import HostCall, Module
-from kgen.export.calls import suits, usual_vec_size
+from kgen.export.calls import suits
 from kgen.export.fast import without_fast_variants
 from kgen.export.manifest import Manifest, TypeVariant, arguments_for
 from kgen.jit.quantized import Parameters, Quantized
@@ -136,9 +136,7 @@ class Loaded:
             for layout, spec, tensor in zip(layouts, call.specs, manifest.tensors):
                 if manifest.abi == "acl" and not _fits_acl(layout, spec):
                     raise ShapeError(f"`{manifest.name}` cannot take the strides of `{tensor.name}`")
-            usual = usual_vec_size(device, call.specs)
-            vec_size = min(manifest.vec_sizes, key=lambda size: abs(size - usual))
-            return call.program(source, device, layouts, vec_size, zero_point)
+            return call.program(source, device, layouts, call.vec_size(device), zero_point)
 
         # A GPU's kernels count on aligned inputs, which the runtime gives only to a GPU.
         is_for_gpu = may_be_fast and (manifest.device is None or manifest.device.kind == "gpu")

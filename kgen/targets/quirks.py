@@ -150,7 +150,7 @@ class Quirk(Enum):
     NO_CPU_KERNELS = Driver.MESA
     """`__builtin_prefetch` ends the process, and a packed load from local memory rounds its address down.
 
-    A source for a CPU does not build, and a size-generic one ignores `CPU`.
+    A source for a CPU does not build, and a size-generic one uses neither.
     """
 
     GLOBAL_LOCAL_MEMORY = Driver.MESA

@@ -155,7 +155,7 @@ typedef struct {
 typedef struct { int is_cpu, local_bytes, long_atomics; } kgen_device_;
 
 typedef struct {
-    int acl, pads, vec_sizes;
+    int acl, pads, vec_sizes, long_vectors;
     kgen_device_ device;
     const kgen_slot_ *slots;
     int slot_count;

@@ -52,13 +52,19 @@ static inline int kgen_has_exact_halves_(cl_device_id device)
            !clGetDeviceInfo(device, half_fp_config, sizeof halves, &halves, NULL) && (halves & needed) == needed;
 }
 
-/* The caller's choice; else the widest on a CPU, and 16 bytes of the widest type on a GPU. */
+/*
+ * The caller's choice; else the widest on a CPU, and 16 bytes of the widest type on a GPU. A plain move takes up to
+ * 64 bytes if its rows have them, except on NVIDIA, whose accesses coalesce only at 16.
+ */
 static inline int kgen_vec_size_(const kgen_call_ *call, cl_device_id device)
 {
     int64_t widest = 1;
     for (int slot = 0; slot < call->op->slot_count; ++slot)
         widest = kgen_max_(widest, (int64_t)kgen_type_size(call->tensors[slot].type));
     int size = call->vec_size ? call->vec_size : kgen_is_cpu_(device) ? 16 : (int)(16 / widest);
+    if (!call->vec_size && call->op->long_vectors && !(device && kgen_is_on_(device, {{ wide_platform | string_literal }})))
+        while (2 * size <= kgen_min_(kgen_min_(16, 64 / widest), call->extents[0][0]))
+            size *= 2;
     while (!(call->op->vec_sizes >> size & 1))
         size = size % 16 + 1;
     return size;

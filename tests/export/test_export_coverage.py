@@ -119,12 +119,6 @@ def test_an_integer_scalar_takes_any_value(tmp_path, text):
 
 @pytest.mark.once
 def test_conditions_that_clash_are_an_error(tmp_path):
-    @kgen.op
-    def clash(a, b):
-        i, out = kgen.indices(i=b.shape[0]), kgen.tensor()
-        out[i] = a[i + 300] + b[i]
-        return out if a.shape[0] < 280 else a
-
-    with pytest.raises(kgen.LimitError, match=r"it needs N <= 279; and it needs N >= M \+ 300"):
-        clash.export(tmp_path, "N:int32", "M:int32")
+    with pytest.raises(kgen.LimitError, match=r"needs N >= 302.*; and it needs N <= 127"):
+        kgen.op("a: [N]; out[i] = a[i + 300] + N for i < 2").export(tmp_path, "N:int8")
     assert not list(tmp_path.iterdir())

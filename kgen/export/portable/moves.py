@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kgen import dtypes
-from kgen.lowering.nodes import Branch, Literal, Load, Nest, Node, Parameter, Position, Rewrite, walk
+from kgen.lowering.nodes import Branch, Literal, Load, Nest, Node, Parameter, Position, Rewrite
 
 
 def only_moves(nests: Sequence[Nest]) -> bool:
@@ -17,7 +17,9 @@ def only_moves(nests: Sequence[Nest]) -> bool:
 
 def is_move(node: Node) -> bool:
     """Whether a value is only chosen by position, among loads and values that need none."""
-    return all(isinstance(inner, Load | Literal | Parameter | Position | Branch) for inner in walk(node))
+    if isinstance(node, Branch):
+        return all(map(is_move, node.children))
+    return isinstance(node, Load | Literal | Parameter | Position)
 
 
 def as_bits(nest: Nest) -> Nest:

@@ -11,7 +11,8 @@ from kgen.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, is_float8, is_na
 from kgen.export.manifest import type_name
 from kgen.export.portable.moves import is_move
 from kgen.export.portable.versions import hole
-from kgen.lowering.nodes import Load, Nest, Node, Operation, Reduce, Rewrite
+from kgen.lowering.nodes import Branch, Literal, Load, Nest, Node, Operation, Reduce, Rewrite, branch, literal
+from kgen.lowering.translate import cast
 
 #: These round once in `half`, just as they do through float32.
 HALF_ARITHMETIC = {"add": "+", "sub": "-", "mul": "*"}
@@ -28,6 +29,8 @@ class PortableOperations(Operations):
     def value(self, node: Node) -> Node:
         if isinstance(node, Operation) and node.dtype == FLOAT16 and node.op in HALF_ARITHMETIC:
             return c(f"{node.op.upper()}_HALVES<~>({{0}}, {{1}})", FLOAT16, *map(self.value, node.args))
+        if node.dtype == BOOL and is_move(node) and _has_load(node):  # Any byte but 0 is true.
+            return c("min({0}, {1})", BOOL, node, literal(1, BOOL))
         return super().value(node)
 
     def _cast(self, source: Node, dtype: DType) -> Node:
@@ -48,6 +51,22 @@ class PortableOperations(Operations):
 
 def _call(x: Node, dtype: DType) -> Node:
     return c(f"CAST<~>({hole(type_name(dtype))}, {hole(type_name(x.dtype))}, {{0}})", dtype, x)
+
+
+def with_casts_outside(nest: Nest) -> Nest:
+    """A choice between a converted load and a constant is made before the conversion, where it needs no mask."""
+
+    def rule(node: Node) -> Node:
+        if not (isinstance(node, Branch) and isinstance(node.then, Operation) and isinstance(node.otherwise, Literal)):
+            return node
+        source = node.then.args[0]
+        if node.then.op != "cast" or source.dtype in (BOOL, node.dtype) or not is_move(source):
+            return node
+        constant = cast(node.otherwise, source.dtype)
+        is_exact = cast(constant, node.dtype) is node.otherwise
+        return cast(branch(node.condition, source, constant), node.dtype) if is_exact else node
+
+    return nest.mapped(Rewrite(rule))
 
 
 def with_idle_casts(nest: Nest, dtype: DType) -> Nest:

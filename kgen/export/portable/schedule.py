@@ -43,6 +43,11 @@ class Schedule:
         return [arith.lift(axis.length) for axis in self.grid] + [arith.lift(1)] * (_DIMENSIONS - len(self.grid))
 
     @property
+    def holds_one_vector(self) -> bool:
+        """Whether a work-item shuffles nothing, and loads the same at all points of its short axes."""
+        return self.y is None and all(load.free.isdisjoint(self.whole) for load in self.nest.loads)
+
+    @property
     def vector_dimensions(self) -> int:
         return (self.x in self.grid) + (self.y is not None)
 

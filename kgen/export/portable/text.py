@@ -21,8 +21,8 @@ from kgen.export.portable.versions import hole, visible_length
 from kgen.export.strided_storage import StridedStorage
 from kgen.lowering.nodes import Buffer, Literal
 
-# An expression longer than this gets a name.
-_LONGEST_INLINE = 64
+# An expression longer than the first number gets a name, and a choice longer than the second is an `if`.
+_LONGEST_INLINE, _LONGEST_CHOICE = 64, 200
 # The parts of a template from `codegen.numerics`. `<~>` is the ending that a macro has for scalars.
 _C_TYPE = r"u?(?:char|short|int|long)|float|double"
 _PART = re.compile(
@@ -198,7 +198,7 @@ class Text(Code):
             self._body.pop()
         dtype, is_vector = values[0].dtype, any(value.is_vector for value in values)
         a, b = (broadcast(value, is_vector) for value in values)
-        if not any(bodies) and visible_length(test + a.text + b.text) <= 2 * _LONGEST_INLINE:
+        if not any(bodies) and visible_length(test + a.text + b.text) <= _LONGEST_CHOICE:
             self._names.remove(result)
             return Value(f"{test} ? {a.operand} : {b.operand}", dtype, is_vector, is_primary=False)
         self.line(f"{type_of(dtype, is_vector)} {result};")
@@ -213,11 +213,19 @@ class Text(Code):
             self.line(head)
         return self.scope(heads[-1]) if heads else nullcontext()
 
+    def length(self, axis: Var) -> str:
+        """The length of an axis. One that takes a division or a clamp is named after it."""
+        length = arith.lift(axis.length)
+        if isinstance(length, arith.TermNode) and length not in self.known:
+            self.declare("index_t", name := self.index_name(axis.name, "count"), self.index(length, bare=True))
+            self.known[length] = name
+        return self.index(length)
+
     def loop_head(self, axis: Var, in_vectors: bool = False) -> str:
         """The head of a loop over an axis, which it names."""
         self.spell(axis, name := self.index_name(axis.name))
         advance = f"{name} += VEC_SIZE" if in_vectors else f"++{name}"
-        return f"for (index_t {name} = 0; {name} < {self.index(axis.length)}; {advance})"
+        return f"for (index_t {name} = 0; {name} < {self.length(axis)}; {advance})"
 
     @contextmanager
     def plain_loops(self, axes: Sequence[Var], in_vectors: Var | None = None, prefix: str = "") -> Iterator[None]:

@@ -67,7 +67,8 @@ class Values:
         self._users[root].add(user)
         for node in walk(root):
             self._touches_memory[node] = isinstance(node, Load) or any(map(self._touches_memory.get, node.children))
-            for place, child in enumerate(node.children):
+            # A choice among loads is written in several forms, none of which shares a load with another.
+            for place, child in enumerate(() if is_move(node) else node.children):
                 self._users[child].add((node, place))
         return root
 
@@ -94,7 +95,7 @@ class Values:
         """A loop over `lane`. It gives what takes those of some variables that vary to that lane."""
         assert self.lanes is not None
         code, axis = self.code, self.lanes.axis
-        with code.scope(f"FOR_LANES(lane, {self.lanes.count})"):
+        with code.scope(f"FOR_EACH_LANE(lane, {self.lanes.count})"):
             own = {axis: code.alias(axis, f"({code.index(axis)} + lane)")}
             for var, vector in self._gathered.items():
                 if var in variables:
@@ -150,6 +151,16 @@ class Values:
         if isinstance(node, Branch) and not self.varies(arith.variables(node.condition)):
             then, otherwise = (partial(self.value, arm, guard) for arm in node.children)
             return code.chosen(node.condition, then, otherwise, self._prefix(node))
+        if (
+            isinstance(node, Branch)
+            and is_move(node)
+            and not node.otherwise.children
+            and (shared := self._shared_part(node.condition)) != TRUE
+        ):
+            rest = arith.all_of(
+                *(part for part in arith.conjuncts(node.condition) if part not in arith.conjuncts(shared))
+            )
+            return self.value(self.noted(branch(shared, branch(rest, *node.children), node.otherwise)), guard)
         if guard == TRUE and not self.varies(node.free):
             return self._scalar(node)
         if guard == TRUE and isinstance(node, Load) and (step := self.step(node.address)) is not None:
@@ -159,6 +170,9 @@ class Values:
             return self._fetched(branch(guard, node, zero(node.dtype)))
         assert isinstance(node, Branch)
         return self._blended(node, guard)
+
+    def _shared_part(self, condition: Term) -> Term:
+        return arith.all_of(*(part for part in arith.conjuncts(condition) if not self.varies(arith.variables(part))))
 
     def _operand(self, node: Node, guard: Term) -> Value:
         value = self.value(node, guard)

@@ -63,7 +63,9 @@ class Merged:
             if isinstance(meaning, str):
                 lines.append(f"#define {name} {meaning}")
             else:
-                cases = [(types, [f"#define {name} {text}"]) for text, types in _grouped(meaning).items()]
+                derived = {d: "STORAGE_OF(DATA_TYPE)" if text == ctype(d) else text for d, text in meaning.items()}
+                groups = min(_grouped(meaning), _grouped(derived), key=len)
+                cases = [(types, [f"#define {name} {text}"]) for text, types in groups.items()]
                 lines += _conditional(cases, len(meaning))
         return lines
 
@@ -73,6 +75,8 @@ class Merged:
         for places in [*_common_lines(outlines), None]:
             stops = places or {dtype: len(lines) for dtype, lines in versions.items()}
             between = {dtype: "\n".join(outlines[dtype][starts[dtype] : stops[dtype]]) for dtype in versions}
+            if places and any(text.count("{") != text.count("}") for text in between.values()):
+                continue  # No brace may open under one `#if` and close under another.
             cases = []
             for types in _grouped(between).values():
                 own = zip(*(versions[dtype][starts[dtype] : stops[dtype]] for dtype in types))

@@ -13,7 +13,7 @@ from kgen.codegen.c.code import Code
 from kgen.codegen.c.spelling import identifier
 from kgen.export.manifest import Manifest
 from kgen.export.portable.blocks import unrolled, write_block, write_transposed
-from kgen.export.portable.numerics import PortableOperations
+from kgen.export.portable.numerics import PortableOperations, with_casts_outside
 from kgen.export.portable.schedule import Schedule
 from kgen.export.portable.text import KernelNames, Text, Value, type_of
 from kgen.export.portable.values import Lanes, Values, count_lanes
@@ -67,7 +67,7 @@ class Writer:
 
     def _kernel(self, name: str, schedule: Schedule) -> str:
         code = Text(self.names, self.storage)
-        _loops(code, replace(schedule, nest=schedule.nest.mapped(PortableOperations().value)))
+        _loops(code, replace(schedule, nest=with_casts_outside(schedule.nest).mapped(PortableOperations().value)))
         self.terms |= code.terms
         used = frozenset().union(*map(arith.variables, (*code.terms, *schedule.nest.terms)))
         lines = [*self._prologue(schedule.nest, used), "", *code.take().split("\n")]
@@ -138,7 +138,7 @@ def _grid_loop(code: Text, schedule: Schedule, axis: Var, start: str | None) -> 
     """The head of the loop over an axis. `start` names the start of a vector, if vectors run along it."""
     if axis not in schedule.grid:
         return code.loop_head(axis)
-    dimension, length = schedule.grid.index(axis), code.index(axis.length)
+    dimension, length = schedule.grid.index(axis), code.length(axis)
     if start is not None:
         return f"FOR_GRID({start}, {dimension}, {length}, VEC_SIZE)"
     code.spell(axis, name := code.index_name(axis.name))

@@ -34,7 +34,7 @@ from kgen.arith.linear import (
     variables,
 )
 from kgen.arith.printing import written
-from kgen.arith.ranges import counter, ends, ends_over, ranging, reaches
+from kgen.arith.ranges import counter, ends, ranging, reaches
 from kgen.arith.rewrite import Substitution, substitute, transformed
 from kgen.arith.rules import (
     ceil_div,

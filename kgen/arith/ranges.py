@@ -5,12 +5,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import reduce
 
 from kgen.arith.evaluation import hint
 from kgen.arith.linear import bounds, cached, denominator, has_sizes, is_uniform, join, split, sum_bounds, variables
-from kgen.arith.rewrite import Substitution, substitute
 from kgen.arith.rules import factors, floor_divide, maximum, minimum, multiply, product, strides
 from kgen.arith.terms import Choice, FloorDiv, Max, Min, Mod, Product, SizeVar, Term, TermNode, Var, lift, plain
 
@@ -41,14 +40,6 @@ def ends(term: Term) -> tuple[Term, Term]:
         least, most = _scaled(_atom_ends(atom), scale)
         low, high = low + least, high + most
     return plain(low), plain(high)
-
-
-def ends_over(term: Term, varying: Collection[Var]) -> tuple[Term, Term]:
-    """The ends of a term while only some variables run through their ranges. The others stay in the result."""
-    held = {var: SizeVar(var.name, var.low, var.high) for var in variables(term) if var not in varying}
-    held = {var: size for var, size in held.items() if not isinstance(var, SizeVar)}
-    low, high = map(Substitution({size: var for var, size in held.items()}), ends(substitute(term, held)))
-    return low, high
 
 
 def _scaled(pair: tuple[Term, Term], scale: Term) -> tuple[Term, Term]:

@@ -75,6 +75,15 @@ def test_any_grid_is_right(tmp_path, options):
         np.testing.assert_array_equal(out.get(), x.T)
 
 
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+def test_spare_dimensions_of_a_grid_repeat_no_update(tmp_path):
+    loaded = kgen.load(kgen.op("a: inout; a[i] = a[i] + 1").export(tmp_path, "N:int32", name="count")[2])
+    queue, a = runtime.default_queue(), kgen.to_device(np.zeros(9, "int32"))
+    kernel = cl.Program(queue.context, loaded.source).build("-DVEC_SIZE=4", cache_dir=False).count_kernel
+    kernel(queue, (2, 3, 2), (1, 1, 1), a.base_data, *np.int64([0, 1]), np.int32(9)).wait()
+    assert a.get().tolist() == [1] * 9
+
+
 def test_sums_down_columns_and_resizing(tmp_path):
     rng = np.random.default_rng(8)
     total = kgen.load(ops.sum.with_options(vec_size=16).export(tmp_path, "HxW:int32", axis=0)[2])

@@ -35,8 +35,8 @@ class Schedule:
     row: tuple[Var, ...]
     #: Short axes, whose points are all written out.
     whole: tuple[Var, ...]
-    #: The last vector of a row moves back to end with the row, and so computes some elements a second time.
-    steps_back: bool
+    #: To compute an element twice does no harm. So the last vector of a row moves back to end with the row.
+    may_repeat: bool
 
     @property
     def extents(self) -> list[Term]:
@@ -76,8 +76,8 @@ def schedule(nest: Nest, storage: StridedStorage) -> Schedule:
     outer = [axis for axis in (x, y) if axis is not None and axis not in row]
     others = [axis for axis in rest if axis not in outer and axis not in row]
     grid = (*outer, *sorted(others, key=lambda axis: longest(axis) <= SHORT_AXIS))[:_DIMENSIONS]
-    steps_back = not (nest.in_place or row or _may_share_memory(nest, storage))
-    return Schedule(nest, x, y, grid, (*outer, *others)[::-1], tuple(row[::-1]), tuple(whole[::-1]), steps_back)
+    may_repeat = not (nest.in_place or nest.serial or row or _may_share_memory(nest, storage))
+    return Schedule(nest, x, y, grid, (*outer, *others)[::-1], tuple(row[::-1]), tuple(whole[::-1]), may_repeat)
 
 
 def is_short(node: Reduce) -> bool:

@@ -119,6 +119,8 @@ def _constants(values: Mapping[str, str], per_line: int) -> list[str]:
 def _loops(code: Text, schedule: Schedule) -> None:
     nest, x, y = schedule.nest, schedule.x, schedule.y
     values = Values(code, frozenset(store.buffer.slot for store in nest.stores))
+    if (spare := range(len(schedule.grid), len(schedule.extents))) and not schedule.may_repeat:
+        code.line(f"if ({' || '.join(f'get_global_id({dimension})' for dimension in spare)}) return;")
     starts = {axis: code.index_name(axis.name, "start") for axis in schedule.grid if axis in (x, y)}
     heads = [_grid_loop(code, schedule, axis, starts.get(axis)) for axis in schedule.outer]
     with code.loops(heads):
@@ -149,7 +151,7 @@ def _vector(code: Text, schedule: Schedule, axis: Var, start: str) -> Lanes:
     length, count = code.index(axis.length), code.index_name(axis.name, "lanes")
     last = f"LAST_X({length})" if axis == schedule.x else f"MAX({length} - VEC_SIZE, 0)"
     code.spell(axis, name := code.index_name(axis.name))
-    if schedule.steps_back:
+    if schedule.may_repeat:
         code.declare("index_t", name, f"MIN({start}, {last})")
         code.declare("int", count, f"MIN({length}, VEC_SIZE)")
     else:

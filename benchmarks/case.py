@@ -24,11 +24,15 @@ class Input:
     high: float = 100
     #: Whether the leading axis grows with the case.
     scales: bool = True
+    #: It has each position of its one axis once, in random order.
+    is_permutation: bool = False
 
     def spec(self, factor: int) -> kgen.Spec:
         return kgen.Spec((self.shape[0] * (factor if self.scales else 1), *self.shape[1:]), self.dtype)
 
     def array(self, factor: int) -> np.ndarray:
+        if self.is_permutation:
+            return np.random.default_rng(1).permutation(self.spec(factor).shape[0]).astype(self.dtype)
         return np.resize(_noise(self.dtype, self.low, self.high), self.spec(factor).shape)
 
 

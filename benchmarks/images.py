@@ -80,6 +80,9 @@ CASES = {
     "3x3 maximum": ImageCase(
         _grey, kgen.op(lambda x: ops.max_pool2d(x, 3, 1, 1)), (lambda x, out: cv2.dilate(x, _SQUARE, out),)
     ),
+    "integral image": ImageCase(
+        _grey, kgen.op(lambda x: ops.integral_image(x, "int32")), (lambda x, out: cv2.integral(x, out, cv2.CV_32S),)
+    ),
     "row maximum": ImageCase(
         _grey,
         kgen.op(lambda x: ops.max(x, 1, keepdims=True)),

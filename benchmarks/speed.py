@@ -1,4 +1,4 @@
-"""Runs the suites beside a copy and the peers: `python -m benchmarks.speed core maps fused models`."""
+"""Runs the suites beside a copy and the peers: `python -m benchmarks.speed core maps fused models scans`."""
 
 from __future__ import annotations
 

@@ -50,6 +50,10 @@ class _Kernel:
         self.scans = loops.nest.scans
         self.counts = dict(zip(loops.axes, self.plan.lanes))
         self.lanes = {axis: self.vectorizer.lane_axis(n, rank) for rank, (axis, n) in enumerate(self.counts.items())}
+        #: How far apart the lanes lie on each axis, as they are loaded and stored.
+        self.strides = dict.fromkeys(loops.axes, 1) | {
+            self.scans[0].axis: self.plan.threads if self.plan.striped else 1
+        }
         self.lane_axes = tuple(lane for lane in self.lanes.values() if isinstance(lane, Var))
         self.points = self.vectorizer.points(self.lane_axes)
         #: Where the block starts on each axis.
@@ -59,7 +63,7 @@ class _Kernel:
         #: This work-item's number among the threads of its row, and the number of the block in its strip.
         self.thread: Term = 0
         self.column: Term = 0
-        self.parts: dict[str, object] = {"carried": None, "shared": None}
+        self.parts: dict[str, object] = {"tile": None, "shared": None}
 
     def body(self) -> Body:
         plan, code, first = self.plan, self.code, self.scans[0]
@@ -99,7 +103,8 @@ class _Kernel:
         if span and self.plan.threads == 1:  # With barriers in the loop, all threads make the same trips.
             trips = arith.minimum(trips, arith.ceil_div(axis.length - first, step))
         trip = stack.enter_context(self.code.loop(self.code.index_name(axis.name, "block"), 0, trips))
-        self.starts[axis] = self.code.named(axis.name, first + step * trip + self.counts[axis] * self.thread)
+        own = self.thread if self.plan.striped else self.counts[axis] * self.thread
+        self.starts[axis] = self.code.named(axis.name, first + step * trip + own)
         return trip
 
     def _down_columns(self, stack: ExitStack, row: Var, span: int) -> None:
@@ -138,9 +143,27 @@ class _Kernel:
         assert self.plan.swept is not None
         count = len(self.points)
         room = count * arith.ceil_div(self.plan.strip, self.counts[self.plan.swept])
-        self.parts["carried"] = ctype(scan.dtype), room
-        buffer = Buffer(TILE_SLOT, "totals", scan.dtype, (0, room - 1), LINE, False, 0, "local")
-        return ReadableRange(buffer, self.column * count, TRUE, 0, count - 1)
+        return ReadableRange(self._local(scan, "totals", room), self.column * count, TRUE, 0, count - 1)
+
+    def _local(self, scan: Prefix, name: str, room: int) -> Buffer:
+        self.parts["tile"] = ctype(scan.dtype), room
+        return Buffer(TILE_SLOT, name, scan.dtype, (0, room - 1), LINE, False, 0, "local")
+
+    def _traded(self, scan: Prefix, values: list[Lane], to_runs: bool) -> list[Lane]:
+        """Stripes for runs or runs for stripes, if the plan has them. A thread writes only places that it last read."""
+        if not self.plan.striped:
+            return values
+        count, memory = len(values), self.vectorizer.memory
+        buffer = self._local(scan, "traded", self.plan.group * count)
+        member = self.code.variable(self.code.macro("ID", "local"), 0, self.plan.group - 1)
+        team = arith.floor_divide(member, self.plan.threads) * self.plan.threads
+        places = [(team * count + self.thread, self.plan.threads), (member * count, 1)]
+        (base, step), (own, own_step) = places if to_runs else places[::-1]
+        memory.store(buffer, {base: {step * lane: value for lane, value in enumerate(values)}})
+        self.code.line("barrier(CLK_LOCAL_MEM_FENCE);")
+        offsets = [own_step * lane for lane in range(count)]
+        found = memory.load(ReadableRange(buffer, own, TRUE, 0, offsets[-1]), offsets)
+        return [found[offset] for offset in offsets]
 
     def _carried(self, scan: Prefix) -> list[Lane]:
         if scan.axis in self.carries:
@@ -158,22 +181,23 @@ class _Kernel:
     def _versions(self, limits: Mapping[Var, Term]) -> Iterator[tuple[Substitute, Term]]:
         """Enters the code for a whole block, and then for one that hangs over a limit, with its lanes' guard."""
 
-        def placed(starts: Mapping[Var, Term]) -> Substitute:
-            return Substitute({axis: start + self.lanes[axis] for axis, start in starts.items()})
+        def places(starts: Mapping[Var, Term]) -> dict[Var, Term]:
+            return {axis: start + self.strides[axis] * self.lanes[axis] for axis, start in starts.items()}
 
         tests = self._tests(limits)
         if (is_whole := arith.all_of(*tests.values())) != FALSE:
             with self.code.when(is_whole):
-                yield placed(self.starts), TRUE
-        ragged = [axis for axis in tests if not arith.is_multiple(limits[axis], self.counts[axis])]
+                yield Substitute(places(self.starts)), TRUE
+        ragged = [axis for axis in tests if not arith.is_multiple(limits[axis], self.counts[axis] * self.strides[axis])]
         starts, hangs = dict(self.starts), arith.negate(is_whole)
-        if len(ragged) == 1 and (limit := arith.constant(limits[ragged[0]])) is not None:
+        if len(ragged) == 1 and not self.plan.striped and (limit := arith.constant(limits[ragged[0]])) is not None:
             (axis,) = ragged
             starts[axis] = limit - limit % self.counts[axis]
             hangs = arith.equal(self.starts[axis], starts[axis])
         if ragged and hangs != FALSE:
             with self.code.when(hangs):
-                yield placed(starts), arith.all_of(*(arith.less(starts[a] + self.lanes[a], limits[a]) for a in tests))
+                at = places(starts)
+                yield Substitute(at), arith.all_of(*(arith.less(at[axis], limits[axis]) for axis in tests))
 
     def _tests(self, limits: Mapping[Var, Term]) -> dict[Var, Term]:
         """For each axis on which the block may pass its limit, the condition that it does not."""
@@ -183,7 +207,7 @@ class _Kernel:
             if axis == self.scans[0].axis and self.plan.threads > 1:
                 step = self.scans[0].part or step * self.plan.threads
             if limit != axis.length or not arith.is_multiple(limit, step):
-                tests[axis] = arith.at_most(self.starts[axis] + self.counts[axis], limit)
+                tests[axis] = arith.less(self.starts[axis] + self.strides[axis] * (self.counts[axis] - 1), limit)
         return {axis: test for axis, test in tests.items() if test != TRUE}
 
     def _values(self, node: Node, limits: Mapping[Var, Term], scan: Prefix, points: list[Point]) -> list[Lane]:
@@ -210,7 +234,8 @@ class _Kernel:
     def _scanned(self, scan: Prefix) -> Node:
         """Scans the block, and passes its total on."""
         limits = {axis: axis.length for axis in self.starts} | dict(scan.limits)
-        own = self._within_block(scan, dict(zip(self.points, self._values(scan.body, limits, scan, self.points))))
+        terms = self._traded(scan, self._values(scan.body, limits, scan, self.points), to_runs=True)
+        own = self._within_block(scan, dict(zip(self.points, terms)))
         totals = [own[point] for point in self._section(scan, self.counts[scan.axis] - 1)]
         before = carried = self._carried(scan)
         if self.plan.threads > 1:
@@ -218,12 +243,14 @@ class _Kernel:
             before = self._joined(scan, carried, earlier)
         if scan.exclusive:
             lanes = {point: self._lane_of(scan, point) for point in own}
-            own = {p: own[self._moved(scan, p, lane - 1)] if lane else _nothing(scan) for p, lane in lanes.items()}
+            # As a lane of a vector, it comes in with the shift's one shuffle.
+            nothing = self.vectorizer.variables(scan.dtype, min(len(own), 2), _nothing(scan).text)[0]
+            own = {p: own[self._moved(scan, p, lane - 1)] if lane else nothing for p, lane in lanes.items()}
         first = dict(zip(self._section(scan, 0), before))
         results = self._joined(scan, [first[self._moved(scan, point, 0)] for point in own], list(own.values()))
         self._carry(scan, self._joined(scan, carried, totals))
         node = _Scanned(scan.dtype, self.loops.axes.index(scan.axis), self.lane_axes)
-        self.code.known[node, TRUE] = Lanes(self.lane_axes, dict(zip(own, results)))
+        self.code.known[node, TRUE] = Lanes(self.lane_axes, dict(zip(own, self._traded(scan, results, to_runs=False))))
         return node
 
     def _joined(self, scan: Prefix, earlier: Sequence[Lane], later: Sequence[Lane]) -> list[Lane]:

@@ -16,10 +16,15 @@ from kgen.schedule.scans import scan_plans
 _PLANNERS = {"cpu": cpu, "gpu": gpu}
 
 
+def candidate_plans(analysis: AccessAnalysis) -> Iterator[Plan]:
+    """Best first. One may come twice, or require what the sizes do not give."""
+    return scan_plans(analysis) if analysis.nest.scans else _PLANNERS[analysis.target.kind].plans(analysis)
+
+
 def legal_plans(analysis: AccessAnalysis) -> Iterator[Plan]:
     """The plans worth trying, best first, with no two alike. What each requires of open sizes becomes a guard."""
     seen = set()
-    for plan in scan_plans(analysis) if analysis.nest.scans else _PLANNERS[analysis.target.kind].plans(analysis):
+    for plan in candidate_plans(analysis):
         if plan.label not in seen and guards.assume(plan.requirement):
             seen.add(plan.label)
             yield plan

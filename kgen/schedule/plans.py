@@ -272,6 +272,8 @@ class ScanPlan(Plan):
     #: Work-items for each row, and how far apart they are in their group.
     threads: int = 1
     spacing: int = 1
+    #: The threads of a row load and store neighbouring elements, and trade them in local memory for runs of their own.
+    striped: bool = False
     #: Down a CPU's columns: the axis along which running totals are kept, and for how many of its points.
     swept: Var | None = field(default=None, compare=False)
     strip: int = 0
@@ -283,7 +285,7 @@ class ScanPlan(Plan):
         return bool(self.ahead)
 
     def _own_choices(self) -> dict[str, Choice]:
-        return _counts(repeat=self.repeat, team=self.threads) | _flags(streaming=self.nontemporal)
+        return _counts(repeat=self.repeat, team=self.threads) | _flags(streaming=self.nontemporal, striped=self.striped)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,7 @@ from kgen.schedule.plans import ScanPlan
 
 # A CPU's work-item takes no less and no more of each row than this, as it goes down columns.
 _NARROWEST_STRIP_BYTES, _WIDEST_STRIP_BYTES = 1 << 10, 16 << 10
-_GROUP = 256
+_GROUP, _LOCAL_BYTES_PER_THREAD = 256, 64
 #: Threads join their totals in rounds, so many at a time.
 RADIX = 4
 # What a GPU's thread takes of a row in each step; and down columns, how many rows it takes.
@@ -104,19 +104,26 @@ def _strip(analysis: AccessAnalysis, row: Var) -> int:
     return LINE * arith.ceil_div(max(arith.ceil_div(row.hint, strips), _NARROWEST_STRIP_BYTES // size), LINE)
 
 
+def _aligned_bytes(analysis: AccessAnalysis, block: Counts) -> int:
+    """What divides the lowest address that a block writes."""
+    out = analysis.out
+    backwards = sum(min(arith.coefficient(out.address, axis), 0) * (lanes - 1) for axis, lanes in block.items())
+    return math.gcd(analysis.alignment(out, block, False), arith.split(out.address)[1] + backwards) * out.size
+
+
 def _stores_whole_vectors(analysis: AccessAnalysis, block: Counts) -> bool:
     """Whether each block writes one aligned run of the output, and the next goes on from it."""
     out = analysis.out
     run, runs = out.run(block)
-    backwards = sum(min(arith.coefficient(out.address, axis), 0) * (lanes - 1) for axis, lanes in block.items())
-    aligned = math.gcd(analysis.alignment(out, block, False), arith.split(out.address)[1] + backwards) * out.size
+    aligned = _aligned_bytes(analysis, block)
     is_long = out.run({axis: axis.hint for axis in analysis.axes})[0] * out.size >= 16 * LINE
     return runs == 1 and is_long and aligned >= 16 and run * out.size % 16 == 0 and len(analysis.nest.stores) == 1
 
 
 def _for_gpu(analysis: AccessAnalysis) -> ScanPlan:
     (scan,), target = analysis.nest.scans, analysis.target
-    axis, size, group = scan.axis, scan.dtype.itemsize, floor_power(min(_GROUP, target.max_group_size))
+    axis, size = scan.axis, scan.dtype.itemsize
+    group = floor_power(min(_GROUP, target.max_group_size, target.local_bytes // _LOCAL_BYTES_PER_THREAD))
     length = scan.part or axis.length
     along_rows = runs_along_rows(analysis.nest, axis)
     lanes = min(_ROW_BYTES // size, _MOST_ROW_LANES) if along_rows else _ROWS_PER_THREAD
@@ -136,4 +143,7 @@ def _for_gpu(analysis: AccessAnalysis) -> ScanPlan:
     while threads * RADIX <= most and guards.prefer(arith.at_most(threads * RADIX * lanes, length)):
         threads *= RADIX
     spacing = 1 if along_rows or threads == 1 else group // threads
-    return _planned(analysis, block, {}, group=group, threads=threads, spacing=spacing, reason=reason)
+    # Rows that start anywhere take one access for each element, and only neighbours' can be coalesced.
+    is_misaligned = _aligned_bytes(analysis, block) < min(target.vector_bytes, lanes * analysis.out.size)
+    striped = along_rows and threads > 1 and len(block) == 1 and is_misaligned and target.fast_local
+    return _planned(analysis, block, {}, group=group, threads=threads, spacing=spacing, striped=striped, reason=reason)

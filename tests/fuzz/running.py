@@ -44,6 +44,7 @@ _FIELDS = (
     "unrolled",
     "touch_bytes",
     "gather",
+    "striped",
 )
 
 

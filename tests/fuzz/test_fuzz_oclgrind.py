@@ -35,7 +35,14 @@ def test_every_template_and_tail_is_clean():
     assert reached >= {f"cpu staged: {name}" for name in ("halo", "carry", "transpose", "has_fixup", "touch_bytes")}
     assert reached >= {"cpu staged: spare columns", "cpu staged: spare rows"}
     assert reached >= {"cpu stream: unrolled", "cpu stream: gather", "generic: may stage"}
-    assert reached >= {"gpu scan: threads", "gpu row: persistent", "split: bands", "split: interleaved", "split: runs"}
+    assert reached >= {
+        "gpu scan: threads",
+        "gpu scan: striped",
+        "gpu row: persistent",
+        "split: bands",
+        "split: interleaved",
+        "split: runs",
+    }
 
 
 @pytest.mark.parametrize(("fault", "report"), [("stray write", "Invalid write"), ("lost barrier", "data race")])

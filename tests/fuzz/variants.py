@@ -41,7 +41,7 @@ def _rare_plans(seed):
     """A planner that takes the legal plans in a random order, with each form as likely as any other."""
 
     def legal_plans(analysis):
-        rng, plans = random.Random(seed), list(planner._PLANNERS[analysis.target.kind].plans(analysis))
+        rng, plans = random.Random(seed), list(planner.candidate_plans(analysis))
         forms = [(plan.kind, plan.tail, *running.features(plan)) for plan in plans]
         order = sorted(zip(forms, plans), key=lambda pair: rng.expovariate(1 / forms.count(pair[0])))
         return (plan for _, plan in order if guards.assume(plan.requirement))

@@ -82,7 +82,7 @@ def test_a_term_that_no_element_takes_is_not_checked():
 
 @TARGETS
 @pytest.mark.parametrize(
-    ("shape", "axis"), [((5, 1100), 1), ((37, 3), 1), ((70, 3), 0), ((3, 70, 21), 1), ((300_001,), 0), ((9000, 33), 0)]
+    ("shape", "axis"), [((5, 1101), 1), ((37, 3), 1), ((70, 3), 0), ((3, 70, 21), 1), ((300_001,), 0), ((9000, 33), 0)]
 )
 def test_every_axis(target, shape, axis):
     x = small(*shape, dtype="float32")

@@ -30,19 +30,12 @@ def test_every_template_and_tail_is_clean():
         tails = {line.partition(": ")[2] for line in reached if f" {shape}: " in line}
         lacking = {"stream": set(), "scan": {"peel", "step back"}}.get(shape, {"peel"})
         assert tails >= set(get_args(Tail)) - lacking, shape
-    assert "gpu stream: bins" in reached
+    assert reached >= {"gpu stream: bins", "gpu scan: striped"}
     assert reached >= {"cpu stream: nontemporal", "cpu staged: prefetch", "cpu row: prefetch", "gpu row: threads"}
     assert reached >= {f"cpu staged: {name}" for name in ("halo", "carry", "transpose", "has_fixup", "touch_bytes")}
     assert reached >= {"cpu staged: spare columns", "cpu staged: spare rows"}
-    assert reached >= {"cpu stream: unrolled", "cpu stream: gather", "generic: may stage"}
-    assert reached >= {
-        "gpu scan: threads",
-        "gpu scan: striped",
-        "gpu row: persistent",
-        "split: bands",
-        "split: interleaved",
-        "split: runs",
-    }
+    assert reached >= {"cpu stream: unrolled", "cpu stream: gather", "generic: calls run"}
+    assert reached >= {"gpu scan: threads", "gpu row: persistent", "split: bands", "split: interleaved", "split: runs"}
 
 
 @pytest.mark.parametrize(("fault", "report"), [("stray write", "Invalid write"), ("lost barrier", "data race")])

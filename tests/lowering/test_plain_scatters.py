@@ -118,7 +118,12 @@ def test_a_cpu_streams_scattered_rows_past_the_cache():
     assert PAGED.lower(*specs, target="cpu").launches[0].plan.nontemporal
 
 
-@pytest.mark.once
-def test_an_export_is_refused(tmp_path):
-    with pytest.raises(kgen.LimitError, match="positions written in `cache` are distinct"):
-        PAGED.export(tmp_path, "PxSxD:float32", "T:int32", "TxD:float32")
+def test_an_export_checks_that_positions_are_distinct(tmp_path):
+    loaded = kgen.load(PAGED.export(tmp_path, "Px16xD:float32", "T:int32", "TxD:float32")[2])
+    cache, new = np.zeros((3, 16, 5), "float32"), np.arange(15, dtype="float32").reshape(3, 5)
+    for slots in ([4, 40, 4], [4, 48, 5]):
+        with pytest.raises(kgen.Error):
+            loaded(cache, np.int32(slots), new)
+    assert not cache.any()
+    loaded(cache, np.int32([4, 40, 17]), new)
+    np.testing.assert_array_equal(cache.reshape(48, 5)[[4, 40, 17]], new)

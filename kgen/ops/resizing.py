@@ -113,6 +113,18 @@ def _bilinear(x: Tensor, at: tuple[Any, ...], lines: _Lines) -> Any:
     return kgen.where(offset < 0, base - distance, base + distance)
 
 
+def _separated(x: Tensor, lines: _Lines, shape: Sequence[int]) -> Tensor:
+    """Bilinear interpolation as a weighted sum along each axis in turn, which is linear even where `x` is flat."""
+    x = in_type(x, work_type(x.dtype))
+    for axis, (a, b, d) in reversed(lines):
+        out, i = blank(put(x.shape, {axis: shape[axis]}))
+        step = kgen.indices(step=2)
+        share = kgen.cast((a * i[axis] + b) % d, x.dtype) / kgen.cast(d, x.dtype)
+        out[i] += kgen.where(step == 0, 1 - share, share) * x[_neighbour(x, i, axis, (a, b, d), step)]
+        x = out
+    return x
+
+
 def _convolved(
     x: Tensor, axes: Sequence[_Axis], mode: str, antialias: bool, coefficient: Any, exclude_outside: bool | None
 ) -> Tensor:
@@ -209,6 +221,6 @@ def resize(
     out, i = blank(put(x.shape, {axis.number: axis.new for axis in axes}), x.dtype)
     if mode.endswith("linear"):
         out[i] = _bilinear(x, i, lines)
-    else:
-        out[i] = x[put(i, {a: kgen.clip(_nearest(i[a], line, rounding), 0, x.shape[a] - 1) for a, line in lines})]
+        return kgen.with_gradient(out, lambda: _separated(x, lines, out.shape))
+    out[i] = x[put(i, {a: kgen.clip(_nearest(i[a], line, rounding), 0, x.shape[a] - 1) for a, line in lines})]
     return out

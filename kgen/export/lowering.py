@@ -19,6 +19,7 @@ from kgen.export.checks import raising, unproved_positions
 from kgen.export.formulas import integer_variable
 from kgen.export.strided_storage import MOST_CASES, SHORT_AXIS, StridedStorage, longest
 from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, branches, walk
+from kgen.ir.scans import Scan
 from kgen.lowering import Array, normalise
 from kgen.lowering.builder import Reference
 from kgen.lowering.forms import Forms, Site, live_statements
@@ -26,6 +27,7 @@ from kgen.lowering.fusion import Fusion, homes_of
 from kgen.lowering.inlining import Inlining
 from kgen.lowering.inverse import Inverse, invert
 from kgen.lowering.nodes import Nest, Parameter, nonlinear_nodes, volume
+from kgen.lowering.translate import running_type
 from kgen.proof.scope import ProofScope
 from kgen.trees import distinct
 
@@ -108,6 +110,8 @@ class _ExportFusion(Fusion):
 
     def _read_form(self, tensor: Tensor) -> list[Inverse] | None:
         """Plain writes at quotients and remainders stay in write form, in which their reads are contiguous."""
+        if self._scan(tensor):
+            return None
         inverses = []
         for statement in live_statements(tensor):
             scope = ProofScope(statement, self._integers)
@@ -129,8 +133,15 @@ class _ExportFusion(Fusion):
         is_covered = tensor.fill is None and tensor.base is None
         return None if any(map(_divides_by_sizes, inverses)) or (is_covered and _take_turns(inverses)) else inverses
 
-    def _scan(self, tensor: Tensor) -> None:
-        """A portable kernel computes a scan as the reduction that it is."""
+    def _scanned(self, tensor: Tensor, scan: Scan, references: Sequence[Reference]) -> None:
+        """A portable kernel keeps nothing between points, so each goes on from the element that the last stored."""
+        arrays, time = list(self.homes[tensor]), self.times[tensor]
+        if running_type(tensor) != tensor.dtype:
+            arrays.insert(0, self.storage.temporary(tensor.name, tensor.shape, running_type(tensor)))
+        Forms(self.builder, tensor).accumulate(scan, arrays[0], time)
+        for copy in arrays[1:]:
+            self._copy(tensor, arrays[0], copy, time)
+        self._read_from(self.homes[tensor][0], references)
 
     def _is_shared(self, reference: Reference) -> bool:
         return reference.tensor in self._statistics

@@ -12,7 +12,7 @@ from kgen.arith import TRUE, Term, Var
 from kgen.bind import Positions, guards
 from kgen.bind.size import number_of
 from kgen.dtypes import BOOL, INT32
-from kgen.ir import Index, Statement, Tensor, indices_in
+from kgen.ir import Graph, Index, Read, Statement, Tensor, indices_in, walk
 from kgen.ir.scans import Scan
 from kgen.lowering.builder import KernelBuilder, PendingKernel
 from kgen.lowering.inverse import Inverse
@@ -20,6 +20,7 @@ from kgen.lowering.nodes import Load, Node, Prefix, Reduce, Store, branch
 from kgen.lowering.storage import Array, is_long
 from kgen.lowering.translate import Translator, cast, combine, identity, running_type, zero
 from kgen.proof import determined
+from kgen.proof.races import is_scatter
 from kgen.proof.scope import ProofScope
 
 
@@ -89,16 +90,38 @@ class Forms:
         assert op
         site.kernel.statements.append(statement)
         site.kernel.scanned += [(axis, self.tensor) for axis in site.kernel.axes if axis in arith.variables(at)]
-        indices = {scan.term if i is scan.position else i: s for i, s in zip(statement.subscripts, site.subscripts)}
         length, terms = (number_of(statement.extents[i]) for i in (scan.position, scan.term))
-        terms_of = replace(statement, guard=scan.guard)
-        body = self._total(terms_of, self._translator(site, indices), (), TRUE, site)
+        body = self._term(site, scan, TRUE)
         limits = [(length - 1 - at if scan.reverse else at, arith.minimum(terms, length - int(scan.exclusive)))]
         # Under another scan, which has more elements than terms, the kernel's rows are longer than this tensor's.
         others = ((s, number_of(n)) for s, n in zip(site.subscripts, self.tensor.shape) if s != at)
         limits += [(s, n) for s, n in others if guards.decide(arith.at_most(n, arith.ends(s)[1]))]
         found = Prefix(self.dtype, op, body, tuple(limits), scan.exclusive, identity(op, self.dtype), 0)
         return cast(found, self.tensor.dtype)
+
+    def _term(self, site: Site, scan: Scan, where: Term) -> Node:
+        """The term of a scan that has the site's subscripts `where` there is one, and elsewhere the identity."""
+        own = zip(scan.statement.subscripts, site.subscripts)
+        translator = self._translator(site, {scan.term if i is scan.position else i: term for i, term in own})
+        return self._total(replace(scan.statement, guard=scan.guard), translator, (), where, site)
+
+    def accumulate(self, scan: Scan, array: Array, time: tuple[int, ...]) -> None:
+        """A scan in write form: a kernel whose work-items each take a row, element by element."""
+        axes = list(map(self.builder.storage.axis, axis_names(self.tensor), self.tensor.shape))
+        step, (before, after) = axes[scan.axis], (axes[: scan.axis], axes[scan.axis + 1 :])
+        kernel = self.builder.kernel(time, (*before, *after), self.tensor)
+        kernel.serial, kernel.statements = (step,), [scan.statement]
+
+        def at(place: Term) -> tuple[Term, ...]:
+            return (*before, step.last - place if scan.reverse else place, *after)
+
+        op, taken = self.tensor.reduction, step - int(scan.exclusive)
+        assert op
+        counts = arith.within(taken, number_of(scan.statement.extents[scan.term]))
+        term = self._term(Site(kernel, at(taken), loops=(step,)), scan, counts)
+        last = Load(self.dtype, array.buffer, array.address(at(step - 1)))
+        value = combine(op, branch(arith.less(0, step), last, identity(op, self.dtype)), term)
+        kernel.stores.append(Store(array.buffer, array.address(at(step)), value))
 
     def _placed(self, site: Site, inverse: Inverse) -> tuple[Translator, tuple[Var, ...], Term]:
         loops = tuple(map(self.builder.storage.twin, inverse.loops))
@@ -170,7 +193,27 @@ class Forms:
         parallel = [i for i in indices if variables[i] in apart]
         return parallel, [i for i in indices if i in used and i not in parallel], [i for i in indices if i not in used]
 
-    def scatter(self, statement: Statement, array: Array, time: tuple[int, ...]) -> None:
+    def _rereads_target(self, statement: Statement) -> bool:
+        """Whether a plain scatter takes values from its own target, as one that copies pages of a cache."""
+        if not is_scatter(self.tensor):
+            return False
+        read = tuple(node.tensor for node in walk(statement.value) if isinstance(node, Read))
+        return self.tensor.base in Graph(self.tensor.name, (), read).tensors()
+
+    def _saved_values(self, statement: Statement, time: tuple[int, ...]) -> Array:
+        """A temporary with the value of each point, from a kernel that runs before any is written."""
+        storage = self.builder.storage
+        indices = {i: storage.axis(i.name, extent) for i, extent in statement.extents.items()}
+        kernel = self.builder.kernel((time[0], -1), tuple(indices.values()), self.tensor)
+        kernel.statements.append(statement)
+        at = self._translator(Site(kernel, ()), indices)
+        guard = TRUE if statement.guard is None else at.positions.possible(statement.guard, True)
+        saved = storage.temporary(self.tensor.name, list(statement.extents.values()), self.tensor.dtype)
+        value = at.value(statement.value, self.dtype, guard)
+        kernel.stores.append(Store(saved.buffer, saved.address(kernel.subscripts, kernel.word), value, guard))
+        return saved
+
+    def scatter(self, statement: Statement, array: Array, time: tuple[int, ...], in_place: bool = False) -> None:
         """Write form: a kernel over the points of one statement."""
         storage, dtype = self.builder.storage, array.buffer.dtype
         indices = {i: storage.axis(i.name, extent) for i, extent in statement.extents.items()}
@@ -190,6 +233,9 @@ class Forms:
         else:
 
             def new(inside: Term) -> Node:
+                if in_place and self._rereads_target(statement):
+                    saved = self._saved_values(statement, time)
+                    return Load(dtype, saved.buffer, saved.address(list(indices.values()), kernel.word))
                 result = at.value(statement.value, self.dtype, inside)
                 return (
                     cast(combine(op, cast(old, self.dtype), result), dtype) if (op := statement.reduction) else result

@@ -5,7 +5,7 @@ Tensors are visited from the outputs back, so by the time one is decided on, eve
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from kgen import arith
@@ -128,6 +128,9 @@ class Fusion:
         value = cast(_load(source, site), to.buffer.dtype)
         site.kernel.stores.append(Store(to.buffer, to.address(site.subscripts, site.kernel.word), value))
 
+    def _read_from(self, array: Array, references: Iterable[Reference]) -> None:
+        self.resolved |= {reference: _load(array, reference) for reference in references}
+
     def _inverses(self, tensor: Tensor) -> list[Inverse] | None:
         loaded = {leaf for source in tensor.sources() for leaf in self.inlining.reach.leaves[source]}
         if max(len(tensor.sources()), len(loaded)) > most_buffers(self.target) and len(tensor.statements) > 1:
@@ -143,7 +146,7 @@ class Fusion:
         for copy in copies:
             self._copy(tensor, array, copy, (time[0], len(self.order) + 1))
         references = self.builder.references[tensor]
-        self.resolved |= {reference: _load(array, reference) for reference in references}
+        self._read_from(array, references)
         if (successor := self.successor.get(tensor)) is not None:
             overwritten = [reference for reference in references if is_overwritten(reference, self.times[successor])]
             if overwritten:
@@ -151,7 +154,7 @@ class Fusion:
         for statement in live_statements(tensor):
             forms = Forms(self.builder, tensor)
             if self._updates_in_write_form(forms, statement):
-                forms.scatter(statement, array, time)
+                forms.scatter(statement, array, time, in_place=True)
             elif (inverses := self._inverses(tensor)) is not None:
                 site = self._site(tensor, time)
                 site.kernel.written = site.subscripts
@@ -170,7 +173,7 @@ class Fusion:
         else:
             kept = self._temporary(tensor, "it is read after parts of it are updated in place")
             self._copy(tensor, array, kept, time)
-            self.resolved |= {reference: _load(kept, reference) for reference in references}
+            self._read_from(kept, references)
 
     def _temporary(self, tensor: Tensor, reason: str) -> Array:
         self.notes.append(f"`{tensor.name}` {tensor.shape} is kept in a pooled temporary: {reason}.")
@@ -202,7 +205,7 @@ class Fusion:
                 site = self._site(tensor, self.times[tensor])
                 site.kernel.shape = tensor.shape if tensor in self.homes and not tensor.reduction else None
             self._store(site, forms.element(site, inverses), arrays)
-        self.resolved |= {reference: _load(arrays[0], reference) for reference in references}
+        self._read_from(arrays[0], references)
 
     def _scan(self, tensor: Tensor) -> Scan | None:
         scan = scan_of(tensor)
@@ -218,7 +221,7 @@ class Fusion:
         arrays = arrays or [self._temporary(tensor, "it is not read in the order of its scan")]
         site = self._site(tensor, self.times[tensor])
         self._store(site, forms.scanned(site, scan), arrays)
-        self.resolved |= {reference: _load(arrays[0], reference) for reference in references}
+        self._read_from(arrays[0], references)
 
     def _inline(
         self,

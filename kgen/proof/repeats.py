@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from kgen import arith
 from kgen.bind import Positions, guards, scalar_variable
-from kgen.bind.size import number_of
+from kgen.bind.size import assumptions, number_of
 from kgen.dtypes import INT32, INT64
 from kgen.ir import Expr, Graph, Index, Read, Statement, Tensor, build, indices_in
 from kgen.powers import floor_power
@@ -41,7 +41,9 @@ class RepeatCheck:
         counts = [math.prod(statement.extents.values()) for statement in self.statements]
         numbers = [_number(statement, sum(counts[:n])) for n, statement in enumerate(self.statements)]
         entries, points = number_of(size), number_of(sum(counts))
-        if guards.decide(arith.all_of(arith.less(_LARGE_TABLE, entries), arith.less(_SPARSE_TABLE * points, entries))):
+        is_sparse = arith.all_of(arith.less(_LARGE_TABLE, entries), arith.less(_SPARSE_TABLE * points, entries))
+        has_one_way = arith.has_sizes(is_sparse) and not assumptions().may_specialise  # As an export does.
+        if not has_one_way and guards.decide(is_sparse):
             # The points in each page of the table agree on one of them, whose number then stands for the page.
             page = floor_power(math.isqrt(arith.hint(entries) // max(arith.hint(points), 1)) + 1)
             pages = [build.integer("floordiv", key, build.const(page)) for key in keys]

@@ -16,6 +16,7 @@ from kgen.schedule import irregular
 from kgen.schedule.gpu import candidates as gpu
 from kgen.targets import Target, named
 
+from . import simulator
 from .case import Mismatch, as_tuple, compare
 from .views import Placed, fetch
 
@@ -170,7 +171,9 @@ def _expect_refusal(case, session):
         return
     inputs = {name: array.copy() for name, array in case.inputs.items()}
     try:
-        case.op(**inputs, **case.scalars)
+        # Bad positions may meet in the table of their check, and in results that are then dropped.
+        with simulator.watched(tolerated=r"Write-write data race at global|Oclgrind: \d+ errors generated"):
+            case.op(**inputs, **case.scalars)
     except (kgen.BoundsError, kgen.RaceError):
         if any(inputs[name].tobytes() != array.tobytes() for name, array in case.inputs.items()):
             raise Mismatch("a refused call wrote to an input") from None

@@ -9,7 +9,8 @@ from .case import Mismatch
 
 
 @contextmanager
-def watched():
+def watched(tolerated=None):
+    """Reports that match the pattern `tolerated` do not count."""
     if "oclgrind" not in os.environ.get("LD_PRELOAD", ""):
         yield
         return
@@ -22,5 +23,7 @@ def watched():
             os.dup2(errors, 2)
             os.close(errors)
             log.seek(0)
-            if report := re.sub(r"\d+ warnings? generated\.", "", log.read(1500)).strip():
-                raise Mismatch(f"Oclgrind: {report}")
+            text = re.sub(r"\d+ warnings? generated\.", "", log.read())
+            reports = [report for report in re.split(r"\n(?=\w)", text) if report.strip()]
+            if reports := [report for report in reports if not (tolerated and re.match(tolerated, report.strip()))]:
+                raise Mismatch(f"Oclgrind: {''.join(reports).strip()[:1500]}")

@@ -86,9 +86,9 @@ def test_a_huge_target_needs_no_huge_table():
 
 @pytest.mark.once
 def test_rows_are_read_before_any_is_written():
-    rows = np.arange(12).reshape(4, 3)
-    kgen.op("a: inout; a[to[k], d] = a[source[k], d]")(rows, [0, 1, 2], [1, 2, 0])
-    assert rows[:, 0].tolist() == [3, 6, 0, 9]
+    op, rows = kgen.op("a: inout; a[to[k], d] = a[source[k], d]"), np.arange(3000).reshape(1000, 3)
+    assert op(rows, [0, 1, 2], [1, 2, 0])[:4, 0].tolist() == [3, 6, 0, 9]
+    assert rows.shape not in [spec.shape for spec in op.lower(rows, [0, 1, 2], [1, 2, 0]).temporaries]
 
 
 @pytest.mark.once

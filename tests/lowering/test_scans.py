@@ -174,3 +174,12 @@ def test_in_blocks(shape, axis, backwards, rendered):
 def test_pictures():
     assert "carries" in ROWS.lower(kgen.Spec((6, 70), "float32"), target="gpu").show().svg
     assert r"\le" in ROWS._repr_latex_()
+
+
+@pytest.mark.parametrize(("axis", "backwards"), [(0, False), (1, True)])
+def test_an_export_takes_each_term_once(axis, backwards, tmp_path):
+    op = kgen.op(lambda x: ops.cumsum(x, axis, exclusive=backwards, reverse=backwards) + 1, name="scan")
+    loaded = kgen.load(op.export(tmp_path, "HxW:float16")[2])
+    for shape in [(5, 37), (1, 1), (0, 3), (2, 300_000), (300_000, 2)]:
+        x = small(*shape, dtype="float16") - 3
+        np.testing.assert_array_equal(loaded(x), op.reference(x))

@@ -225,6 +225,8 @@ def _notes_on_kind(plan: Plan) -> Iterator[str]:
         yield f"Tiles overlap by {plan.halo} points, so that each writes whole sectors only."
     if isinstance(plan, ScanPlan):
         yield "Blocks follow one another along the scanned axis, and each carries its total to the next."
+    if isinstance(plan, ScanPlan) and plan.striped:
+        yield "Work-items load and store neighbouring points, and trade them in local memory for the blocks shown."
     if isinstance(plan, RowPlan) and plan.threads_per_row > 1:
         yield f"{plan.threads_per_row} work-items share the reduction of each row."
 

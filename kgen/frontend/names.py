@@ -195,19 +195,19 @@ class Names:
     def _loop_indices(self, line: MapLine) -> list[str]:
         indices: list[str] = []
         for loop in (*line.loops, *line.scans):
-            name = name_of(loop)
-            if name in indices:
+            name, is_scan = name_of(loop), any(loop is scan for scan in line.scans)
+            if name in indices and not is_scan:
                 raise self._error(f"`{name}` is given two ranges", loop)
             if name in self.tensors or name in self.declarations or name[0].isupper():
                 advice = "An index has a name of its own, which does not start with a capital."
                 raise self._error(f"`{name}` cannot be an index", loop.children[0], advice)
-            if any(loop is scan for scan in line.scans):
+            if is_scan:
                 self._check_scan(line, loop)
             elif loop.children[1] != "<":
                 raise self._error(f"`{name}` has no range here", loop, _RANGES)
             else:
                 self._sizes_only(subtrees(loop)[0], "A range")
-            indices.append(name)
+            _note(indices, name)
         return indices
 
     def _check_scan(self, line: MapLine, clause: Node) -> None:

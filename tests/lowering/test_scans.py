@@ -45,6 +45,7 @@ def kinds(op, *args, **options):
         ("out[i] min= a[2k] for k ≤ i", [3, 3]),
         ("out: [6]; out[i] += a[k] for k < i", [0, 3, 4, 8, 9, 9]),
         ("out: [2]; out[i] += a[k] for k <= i", [3, 4]),
+        ("out[i] += a[k] for k <= i, k < 3", [3, 4, 8]),
         ("out[i] += a[k] for k <= i if a[k] > 1", [3, 3, 7, 7]),
         ("out[2i] += a[k] * a[c] for k <= i", [27, 0, 36, 0, 72, 0, 81, 0]),
         ("a: inout; a[i] += a[k] for k < i", [3, 4, 8, 9]),

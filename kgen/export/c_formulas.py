@@ -12,6 +12,7 @@ from kgen.export.manifest import Manifest
 # The product of a size and a number below this cannot overflow.
 _SMALL_FACTOR = 1 << 24
 _LOGICAL = {"all": " && ", "any": " || "}
+_MIRRORED = {">=": "<=", "<": ">"}
 _DIVISIONS = {"floordiv": "/", "mod": "%"}
 _REAL = {"real_add": " + ", "real_sub": " - ", "real_mul": " * ", "real_div": " / "}
 _PATTERNS = {"real_neg": "(-(double){})", "float32": "(double)(float){}"}
@@ -69,6 +70,8 @@ class CFormulas:
 
     def _comparison(self, difference: Formula, sign: str) -> str:
         added, subtracted = _sides(difference)
+        if all(isinstance(part, int) for part in added):
+            added, subtracted, sign = subtracted, added, _MIRRORED[sign]
         return f"{self._sum(added)} {sign} {self._sum(subtracted)}"
 
     def _spelled(self, formula: Formula) -> tuple[str, bool]:

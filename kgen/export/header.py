@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -23,7 +24,7 @@ from kgen.targets.quirks import CPU_DRIVERS, Quirk
 SHARED_HEADER = "kgen-host.h"
 # KGEN_MAX_RANK in the header.
 _MOST_AXES = 8
-_WIDTH, _LITERAL_WIDTH = 116, 68
+_WIDTH, _LITERAL_WIDTH = 116, 86
 
 
 @dataclass(frozen=True)
@@ -110,9 +111,9 @@ def _mask(numbers: Iterable[int]) -> str:
 
 
 def _wrapped(statement: str) -> str:
-    """A statement of a function's body, on lines that can be read. It must have no string with a space in it."""
+    """A statement of a function's body, on lines that can be read. `~` is a space at which no line breaks."""
     lines = textwrap.wrap(statement, _WIDTH, subsequent_indent=" " * 8, break_long_words=False, break_on_hyphens=False)
-    return "\n".join(lines)
+    return "\n".join(lines).replace("~", " ")
 
 
 def _literals(text: str) -> list[str]:
@@ -174,9 +175,22 @@ def header(manifest: Manifest) -> str:
         shape = ", ".join(map(formulas.shown, tensor.shape))
         return f"{tensor.name}: {min(types) * (len(types) == 1)}[{shape}]{', updated' * (tensor.role == 'inout')}"
 
-    def used_sizes(users: Sequence[Formula]) -> list[tuple[int, SizeEntry]]:
-        return [(number, size) for number, size in enumerate(manifest.sizes) if size.name in formulas.names(*users)]
+    def named_sizes(users: Sequence[Formula]) -> str:
+        used = [(n, size.name) for n, size in enumerate(manifest.sizes) if size.name in formulas.names(*users)]
+        pairs = ", ".join(f"{spelling.fields[name]}~=~call->sizes[{n}]" for n, name in used)
+        return _wrapped(f"const int64_t {pairs};") if used else ""
 
+    def size_source(size: SizeEntry) -> str:
+        if size.tensor is None:
+            return f"args->{spelling.fields[size.name]}"
+        return f"args->inputs[{size.tensor}].shape[{size.axis}]"
+
+    def signature(text: str) -> str:
+        """It breaks only between parameters."""
+        return _wrapped(re.sub(r"(?<!,) ", "~", text).replace("NAME", manifest.name))
+
+    slot_types = list(zip(*(variant.tensors for variant in manifest.variants)))
+    fast_arguments = dict.fromkeys(tuple(kernel.arguments) for kernel in launches if kernel.options)
     return (
         environment()
         .get_template("header.h.j2")
@@ -188,12 +202,17 @@ def header(manifest: Manifest) -> str:
             outputs=manifest.slots("output"),
             programs=programs,
             launches=launches,
-            argument_lists=list(map(list, dict.fromkeys(tuple(kernel.arguments) for kernel in launches))),
+            argument_lists=list(map(list, fast_arguments)),
             device_needs=[int(device.kind == "cpu"), device.local_bytes, int(device.long_atomics)]
             if device
             else [0] * 3,
             entry_formulas=[*shapes, *(condition.holds for condition in manifest.conditions)],
-            used_sizes=used_sizes,
+            named_sizes=named_sizes,
+            signature=signature,
+            size_source=size_source,
+            slot_types=slot_types,
+            type_lists=list(dict.fromkeys(slot_types)),
+            argument=lambda entry: f"{{KGEN_{entry.kind.upper()}_,~{entry.index}}}",
             uses_scalars=lambda users: any(scalar.name in formulas.names(*users) for scalar in manifest.scalars),
             c=spelling,
             fields=spelling.fields,

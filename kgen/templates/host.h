@@ -115,10 +115,11 @@ static inline const char *const *kgen_support(int *count);
 #define KGEN_LARGEST_ INT64_C(2147483647)
 #define KGEN_COUNT_(array) ((int)(sizeof(array) / sizeof *(array)))
 #define KGEN_GUARD_(holds) do { if (!(holds)) return 0; } while (0)
+#define KGEN_UNMET_(condition) kgen_say_(KGEN_BAD_SHAPE, "", "the op " condition)
 #define KGEN_TRY_(call) do { const kgen_status status_ = (call); if (status_.code) return status_; } while (0)
 
 enum { KGEN_INPUT_, KGEN_INOUT_, KGEN_CONSTANT_, KGEN_OUTPUT_, KGEN_TEMPORARY_ };
-enum { KGEN_BUFFER_, KGEN_OFFSET_, KGEN_STRIDE_, KGEN_STEP_, KGEN_SIZE_, KGEN_VALUE_ };
+enum { KGEN_BUFFER_, KGEN_OFFSET_, KGEN_VALUE_ };
 
 typedef struct kgen_call_ kgen_call_;
 
@@ -126,14 +127,16 @@ typedef struct kgen_call_ kgen_call_;
 typedef struct {
     const char *name;
     int role, rank;
-    int quantized_as;      /* the slot whose scale it has, or -1 */
+    const kgen_type *types; /* for each DATA_TYPE */
+    int quantized_as;       /* the slot whose scale it has, or -1 */
     uint64_t may_overwrite; /* a bit for each input in whose very place it may lie */
     const unsigned char *data;
 } kgen_slot_;
 
-typedef struct { int kind, index, axis; } kgen_argument_;
+/* An argument of a fast kernel. Those of a portable one follow from the op's tensors. */
+typedef struct { int kind, index; } kgen_argument_;
 
-/* One kernel. A portable one has no options and no local size of its own. */
+/* One kernel. A portable one has no options, local size or arguments of its own. */
 typedef struct {
     const char *name, *options;
     int vector_dimensions, local_size;
@@ -160,8 +163,7 @@ typedef struct {
     const kgen_slot_ *slots;
     int slot_count;
     const char *const *data_types;
-    int variant_count;
-    const kgen_type *types; /* for each DATA_TYPE, one for each slot */
+    int variant_count, size_count, value_count;
     const kgen_launch_ *launches;
     int launch_count;
     const kgen_program_ *programs; /* the first that takes a call runs it */
@@ -182,6 +184,15 @@ struct kgen_call_ {
     int variant, overflow;
     int reaches_far; /* some index needs more than 32 bits */
 };
+
+/* Points the call in an op's own structure at the arrays beside it, and at the arguments. */
+#define KGEN_START_(own, tables, given) do { \
+    const kgen_call_ start_ = { \
+        tables, given, &(given)->runtime, (given)->vec_size, (given)->fixed_width, \
+        (own)->tensors, (own)->shapes, (own)->sizes, (own)->extents, (own)->values, 0, 0, 0, \
+    }; \
+    (own)->call = start_; \
+} while (0)
 
 static inline kgen_status kgen_say_(kgen_code code, const char *tensor, const char *message)
 {

@@ -99,6 +99,11 @@ static inline size_t kgen_options_(const kgen_call_ *call, int number, cl_device
     return decisive;
 }
 
+static inline const char *kgen_kernel_name_(const kgen_op_ *op, int number)
+{
+    return number >= 0 && number < op->launch_count ? op->launches[number].name : NULL;
+}
+
 static inline kgen_status kgen_build_options_(kgen_call_ *call, cl_device_id device, int number, char *options)
 {
     KGEN_TRY_(kgen_settle_(call, 1));

@@ -22,7 +22,7 @@ static inline kgen_status kgen_match_(kgen_call_ *call)
     for (call->variant = 0; call->variant < op->variant_count; ++call->variant) {
         int same = 1;
         for (int slot = 0; slot < op->slot_count && op->slots[slot].role <= KGEN_INOUT_; ++slot)
-            same &= call->tensors[slot].type == op->types[call->variant * op->slot_count + slot];
+            same &= call->tensors[slot].type == op->slots[slot].types[call->variant];
         if (same)
             return kgen_ok_();
     }
@@ -120,7 +120,7 @@ static inline void kgen_make_(kgen_call_ *call, int slot)
 {
     kgen_tensor *tensor = &call->tensors[slot];
     const kgen_slot_ *about = &call->op->slots[slot];
-    tensor->type = call->op->types[call->variant * call->op->slot_count + slot];
+    tensor->type = about->types[call->variant];
     tensor->rank = about->rank;
     tensor->scale = about->quantized_as < 0 ? 0 : call->tensors[about->quantized_as].scale;
     tensor->zero_point = about->quantized_as < 0 ? 0 : call->tensors[about->quantized_as].zero_point;
@@ -139,7 +139,7 @@ static inline kgen_status kgen_settle_(kgen_call_ *call, int infer)
         const kgen_slot_ *about = &op->slots[slot];
         if (!kgen_is_given_(about->role) || (infer && about->role == KGEN_OUTPUT_))
             kgen_make_(call, slot);
-        if (tensor->type != op->types[call->variant * op->slot_count + slot])
+        if (tensor->type != about->types[call->variant])
             return kgen_say_(KGEN_BAD_TYPE, about->name, "the output does not have the type that the op gives");
         if (tensor->rank != about->rank)
             return kgen_say_(KGEN_BAD_SHAPE, about->name, "the tensor has the wrong number of axes");
@@ -178,10 +178,11 @@ static inline void kgen_extents_(kgen_call_ *call, int number, int64_t width, in
     call->extents[number][2] = depth;
 }
 
-/* Notes a value that the portable kernels' indices may take. It may have overflowed. */
-static inline void kgen_reach_(kgen_call_ *call, int64_t reach)
+/* Notes the values that the portable kernels' indices may take. They may have overflowed. */
+static inline void kgen_reach_(kgen_call_ *call, const int64_t *reaches, int count)
 {
-    call->reaches_far |= call->overflow || reach >= {{ narrow_limit }};
+    for (int n = 0; n < count; ++n)
+        call->reaches_far |= call->overflow || reaches[n] >= {{ narrow_limit }};
     call->overflow = 0;
 }
 
@@ -190,10 +191,11 @@ static inline int kgen_is_narrow_(const kgen_call_ *call)
 {
     for (int slot = 0; slot < call->op->slot_count; ++slot) {
         const kgen_tensor *tensor = &call->tensors[slot];
+        const double size = (double)kgen_type_size(tensor->type);
         double dense = 1, span = 0; /* in elements */
         for (int axis = tensor->rank - 1; axis >= 0; --axis) {
             const int64_t given = tensor->strides[axis], extent = tensor->shape[axis];
-            const double stride = given == KGEN_DENSE ? dense : (double)kgen_abs_(given) / kgen_type_size(tensor->type);
+            const double stride = given == KGEN_DENSE ? dense : (double)kgen_abs_(given) / size;
             span += stride * (double)kgen_max_(extent - 1, 0);
             dense = stride * (double)extent;
             if (extent >= {{ narrow_limit }} || span >= {{ narrow_limit }})

@@ -22,28 +22,61 @@ static inline void kgen_grid_(
     }
 }
 
-static inline cl_int kgen_set_(
-    const kgen_call_ *call, const kgen_argument_ *argument, int vec_size, cl_kernel kernel, cl_uint place, int acl)
+/* Sets a kernel's arguments in order, and keeps the first error. */
+typedef struct { cl_kernel kernel; cl_uint place; cl_int error; } kgen_setter_;
+
+static inline void kgen_set_(kgen_setter_ *setter, size_t size, const void *data)
 {
-    kgen_value_ value = {0, acl ? 4u : 8u};
-    if (argument->kind == KGEN_SIZE_) {
-        value = kgen_integer_(KGEN_INT32, call->sizes[argument->index]);
-    } else if (argument->kind == KGEN_VALUE_) {
-        value = call->values[argument->index];
-    } else {
-        const kgen_tensor *tensor = &call->tensors[argument->index];
-        const int64_t bytes = argument->kind == KGEN_OFFSET_ ? (int64_t)tensor->offset : tensor->strides[argument->axis];
-        if (argument->kind == KGEN_BUFFER_)
-            return clSetKernelArg(kernel, place, sizeof(cl_mem), &tensor->buffer);
-        value.bits = (uint64_t)(acl ? bytes : bytes / (int64_t)kgen_type_size(tensor->type));
-        if (argument->kind == KGEN_STEP_ && argument->axis == tensor->rank - 1)
-            value.bits *= (uint64_t)vec_size;
-    }
+    if (!setter->error)
+        setter->error = clSetKernelArg(setter->kernel, setter->place++, size, data);
+}
+
+static inline void kgen_set_value_(kgen_setter_ *setter, kgen_value_ value)
+{
     const uint8_t byte = (uint8_t)value.bits;
     const uint16_t pair = (uint16_t)value.bits;
     const uint32_t word = (uint32_t)value.bits;
     const void *const forms[] = {&byte, &pair, &word, &word, &value.bits};
-    return clSetKernelArg(kernel, place, value.size, forms[value.size / 2]);
+    kgen_set_(setter, value.size, forms[value.size / 2]);
+}
+
+/* An offset or a stride of a tensor: in elements, or in bytes as the Arm Compute Library passes it. */
+static inline void kgen_set_distance_(kgen_setter_ *setter, const kgen_tensor *tensor, int64_t bytes, int acl)
+{
+    const int64_t elements = bytes / (int64_t)kgen_type_size(tensor->type);
+    kgen_set_value_(setter, acl ? kgen_integer_(KGEN_UINT32, bytes) : kgen_integer_(KGEN_INT64, elements));
+}
+
+static inline void kgen_set_portable_(const kgen_call_ *call, kgen_setter_ *setter, int vec_size)
+{
+    const int acl = call->op->acl;
+    for (const kgen_tensor *tensor = call->tensors; tensor < call->tensors + call->op->slot_count; ++tensor) {
+        kgen_set_(setter, sizeof(cl_mem), &tensor->buffer);
+        for (int axis = tensor->rank - 1; acl && axis >= 0; --axis) {
+            kgen_set_distance_(setter, tensor, tensor->strides[axis], acl);
+            kgen_set_distance_(setter, tensor, tensor->strides[axis] * (axis == tensor->rank - 1 ? vec_size : 1), acl);
+        }
+        kgen_set_distance_(setter, tensor, (int64_t)tensor->offset, acl);
+        for (int axis = 0; !acl && axis < tensor->rank; ++axis)
+            kgen_set_distance_(setter, tensor, tensor->strides[axis], acl);
+    }
+    for (int n = 0; n < call->op->size_count; ++n)
+        kgen_set_value_(setter, kgen_integer_(KGEN_INT32, call->sizes[n]));
+    for (int n = 0; n < call->op->value_count; ++n)
+        kgen_set_value_(setter, call->values[n]);
+}
+
+static inline void kgen_set_fast_(const kgen_call_ *call, kgen_setter_ *setter, const kgen_launch_ *launch)
+{
+    for (int n = 0; n < launch->argument_count; ++n) {
+        const int kind = launch->arguments[n].kind, index = launch->arguments[n].index;
+        if (kind == KGEN_BUFFER_)
+            kgen_set_(setter, sizeof(cl_mem), &call->tensors[index].buffer);
+        else if (kind == KGEN_OFFSET_)
+            kgen_set_distance_(setter, &call->tensors[index], (int64_t)call->tensors[index].offset, 0);
+        else
+            kgen_set_value_(setter, call->values[index]);
+    }
 }
 
 /* The commands of one call. Each waits for the one before, so the queue may be out of order. */
@@ -72,8 +105,9 @@ static inline cl_int kgen_advance_(kgen_chain_ *chain, cl_int error, const cl_ev
 static inline cl_int kgen_upload_(kgen_chain_ *chain, const kgen_tensor *tensor, const void *data)
 {
     cl_event done = NULL;
-    const cl_int error = clEnqueueWriteBuffer(chain->queue, tensor->buffer, CL_FALSE, tensor->offset,
-                                              kgen_dense_size(tensor), data, chain->wait_count, chain->wait_list, &done);
+    const size_t size = kgen_dense_size(tensor);
+    const cl_int error = clEnqueueWriteBuffer(chain->queue, tensor->buffer, CL_FALSE, tensor->offset, size, data,
+                                              chain->wait_count, chain->wait_list, &done);
     return kgen_advance_(chain, error, &done);
 }
 
@@ -88,7 +122,8 @@ static inline size_t kgen_most_items_(cl_kernel kernel, cl_device_id device)
 static inline void kgen_portable_grid_(
     const kgen_call_ *call, const kgen_chain_ *chain, int number, int vec_size, size_t *global, size_t *local)
 {
-    const size_t *own = call->runtime->local_size, most = kgen_most_items_(chain->kernels[number].kernel, chain->device);
+    const size_t *own = call->runtime->local_size;
+    const size_t most = kgen_most_items_(chain->kernels[number].kernel, chain->device);
     const size_t group = kgen_is_cpu_(chain->device) ? 0 : most < {{ gpu_group }} ? most : {{ gpu_group }};
     kgen_grid_(call->extents[number], call->op->launches[number].vector_dimensions, vec_size, group, global, local);
     for (int d = 0; d < 3 && (own[0] || own[1] || own[2]) && own[0] != KGEN_ANY_LOCAL_SIZE; ++d) {
@@ -107,14 +142,17 @@ static inline cl_int kgen_launch_one_(const kgen_call_ *call, kgen_chain_ *chain
     const int is_portable = !launch->options;
     const int has_local = !is_portable || call->runtime->local_size[0] != KGEN_ANY_LOCAL_SIZE;
     size_t global[3] = {(size_t)extents[0], 1, 1}, local[3] = {(size_t)launch->local_size, 1, 1};
+    kgen_setter_ setter = {kernel->kernel, 0, CL_SUCCESS};
     cl_event done = NULL;
-    cl_int error = CL_SUCCESS;
     if (extents[0] <= 0 || extents[1] <= 0 || extents[2] <= 0)
-        return error;
-    if (is_portable)
+        return CL_SUCCESS;
+    if (is_portable) {
         kgen_portable_grid_(call, chain, number, vec_size, global, local);
-    for (int n = 0; n < launch->argument_count && !error; ++n)
-        error = kgen_set_(call, &launch->arguments[n], vec_size, kernel->kernel, (cl_uint)n, is_portable && call->op->acl);
+        kgen_set_portable_(call, &setter, vec_size);
+    } else {
+        kgen_set_fast_(call, &setter, launch);
+    }
+    cl_int error = setter.error;
     if (!error)
         error = clEnqueueNDRangeKernel(chain->queue, kernel->kernel, is_portable ? 3 : 1, NULL, global,
                                        has_local ? local : NULL, chain->wait_count, chain->wait_list, &done);
@@ -122,7 +160,8 @@ static inline cl_int kgen_launch_one_(const kgen_call_ *call, kgen_chain_ *chain
 }
 
 /* Runs the kernels that test positions taken from data, and waits for their verdict. They write only scratch memory. */
-static inline kgen_status kgen_check_positions_(const kgen_call_ *call, kgen_chain_ *chain, const kgen_program_ *program)
+static inline kgen_status kgen_check_positions_(
+    const kgen_call_ *call, kgen_chain_ *chain, const kgen_program_ *program)
 {
     static const cl_int zero = 0;
     const kgen_tensor *flag = &call->tensors[program->fault];
@@ -186,8 +225,8 @@ static inline kgen_status kgen_choose_(
     const kgen_op_ *op = call->op;
     int in_place = 0;
     KGEN_TRY_(kgen_settle_(call, 0));
-    KGEN_TRY_(kgen_opencl_(clGetCommandQueueInfo(chain->queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &chain->device, NULL),
-                           "the queue is not valid"));
+    if (clGetCommandQueueInfo(chain->queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &chain->device, NULL))
+        return kgen_opencl_(CL_INVALID_COMMAND_QUEUE, "the queue is not valid");
     KGEN_TRY_(kgen_check_buffers_(call, places, &in_place));
     const int may_be_fast = !in_place && (!op->device.is_cpu || kgen_is_cpu_(chain->device));
     for (*chosen = op->programs; *chosen < op->programs + op->program_count; ++*chosen) {
@@ -232,9 +271,10 @@ static inline kgen_status kgen_submit_(kgen_call_ *call, kgen_place_ *places, kg
 static inline kgen_status kgen_enqueue_(kgen_call_ *call, kgen_place_ *places, kgen_chain_ *chain, cl_event *event)
 {
     kgen_status status = kgen_submit_(call, places, chain);
-    if (!status.code && event && !chain->last)
-        status = kgen_opencl_(clEnqueueMarkerWithWaitList(chain->queue, chain->wait_count, chain->wait_list, &chain->last),
-                              "the event could not be enqueued");
+    if (!status.code && event && !chain->last) {
+        const cl_int error = clEnqueueMarkerWithWaitList(chain->queue, chain->wait_count, chain->wait_list, event);
+        return kgen_opencl_(error, "the event could not be enqueued");
+    }
     if (!status.code && event)
         *event = chain->last;
     else if (chain->last)

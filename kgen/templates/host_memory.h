@@ -94,13 +94,13 @@ static inline size_t kgen_lay_out_(kgen_call_ *call, const kgen_program_ *progra
 {
     size_t used = 0;
     for (int slot = 0; slot < program->first_temporary + program->temporary_count; ++slot) {
-        const size_t units = (kgen_dense_size(&call->tensors[slot]) + KGEN_SCRATCH_ALIGNMENT - 1) / KGEN_SCRATCH_ALIGNMENT;
+        const size_t size = kgen_dense_size(&call->tensors[slot]);
         const int is_constant = slot < call->op->slot_count && call->op->slots[slot].role == KGEN_CONSTANT_;
         if (!is_constant && slot < program->first_temporary)
             continue;
         call->tensors[slot].buffer = scratch;
         call->tensors[slot].offset = offset + used;
-        used += units * KGEN_SCRATCH_ALIGNMENT;
+        used += (size + KGEN_SCRATCH_ALIGNMENT - 1) / KGEN_SCRATCH_ALIGNMENT * KGEN_SCRATCH_ALIGNMENT;
     }
     return used;
 }

@@ -161,6 +161,12 @@ def test_the_header_refuses_bad_calls_and_writes_nothing(hosts):
         assert all(np.array_equal(buffer, tensor.bytes) for buffer, tensor in zip(reply.buffers, bad.tensors))
 
 
+def test_a_header_is_short(folder):
+    for name in CASES:
+        lines = (folder / f"{name}.h").read_text().splitlines()
+        assert len(lines) <= 200 and max(map(len, lines)) <= 120, name
+
+
 def clang(*options):
     return tool("clang"), "-cl-std=CL1.2", "-Wall", "-Werror", "-fsyntax-only", *options
 

@@ -209,6 +209,7 @@ def header(manifest: Manifest) -> str:
             entry_formulas=[*shapes, *(condition.holds for condition in manifest.conditions)],
             named_sizes=named_sizes,
             signature=signature,
+            shape=lambda tensor: f"{{{_each(spelling.bare, tensor.shape) or 0}}}",
             size_source=size_source,
             slot_types=slot_types,
             type_lists=list(dict.fromkeys(slot_types)),

@@ -191,6 +191,7 @@ struct kgen_call_ {
         tables, given, &(given)->runtime, (given)->vec_size, (given)->fixed_width, \
         (own)->tensors, (own)->shapes, (own)->sizes, (own)->extents, (own)->values, 0, 0, 0, \
     }; \
+    memset(own, 0, sizeof *(own)); \
     (own)->call = start_; \
 } while (0)
 

@@ -82,6 +82,14 @@ def test_the_maps_in_the_tables_of_the_notation_page():
     assert ranges and all(len(kgen.op(text).reference(np.arange(7))) == int(count) for text, count in ranges)
 
 
+def test_the_maps_in_the_recipes_equal_the_numpy_beside_them():
+    page, a = (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8"), np.arange(60).reshape(4, 5, 3) ** 2 % 17
+    rows = re.findall(r"^\| [\w ]+ \| `([^`]+)` \| `([^`]+)` \|$", page, re.MULTILINE)
+    assert rows and all(
+        np.array_equal(kgen.op(text).reference(a), eval(code, {**NAMES, "a": a})) for code, text in rows
+    )
+
+
 def docstrings():
     for found in pkgutil.walk_packages(kgen.__path__, "kgen."):
         if found.name.startswith("kgen.jit.pytorch"):  # It needs PyTorch, and has no examples.

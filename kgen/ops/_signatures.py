@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from kgen import Tensor
+from kgen import NotationError, Tensor
 
 _Function: TypeAlias = Callable[..., Any]
 #: A way to call an operator: a function, and any other name for its first parameter.
@@ -71,10 +71,16 @@ def with_numpy_keywords(other: _Function) -> Callable[[_Function], _Function]:
     """Hands calls with a keyword that only NumPy has to `other`. The function itself takes PyTorch's arguments."""
 
     def decorate(function: _Function) -> _Function:
-        keywords = inspect.signature(other).parameters.keys() - inspect.signature(function).parameters.keys()
+        own, others = (inspect.signature(form).parameters.keys() for form in (function, other))
 
         def dispatch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            return function if keywords.isdisjoint(kwargs) else other, args, kwargs
+            pytorchs, numpys = kwargs.keys() & (own - others), kwargs.keys() & (others - own)
+            if pytorchs and numpys:
+                advice = f"Use either {', '.join(list(own)[1:])}; or {', '.join(list(others)[1:])}."
+                raise NotationError(
+                    f"`{min(pytorchs)}` is PyTorch's keyword and `{min(numpys)}` NumPy's", advice=advice
+                )
+            return other if numpys else function, args, kwargs
 
         return _dispatching(function, dispatch, _forms(other))
 

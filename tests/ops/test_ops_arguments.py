@@ -106,6 +106,7 @@ BAD = [
     ("argmin", [X[:0]], {}, "axis"),
     ("var", [X, 4], {}, "dim"),
     ("var", [X], {"unbiased": True, "correction": 2}, "correction"),
+    ("var", [X], {"dim": 1, "keepdims": True}, "keepdims"),
     ("std", [X], {"ddof": "one"}, "ddof"),
     ("logsumexp", [X], {"axis": (0, 0)}, "axis"),
     ("softmax", [X, 4], {}, "axis"),

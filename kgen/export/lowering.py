@@ -26,7 +26,8 @@ from kgen.lowering.builder import Reference
 from kgen.lowering.forms import Forms, Site, axis_names, live_statements
 from kgen.lowering.fusion import Fusion, homes_of
 from kgen.lowering.inverse import Inverse, invert
-from kgen.lowering.nodes import Load, Nest, Parameter, nonlinear_nodes
+from kgen.lowering.nodes import Nest, Parameter, nonlinear_nodes
+from kgen.lowering.translate import running_type
 from kgen.proof.scope import ProofScope
 
 
@@ -101,6 +102,8 @@ class _ExportFusion(Fusion):
 
     def _read_form(self, tensor: Tensor) -> list[Inverse] | None:
         """Plain writes at quotients and remainders stay in write form, in which their reads are contiguous."""
+        if self._scan(tensor):
+            return None
         inverses = []
         for statement in live_statements(tensor):
             scope = ProofScope(statement, self._integers)
@@ -138,11 +141,14 @@ class _ExportFusion(Fusion):
         return Site(self.builder.kernel(time, axes, tensor), (*axes[:place], joined, *axes[place + 2 :]))
 
     def _scanned(self, tensor: Tensor, scan: Scan, references: Sequence[Reference]) -> None:
-        """A scan has a kernel of its own, and so goes through memory."""
-        arrays = self.homes.get(tensor) or [self._temporary(tensor, "it is a scan")]
-        site = self._site(tensor, self.times[tensor])
-        self._store(site, Forms(self.builder, tensor).scanned(site, scan), arrays)
-        self.resolved |= {r: Load(r.dtype, arrays[0].buffer, arrays[0].address(r.subscripts)) for r in references}
+        """A portable kernel keeps nothing between points, so each goes on from the element that the last stored."""
+        arrays, time = list(self.homes[tensor]), self.times[tensor]
+        if running_type(tensor) != tensor.dtype:
+            arrays.insert(0, self.storage.temporary(tensor.name, tensor.shape, running_type(tensor)))
+        Forms(self.builder, tensor).accumulate(scan, arrays[0], time)
+        for copy in arrays[1:]:
+            self._copy(tensor, arrays[0], copy, time)
+        self._read_from(self.homes[tensor][0], references)
 
     def _is_shared(self, reference: Reference) -> bool:
         return reference.tensor in self._statistics

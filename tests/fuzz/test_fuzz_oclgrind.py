@@ -30,7 +30,7 @@ def test_every_template_and_tail_is_clean():
         tails = {line.partition(": ")[2] for line in reached if f" {shape}: " in line}
         lacking = {"stream": set(), "scan": {"peel", "step back"}}.get(shape, {"peel"})
         assert tails >= set(get_args(Tail)) - lacking, shape
-    assert "gpu stream: bins" in reached
+    assert reached >= {"gpu stream: bins", "gpu scan: striped"}
     assert reached >= {"cpu stream: nontemporal", "cpu staged: prefetch", "cpu row: prefetch", "gpu row: threads"}
     assert reached >= {f"cpu staged: {name}" for name in ("halo", "carry", "transpose", "has_fixup", "touch_bytes")}
     assert reached >= {"cpu staged: spare columns", "cpu staged: spare rows"}

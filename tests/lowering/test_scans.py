@@ -45,6 +45,7 @@ def kinds(op, *args, **options):
         ("out[i] min= a[2k] for k ≤ i", [3, 3]),
         ("out: [6]; out[i] += a[k] for k < i", [0, 3, 4, 8, 9, 9]),
         ("out: [2]; out[i] += a[k] for k <= i", [3, 4]),
+        ("out[i] += a[k] for k <= i, k < 3", [3, 4, 8]),
         ("out[i] += a[k] for k <= i if a[k] > 1", [3, 3, 7, 7]),
         ("out[2i] += a[k] * a[c] for k <= i", [27, 0, 36, 0, 72, 0, 81, 0]),
         ("a: inout; a[i] += a[k] for k < i", [3, 4, 8, 9]),
@@ -82,7 +83,7 @@ def test_a_term_that_no_element_takes_is_not_checked():
 
 @TARGETS
 @pytest.mark.parametrize(
-    ("shape", "axis"), [((5, 1100), 1), ((37, 3), 1), ((70, 3), 0), ((3, 70, 21), 1), ((300_001,), 0), ((9000, 33), 0)]
+    ("shape", "axis"), [((5, 1101), 1), ((37, 3), 1), ((70, 3), 0), ((3, 70, 21), 1), ((300_001,), 0), ((9000, 33), 0)]
 )
 def test_every_axis(target, shape, axis):
     x = small(*shape, dtype="float32")
@@ -174,3 +175,12 @@ def test_in_blocks(shape, axis, backwards, rendered):
 def test_pictures():
     assert "carries" in ROWS.lower(kgen.Spec((6, 70), "float32"), target="gpu").show().svg
     assert r"\le" in ROWS._repr_latex_()
+
+
+@pytest.mark.parametrize(("axis", "backwards"), [(0, False), (1, True)])
+def test_an_export_takes_each_term_once(axis, backwards, tmp_path):
+    op = kgen.op(lambda x: ops.cumsum(x, axis, exclusive=backwards, reverse=backwards) + 1, name="scan")
+    loaded = kgen.load(op.export(tmp_path, "HxW:float16")[2])
+    for shape in [(5, 37), (1, 1), (0, 3), (2, 300_000), (300_000, 2)]:
+        x = small(*shape, dtype="float16") - 3
+        np.testing.assert_array_equal(loaded(x), op.reference(x))

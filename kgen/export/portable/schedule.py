@@ -11,7 +11,7 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.export.strided_storage import MOST_CASES, SHORT_AXIS, StridedStorage, longest, most_points
 from kgen.lowering.accesses import slope
-from kgen.lowering.nodes import Branch, Load, Nest, Node, Prefix, Reduce, Store, walk
+from kgen.lowering.nodes import Branch, Load, Nest, Node, Reduce, Store, walk
 
 # A reduction of up to so many points is unrolled.
 _UNROLLED = 32
@@ -62,7 +62,7 @@ def schedule(nest: Nest, storage: StridedStorage) -> Schedule:
     whole = [] if row or shares else _whole(nest, order, list(read))
     rest = [axis for axis in order if axis not in whole]
     x, along = next(iter(rest), None), next((axis for axis in read if axis not in whole), None)
-    if (along in looped and x not in row) or any(x == scan.axis for scan in nest.scans):
+    if along in looped and x not in row:
         x = None
     y = None
     if (
@@ -104,7 +104,7 @@ def certain_loads(stores: Sequence[Store]) -> list[Load]:
     pending: list[Node] = [store.value for store in stores if store.guard == arith.TRUE and not store.lets]
     seen: dict[Node, None] = {}
     for node in pending:  # The list grows on the way.
-        if node not in seen and not isinstance(node, Branch | Prefix) and not node.binds:
+        if node not in seen and not isinstance(node, Branch) and not node.binds:
             seen[node] = None
             pending += node.children
     return [node for node in seen if isinstance(node, Load)]
@@ -120,11 +120,10 @@ def transposed_loads(stores: Sequence[Store], x: Var, y: Var, storage: StridedSt
 
 
 def _row(nest: Nest, order: Sequence[Var]) -> list[Var]:
-    """The axes that a shared reduction or one of several outputs does not have, and those of scans."""
+    """The axes that a shared reduction or one of several outputs does not have."""
     kept = [node.free for node in nest.reductions if node.shared]
     kept = [frozenset().union(*kept)] if kept else []
     kept += [arith.variables(store.address) for store in nest.stores[1:]]
-    kept += [frozenset(nest.axes) - {scan.axis} for scan in nest.scans]
     return [axis for axis in order if any(axis not in axes for axes in kept)]
 
 

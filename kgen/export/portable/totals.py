@@ -1,4 +1,4 @@
-"""The running values of reductions and scans in a portable kernel."""
+"""The running values of reductions in a portable kernel."""
 
 from __future__ import annotations
 
@@ -31,7 +31,6 @@ class Total:
             code.line(f"ADD_COMPENSATED({kind}, {total.text}, {self._error.text}, {term.text});")
 
     def result(self) -> Value:
-        """It holds until the next term is added."""
         if self._error is None:
             return self._value
         text = f"COMPENSATED({self._value.text}, {self._error.text})"

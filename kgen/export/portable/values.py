@@ -29,7 +29,6 @@ from kgen.lowering.nodes import (
     Operation,
     Parameter,
     Position,
-    Prefix,
     Reduce,
     Substitute,
     branch,
@@ -58,7 +57,6 @@ class Values:
         self.lanes: Lanes | None = None
         #: The integers from data that differ from lane to lane.
         self._gathered: dict[Var, Value] = {}
-        self._scans: dict[Prefix, Total] = {}
         self._users: dict[Node, set[object]] = defaultdict(set)
         self._touches_memory: dict[Node, bool] = {}
 
@@ -143,8 +141,6 @@ class Values:
             return code.applied(node.op, node.dtype, [self._operand(arg, guard) for arg in node.args])
         if isinstance(node, Reduce):
             return self._reduced(node, guard)
-        if isinstance(node, Prefix):
-            return self._scanned(node)
         if isinstance(node, Let):
             inside = Substitute({node.var: self.bound(node.var, node.value, guard)})
             return self.value(self.noted(inside.node(node.body)), guard)
@@ -235,16 +231,6 @@ class Values:
         with code.plain_loops(sorted(node.axes, key=lambda axis: axis == along), along):
             total.add(self.value(node.body, guard) if along is None else self._vector_of_terms(node, along))
         return total.result() if along is None else total.across_lanes()
-
-    def start_scan(self, node: Prefix) -> None:
-        """Declares its running value, ahead of the loop along it."""
-        self._scans[node] = Total(self.code, node.op, node.dtype, self.varies(node.free))
-
-    def _scanned(self, node: Prefix) -> Value:
-        total, counts = self._scans[node], arith.all_of(*(arith.less(*limit) for limit in node.limits))
-        before = self.code.named_value(total.result(), "before", again=True) if node.exclusive else None
-        total.add(self.value(self.noted(branch(counts, node.body, identity(node.op, node.dtype)))))
-        return before or total.result()
 
     def _vector_of_terms(self, node: Reduce, along: Var) -> Value:
         """A vector's worth of a reduction. Lanes past the end of the axis hold the identity."""

@@ -165,8 +165,6 @@ def _start_row(values: Values, nest: Nest, stores: list[Store], row: Sequence[Va
     for node in nest.reductions:
         if node.shared and node.free.isdisjoint(row):
             values.remember(node, values.code.named_value(values.value(values.noted(node))))
-    for scan in nest.scans:
-        values.start_scan(scan)
     once = [store for store in stores[1:] if row and arith.variables(store.address).isdisjoint(row)]
     write_block(values, Substitute(dict.fromkeys(row, 0)).stores(tuple(once)))
     return [store for store in stores if store not in once]

@@ -42,7 +42,7 @@ def unproved_positions(graph: Graph, integers: Mapping[str, Var]) -> list[Tensor
     ]
 
 
-def _points(check: PositionCheck) -> dict[Index, int]:
+def _points(check: PositionCheck) -> Mapping[Index, int]:
     """An index that the fault does not depend on counts only if it is empty."""
     return {i: n if i in check.extents else Size.least(n, 1) for i, n in check.statement.extents.items()}
 

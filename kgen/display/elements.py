@@ -26,7 +26,7 @@ _LEGEND = {
     "constant": "Grey: made from no input.",
     "several": "Striped: made from several elements.",
     "kept": "Pale: left as it was.",
-    "unread": "Hollow: not read for the cells shown.",
+    "unread": "Hollow: goes into no cell shown.",
     "elsewhere": "Hollow, on the right: made from elements that are not shown.",
     "rounded": "Long numbers are rounded: point at a cell for its value.",
 }
@@ -76,6 +76,8 @@ def draw(
         painter.target(cell, cell in elsewhere)
 
     notes = [" ".join(text for kind, text in _LEGEND.items() if kind in painter.kinds)]
+    if not painter.shows_values and _numbers_may_pass_for_values(graph, values):
+        notes.append("Numbers tell which input cell is which, and are not computed values.")
     if not all(window.is_whole for window in (*before.values(), *after.values())):
         notes.append("Only a part is shown: the first corner of the result, and what that reads.")
     if flow.is_cut:
@@ -86,6 +88,19 @@ def draw(
         notes.append(f"{hidden} more tensors are not shown.")
     sheet.row(canvas)
     sheet.text(" ".join(filter(None, notes)))
+
+
+def _numbers_may_pass_for_values(graph: ir.Graph, values: CellValues) -> bool:
+    """Whether there are values besides the cells' numbers: those of an array that was given, or computed ones."""
+    has_array = any(tensor in values for tensor in set(graph.inputs) - steering(graph))
+    statements = (statement for tensor in graph.tensors() for statement in tensor.statements)
+    return bool(graph.inputs) and (has_array or not all(_is_moved(statement.value) for statement in statements))
+
+
+def _is_moved(value: ir.Expr) -> bool:
+    if isinstance(value, ir.Apply) and value.op == "where":
+        return all(map(_is_moved, value.args[1:]))
+    return isinstance(value, ir.Read) or value.uniform
 
 
 def _column(

@@ -1,7 +1,7 @@
 """Follows cells of the results back to the inputs, through every statement on the way.
 
-Only those cells are visited, so the work does not grow with the tensors. As in the proofs, a condition on data counts
-as possibly true.
+Only those cells are visited, so the work does not grow with the tensors. A condition on data that is not at hand counts
+as possibly true, as in the proofs.
 """
 
 from __future__ import annotations
@@ -126,7 +126,7 @@ class _Sample(reference.Points):
 
     def may(self, test: ir.Expr, truth: bool, live: Any) -> Any:
         """The live points at which a condition can have this truth."""
-        if not any(isinstance(node, ir.Read) for node in ir.walk(test)):
+        if all(node.tensor in self.values for node in ir.walk(test) if isinstance(node, ir.Read)):
             return live & (self.typed(test, dtypes.BOOL, live) == truth)
         if isinstance(test, ir.Apply) and test.op == "not":
             return self.may(test.args[0], not truth, live)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import keyword
+import re
 import traceback
 from types import TracebackType
 from typing import Any
@@ -45,7 +46,8 @@ def unload(shell: Any) -> None:
 
 
 def _header(line: str, namespace: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    name, *settings = line.partition("#")[0].split() or [""]
+    words = re.sub(r"\s*=\s*", "=", line.partition("#")[0])
+    name, *settings = re.sub(r",(?=\s|$|\w+=)", " ", words).split() or [""]
     if not name.isidentifier() or keyword.iskeyword(name) or name == "kgen":
         raise NotationError(f"`{name}` cannot name an op" if name else "the op needs a name", advice=_USAGE)
     keywords = {}

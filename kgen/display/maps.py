@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from kgen import ir, runtime
+from kgen import ir, out_of_core, runtime
 from kgen.display import elements, photos
 from kgen.display.canvas import shortened
 from kgen.display.follow import CellValues, steering
 from kgen.display.operands import with_specs
 from kgen.display.picture import Picture
 from kgen.display.sheet import Sheet
+from kgen.errors import RaceError
 from kgen.exclusive import compiling
 from kgen.frontend import TextMap
 from kgen.jit import Op
@@ -46,14 +47,15 @@ def show(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], as_images: bool
     with compiling():
         if has_data and (has_images(graph, given.values()) if as_images is None else as_images):
             arrays = list(given.values())
-            values = bound.evaluate(arrays, scalars) if is_affordable else _run(bound, arrays, scalars)
+            values = (_evaluate if is_affordable else _run)(bound, arrays, scalars)
             photos.draw(sheet, [(t.name, a) for t, a in given.items()], [(n, values[t]) for t, n in results.items()])
         else:
             contents = None
             if is_affordable:  # Zeros in place of shapes still tell what the gaps and the padding hold.
                 arrays = [given[t] if t in given else np.zeros(t.shape, t.dtype) for t in graph.inputs]
-                contents = bound.evaluate(arrays, scalars) if steering(graph) <= given.keys() or has_data else None
-            elements.draw(sheet, graph, results, CellValues(given, scalars), contents, has_data)
+                contents = _evaluate(bound, arrays, scalars) if steering(graph) <= given.keys() or has_data else None
+            known = contents if has_data and contents else given
+            elements.draw(sheet, graph, results, CellValues(known, scalars), contents, has_data)
     sides = (", ".join(f"{name} {tensor.shape}" for tensor, name in side.items()) for side in (inputs, results))
     return sheet.picture(shortened(f"{op.name}, from {' to '.join(side or 'nothing' for side in sides)}", 300))
 
@@ -85,6 +87,14 @@ def _title(sheet: Sheet, op: Op) -> None:
 def _points(graph: ir.Graph) -> int:
     tensors = graph.tensors()
     return sum(max([math.prod(t.shape), *(math.prod(s.extents.values()) for s in t.statements)]) for t in tensors)
+
+
+def _evaluate(bound: Bound, arrays: Sequence[np.ndarray], scalars: Mapping[str, Any]) -> dict[ir.Tensor, Any]:
+    """Every tensor, from the reference. Positions that repeat raise the error that a call would."""
+    try:
+        return bound.evaluate(arrays, scalars)
+    except RaceError:
+        raise out_of_core.find_stray(bound.graph, arrays, scalars, bound.options) from None
 
 
 def _run(bound: Bound, arrays: Sequence[np.ndarray], scalars: Mapping[str, Any]) -> dict[ir.Tensor, Any]:

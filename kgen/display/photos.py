@@ -131,6 +131,7 @@ def _paint(canvas: Canvas, photo: _Photo, scale: float, levels: _Levels, names_l
     canvas.rect(box, radius=0, stroke=INK, stroke_opacity=0.4)
     remarks = photo.remarks + ["at a smaller scale"] * (own < scale * 0.99 and not photo.is_thin)
     remarks += [f"black is {brief(low)}, white {brief(high)}"] * (names_levels and photo.array.size > 0)
+    remarks += ["NaN is black"] * bool(np.isnan(photo.pixels).any())
     if remarks:
         canvas.text(0, box.bottom + 13, "; ".join(remarks), "plane")
 

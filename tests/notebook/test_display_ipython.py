@@ -46,6 +46,12 @@ def test_a_bad_first_line_is_explained(shell, line):
     assert not result.success and text.startswith("NotationError") and "f" not in shell.user_ns
 
 
+@pytest.mark.parametrize("settings", ["S = 2 fill = -1", "S=2, fill=-1", "S=2,fill=-1"])
+def test_the_first_line_may_have_spaces_and_commas(shell, settings):
+    run(shell, f"%%kgen spread {settings}\nout[S*x] = in[x]")
+    assert shell.user_ns["spread"].reference(np.array([7])).tolist() == [7, -1]
+
+
 def test_the_sizes_on_the_first_line_get_sliders(shell):
     run(shell, "%%kgen spread S=2\nout[S*x] = in[x]")
     assert shell.user_ns["spread"].explore((3,)).sliders["S"].value == 2

@@ -9,7 +9,7 @@ from kgen.bind import open_ranges
 from kgen.bind.positions import Positions
 from kgen.bind.size import Size
 from kgen.errors import ShapeError
-from kgen.ir import Statement, indices_in, locate, scalars_in
+from kgen.ir import Expr, Statement, indices_in, locate, scalars_in
 from kgen.solver import greatest
 
 
@@ -18,13 +18,19 @@ def written_extent(statements: Sequence[Statement], axis: int) -> int:
     return Size.largest(*(_reach(statement, axis) for statement in statements))
 
 
+def _is_run_time(subscript: Expr) -> bool:
+    return not subscript.positional or bool(scalars_in(subscript))
+
+
 def _reach(statement: Statement, axis: int) -> int:
     subscript = statement.subscripts[axis]
-    if not subscript.positional or scalars_in(subscript):
+    if _is_run_time(subscript):
+        extents = ("100" if _is_run_time(s) else str(_reach(statement, n)) for n, s in enumerate(statement.subscripts))
         raise ShapeError(
             f"the shape of `{statement.target}` would depend on run-time values",
             locate(statement, statement, axis),
-            f"Declare it: `{statement.target}: [...]`, or `kgen.tensor(shape=...)` in Python.",
+            f"Declare it: `{statement.target}: [{', '.join(extents)}]` has room for positions below 100. "
+            "In Python, use `kgen.tensor(shape=...)`.",
         )
     if open_ranges.involves_sizes(statement.extents, *statement.expressions):
         guarded = statement.guard is not None and not scalars_in(statement.guard)

@@ -84,10 +84,13 @@ class Variable:
         subscripts = [retyping.for_subscript(subscript) for group in groups for subscript in group]
         for axis, (subscript, extent) in enumerate(zip(subscripts, shape)):
             if not dtypes.is_integer(subscript.dtype):
+                advice = "Divide with `//`, or cast with int32()."
+                if isinstance(subscript, Read) and not subscript.tensor.statements:
+                    advice = f"Pass an array of integers for `{subscript.tensor.name}`, or cast with int32()."
                 raise DTypeError(
                     f"a subscript of `{self.name}` is {subscript.dtype.name}, not an integer",
                     places[axis] if places else span,
-                    "Divide with `//`, or cast with int32().",
+                    advice,
                 )
             if isinstance(subscript, Read) and subscript.wraps and extent is not None:
                 subscripts[axis] = build.wrap(subscript, extent)

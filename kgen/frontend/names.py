@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,6 +28,25 @@ FUNCTIONS: dict[str, int | None] = {
     **dict.fromkeys(_ONE_ARGUMENT.split(), 1),
     **dict.fromkeys(_TWO_ARGUMENTS.split(), 2),
     **dict.fromkeys(dtypes.BY_NAME, 1),
+}
+#: How a map says what NumPy, PyTorch or Python has a function for.
+_IDIOMS = {
+    "sum": "A sum is a statement with `+=`, over the indices that its target lacks: `out[y] += in[y, x]`.",
+    "prod": "A product is a statement with `*=`, over the indices that its target lacks: `out[y] *= in[y, x]`.",
+    "mean": "A mean is a sum over a length: `in: [H, W]; out[y] += in[y, x] / W`.",
+    "cumsum": "A running sum is a scan: `out[y, x] += in[y, k] for k <= x`.",
+    "len": "Lengths are sizes, which a declaration names: `in: [H, W]; out[y, x] = in[y, x] / W`.",
+    "where": "A choice reads `a if condition else b`.",
+    "round": "Write `rint` for ties to even, or `round_away` for ties away from zero.",
+    "relu": "Write `max(x, 0)`.",
+    "sigmoid": "Write `1 / (1 + exp(-x))`.",
+    "maximum": "Write `max`.",
+    "minimum": "Write `min`.",
+    "clamp": "Write `clip`.",
+    **dict.fromkeys(("pow", "power", "square"), "A power reads `x ** 2`."),
+    **dict.fromkeys(("float", "double", "half"), "A cast names its width: `float16`, `float32` or `float64`."),
+    "int": "A cast names its width, as `int32` does.",
+    "float8": "A cast names its format: `float8_e4m3fn` or `float8_e5m2`.",
 }
 #: The names that stand for a number, unless a map declares them or a call gives another.
 CONSTANTS = {"pi": math.pi, "\N{GREEK SMALL LETTER PI}": math.pi}
@@ -129,12 +148,14 @@ class Names:
         for axis in axes or ():
             self._sizes_only(axis, "An extent")
 
-    def _sizes_only(self, expr: Node, what: str) -> None:
+    def _sizes_only(self, expr: Node, what: str, indices: Collection[str] = ()) -> None:
         for node, _ in self._walk(expr):
             if node.data in ("name", "access"):
                 name = name_of(node)
                 if name in self.tensors or not name[0].isupper():
                     advice = f"{what} is made of integers and sizes, whose names start with a capital."
+                    if name in indices:
+                        advice = f"A scan ends at a bare index, as in `for k <= {name}`. For any other end, use `if`."
                     raise self._error(f"`{name}` is not a size", node, advice)
                 _note(self.sizes, name)
 
@@ -160,10 +181,11 @@ class Names:
             advice = f"Subscripts go in square brackets. The functions are {', '.join(FUNCTIONS)}."
             if (long_name := f"arc{name[1:]}") in FUNCTIONS and name[0] == "a":
                 advice = f"Functions have NumPy's names: write `{long_name}`."
-            raise self._error(f"`{name}` is not a function", call.children[0], advice)
+            raise self._error(f"`{name}` is not a function", call.children[0], _IDIOMS.get(name, advice))
         wanted = FUNCTIONS[name]
         if len(arguments) < 2 if wanted is None else len(arguments) != wanted:
-            raise self._error(f"{name}() takes {wanted or 'two or more'} argument{'s' * (wanted != 1)}", call)
+            advice = "" if wanted else f"To reduce an axis, write a statement such as `out[y] {name}= in[y, x]`."
+            raise self._error(f"{name}() takes {wanted or 'two or more'} argument{'s' * (wanted != 1)}", call, advice)
         if name in ("saturate", "bitcast"):
             if arguments[1].data != "name":
                 raise self._error(f"the second argument of {name}() is a type, such as int8", arguments[1])
@@ -206,7 +228,7 @@ class Names:
             elif loop.children[1] != "<":
                 raise self._error(f"`{name}` has no range here", loop, _RANGES)
             else:
-                self._sizes_only(subtrees(loop)[0], "A range")
+                self._sizes_only(subtrees(loop)[0], "A range", [*map(name_of, line.target.find_data("name"))])
             _note(indices, name)
         return indices
 
@@ -230,7 +252,14 @@ class Names:
             raise self._error(f"input `{name}` is written", target, advice)
         for read in reads:
             if name_of(read) == name and not inout:
-                raise self._error(f"`{name}` is read by a statement that writes it", read, f"{advice} Or use `+=`.")
+                if read.children == target.children:
+                    advice += f" To add up values, write `+=` and leave `{name}` out of the value."
+                else:
+                    advice = (
+                        "No element can use another that its statement writes. A running total is a scan: "
+                        f"`out[i] += a[k] for k <= i`. To read what an input held before, declare `{name}: inout`."
+                    )
+                raise self._error(f"`{name}` is read by a statement that writes it", read, advice)
             if name_of(read) not in self.written:
                 _note(self.inputs, name_of(read))
         _note(self.written, name)

@@ -178,6 +178,8 @@ def _spellings(words: Sequence[_Word]) -> Iterator[Repair]:
         known = [other.name for other in words if not other.is_tensor and _same_statement(other, word)]
         for new in _regrouped(word.name, known):
             yield Repair(word.span, new, is_sure=True)
+        if word.name[0].isupper() and word.name[1:] in known and word.name[1:].islower():
+            continue  # `Sx` is a product whose size was not passed. The map without `S` would compute something else.
         names = dict.fromkeys([*_in_reach(word, words), *_VOCABULARY])
         alike = [name for name in names if _is_misspelling(word.name, name) and _suits(word, name)]
         for name in alike:

@@ -31,7 +31,8 @@ _ADVICE = {
     "[": "Subscripts share one pair of brackets, as in `in[y, x]`.",
     **dict.fromkeys("&|!", "The boolean operators are `and`, `or` and `not`."),
     "?": "A choice reads `a if condition else b`.",
-    ".": "Functions have plain names, as in `sqrt(x)`, a cast reads `float32(x)`, and batch axes are `...`.",
+    ".": "Functions have plain names, as in `sqrt(x)`, a cast reads `float32(x)`, and batch axes are `...`. "
+    "A declaration names the shape: `in: [H, W]`.",
     "NAME": "Put an operator or a comma between two values; only a number multiplies by standing in front, as in `2y`.",
 }
 _STATEMENT = "A statement reads `target[subscripts] = value`."
@@ -97,6 +98,8 @@ class Source:
             advice = _RANGE
         elif token != "[" and (accepted == {"LSQB", "COLON"} or ("EQUAL" in accepted and token != "-")):
             advice = _STATEMENT
+        elif token == "(" and "LSQB" in accepted:
+            advice = "Extents go in square brackets, as in `in: [H, W]`."
         else:
             advice = _ADVICE.get(token.type) or _ADVICE.get(str(token), "")
         return NotationError(f"unexpected `{token}`", self.span(token), advice)

@@ -49,12 +49,16 @@ class TextMap:
     def _by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         names = self.names
         if len(args) > len(names.inputs):
-            raise NotationError(f"{self._takes()}, but got {len(args)} inputs")
+            keywords = ", ".join(f"{name}=..." for name in (*names.scalars, *names.sizes))
+            advice = f"Only tensors go by position. Pass a number by keyword: `{keywords}`." if keywords else ""
+            raise NotationError(f"{self._takes()}, but got {len(args)} inputs", advice=advice)
         names.check_positions(len(args), kwargs)
         values = dict(zip(names.inputs, args))
         for keyword, value in kwargs.items():
             if names.keyword(keyword) is None:
                 advice = f"{self._takes()}."
+                if keyword == "fill":
+                    advice = "The fill belongs to the op: write `kgen.op(text, fill=...)`."
                 if any(keyword in line.indices for line in names.lines):
                     advice = f"It is an index. To pass it as a position, declare `{keyword}: int32`."
                 if meant := slips.nearest(keyword, (*names.inputs, *names.sizes, *names.scalars)):
@@ -66,8 +70,8 @@ class TextMap:
         return values
 
     def _takes(self) -> str:
-        kinds = {"inputs": self.names.inputs, "sizes": self.names.sizes, "scalars": self.names.scalars}
-        listed = [f"the {kind} {', '.join(names)}" for kind, names in kinds.items() if names]
+        kinds = {"input": self.names.inputs, "size": self.names.sizes, "scalar": self.names.scalars}
+        listed = [f"the {kind}{'s' * (len(own) > 1)} `{'`, `'.join(own)}`" for kind, own in kinds.items() if own]
         return f"`{self.name}` takes {'; '.join(listed) or 'no arguments'}"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Tensor | tuple[Tensor, ...]:
@@ -76,7 +80,8 @@ class TextMap:
         for name in (*names.inputs, *names.scalars):
             if name not in given:
                 kind = "input" if name in names.inputs else "scalar"
-                raise NotationError(f"{kind} `{name}` is missing", names.first_use(name), f"{self._takes()}.")
+                advice = f"{self._takes()}." + f" Pass it by keyword, as in `{name}=...`." * (kind == "scalar")
+                raise NotationError(f"{kind} `{name}` is missing", names.first_use(name), advice)
         handles = {name: self._input(name, given[name]) for name in names.inputs}
         tensors = {name: handle.variable for name, handle in handles.items()}
         shapes = {name: handle.shape for name, handle in handles.items()}

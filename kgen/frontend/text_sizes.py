@@ -52,10 +52,33 @@ def solve(names: Names, shapes: Mapping[str, tuple[int, ...]], given: Mapping[st
 
 
 def _unsettled(names: Names, shapes: Mapping[str, tuple[int, ...]], unknown: Sequence[str]) -> ShapeError:
+    return ShapeError(
+        f"the shapes {dict(shapes)} do not settle {', '.join(f'`{name}`' for name in unknown)}",
+        names.first_use(*unknown),
+        _other_meaning(names, unknown) or _ways_to_settle(names, shapes, unknown),
+    )
+
+
+def _other_meaning(names: Names, unknown: Sequence[str]) -> str | None:
+    """Advice for names that are sizes only by their capital."""
+    if {"True", "False"} & set(unknown):
+        return "Write 1 for true and 0 for false."
+    for size in unknown:
+        if any(size[1:] in line.indices for line in names.lines):
+            return f"`{size}` is one name. For a product, write `{size[0]}*{size[1:]}` and pass `{size[0]}=...`."
+    placing = {name for line in names.lines for name in _names_in(line.target)}
+    if bare := [size for size in unknown if size in placing and _is_whole_subscript(names, size)]:
+        indices, keywords = ", ".join(f"`{size.lower()}`" for size in bare), _keywords(unknown)
+        return f"A capital makes a name a size. For an index, write {indices}; for one position, pass `{keywords}`."
+    return None
+
+
+def _ways_to_settle(names: Names, shapes: Mapping[str, tuple[int, ...]], unknown: Sequence[str]) -> str:
     extents: dict[str, list[str]] = {}
     passed = []
     for size in unknown:
-        for tensor, axis in _axes_beside(names, size, shapes):
+        # A subscript that equals its axis's length is out of bounds.
+        for tensor, axis in () if _is_whole_subscript(names, size) else _axes_beside(names, size, shapes):
             if extents.setdefault(tensor, [""] * len(shapes[tensor]))[axis] == "":
                 extents[tensor][axis] = size
                 break
@@ -63,16 +86,42 @@ def _unsettled(names: Names, shapes: Mapping[str, tuple[int, ...]], unknown: Seq
             passed.append(size)
     spare = (name for name in (f"D{n}" for n in itertools.count()) if name not in names.sizes)
     declarations = "; ".join(f"{tensor}: [{_declared(own, spare)}]" for tensor, own in extents.items())
-    keywords = ", ".join(f"{size}=..." for size in passed or unknown)
+    keywords = _keywords(passed or unknown)
     advice = f"Pass {'them' if len(unknown) > 1 else 'it'} by keyword, as in `{keywords}`."
     if declarations:
         rest = f"and pass `{keywords}`" if passed else f"or else pass `{keywords}`"
         advice = f"To take sizes from the shapes, start the map with `{declarations}`, {rest}."
-    return ShapeError(
-        f"the shapes {dict(shapes)} do not settle {', '.join(f'`{name}`' for name in unknown)}",
-        names.first_use(*unknown),
-        advice,
-    )
+    if ranges := ", ".join(dict.fromkeys(_missing_ranges(names, unknown))):
+        advice += f" Add `for {ranges}` too, since a subscript with `%`, `min`, `max`, `abs` or `clip` gives no range."
+    return advice
+
+
+def _keywords(sizes: Sequence[str]) -> str:
+    return ", ".join(f"{size}=..." for size in sizes)
+
+
+def _is_whole_subscript(names: Names, size: str) -> bool:
+    accesses = (access for line in names.lines for access in line.node.find_data("access"))
+    parts = (part for access in accesses if name_of(access) in names.inputs for part in subtrees(access))
+    return any(part.data == "name" and name_of(part) == size for part in parts)
+
+
+def _missing_ranges(names: Names, unknown: Sequence[str]) -> Iterator[str]:
+    """Ranges for indices that are only read wrapped or clipped to a size, as `x` is in `in[(x + 1) % W]`."""
+    for line in names.lines:
+        if name_of(line.target) in names.declarations:
+            continue
+        reads = (access for access in line.node.find_data("access") if access is not line.target)
+        parts = [part for read in reads for part in subtrees(read)]
+        for name in (name for name in line.indices if name not in map(name_of, line.loops)):
+            own = [part for part in parts if name in _names_in(part)]
+            sizes = [size for size in unknown if any(size in _names_in(part) for part in own)]
+            if len(sizes) == 1 and all(map(_is_folded, own)):
+                yield f"{name} < {sizes[0]}"
+
+
+def _is_folded(subscript: Node) -> bool:
+    return any(node.data == "call" or "%" in node.children for node in subscript.iter_subtrees())
 
 
 def _declared(extents: Sequence[str], spare: Iterator[str]) -> str:

@@ -68,7 +68,8 @@ def _computed(op: str, args: tuple[Expr, ...], target: DType | None) -> Expr:
     if op in COMPARISONS:
         return _compare(op, args[0], args[1], operand)
     if op in _BITWISE and dtypes.is_float(operand):
-        raise DTypeError(f"bitwise operations need integers, not {' and '.join(a.dtype.name for a in args)}")
+        headline = f"bitwise operations need integers, not {' and '.join(a.dtype.name for a in args)}"
+        raise DTypeError(headline, advice="A power is written `**`." if op == "bitxor" else "")
     if not dtypes.is_float(operand):
         if op in ("isnan", "isinf"):
             return apply("ne", args[0], args[0])

@@ -27,6 +27,7 @@ from kgen.jit.derived import Vjp
 from kgen.jit.exporting import export_files, module_for
 from kgen.jit.method import OpMethod
 from kgen.jit.quantized import Quantized
+from kgen.jit.repairs import pointing_to_spec
 from kgen.jit.shortcuts import flat_key
 from kgen.options import Options
 from kgen.program import Program, Spec
@@ -162,7 +163,8 @@ class Op:
         out = None if self._out_is_argument else kwargs.pop("out", None)
         if self.definition.takes("target") and not isinstance(target, str | targets.Target | None):
             kwargs["target"], target = target, None
-        bound, arguments = self.bind(*args, **kwargs)
+        with pointing_to_spec(self.definition, args):
+            bound, arguments = self.bind(*args, **kwargs)
         bound.check(arguments.scalars)
         chosen = self.options.target if target is None else targets.named(target)
         if chosen is None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
-from kgen.errors import Error
+from kgen.errors import Error, ShapeError
 from kgen.frontend import TextMap, Trace, slips
-from kgen.jit.arguments import Arguments
+from kgen.jit.arguments import Arguments, Definition
 from kgen.jit.tracing import trace_call
 from kgen.proof import Proof
 
@@ -24,6 +25,19 @@ def suggesting(arguments: Arguments | None) -> Iterator[None]:
             raise
         explained = slips.with_repair(error, definition.names, partial(_works, definition, arguments))
         raise explained.with_traceback(error.__traceback__) from None
+
+
+@contextmanager
+def pointing_to_spec(definition: Definition, args: Sequence[Any]) -> Iterator[None]:
+    """A shape error inside says so if a tuple, which `show` takes for a shape, was taken for an array."""
+    try:
+        yield
+    except ShapeError as error:
+        for place, value in enumerate(args):
+            if definition.role(place) == "tensor" and type(value) is tuple and all(type(n) is int for n in value):
+                advice = f'The tuple {value} counts as data. For a shape, pass `kgen.Spec({value}, "float32")`.'
+                raise ShapeError(error.headline, error.span, advice) from None
+        raise
 
 
 def _works(definition: TextMap, arguments: Arguments, text: str) -> bool:

@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TEST_EXTRAS := cpu,dev,notebook,dask
 PYTEST_ARGS ?=
 
-.PHONY: demo test lint snapshot notebooks setup clean
+.PHONY: demo test lint snapshot stub notebooks setup clean
 
 demo: $(VENV)/.demo
 	@$(BIN)/kgen devices
@@ -25,9 +25,14 @@ lint: setup
 snapshot: setup
 	$(BIN)/python tests/schedule/plan_snapshot.py
 
+# Lists the operators' parameters for type checkers, in kgen/ops/__init__.pyi.
+stub: setup
+	$(BIN)/python tests/ops/ops_stub.py
+
 # Runs the notebooks and stores their outputs. One of them takes timings, so choose a quiet machine.
 notebooks: setup
-	$(BIN)/jupyter nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+	$(BIN)/jupyter nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False \
+		--ExecutePreprocessor.store_widget_state=False notebooks/*.ipynb
 
 setup: $(VENV)/.test
 

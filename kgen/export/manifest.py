@@ -11,6 +11,8 @@ from kgen.dtypes import EXTRA_FLOATS, DType
 from kgen.export.formulas import Formula
 
 Abi = Literal["native", "acl"]
+#: What 32-bit indices can count to, with room for a step of the grid.
+NARROW_LIMIT = 1 << 30
 _SPECIAL_NAMES = {"bool": "bool", "float16": "half", **{name: name for name in EXTRA_FLOATS}}
 
 
@@ -161,6 +163,9 @@ class Manifest:
     #: has zeroed, if the others must not run.
     checks: int = 0
     fault: int | None = None
+    #: The portable kernels may be built with -DNARROW_INDICES where all of these, every extent, and every tensor's span
+    #: in elements are below `NARROW_LIMIT`. None if they never may.
+    reaches: list[Formula] | None = None
     device: DeviceEntry | None = None
     #: The first whose guards hold runs in place of the portable kernels.
     fast: list[FastVariant] = field(default_factory=list)

@@ -7,15 +7,24 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from kgen import Tensor
+from kgen import NotationError, Tensor
 
 _Function: TypeAlias = Callable[..., Any]
+#: A way to call an operator: a function, and any other name for its first parameter.
+_Form: TypeAlias = tuple[_Function, str | None]
 #: Given the arguments of a call, the function that takes them, and the arguments for it.
 _Dispatch: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], tuple[_Function, tuple[Any, ...], dict[str, Any]]]
 
 
-def _dispatching(function: _Function, dispatch: _Dispatch) -> _Function:
-    """A function that looks like `function`, and whose signature binds whatever `dispatch` finds a function for."""
+def _forms(function: _Function) -> list[_Form]:
+    return getattr(function, "forms", [(function, None)])
+
+
+def _dispatching(function: _Function, dispatch: _Dispatch, more: list[_Form]) -> _Function:
+    """A function that looks like `function`, and whose signature binds whatever `dispatch` finds a function for.
+
+    Its `forms`, which `more` adds to, are listed for type checkers.
+    """
 
     class Signature(inspect.Signature):
         def bind(self, /, *args: Any, **kwargs: Any) -> inspect.BoundArguments:
@@ -29,6 +38,7 @@ def _dispatching(function: _Function, dispatch: _Dispatch) -> _Function:
 
     own = inspect.signature(function)
     vars(wrapper)["__signature__"] = Signature(list(own.parameters.values()), return_annotation=own.return_annotation)
+    vars(wrapper)["forms"] = [*_forms(function), *more]
     return wrapper
 
 
@@ -39,7 +49,7 @@ def first_also(keyword: str) -> Callable[[_Function], _Function]:
         def dispatch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             return function, (kwargs.pop(keyword),) if keyword in kwargs and not args else args, kwargs
 
-        return _dispatching(function, dispatch)
+        return _dispatching(function, dispatch, [(form, keyword) for form, _ in _forms(function)])
 
     return decorate
 
@@ -52,7 +62,7 @@ def with_dim_first(other: _Function) -> Callable[[_Function], _Function]:
             by_position = len(args) > 2 and not isinstance(args[1], Tensor) and isinstance(args[2], Tensor)
             return other if by_position or "index" in kwargs else function, args, kwargs
 
-        return _dispatching(function, dispatch)
+        return _dispatching(function, dispatch, _forms(other))
 
     return decorate
 
@@ -61,11 +71,17 @@ def with_numpy_keywords(other: _Function) -> Callable[[_Function], _Function]:
     """Hands calls with a keyword that only NumPy has to `other`. The function itself takes PyTorch's arguments."""
 
     def decorate(function: _Function) -> _Function:
-        keywords = inspect.signature(other).parameters.keys() - inspect.signature(function).parameters.keys()
+        own, others = (inspect.signature(form).parameters.keys() for form in (function, other))
 
         def dispatch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            return function if keywords.isdisjoint(kwargs) else other, args, kwargs
+            pytorchs, numpys = kwargs.keys() & (own - others), kwargs.keys() & (others - own)
+            if pytorchs and numpys:
+                advice = f"Use either {', '.join(list(own)[1:])}; or {', '.join(list(others)[1:])}."
+                raise NotationError(
+                    f"`{min(pytorchs)}` is PyTorch's keyword and `{min(numpys)}` NumPy's", advice=advice
+                )
+            return other if numpys else function, args, kwargs
 
-        return _dispatching(function, dispatch)
+        return _dispatching(function, dispatch, _forms(other))
 
     return decorate

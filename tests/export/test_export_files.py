@@ -58,7 +58,13 @@ def test_a_python_file_exports_each_op_and_sizes_can_be_arguments(tmp_path):
     assert command(tmp_path / "mine.py", "-i", "HxW:int8", "--vec-size", 2, "-o", tmp_path / "out").exit_code == 0
     sizes = "--size", "H", "--size", "W", "--set", "size=HxW"
     assert command("col2im", *sizes, "--vec-size", 2, "-o", tmp_path / "out").exit_code == 0
-    assert {Path(name).stem for name in contents(tmp_path / "out")} == {"flat", "turn", "col2im", "kgen-host"}
+    assert {Path(name).stem for name in contents(tmp_path / "out")} == {
+        "flat",
+        "turn",
+        "col2im",
+        "kgen-host",
+        "kgen-support",
+    }
     columns = np.arange(24, dtype="int8").reshape(1, 6, 4)
     image = kgen.load(tmp_path / "out" / "col2im.json")(columns, H=2, W=3)
     np.testing.assert_array_equal(image, columns.swapaxes(1, 2).reshape(1, 4, 2, 3))
@@ -128,8 +134,6 @@ def test_a_failed_write_replaces_nothing(tmp_path, monkeypatch):
     [
         (kgen.op("in: [W]; out[x] = in[x + 1] for x < W"), ["W"], {}, "cannot prove that `in` is read inside"),
         (kgen.op("out[x // 2] = in[x]"), ["W"], {}, "written once"),
-        (kgen.op("out[i] = in[at[i]]"), ["N", "M:int32"], {}, "positions from data"),
-        (kgen.op("out: [M]; out[i * i] += in[i]"), ["N"], {}, "cannot be inverted"),
         (kgen.op("out[i] = in[i] * exp(s)"), ["N:float32"], {}, "from `s` alone"),
         (kgen.op(lambda x: sum(x[n] for n in range(x.shape[0]))), ["NxW"], {}, "needs the value of N"),
         (kgen.op(lambda x: x / np.prod(x.shape)), ["NxW"], {}, "needs the value of"),

@@ -32,8 +32,8 @@ __all__ = [
     "constant", "copysign", "cos", "cosh", "detach", "devices", "erf", "erfc", "exp", "exp2", "expm1", "floor", "fmax",
     "fmin", "fmod", "hypot", "indices", "inf", "isfinite", "isinf", "isnan", "leading_zeros", "load", "log", "log1p",
     "log2", "log10", "logaddexp", "max", "maximum", "min", "minimum", "nan", "op", "ops", "pi", "rint", "round_away",
-    "rsqrt", "saturate", "set_device", "sign", "signbit", "sin", "sinh", "sqrt", "tan", "tanh", "tensor", "to_device",
-    "trunc", "when", "where", "with_gradient",
+    "rsqrt", "saturate", "set_device", "sign", "signbit", "sin", "sinh", "sqrt", "stored", "tan", "tanh", "tensor",
+    "to_device", "trunc", "when", "where", "with_gradient",
 ]  # fmt: skip
 
 

@@ -2,7 +2,7 @@
 
 from kgen.bind import Size
 from kgen.frontend import Tensor, Value
-from kgen.frontend.surrogates import detach, with_gradient
+from kgen.frontend.annotations import detach, stored, with_gradient
 from kgen.frontend.vocabulary import (
     abs,
     arccos,

@@ -202,6 +202,8 @@ class Tensor:
     #: The state that the statement updates. With none, unwritten elements hold `fill` or the reduction's identity.
     base: Tensor | None = None
     fill: Expr | None = None
+    #: The op asks that it be kept in memory, and not fused into what reads it.
+    is_stored: bool = False
 
     @property
     def reduction(self) -> str | None:

@@ -194,7 +194,9 @@ class Fusion:
         else:
             host = self._host(tensor, references) if arrays else None
             if not arrays or host:
-                objection = self.inlining.objection(tensor, inverses, references) if references else None
+                objection = "the op asks for that" if tensor.is_stored else None
+                if references and not objection:
+                    objection = self.inlining.objection(tensor, inverses, references)
                 if objection is None:
                     self._inline(forms, inverses, references, host, arrays)
                     return

@@ -11,7 +11,7 @@ from kgen import arith, limits
 from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.bind.size import number_of
-from kgen.ir import Apply, Read, Tensor, indices_in, walk
+from kgen.ir import Apply, Read, Tensor, indices_in, numerics, walk
 from kgen.lowering.builder import PendingKernel, Reference
 from kgen.lowering.inverse import Inverse
 from kgen.lowering.nodes import is_scalar, nonlinear_nodes, points, volume
@@ -36,6 +36,8 @@ _LEAST_PIECE = 2048
 _FEW_ROWS_PER_CORE = 4
 # Below this many points a launch costs more than the work, however few work-items share it.
 _SMALL_WORK = 1 << 16
+# A routine's results are worth a kernel of their own if so many rows share them, at so many points in all.
+_LEAST_ROWS, _TABLE_WORK = 4, 1 << 20
 # A pointer and an offset.
 _BYTES_PER_BUFFER = 16
 
@@ -84,10 +86,21 @@ class Inlining:
         spent = (evaluations - size) * sum(map(self._own.__getitem__, repeated))
         if guards.prefer(arith.less(_SPARE_OPERATIONS * size, spent)):
             return f"each element would be computed {arith.hint(evaluations) / arith.hint(size):.0f} times"
+        if self._is_table(tensor, references):
+            return "it is dear to compute, and is broadcast over many rows"
         is_stencil = tensor in self.reach.stencils and self._own[tensor] and not _only_enlarges(tensor)
         if is_stencil and _bordered_copies(references) > _MOST_BORDERED_COPIES:
             return "a stencil of stencils would multiply the code for their borders"
         return None
+
+    def _is_table(self, tensor: Tensor, references: Sequence[Reference]) -> bool:
+        """Whether it is a routine's result that a kernel would compute again for each row, as of RoPE's angles."""
+        if not _has_routine(tensor):
+            return False
+        # What does not move along the last axis is computed once for many vectors as it is.
+        along = (r for r in references if not r.loops and not _variables(r).isdisjoint(r.kernel.axes[-1:]))
+        evaluations = sum(volume(kernel.axes) for kernel in dict.fromkeys(r.kernel for r in along))
+        return guards.prefer(arith.at_most(arith.maximum(_LEAST_ROWS * _size(tensor), _TABLE_WORK), evaluations))
 
     def size_objection(self, tensor: Tensor, references: Sequence[Reference]) -> str | None:
         """Why a kernel has no room for the tensor's code, if one has none."""
@@ -186,7 +199,8 @@ def _evaluations(reference: Reference) -> Term:
     """How often a reduction evaluates a reference. Only in a short one do neighbouring points share it."""
     kernel = reference.kernel
     # What depends on the row alone, as a mean does inside a variance, is invariant in the row's loops.
-    if not reference.loops or (kernel.row == _variables(reference) and is_row(kernel, reference)):
+    row = frozenset(kernel.axes) if kernel.row is None else kernel.row
+    if not reference.loops or (row == _variables(reference) and is_row(kernel, reference)):
         return 0
     every = volume({*(kernel.axes if kernel.row is None else kernel.row), *reference.loops})
     return arith.choose(arith.at_most(volume(reference.loops), UNROLLED), _reached(reference), every)
@@ -221,6 +235,11 @@ def _only_enlarges(tensor: Tensor) -> bool:
     reads = [node for node in nodes if isinstance(node, Read)]
     computes = any(isinstance(node, Apply) and not (node.positional or node.op == "where") for node in nodes)
     return len(reads) == 1 and not computes and guards.prefer(arith.at_most(_size(reads[0].tensor), _size(tensor)))
+
+
+def _has_routine(tensor: Tensor) -> bool:
+    nodes = walk(*(statement.value for statement in tensor.statements))
+    return any(isinstance(node, Apply) and node.op in numerics.ROUTINES and not node.uniform for node in nodes)
 
 
 def _operations(tensor: Tensor) -> int:

@@ -13,7 +13,7 @@ import kgen
 from kgen import Tensor
 from kgen.ops import reductions
 from kgen.ops._arguments import is_float
-from kgen.ops._maps import blank, in_type, put, stored, tabulated, work_type
+from kgen.ops._maps import blank, in_type, put, tabulated, work_type
 from kgen.ops._windows import AdaptiveWindow
 
 #: The fraction bits of the weights that bytes are blended with, as in Pillow. Their sums just fit in int32.
@@ -27,7 +27,7 @@ class Filter:
     """How each of `new` elements is made of consecutive sources."""
 
     new: int
-    #: Half the number of sources. A sum takes two at a time, and so reads a `stored` image in two places.
+    #: Half the number of sources. A sum takes two at a time.
     pairs: int
     #: The first source of an element. It may lie before the edge.
     first: Callable[[Any], Any]
@@ -94,7 +94,7 @@ def _table(along: Filter, work: str, is_fixed: bool) -> Tensor:
 def _summed(x: Tensor, rows: int, along: Filter, weights: Tensor) -> Tensor:
     """Weighted sums of whole rows, which axis `rows` counts. A row of weight 0 is left out, infinite or not."""
     out, i = blank(put(x.shape, {rows: along.new}), weights.dtype)
-    pair, table = kgen.indices(pair=along.pairs), stored(weights, (0, 1))
+    pair, table = kgen.indices(pair=along.pairs), kgen.stored(weights)
     first = tabulated(along.first, along.new)
 
     def term(tap: Any, start: Any) -> Any:
@@ -135,7 +135,8 @@ def filtered(
     def filter_across(image: Tensor) -> Tensor:
         if across is None:
             return image
-        return stored(filter_down(stored(image, swap, is_sum=image is not x), across), swap, is_sum=True)
+        turned = kgen.stored((image if image is x else kgen.stored(image)).transpose(swap))
+        return kgen.stored(kgen.stored(filter_down(turned, across)).transpose(swap))
 
     return rounded(filter_across(filter_down(x, down)) if down_first else filter_down(filter_across(x), down), x.dtype)
 

@@ -94,18 +94,6 @@ def log1p(x: Tensor) -> Tensor:
     return kgen.where(rounded == 1, x, kgen.log(rounded) * x / (rounded - 1))
 
 
-def stored(x: Tensor, order: Sequence[int], is_sum: bool = False) -> Tensor:
-    """`x.transpose(order)` in memory, where a plain transpose would be fused into what reads it.
-
-    Fusion keeps a sum that is read in several places. So this is a sum, of which only the first term counts.
-    If `x` `is_sum` too, each of three terms reads it, and that keeps it out of this pass.
-    """
-    (out, i), term = blank([x.shape[axis] for axis in order], x.dtype), kgen.indices(term=3 if is_sum else 2)
-    with kgen.when(term == 0):
-        out[i] += x[tuple(i[order.index(axis)] + (term if is_sum else 0) for axis in range(x.ndim))]
-    return out
-
-
 def is_surely_at_most(size: int, limit: int) -> bool:
     """`size <= limit`, for a short cut. An export says no unless it holds for all sizes, and so needs no condition."""
     return kgen.Size.same(kgen.Size.largest(0, 2 * (size - limit) - 1), 0)

@@ -13,7 +13,7 @@ import kgen
 from kgen import Tensor
 from kgen.ops import _filters
 from kgen.ops._arguments import Ints, choice, entries, flag, integers, is_float, number, spatial_axes
-from kgen.ops._maps import blank, difference, in_type, is_surely_at_most, put, stored, tabulated, work_type
+from kgen.ops._maps import blank, difference, in_type, is_surely_at_most, put, tabulated, work_type
 from kgen.ops.pooling import avg_pool
 
 _COORDINATES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
@@ -89,7 +89,7 @@ def _tabulated(line: tuple[int, int, int], extent: int, count: int, place: Any) 
     places = tabulated(lambda place: place, count).astype("int64")  # As data, they need no code for each border.
     for row, entry in enumerate(_neighbours(line, extent, places[column])):
         table[row, column] = kgen.cast(entry, "uint32")
-    table = stored(table, (0, 1))
+    table = kgen.stored(table)
     return kgen.minimum(table[0, place], extent - 1), kgen.minimum(table[1, place], extent - 1), table[2, place]
 
 

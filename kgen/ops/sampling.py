@@ -10,7 +10,7 @@ import kgen
 from kgen import Tensor
 from kgen.ops._arguments import Ints, channels_last, choice, element, entries, flag, integers, shape_of, spatial_axes
 from kgen.ops._filters import cubic, rounded
-from kgen.ops._maps import blank, every, in_type, put, stored, work_type
+from kgen.ops._maps import blank, every, in_type, put, work_type
 from kgen.ops._signatures import first_also
 from kgen.ops.color import PerChannel, of_channel
 
@@ -150,8 +150,7 @@ def warp_affine(
     new = [x.shape[axis] for axis in axes] if size is None else integers(size, "size", 2, least=0)
     source, work = _source(x, axes, mode), work_type(x.dtype)
     back = in_type(matrix, "float64" if matrix.dtype == "float64" else work)
-    back = in_type(back if flag(inverse, "inverse") else _inverted(back), work)
-    back = stored(back, range(back.ndim))
+    back = kgen.stored(in_type(back if flag(inverse, "inverse") else _inverted(back), work))
     positions = {}
     for row, axis in zip((1, 0), axes):
         position, (*n, down, across) = blank((*back.shape[:-2], *new), work)

@@ -10,15 +10,8 @@ import kgen
 from kgen import Tensor
 from kgen.ops import reductions
 from kgen.ops._arguments import Ints, entries, flag, float_type, number, shape_of, some_axes
-from kgen.ops._maps import blank, in_type, narrowed, put, widened, work_type
+from kgen.ops._maps import in_type, narrowed, widened, work_type
 from kgen.ops._signatures import first_also, with_numpy_keywords
-
-
-def _spread(reduced: Tensor, axes: Sequence[int], shape: Sequence[int]) -> Tensor:
-    """A reduction's result at each element that went into it. Arithmetic on it then stays in the kernel of its row."""
-    out, i = blank(shape)
-    out[i] = reduced[put(i, dict.fromkeys(axes, 0))]
-    return out
 
 
 def moments(x: Tensor, axes: Sequence[int], correction: Any = 0) -> tuple[Tensor, Tensor]:
@@ -28,13 +21,13 @@ def moments(x: Tensor, axes: Sequence[int], correction: Any = 0) -> tuple[Tensor
     """
     length = math.prod(x.shape[axis] for axis in axes)
     count = kgen.cast(length, x.dtype)
-    total = reductions.sum(x, axes, keepdims=True)
-    distance = x - _spread(total, axes, x.shape) / count
+    mean = reductions.sum(x, axes, keepdims=True) / count
+    distance = x - mean
     if isinstance(correction, int):
         freedom = kgen.cast(kgen.Size.largest(length - correction, 0), x.dtype)
     else:
         freedom = kgen.maximum(count - kgen.cast(correction, x.dtype), 0)
-    return total / count, reductions.sum(distance * distance, axes, keepdims=True) / freedom
+    return mean, reductions.sum(distance * distance, axes, keepdims=True) / freedom
 
 
 def _dims(x: Tensor, dim: Ints | None) -> list[int]:
@@ -149,8 +142,7 @@ def _logsumexp(x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
     top, at, i = reductions.target(values, axes, True)
     top.max[at] = values[i]
     top = kgen.detach(top)
-    spread = _spread(top, axes, x.shape)
-    total = reductions.sum(kgen.exp(values - kgen.where(kgen.isinf(spread), 0, spread)), axes, keepdims=True)
+    total = reductions.sum(kgen.exp(values - kgen.where(kgen.isinf(top), 0, top)), axes, keepdims=True)
     return narrowed(_reduced(kgen.log(total) + top, axes, keep), x)
 
 

@@ -79,3 +79,27 @@ def test_left_hand_sides_become_gathers(text):
     assert "atom" not in launch.source
     assert "may collide" not in launch.explanation
     np.testing.assert_array_equal(op(x), op.reference(x))
+
+
+def test_a_stored_tensor_is_kept_at_fixed_and_open_sizes():
+    op = kgen.op(lambda x: kgen.stored(x.T + 1) * 2)
+    for rows in (3, 5, 9):
+        x = np.arange(4.0 * rows).reshape(rows, 4)
+        np.testing.assert_array_equal(op(x), (x.T + 1) * 2)
+        program = op.lower(x)
+        assert len(program.launches) == 2 and "the op asks for that" in program.explain()
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("heads", "launches"), [(1, 1), (32, 2)])
+def test_a_routine_that_many_rows_share_is_computed_once(heads, launches):
+    op = kgen.op(lambda x, angles: x * kgen.cos(angles))
+    x, angles = kgen.Spec((heads, 8192, 128), "float32"), kgen.Spec((8192, 128), "float32")
+    assert len(op.lower(x, angles).launches) == launches
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("target", ["cpu", "gpu"])
+def test_a_variance_of_rows_is_one_kernel(target):
+    op = kgen.op(lambda x: ((x - x.sum(-1, keepdims=True) / 1024) ** 2).sum(-1))
+    assert len(op.lower(kgen.Spec((4096, 1024), "float32"), target=target).launches) == 1

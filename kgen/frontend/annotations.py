@@ -1,16 +1,23 @@
-"""How an op says that a tensor's gradient is not that of the statements which compute it."""
+"""Copies of a tensor that tell the compiler something: to keep it in memory, or what its gradient is."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from kgen import dtypes
+from kgen import dtypes, ir
 from kgen.bind import Variable
 from kgen.errors import ShapeError
 from kgen.frontend.trace import current
 from kgen.frontend.traced import Tensor, as_tensor
 from kgen.ir.rewriting import copy_of
+
+
+def stored(x: Any) -> Tensor:
+    """The values of a tensor, computed once into memory, and not fused into what reads them."""
+    x = as_tensor(x)
+    return _handle(replace(copy_of(x.variable.state(), x.variable.name), is_stored=True), x)
 
 
 def detach(x: Any) -> Tensor:
@@ -31,6 +38,10 @@ def with_gradient(x: Any, like: Tensor | Callable[[], Tensor] | None) -> Tensor:
     if surrogate is not None and surrogate.shape != marked.shape:
         raise ShapeError(f"a tensor of shape {marked.shape} cannot take the gradient of one of shape {surrogate.shape}")
     surrogates[marked] = surrogate
+    return _handle(marked, x)
+
+
+def _handle(marked: ir.Tensor, like: Tensor) -> Tensor:
     result = Tensor(Variable(marked.name, base=marked))
-    result.is_batch = x.is_batch
+    result.is_batch = like.is_batch
     return result.copy()

@@ -1,5 +1,6 @@
 """Size-generic exports: made for one case, then run at other sizes too."""
 
+import random
 import re
 import tempfile
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ from kgen.targets import named
 from . import chains, layouts, maps, programs, running, values
 from .case import Mismatch, as_tuple
 
+#: The share of exports that get fast variants.
+_WITH_TARGET = 0.15
 _GENERATORS = [partial(maps.generate, loose=0.9)] * 4 + [chains.generate] * 4
 _GENERATORS += [layouts.generate] * 3 + [programs.generate, values.generate]
 
@@ -57,9 +60,12 @@ def _exported(rng, case, session):
         for name, array in case.inputs.items()
     }
     vec_size, abi = rng.choice([1, 2, 3, 4, 4, 8, 16]), rng.choice(["native", "native", "acl"])
-    session.story.append(f"exported for {patterns} with vec_size={vec_size}, abi={abi}")
+    own = random.Random(str(patterns) + case.description)  # The case's other choices stay as they are.
+    target = own.choice(["cpu", "gpu", "mali"]) if own.random() < _WITH_TARGET else None
+    options = {"vec_size": None if target else vec_size, "target": target}
+    session.story.append(f"exported for {patterns} with {options}, abi={abi}")
     with tempfile.TemporaryDirectory() as folder:
-        files = case.op.with_options(vec_size=vec_size).export(folder, abi=abi, **patterns, **case.scalars)
+        files = case.op.with_options(**options).export(folder, abi=abi, **patterns, **case.scalars)
         loaded = kgen.load(next(file for file in files if file.suffix == ".json"))
     dropped = case.inputs.keys() - {tensor.name for tensor in loaded.recipe.tensors}
     return lambda **arguments: loaded(**{name: value for name, value in arguments.items() if name not in dropped})

@@ -171,6 +171,15 @@ def clang(*options):
     return tool("clang"), "-cl-std=CL1.2", "-Wall", "-Werror", "-fsyntax-only", *options
 
 
+def test_the_header_keeps_a_cpus_kernels_from_other_runtimes(tmp_path):
+    source = kgen.op("out[] += in[i]").export(tmp_path, "3000:int32", name="total", target="cpu")[0]
+    source.write_text(source.read_text() + '#ifdef total_FAST\n#error "it was built"\n#endif\n')
+    shared = tmp_path / "kgen-host.h"
+    shared.write_text(shared.read_text().replace("Portable Computing Language", "Another platform"))
+    call = one_call(np.random.default_rng(0), "total", np.ones(3000, "int32"), np.array(3000, "int64"))
+    check(Host(tmp_path, {"total": (1, "")}), [call])
+
+
 def test_a_source_for_a_cpu_does_not_build_on_mesa(folder):
     (kernel, *_), source = kgen.load(folder / "tuned_sums.json").recipe.fast[0].kernels, folder / "tuned_sums.cl"
     done = subprocess.run(clang(*kernel.options.split(), "-D__SPIRV64__", source), capture_output=True, text=True)

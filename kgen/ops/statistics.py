@@ -14,14 +14,24 @@ from kgen.ops._maps import in_type, narrowed, widened, work_type
 from kgen.ops._signatures import first_also, with_numpy_keywords
 
 
+def _typical(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """The median of the first, middle and last elements along `axes`, which one outlier does not move."""
+    out, i = blank(put(x.shape, dict.fromkeys(axes, 1)))
+    a, b, c = (x[put(i, {axis: (x.shape[axis] - 1) * half // 2 for axis in axes})] for half in range(3))
+    out[i] = kgen.clip(b, kgen.minimum(a, c), kgen.maximum(a, c))
+    return kgen.detach(out)
+
+
 def moments(x: Tensor, axes: Sequence[int], correction: Any = 0) -> tuple[Tensor, Tensor]:
     """The mean and the variance of floats, with the axes kept.
 
-    The squares are of distances from the mean. Those of the values would cancel wherever the mean is large.
+    The squares are of distances from the mean. Those of the values would cancel wherever the mean is large. The mean
+    is likewise measured from a typical element, or the rounding of a large sum would make equal values seem spread.
     """
     length = math.prod(x.shape[axis] for axis in axes)
     count = kgen.cast(length, x.dtype)
-    mean = reductions.sum(x, axes, keepdims=True) / count
+    origin = _typical(x, axes) if length > 0 else 0
+    mean = origin + reductions.sum(x - origin, axes, keepdims=True) / count
     distance = x - mean
     if isinstance(correction, int):
         freedom = kgen.cast(kgen.Size.largest(length - correction, 0), x.dtype)

@@ -94,3 +94,17 @@ def test_a_row_at_either_end_of_its_type_survives_quantization(dtype):
     error = np.abs(ops.dequantize_symmetric(q, scale).astype("float64") - x.astype("float64"))
     assert (scale > 0).all() and (error[:-1, 1] <= scale[:-1].astype("float64") / 2).all()
     assert error[-1, 1] <= 2 * float(info.eps) * float(info.max)
+
+
+def test_equal_values_have_no_spread_however_large():
+    x = np.repeat(np.float32([[1e6 + 0.1], [1000.1], [3e38]]), 1000, axis=1)
+    assert not ops.layer_norm(x, 1000).any()
+    assert not ops.var(x, 1).any()
+
+
+@pytest.mark.parametrize("place", [0, 499, 999])
+def test_an_outlier_does_not_spoil_the_mean_of_a_norm(place):
+    x = np.random.default_rng(0).standard_normal(1000, "float32")
+    x[place] = 1e4
+    exact = x.astype("float64")
+    np.testing.assert_allclose(ops.layer_norm(x, 1000, eps=0.0), (exact - exact.mean()) / exact.std(), 1e-5)

@@ -13,6 +13,8 @@ from kgen.errors import NotationError, Span
 from kgen.frontend.syntax import Node, Source, name_of, normalised, subtrees
 
 _RANGES = "A range reads `for i < N`. A scan reads `for k <= i`, or has <, >= or >, for an index `i` of the target."
+_BETWEEN = "A scan ends at a bare index: `for k <= i`. For other limits, drop the range and use a guard: `if k < 2i`."
+_SCANS = {"cumsum": "+=", "cumprod": "*=", "cummax": "max=", "cummin": "min="}
 _REDUCTIONS = {"=": None, "+=": "add", "*=": "mul", "max=": "max", "min=": "min"}
 _ONE_ARGUMENT = """
     abs sign floor ceil trunc rint round_away sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p erf erfc
@@ -68,7 +70,7 @@ class MapLine:
         loops = subtrees(loop_list) if loop_list else []
         if guard is None and not loops:
             value, guard = _split_guard(value)
-        placing = {name_of(name) for name in target.find_data("name")}
+        placing = _indices_in(target)
         scans = [loop for loop in loops if _ends_at_index(loop, placing)]
         loops = [loop for loop in loops if not _ends_at_index(loop, placing)]
         return MapLine(node, target, _REDUCTIONS[sign], value, loops, scans, guard, [])
@@ -160,6 +162,8 @@ class Names:
             advice = f"Subscripts go in square brackets. The functions are {', '.join(FUNCTIONS)}."
             if (long_name := f"arc{name[1:]}") in FUNCTIONS and name[0] == "a":
                 advice = f"Functions have NumPy's names: write `{long_name}`."
+            if name in _SCANS:
+                advice = f"A scan is a statement: `out[i] {_SCANS[name]} a[k] for k <= i`."
             raise self._error(f"`{name}` is not a function", call.children[0], advice)
         wanted = FUNCTIONS[name]
         if len(arguments) < 2 if wanted is None else len(arguments) != wanted:
@@ -205,6 +209,8 @@ class Names:
                 self._check_scan(line, loop)
             elif loop.children[1] != "<":
                 raise self._error(f"`{name}` has no range here", loop, _RANGES)
+            elif _indices_in(subtrees(loop)[0]) & _indices_in(line.target):
+                raise self._error(f"the range of `{name}` is computed from an index", loop, _BETWEEN)
             else:
                 self._sizes_only(subtrees(loop)[0], "A range")
             _note(indices, name)
@@ -230,7 +236,9 @@ class Names:
             raise self._error(f"input `{name}` is written", target, advice)
         for read in reads:
             if name_of(read) == name and not inout:
-                raise self._error(f"`{name}` is read by a statement that writes it", read, f"{advice} Or use `+=`.")
+                advice += " Reads then see its old values.\nA sum so far is `out[i] += a[k] for k <= i`."
+                advice += " A total is `out[i] += a[i, k]`."
+                raise self._error(f"`{name}` is read by a statement that writes it", read, advice)
             if name_of(read) not in self.written:
                 _note(self.inputs, name_of(read))
         _note(self.written, name)
@@ -255,9 +263,13 @@ class Names:
         return next((role for role, names in roles.items() if normalised(name) in names), None)
 
 
+def _indices_in(node: Node) -> set[str]:
+    return {name_of(name) for name in node.find_data("name") if not name_of(name)[0].isupper()}
+
+
 def _ends_at_index(loop: Node, placing: set[str]) -> bool:
     (end,) = subtrees(loop)
-    return end.data == "name" and name_of(end) in placing and not name_of(end)[0].isupper()
+    return end.data == "name" and name_of(end) in placing
 
 
 def _split_guard(value: Any) -> tuple[Node, Node | None]:

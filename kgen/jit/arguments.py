@@ -14,6 +14,7 @@ from kgen import dtypes, runtime
 from kgen.bind import Size
 from kgen.frontend import PythonFunction, TextMap, containers
 from kgen.jit.method import OpMethod
+from kgen.jit.pillow import check_image
 from kgen.jit.quantized import Parameters, Quantized, described
 from kgen.jit.state import Snapshot, is_immutable, is_library_class, take_snapshot
 from kgen.program import Spec
@@ -66,6 +67,8 @@ class Arguments:
         #: By position or keyword, the arguments with state that the key does not cover, such as attributes.
         self.objects: dict[int | str, Any] = {}
         self.key: list[Any] = [len(args), *kwargs]
+        if args and hasattr(type(args[0]), "getbands"):
+            check_image(definition, args[0], (*args, *kwargs.values()))
         roles = [definition.role(n) for n in range(len(args))]
         if roles[:1] == ["value"] and _is_nested_list(args[0]) and not any(map(_has_array, (*args, *kwargs.values()))):
             roles[0] = "array"

@@ -175,5 +175,8 @@ class _Carrier:
             raise self.not_a_move()
 
     def not_a_move(self) -> DTypeError:
-        advice = "Only operators that move or pool elements take Quantized arrays. Pass `.data`, or dequantize first."
+        advice = (
+            "A Quantized `q` can only be moved, or pooled without indices. For its codes, pass `q.data`.\n"
+            "For its real values, pass `ops.dequantize(q.data, q.scale, q.zero_point)`."
+        )
         return DTypeError(f"`{self.name}` computes with the values of a Quantized array", advice=advice)

@@ -99,7 +99,9 @@ def grid_sample(
     axes = spatial_axes(x, layout, len(shape_of(x, 3)) - 2)
     if len(shape_of(grid, name="grid")) != x.ndim or (grid.shape[0], grid.shape[-1]) != (x.shape[0], len(axes)):
         wanted = f"({x.shape[0]}, {'?, ' * len(axes)}{len(axes)})"
-        raise kgen.ShapeError(f"`grid` must have shape {wanted} for `x` of shape {x.shape}, not {grid.shape}")
+        advice = "The first axis of both is the batch. For one image, pass x[None] and grid[None]."
+        headline = f"`grid` must have shape {wanted} for `x` of shape {x.shape}, not {grid.shape}"
+        raise kgen.ShapeError(headline, advice=advice if grid.shape[-1:] == (grid.ndim - 1,) == (x.ndim - 1,) else "")
     source, work = _source(x, axes, mode), work_type(x.dtype, grid.dtype)
     positions = {}
     for place, axis in enumerate(axes):
@@ -146,7 +148,8 @@ def warp_affine(
     batch = x.shape[:-3]
     if shape_of(matrix, name="matrix") not in ((2, 3), (*batch, 2, 3)):
         wanted = f"(2, 3) or {(*batch, 2, 3)}" if batch else "(2, 3)"
-        raise kgen.ShapeError(f"`matrix` must have shape {wanted}, not {matrix.shape}")
+        advice = "If its last row is (0, 0, 1), pass matrix[..., :2, :]." if matrix.shape[-2:] == (3, 3) else ""
+        raise kgen.ShapeError(f"`matrix` must have shape {wanted}, not {matrix.shape}", advice=advice)
     new = [x.shape[axis] for axis in axes] if size is None else integers(size, "size", 2, least=0)
     source, work = _source(x, axes, mode), work_type(x.dtype)
     back = in_type(matrix, "float64" if matrix.dtype == "float64" else work)

@@ -65,6 +65,9 @@ def test_spellings(text, wanted):
         ("out[i] = a[k] for k <= i", "a scan needs a reduction"),
         ("out[i] += a[k] for k == i", "`k` has no range here"),
         ("out[i] += a[k] for k <= 3", "`k` has no range here"),
+        ("out[i] += a[k] for k < i + 1", "ends at a bare index"),
+        ("out[i] = cummax(a[i])", r"max= a\[k\] for k <= i"),
+        ("out[i] = out[i - 1] + a[i]", "A sum so far"),
         ("p: int32; out[p] += a[k] for k <= p", "`p` is not an index"),
     ],
 )

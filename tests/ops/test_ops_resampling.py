@@ -136,3 +136,14 @@ def test_positions_that_are_not_finite_stay_in_the_image(mode, padding):
 def test_an_export_takes_sizes_that_divide_and_sizes_that_do_not(tmp_path, name, arguments):
     *_, manifest = getattr(ops, name).export(tmp_path, "3xHxW:float32", **arguments)
     assert "%" not in "".join(line for line in manifest.read_text().splitlines() if "needs" in line)
+
+
+@pytest.mark.once
+def test_a_pillow_image_is_not_misread():
+    photo = Image.fromarray(data((6, 8, 3), "uint8"))
+    with pytest.raises(kgen.ShapeError, match="layout='HWC'"):
+        ops.resize(photo, (2, 4))
+    with pytest.raises(kgen.DTypeError, match="palette"):
+        ops.resize(photo.convert("P"), (2, 4))
+    assert ops.center_crop.reference(photo, 2, "HWC").shape == (2, 2, 3)
+    assert ops.resize.reference(photo.convert("L"), (2, 4)).shape == (2, 4)

@@ -6,7 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from kgen.errors import NotationError
+from kgen import dtypes
+from kgen.errors import DTypeError, NotationError
+from kgen.frontend.keys import has_arrays, is_subscript
+from kgen.frontend.numpy_functions import numpy_api
+from kgen.frontend.trace import current
 
 
 @dataclass(frozen=True)
@@ -21,16 +25,26 @@ class Alias:
     #: Whether the view's elements are adjacent and in order, if the parent's are.
     keeps_order: bool
     is_reshape: bool = False
+    #: For a view that only fixes the leading axes, their positions.
+    positions: tuple[Any, ...] | None = None
 
 
 def of_slice(parent: Any, key: Any) -> Alias:
-    parts = [part for part in (key if isinstance(key, tuple) else (key,)) if part is not None]
+    given = key if isinstance(key, tuple) else (key,)
+    positions = None if any(part is None or part is ... or isinstance(part, slice) for part in given) else given
+    parts = [part for part in given if part is not None]
     while parts and (parts[-1] is ... or _is_whole(parts[-1])):
         parts.pop()
     if parts and isinstance(parts[-1], slice) and parts[-1].step is None:
         parts.pop()
     keeps_order = not any(part is ... or isinstance(part, slice) for part in parts)
-    return Alias(parent, lambda tensor: tensor[key], lambda tensor, new: tensor.__setitem__(key, new), keeps_order)
+    return Alias(
+        parent,
+        lambda tensor: tensor[key],
+        lambda tensor, new: tensor.__setitem__(key, new),
+        keeps_order,
+        positions=positions,
+    )
 
 
 def of_transpose(parent: Any, order: list[int]) -> Alias:
@@ -53,6 +67,10 @@ def of_reshape(parent: Any, shape: tuple[int, ...]) -> Alias:
     )
 
 
+def of_bitcast(parent: Any, take: Callable[[Any], Any]) -> Alias:
+    return Alias(parent, take, lambda tensor, new: tensor.__setitem__(..., new.view(tensor.dtype)), keeps_order=True)
+
+
 def _is_whole(part: Any) -> bool:
     return isinstance(part, slice) and part.start is None and part.stop is None and part.step is None
 
@@ -62,6 +80,14 @@ def retaken(view: Any) -> Any:
     return view if view._alias is None else view._alias.take(retaken(view._alias.parent))
 
 
+def fitting(tensor: Any, result: Any) -> Any:
+    """The result of an in-place operator, unless its fractions would be lost."""
+    if dtypes.is_float(result.dtype) and not dtypes.is_float(tensor.dtype):
+        advice = "An operator such as `x /= y` updates x in place, as in NumPy. Write `x = x / y` for a new tensor."
+        raise DTypeError(f"a {result.dtype.name} result cannot update a tensor of {tensor.dtype.name}", advice=advice)
+    return result
+
+
 def overwrite(tensor: Any, new: Any) -> None:
     """Gives every element a new value, as NumPy's `out=` does. A view passes them on to its tensor."""
     if tensor._alias is None:
@@ -69,7 +95,32 @@ def overwrite(tensor: Any, new: Any) -> None:
         tensor[...] = new
     else:
         _write_through(tensor, new)
-        tensor._root._version += 1
+    tensor._root._version += 1
+
+
+def write_items(view: Any, key: Any, value: Any, reduction: str | None) -> None:
+    """`view[key] = value`, or a reduction into those elements."""
+    alias, parts, trace = view._alias, key if isinstance(key, tuple) else (key,), current()
+    if has_arrays(parts, view.variable):
+        numpy_api().write_items(view, parts, value, reduction)  # It comes back here with the subscripts of elements.
+    elif alias.positions is not None:  # As in `cache[layer][t] = v`, which then costs only what it writes.
+        if view.ndim == 0:
+            raise NotationError("an element has no items to assign", advice="Assign to it, as in `x[0] = v`.")
+        pairs = zip(alias.positions, alias.parent.shape)
+        positions = [at + extent if not is_subscript(at) and at < 0 else at for at, extent in pairs]
+        alias.parent._write((*positions, *parts), value, reduction)
+        view._root._version += 1
+    elif view._root.variable.given_dtype is None:
+        advice = "Give kgen.tensor() its dtype, or assign to the tensor itself."
+        raise NotationError("a view of a tensor whose type is still open cannot be written to", advice=advice)
+    else:
+        new = retaken(view).copy()
+        new._write(key, value, reduction)
+        guards, trace.guards = trace.guards, []  # They have had their effect, and their indices belong to that write.
+        try:
+            overwrite(view, new)
+        finally:
+            trace.guards = guards
 
 
 def _write_through(view: Any, new: Any) -> None:

@@ -25,11 +25,15 @@ def _method(function: Any) -> Callable[..., Any]:
     return method
 
 
-def _needs_data(what: str) -> Callable[..., NoReturn]:
+def _refused(what: str, advice: str) -> Callable[..., NoReturn]:
     def method(*_: Any, **__: Any) -> NoReturn:
-        raise untraceable(what, "A tensor has no values while the op is traced. Compute with it, or return it.")
+        raise untraceable(what, advice)
 
     return method
+
+
+def _needs_data(what: str) -> Callable[..., NoReturn]:
+    return _refused(what, "A tensor has no values while the op is traced. Compute with it, or return it.")
 
 
 class Extreme:
@@ -59,6 +63,7 @@ class ArrayMethods:
     nonzero, searchsorted, put, choose = map(_method, (np.nonzero, np.searchsorted, np.put, np.choose))
     item, tolist, tobytes = map(_needs_data, ("x.item()", "x.tolist()", "x.tobytes()"))
     __float__, __int__ = map(_needs_data, ("float() of a tensor", "int() of a tensor"))
+    __round__ = _refused("round() of a tensor", "Use np.round(x).")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         advice = (
@@ -123,6 +128,6 @@ class ArrayMethods:
     def fill(self: Any, value: Any) -> None:
         np.copyto(self, np.full_like(self, value))
 
-    def view(self: Any, dtype: Any) -> Tensor:
-        """The same bits as another type of the same size. It cannot be updated."""
-        return numpy_api().elementwise.view(self, dtype)
+    def view(self: Any, dtype: Any = None, *extents: Any) -> Tensor:
+        """The same bits as another type."""
+        return numpy_api().elementwise.view(self, (dtype, *extents) if extents else dtype)

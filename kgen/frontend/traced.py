@@ -159,12 +159,14 @@ class LoneIndex(Value):
 class Tensor(ArrayMethods, Operand):
     """A tensor inside a traced function."""
 
-    #: A slice, reshape, transpose or NumPy array. It takes no statements.
+    #: A slice, reshape, transpose or NumPy array. It has no elements of its own.
     is_view = False
     #: It came from a key with `...`, so its axes are batch axes and it can stand beside elements.
     is_batch = False
     #: It came from a key of integers alone. With no axes left, it is a number in NumPy, which no update reaches.
     _is_element = False
+    #: It was computed and has no axes. That too is a number in NumPy, so `+=` makes a new one.
+    _is_scalar = False
     #: For a slice, reshape or transpose, how it was taken.
     _alias: aliasing.Alias | None = None
     #: How many updates through views this tensor has had or, for a view, has seen.
@@ -201,6 +203,7 @@ class Tensor(ArrayMethods, Operand):
         """A tensor with the same values, which no update of either carries over to the other."""
         twin = Tensor(Variable(self.variable.name, base=self.variable.state()))
         twin.is_batch, twin._is_shared = self.is_batch, True
+        twin._is_scalar = self._is_scalar or (self._is_element and twin.ndim == 0)
         return twin
 
     @property
@@ -239,7 +242,10 @@ class Tensor(ArrayMethods, Operand):
         variable, before = self.variable, copy.copy(self.variable)
         parts = key if isinstance(key, tuple) else (key,)
         if has_arrays(parts, variable):
-            return numpy_api().read_items(self, parts)
+            items = numpy_api().read_items(self, parts)
+            if isinstance(items, Tensor) and items.is_view:
+                items._place = self, key
+            return items
 
         def source() -> Variable:
             return variable if variable.statements is before.statements and variable.base is before.base else before
@@ -269,22 +275,33 @@ class Tensor(ArrayMethods, Operand):
         if is_pending:
             trace.pending = None
         op, other = value._update
-        if op in ("add", "mul"):
+        if op in ("add", "mul") and not (is_pending and self._needs_old_values(key, other)):
             self._write(key, other, op)
         else:
             self._write(key, combine(partial(build.apply, op), self[key], other), None)
         if is_pending:
             value._source = self[key]._source
 
+    def _needs_old_values(self, key: Any, other: Any) -> bool:
+        """Whether `t[key] += other` is unlike a reduction, which would convert a float to an integer first."""
+        if has_arrays(key if isinstance(key, tuple) else (key,), self.variable):
+            return True
+        if self.variable.base is None or dtypes.is_float(self.dtype):
+            return False
+        return dtypes.is_float(numpy_api().dispatch.type_of(other))
+
     def require_writeable(self) -> None:
         if self.is_view:
-            advice = "Assign to the tensor itself, as in `x[1:] = v`."
-            raise NotationError("a slice, reshape, transpose or NumPy array cannot be written to", advice=advice)
+            advice = "Update a copy of it, from x.copy(), or pass the array itself as an argument."
+            raise NotationError("this view or constant cannot be written to", advice=advice)
         if self._is_shared:
             variable, axes = self.variable, views.axes_of(self.shape)
             variable.base, self._is_shared = define(axes, variable.read(axes), variable.name).variable.base, False
 
     def _write(self, key: Any, value: Any, reduction: str | None) -> None:
+        if self._alias is not None:
+            aliasing.write_items(self, key, value, reduction)
+            return
         self.require_writeable()
         variable, parts, guards = self.variable, key if isinstance(key, tuple) else (key,), current().guards
         if has_arrays(parts, variable):
@@ -312,8 +329,10 @@ class Tensor(ArrayMethods, Operand):
         if self._alias is not None:
             return self._update_later(op, _captured(other))
         result = combine(partial(build.apply, op), self, other)
-        if not self._is_shared and self.variable.base is not None:
-            self[...] = self._fitting(result)
+        if self._is_scalar:
+            return result
+        if self.is_view or (not self._is_shared and self.variable.base is not None):
+            self[...] = aliasing.fitting(self, result)
         elif isinstance(result, Tensor):  # It has no elements of its own yet, so it can become the result.
             if (
                 self._is_shared
@@ -325,12 +344,6 @@ class Tensor(ArrayMethods, Operand):
         else:
             return result
         return self
-
-    def _fitting(self, result: Any) -> Any:
-        if dtypes.is_float(result.dtype) and not dtypes.is_float(self.dtype):
-            advice = "Write `x = x / y` for a new tensor; `x /= y` updates x in place, as in NumPy."
-            raise DTypeError(f"a {result.dtype.name} result cannot update a tensor of {self.dtype.name}", advice=advice)
-        return result
 
     def _update_later(self, op: str, other: Any) -> Any:
         """`view += other`. It updates the view's tensor, unless `t[key] = ...` follows at once and does that itself."""
@@ -347,9 +360,10 @@ class Tensor(ArrayMethods, Operand):
         def update() -> None:
             if self._place is not None and not self.is_batch and self.ndim == 0:  # In NumPy this is a number.
                 result._source, result._alias = combine(partial(build.apply, op), self, other).variable, None
-                result.is_view, result._is_shared = False, True
+                result.is_view, result._is_shared, result._is_scalar = False, True, True
                 return
-            aliasing.overwrite(self, self._fitting(combine(partial(build.apply, op), aliasing.retaken(self), other)))
+            new = combine(partial(build.apply, op), aliasing.retaken(self), other)
+            aliasing.overwrite(self, aliasing.fitting(self, new))
 
         trace.pending = result, update
         return result
@@ -382,7 +396,7 @@ def _element_key(parts: tuple[Any, ...], variable: Variable) -> list[Any]:
 
 
 def _element(value: Any, axes: Sequence[Index]) -> Expr:
-    return value.variable.read(views.broadcast(value.shape, axes)) if isinstance(value, Tensor) else as_expr(value)
+    return value.variable.read(views.assigned(value.shape, axes)) if isinstance(value, Tensor) else as_expr(value)
 
 
 def as_expr(value: Any, what: str = "a value") -> Expr:
@@ -444,4 +458,5 @@ def combine(function: Callable[..., Expr], *operands: Any) -> Any:
     axes = views.axes_of(views.broadcast_shape([tensor.shape for tensor in tensors]))
     result = define(axes, function(*(_element(operand, axes) for operand in operands)))
     result.is_batch = all(tensor.is_batch or tensor.ndim == 0 for tensor in tensors)
+    result._is_scalar = not axes
     return result

@@ -52,8 +52,15 @@ def sliced(shape: tuple[int, ...], key: tuple[Any, ...]) -> tuple[list[Index], l
         if part is None:
             axes.append(index(f"i{len(axes)}", 1))
             continue
+        if type(part) is bool:
+            raise ShapeError(
+                f"{part} cannot index a tensor", advice="Write 0 or 1 for a position, None for a new axis."
+            )
         extent = shape[len(subscripts)]
         if isinstance(part, slice):
+            if any(hasattr(type(end), "variable") for end in (part.start, part.stop, part.step)):
+                advice = "Pass the bound as an int, or take a fixed count, as in x[start + np.arange(4)]."
+                raise ShapeError("a slice cannot start, end or step by a tensor's value", advice=advice)
             try:
                 start, step, count = _taken(part, extent)
             except (TypeError, ValueError) as error:
@@ -118,3 +125,11 @@ def broadcast(shape: tuple[int, ...], axes: Sequence[Index]) -> list[Expr]:
     return [
         build.const(0) if Size.same(n, 1) and not Size.same(axis.extent, 1) else axis for n, axis in zip(shape, own)
     ]
+
+
+def assigned(shape: tuple[int, ...], axes: Sequence[Index]) -> list[Expr]:
+    """As `broadcast`, for the value of an assignment, which may have further leading axes of one element."""
+    extra = max(len(shape) - len(axes), 0)
+    if not all(Size.same(extent, 1) for extent in shape[:extra]):
+        extra = 0
+    return [*[build.const(0)] * extra, *broadcast(shape[extra:], axes)]

@@ -50,7 +50,7 @@ ones_like = implements(np.ones_like)(_filled_like(1))
 
 @implements(np.copy)
 def copy(a: Tensor, order: str = "K", subok: bool = False) -> Tensor:
-    return array(a).copy()
+    return _own(array(a))
 
 
 @implements(np.asarray, np.asanyarray, np.ascontiguousarray)
@@ -60,7 +60,14 @@ def asarray(a: Any, dtype: Any = None) -> Tensor:
 
 @implements(np.array)
 def new_array(object: Any, dtype: Any = None) -> Tensor:
-    return array(object, dtype).copy()
+    return _own(array(object, dtype))
+
+
+def _own(tensor: Tensor) -> Tensor:
+    """A copy that is an array, even of a number."""
+    twin = tensor.copy()
+    twin._is_scalar = False
+    return twin
 
 
 @implements(np.arange)

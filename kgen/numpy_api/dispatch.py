@@ -18,6 +18,11 @@ from kgen.frontend.traced import as_tensor
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
+#: These give an array even if it has no axes, where the others give a number.
+_ARRAY_MAKERS = frozenset({
+    np.array, np.asarray, np.asanyarray, np.copy, np.astype, np.real, np.where, np.zeros, np.ones, np.empty, np.full,
+    np.zeros_like, np.ones_like, np.empty_like, np.full_like,
+})  # fmt: skip
 
 
 def implements(*originals: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -40,7 +45,16 @@ def call_function(original: Callable[..., Any], name: str, args: Any, kwargs: An
     except TypeError as error:
         raise kgen.NotationError(f"{name} cannot be traced with these arguments: {error}") from None
     result = function(*given.args, **given.kwargs)
+    if original not in _ARRAY_MAKERS and not any(result is argument for argument in args):
+        result = as_number(result)
     return stored(result, given.arguments.get("out"), name)
+
+
+def as_number(result: Any) -> Any:
+    """A new result, marked as NumPy's number if it has no axes."""
+    if isinstance(result, Tensor) and result._alias is None and result.ndim == 0:
+        result._is_scalar = True
+    return result
 
 
 def stored(result: Any, out: Any, name: str, casting: str = "same_kind") -> Any:

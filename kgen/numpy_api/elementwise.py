@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from functools import partial, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
 
 import kgen
-from kgen import dtypes
+from kgen import dtypes, ops
+from kgen.frontend import aliasing
 from kgen.frontend.numpy_functions import data_dependent, untraceable
 from kgen.ir import numerics
 from kgen.numpy_api.dispatch import array, implements, operand, plain, require_cast, stored, type_of
@@ -116,7 +119,31 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, casting: str = "unsafe")
 
 
 def view(x: Any, dtype: Any) -> Any:
-    """`x.view(dtype)`. An update of it could not reach `x`, and so is refused."""
-    result = kgen.bitcast(x, dtype)
-    result.is_view = True
-    return result
+    """`x.view(dtype)`."""
+    if isinstance(dtype, int | list | tuple):
+        raise kgen.DTypeError(f"x.view() takes a type, as in NumPy, not {dtype!r}", advice="For a shape, use reshape.")
+    take = partial(_reinterpreted, dtype=x.dtype if dtype is None else dtypes.resolve(dtype))
+    return take(x)._as_view(aliasing.of_bitcast(x, take))
+
+
+def _reinterpreted(x: Any, dtype: dtypes.DType) -> Any:
+    """The bytes of each row as elements of another type, the least significant first."""
+    old, new = x.itemsize, dtype.itemsize
+    if old == new:
+        return x.copy() if dtype == x.dtype else _from_bits(_bits(x), dtype)
+    if x.ndim == 0 or x.shape[-1] * old % new:
+        raise kgen.ShapeError(f"the rows of {x.dtype.name} in shape {x.shape} hold no whole number of {dtype.name}")
+    unsigned = f"uint{8 * new}"
+    if old > new:
+        pieces = ops.stack([(_bits(x) >> 8 * byte).astype(unsigned) for byte in range(0, old, new)], -1)
+        return _from_bits(pieces.reshape(*x.shape[:-1], x.shape[-1] * (old // new)), dtype)
+    pieces = _bits(x).astype(unsigned)
+    return _from_bits(reduce(or_, (pieces[..., n :: new // old] << 8 * old * n for n in range(new // old))), dtype)
+
+
+def _bits(x: Any) -> Any:
+    return x.astype("uint8") if x.dtype == dtypes.BOOL else kgen.bitcast(x, f"uint{8 * x.itemsize}")
+
+
+def _from_bits(bits: Any, dtype: dtypes.DType) -> Any:
+    return bits != 0 if dtype == dtypes.BOOL else kgen.bitcast(bits, dtype)

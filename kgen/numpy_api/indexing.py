@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 import kgen
 from kgen import Size, Tensor, Value, dtypes
-from kgen.frontend import views
+from kgen.frontend import aliasing, views
 from kgen.frontend.host_arrays import as_numpy, is_host_array
 from kgen.frontend.keys import is_subscript
 from kgen.frontend.numpy_functions import data_dependent, is_traced, untraceable
-from kgen.frontend.traced import as_expr
+from kgen.frontend.traced import as_expr, define
 from kgen.ir import Index
-from kgen.numpy_api.dispatch import array, implements, require_default, stored
+from kgen.numpy_api.dispatch import array, as_number, implements, require_default, stored
+from kgen.numpy_api.selections import Selection
 from kgen.ops._arguments import one_axis
 from kgen.ops._maps import put
 
@@ -91,40 +92,58 @@ def _broadcast(value: Any, axes: Sequence[Index]) -> Any:
     if isinstance(value, int | float | complex):
         return value
     value = array(value)
-    while value.ndim > len(axes) and Size.same(value.shape[0], 1):
-        value = value[0]
-    return Value(value.variable.read(views.broadcast(value.shape, axes)))
+    return Value(value.variable.read(views.assigned(value.shape, axes)))
+
+
+def _lone_mask(x: Tensor, key: Sequence[Any]) -> tuple[Any, int, tuple[Any, ...]] | None:
+    """For one mask among slices and integers: the mask, its first axis in `x[rest]`, and that key `rest`."""
+    parts = [part for part, _ in _spelt_out(x, key)]
+    places = [n for n, part in enumerate(parts) if is_subscript(part)]
+    if len(places) != 1 or not _is_mask(parts[places[0]]) or any(part is None for part in parts):
+        return None
+    (place,) = places
+    integers = [n for n, part in enumerate(parts) if isinstance(part, int | np.integer)]
+    if max([place, *integers]) - min([place, *integers]) != len(integers):  # NumPy would move the mask's axis.
+        return None
+    mask = parts[place]
+    axis = _spelt_out(x, key)[place][1] - sum(n < place for n in integers)
+    return mask, axis, (*parts[:place], *[slice(None)] * mask.ndim, *parts[place + 1 :])
 
 
 def read_items(x: Tensor, key: Sequence[Any]) -> Any:
     """`x[key]`, for a key with arrays."""
-    if len(key) == 1 and isinstance(key[0], Tensor) and _is_mask(key[0]):
-        _spelt_out(x, key)
-        return Selection(x.copy(), key[0])
+    if (found := _lone_mask(x, key)) and isinstance(found[0], Tensor):
+        mask, axis, rest = found
+        return Selection(x[rest].copy(), mask, axis)
     axes, subscripts = _items(x, key)
-    out = kgen.tensor([axis.extent for axis in axes])
-    out[tuple(map(Value, axes))] = x[subscripts]
-    return out.copy()
+    items = define(axes, as_expr(x[subscripts]), "out")
+    if not axes or not all(_is_number(part) for part in key if is_subscript(part)):
+        return as_number(items.copy())
+    # NumPy takes these for plain integers, and gives a view.
+    return items._as_view(aliasing.of_slice(x, tuple(+part if is_subscript(part) else part for part in key)))
+
+
+def _is_number(part: Any) -> bool:
+    """Whether a part of a key would be a number in NumPy, rather than an array with no axes."""
+    if isinstance(part, Tensor):
+        return part.ndim == 0 and (part._is_scalar or part._is_element)
+    return isinstance(part, Value) and not part.shape
 
 
 def write_items(x: Tensor, key: Sequence[Any], value: Any, reduction: str | None = None) -> None:
     """`x[key] = value`, for a key with arrays."""
-    parts = _spelt_out(x, key)
-    masks = [(part, axis) for part, axis in parts if _is_mask(part)]
-    others = [part for part, _ in parts if not _is_mask(part)]
-    are_whole = all(part is ... or (isinstance(part, slice) and part == slice(None)) for part in others)
-    if len(masks) == 1 and are_whole and reduction is None:
-        ((mask, axis),) = masks
-        after = x.ndim - axis - mask.ndim
+    if reduction is None and (found := _lone_mask(x, key)):
+        mask, axis, rest = found
+        axes, at = views.sliced(x.shape, rest)
         is_selected = isinstance(value, Selection)
         if is_selected:
-            value = value.whole_for(mask, x.ndim)
+            value = value.whole_for(mask, axis, len(axes))
         elif not isinstance(value, int | float | complex):
             value = array(value)
-        if is_selected or np.ndim(value) <= after:  # Then no value depends on how many the mask has picked before it.
-            i = kgen.indices(x.shape)
-            with kgen.when(array(mask)[i[axis : axis + mask.ndim]]):
-                x[i] = _broadcast(value, [index.expr for index in i])
+        # No value may depend on how many the mask has picked before it.
+        if is_selected or np.ndim(value) <= len(axes) - axis - mask.ndim:
+            with kgen.when(array(mask)[tuple(map(Value, axes[axis : axis + mask.ndim]))]):
+                x[tuple(map(Value, at))] = _broadcast(value, axes)
             return
     axes, subscripts = _items(x, key)
     x._write(subscripts, _broadcast(value, axes), reduction)
@@ -141,45 +160,6 @@ def reduce_items(x: Any, key: Any, value: Any, reduction: str, name: str) -> Non
         x._write(key, value, reduction)
 
 
-class Selection(np.lib.mixins.NDArrayOperatorsMixin):
-    """`x[mask]`. Its length depends on data, so it can only be computed with and assigned under the same mask."""
-
-    _is_selection = True
-
-    def __init__(self, whole: Tensor, mask: Tensor) -> None:
-        self._whole, self._mask, self._marks = whole, mask, mask.variable.state()
-
-    def whole_for(self, mask: Any, rank: int) -> Tensor:
-        """The tensor that this is a selection of, if it is by the given mask."""
-        if not isinstance(mask, Tensor) or mask.variable.state() is not self._marks or self._whole.ndim != rank:
-            raise data_dependent("a selection by another mask", "Name the mask, as in `m = x > 0; y[m] = x[m]`.")
-        return self._whole
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        others = [x for x in operands if not isinstance(x, Selection)]
-        is_update = options.keys() == {"out"} and options["out"][0] is self
-        if method != "__call__" or ufunc.signature or ufunc.nout > 1 or (options and not is_update):
-            self._refuse()
-        if any(array(x).ndim > self._whole.ndim - self._mask.ndim for x in others):
-            self._refuse()
-        wholes = (x.whole_for(self._mask, self._whole.ndim) if isinstance(x, Selection) else x for x in operands)
-        result = ufunc(*wholes)
-        if not is_update:
-            return Selection(result, self._mask)
-        stored(result, self._whole, f"np.{ufunc.__name__}")
-        return self
-
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise data_dependent("this use of x[mask]")
-
-    __array_function__ = __array__ = __len__ = __getitem__ = __bool__ = _refuse
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        self._refuse()
-
-
 @implements(np.take)
 def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Tensor:
     require_default("np.take", "mode", mode, "raise", "wrap", "clip")
@@ -191,7 +171,7 @@ def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
     indices = _normalised(indices)
     indices = indices.astype("int8") if _is_mask(indices) else indices
     key = (*[slice(None)] * axis, indices)
-    return read_items(a, key) if is_subscript(indices) else a[key].copy()
+    return (read_items(a, key) if is_subscript(indices) else a[key]).copy()
 
 
 @implements(np.take_along_axis)
@@ -217,6 +197,29 @@ def _along_axis(a: Tensor, indices: Tensor, axis: int) -> tuple[Any, ...]:
         raise kgen.ShapeError(f"`indices` of shape {indices.shape} must have as many axes as shape {a.shape}")
     counts = [np.arange(n, like=a).reshape(put([1] * a.ndim, {own: n})) for own, n in enumerate(a.shape)]
     return put(counts, {one_axis(axis, a.ndim): indices})
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    if not isinstance(a, Tensor):
+        stored(val, a, "np.fill_diagonal")
+    if a.ndim < 2 or (a.ndim > 2 and any(extent != a.shape[0] for extent in a.shape)):
+        raise kgen.ShapeError(f"np.fill_diagonal takes a matrix, or more axes of one extent, not shape {a.shape}")
+    (i,) = kgen.indices([Size.least(*a.shape[:2])])
+    if np.ndim(val):
+        values = array(val).reshape(-1)
+        val = values[i % values.size]
+    a[(i,) * a.ndim] = val
+
+
+@implements(np.ix_)
+def ix_(*args: Any) -> tuple[Tensor, ...]:
+    lines = list(map(array, args))
+    if any(map(_is_mask, lines)):
+        raise data_dependent("np.ix_ of a mask")
+    if any(line.ndim != 1 for line in lines):
+        raise kgen.ShapeError(f"np.ix_ takes arrays of one axis, not shapes {[line.shape for line in lines]}")
+    return tuple(line.reshape(put([1] * len(lines), {axis: line.size})) for axis, line in enumerate(lines))
 
 
 @implements(np.copyto)

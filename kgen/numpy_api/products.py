@@ -100,7 +100,15 @@ def einsum(*operands: Any, out: Any = None, dtype: Any = None, optimize: Any = F
         result = [..., *sorted(label for label in named if named.count(label) == 1)]
     if len(set(result)) < len(result) or not set(result) <= {..., *named}:
         raise kgen.NotationError("the result of np.einsum must have distinct subscripts, each from an operand")
-    return contract(factors, _spelt_out(result, len(result) + batch - result.count(...)), dtype)
+    kept = _spelt_out(result, len(result) + batch - result.count(...))
+    tensor, labels = factors[0]
+    if len(factors) > 1 or dtype is not None or set(labels) != set(kept):
+        return contract(factors, kept, dtype)
+    if len(labels) == len(kept):  # Without a sum, NumPy gives a view.
+        return tensor.transpose([labels.index(label) for label in kept])
+    diagonal = contract(factors, kept)
+    diagonal.is_view = True  # An update of it could not reach the operand, and so is refused.
+    return diagonal
 
 
 def _require_aligned(name: str, a: Tensor, axis: int, b: Tensor, other: int) -> None:
@@ -114,7 +122,10 @@ def matmul(x1: Any, x2: Any, /) -> Tensor:
     _require_aligned("matmul", a, -1, b, -2 if b.ndim > 1 else 0)
     rows, columns = ["row"] * (a.ndim > 1), ["column"] * (b.ndim > 1)
     factors = [(a, [*_batch(a.ndim - 2), *rows, "k"]), (b, [*_batch(b.ndim - 2), "k", *columns])]
-    return contract(factors, [*_batch(max(a.ndim, b.ndim) - 2), *rows, *columns])
+    dtype = dtypes.promote([a.dtype, b.dtype])
+    if dtypes.is_float(dtype) and dtype.itemsize == 1:  # NumPy has no such product, and takes the next that it has.
+        dtype = dtypes.accumulator(dtype)
+    return contract(factors, [*_batch(max(a.ndim, b.ndim) - 2), *rows, *columns], dtype)
 
 
 @implements(np.linalg.vecdot)

@@ -10,6 +10,7 @@ import numpy as np
 import kgen
 from kgen import Size, Tensor, ops
 from kgen.frontend import views
+from kgen.frontend.numpy_functions import untraceable
 from kgen.numpy_api.dispatch import array, implements, plain, require_default
 from kgen.ops._arguments import entries, integer, integers, one_axis, shape_of, some_axes
 from kgen.ops._maps import blank, put
@@ -138,7 +139,12 @@ def pad(array: Tensor, pad_width: Any, mode: str = "constant", *, constant_value
 
 
 def _padded(a: Tensor, widths: Any, value: Any) -> Tensor:
-    return ops.pad(a, widths, value=kgen.cast(value, a.dtype))
+    if not isinstance(value, Tensor):
+        return ops.pad(a, widths, value=kgen.cast(value, a.dtype))
+    if value.ndim:
+        raise untraceable("np.pad with a tensor of values", "Give one value, or numbers for each side.")
+    is_inside = ops.pad(np.ones_like(a, bool), widths)
+    return kgen.where(is_inside, ops.pad(a, widths), value.astype(a.dtype))
 
 
 @implements(np.array_split)

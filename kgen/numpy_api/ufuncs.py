@@ -15,7 +15,8 @@ from kgen.frontend.numpy_functions import UFUNCS, untraceable
 from kgen.frontend.traced import combine
 from kgen.ir import composites
 from kgen.numpy_api import indexing, products, reductions
-from kgen.numpy_api.dispatch import array, operand, stored, type_of
+from kgen.numpy_api.dispatch import array, as_number, operand, require_cast, stored, type_of
+from kgen.numpy_api.selections import Selection
 
 
 def _inexact(x: Any) -> Any:
@@ -87,7 +88,7 @@ _SCATTERS = {np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "
 
 def call_ufunc(ufunc: np.ufunc, method: str, operands: Any, options: dict[str, Any]) -> Any:
     name = f"np.{ufunc.__name__}" + f".{method}" * (method != "__call__")
-    if any(isinstance(x, indexing.Selection) for x in operands):
+    if any(isinstance(x, Selection) for x in operands):
         return NotImplemented  # NumPy asks the selection next.
     if method == "at" and ufunc in _SCATTERS:
         x, key, value = operands
@@ -96,26 +97,29 @@ def call_ufunc(ufunc: np.ufunc, method: str, operands: Any, options: dict[str, A
     if ufunc in _ALONG_AN_AXIS.get(method, ()):
         dtype = options.pop("dtype", None)
         result = _ALONG_AN_AXIS[method][ufunc](array(operands[0], dtype), **{"axis": 0} | options)
-        return stored(array(result, dtype), outs[0], name)
+        return stored(as_number(array(result, dtype)), outs[0], name)
     if ufunc not in _CALLS or method not in ("__call__", "outer"):
         raise untraceable(name)
     if method == "outer":
         a, b = map(array, operands)
         operands = a[(..., *[None] * b.ndim)], b
     where, casting = operand(options.pop("where", True)), options.pop("casting", "same_kind")
-    results = _called(ufunc, name, list(map(operand, operands)), options)
+    results = _called(ufunc, name, list(map(operand, operands)), casting, options)
     if where is not True:
         olds = (kgen.cast(0, new.dtype) if out is None else out for new, out in zip(results, outs))
         results = [kgen.where(where, new, old) for new, old in zip(results, olds)]
-    results = [stored(result, out, name, casting) for result, out in zip(results, outs)]
+    results = [stored(as_number(result), out, name, casting) for result, out in zip(results, outs)]
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _called(ufunc: np.ufunc, name: str, operands: list[Any], options: dict[str, Any]) -> Any:
+def _called(ufunc: np.ufunc, name: str, operands: list[Any], casting: str, options: dict[str, Any]) -> Any:
     dtype = options.pop("dtype", None)
     if unknown := options.keys() - {"order", "subok", *(["axis"] if ufunc is np.vecdot else [])}:
         raise untraceable(f"{name} with `{min(unknown)}`")
     if dtype is not None and dtypes.resolve(dtype) != dtypes.BOOL:  # For a comparison, that is the result's alone.
+        for x in operands:
+            if isinstance(x, kgen.Tensor):
+                require_cast(x.dtype, dtypes.resolve(dtype), casting, name)
         operands = [kgen.cast(x, dtype) for x in operands]
     results = _CALLS[ufunc](*operands, **{key: options[key] for key in options.keys() & {"axis"}})
     return results if ufunc.nout > 1 else (results,)

@@ -16,6 +16,8 @@ from kgen.errors import DeviceError
 from kgen.program import MAX_ALIGNMENT, Spec
 
 PAGE = 4096
+#: A bit of `array.flags.num`. Asking for `flags.writeable` warns about the arrays of `np.broadcast_arrays`.
+WRITEABLE = 0x400
 _BYTE = np.dtype(np.uint8)
 #: Below this, malloc reuses memory by itself.
 _POOLED_BYTES = 128 << 10

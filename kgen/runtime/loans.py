@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kgen.errors import DTypeError
-from kgen.runtime.hostmemory import address_of, interface, lineage
+from kgen.runtime.hostmemory import WRITEABLE, address_of, interface, lineage
 
 
 class _Loan:
@@ -18,7 +18,7 @@ class _Loan:
     def __init__(self, array: np.ndarray, lender: Any, convert: Callable[[Any], np.ndarray]) -> None:
         self.base, self.lender, self.convert = array, lender, convert
         layout = array.shape, array.strides, array.itemsize
-        self.__array_interface__ = interface(address_of(array), *layout, writeable=array.flags.writeable)
+        self.__array_interface__ = interface(address_of(array), *layout, writeable=bool(array.flags.num & WRITEABLE))
 
     def is_copy(self) -> bool:
         """An object may say so. If not, it gives itself away by handing out other memory the second time."""

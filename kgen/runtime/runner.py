@@ -21,7 +21,7 @@ from kgen.runtime.call import Call
 from kgen.runtime.call_operands import CallOperand, CallSignature, gather, route
 from kgen.runtime.executable import Executable, Lower, prepare
 from kgen.runtime.forking import enter_opencl, process
-from kgen.runtime.hostmemory import address_of
+from kgen.runtime.hostmemory import WRITEABLE, address_of
 from kgen.runtime.queues import DeviceLike, Session, device_errors, state_for, state_of
 from kgen.targets import Target
 
@@ -99,7 +99,14 @@ class Runner:
             elif isinstance(array, np.ndarray):
                 place = address_of(array)
                 alignment = array.itemsize if self._signature.is_unaligned[len(places)] else MAX_ALIGNMENT
-                key += (type(array), array.shape, array.dtype, array.strides, place % alignment, array.flags.writeable)
+                key += (
+                    type(array),
+                    array.shape,
+                    array.dtype,
+                    array.strides,
+                    place % alignment,
+                    array.flags.num & WRITEABLE,
+                )
             else:
                 place, is_known = None, False
             places.append(place)

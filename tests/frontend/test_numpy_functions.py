@@ -82,8 +82,14 @@ np.take_along_axis(x, x.argmax(-1, keepdims=True), -1), np.take_along_axis(x, id
 einops.rearrange(x, "a b (c d) -> (d a) c b", d=2), einops.rearrange([v, v], "a b -> b a"), einops.rearrange(x, "a ... -> ... 1 a")
 einops.reduce(x, "a b (c 2) -> c a", "max"), einops.reduce(x, "a b c -> a 1", "mean"), einops.reduce(n > 0, "a b -> b", "any")
 einops.repeat(m, "h w -> (h 2) c w", c=3), einops.einsum(x, m, "a b in, in out -> a out"), einops.pack([x, x[..., 0]], "a b *")[0]
+x[x > 0].sum(), np.mean(x[x > 0] ** 2), x[x[..., 0] > 0].sum(0), x[:, :, v > 0].mean(axis=-1), n[n > 99].any()
+m[np.ix_(k, k)], np.pad(m, 1, constant_values=m.min()), m.view("uint8"), m.view("int64"), (m > 0).view("int8"), m.view()
 """
 UPDATES = """
+x[x > 0] = np.sqrt(x[x > 0]); m[~(m > m.mean())] = np.clip(m[~(m > m.mean())], 0, 1)
+x[x[..., 0] > 0, 1] = 9; x[1, :2][:, v > 0] *= 2; m[v > 0, 1:] -= m[v > 0, :3]
+np.fill_diagonal(m, v[:3]); np.fill_diagonal(x[0], 0); m[0] = v[None]
+y = k.sum(); y /= 4; v += y
 x[x < 0] = 0
 x[:, :, v > 0] = one
 x[x[..., 0] > 0] = v
@@ -120,8 +126,17 @@ REFUSALS = [
     ("np.var(x, where=x > 0)", kgen.NotationError, "np.var .*'where'"),
     ("np.where(x > 0)", kgen.NotationError, "depends on data"),
     ("x[x > 0]", kgen.NotationError, "depends on data"),
-    ("x[x > 0].sum()", kgen.NotationError, "depends on data"),
+    ("x[x > 0].max()", kgen.NotationError, "depends on data"),
     ("x[x > 0] + x[x < 0]", kgen.NotationError, "another mask"),
+    ("x[x > 0] + x[x > 1]", kgen.NotationError, "another mask"),
+    ("m[m > 0] + m[m.T > 0]", kgen.NotationError, "another mask"),
+    ("m[v > 0] + m[:, v > 0]", kgen.NotationError, "broadcasting one selection"),
+    ("x[True]", kgen.ShapeError, "True cannot index"),
+    ("v[one:]", kgen.ShapeError, "a tensor's value"),
+    ("x.view(6, 4)", kgen.DTypeError, "use reshape"),
+    ("v[1:].view('int64')", kgen.ShapeError, "no whole number"),
+    ("np.add(v, v, dtype='int32')", kgen.DTypeError, "float32 to int32"),
+    ("np.einsum('ii->i', m).fill(0)", kgen.NotationError, "cannot be written to"),
     ("x.max().item()", kgen.NotationError, r"x.item\(\) cannot be traced"),
     ("np.arange(4)[k]", kgen.NotationError, r"kgen.constant\(table\)"),
     ("np.add(v, 1, out=np.ones(4))", kgen.NotationError, "into a NumPy array"),

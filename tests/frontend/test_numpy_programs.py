@@ -150,3 +150,26 @@ def test_einops_may_be_imported_inside_the_op():
         assert turned.reference(np.ones((2, 3))).shape == (3, 2)
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_results_of_broadcast_arrays_are_inputs_like_any_other():
+    a, b = np.broadcast_arrays(normal(3), normal(2, 1))
+    np.testing.assert_array_equal(kgen.op(lambda a, b: a + b)(a, b), a + b)
+
+
+@pytest.mark.parametrize("layer", [-1, np.int64(1)])
+def test_chained_subscripts_write_only_their_elements(layer):
+    @kgen.op
+    def store(cache, layer, new):
+        cache[layer][5] = new
+
+    cache, new = np.zeros((2, 64, 8), "float32"), normal(8)
+    store(cache, layer, new)
+    assert np.array_equal(cache[1, 5], new) and np.count_nonzero(cache) == 8
+    assert len(store.lower(cache, layer, new).launches) == 1
+
+
+def test_a_product_of_8_bit_floats_does_not_overflow():
+    x = np.full((2, 4), 16).astype(kgen.dtypes.resolve("float8_e4m3fn"))
+    np.testing.assert_array_equal(kgen.op(lambda x: x @ x.T).reference(x), x @ x.T, strict=True)

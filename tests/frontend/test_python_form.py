@@ -149,7 +149,7 @@ def test_a_table_comes_in_as_a_constant():
 
 
 def write_to_a_view(a):
-    a.T[0] = 1
+    kgen.tensor(a.shape).T[0] = 1
 
 
 @pytest.mark.parametrize(

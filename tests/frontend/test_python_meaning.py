@@ -40,6 +40,17 @@ def function_of(lines):
         "v = +a; v += 1; return a + v",
         "a[0] -= a[1]; a[1:] *= 2; return a",
         "v = a[0]; a[0] = 5; v *= 2; return a",
+        "v = a[-1]; v[1] = 0; v[2:] += 1; a[0][[0, 2]] = 5; return a + v",
+        "v = a[:, 1:]; v[v > 14] = 0; v.T[0] *= 2; return a + v[:, :1]",
+        "v = a[a[:, 0].argmax()]; v += 1; v[0] = 0; a[a[0, 0] - 12][1:] = 3; return a + v",
+        "v = a[:, a[0].argmax()]; v[v > 13] = 0; a[:, a[0].argmin()] *= 2; return a",
+        "a[0, 0] *= 1.5; a[0, 1] += -0.5; return a",
+        "v = a[0]; np.negative(a, out=a); return a + v",
+        "v = np.einsum('ij->ji', a); v += a[:, 0]; return a",
+        "v = a.view('uint8'); v[:, ::4] = 1; return a",
+        "v = a.max(); w = v; v += 1; u = v; v *= 2; return a + w + u",
+        "v = a[0] @ a[1]; w = v; v += 1; return a + w",
+        "v = np.zeros((), 'int32', like=a); w = v; v += 1; return a + w",
     ],
 )
 def test_an_update_through_a_view_is_as_in_numpy(lines):
@@ -49,7 +60,8 @@ def test_an_update_through_a_view_is_as_in_numpy(lines):
 
 
 @pytest.mark.parametrize(
-    "lines", ["v = a.T.reshape(-1); v += 1; return a", "v = a[0]; v[1] = 0; return a", "v = a[0]; v /= 2; return a"]
+    "lines",
+    ["v = a.T.reshape(-1); v += 1; return a", "a[0, 0][...] = 0; return a", "v = a[0]; v /= 2; return a"],
 )
 def test_an_update_that_cannot_reach_the_array_is_refused(lines):
     refusal(kgen.Error, function_of(lines), ramp(3, 4))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -15,14 +16,15 @@ from kgen.errors import LimitError
 from kgen.export import calls, formulas
 from kgen.export.c_formulas import CFormulas
 from kgen.export.formulas import Formula
-from kgen.export.manifest import FastVariant, KernelEntry, Manifest, SizeEntry
-from kgen.targets.quirks import CPU_DRIVERS
+from kgen.export.manifest import NARROW_LIMIT, FastVariant, KernelEntry, Manifest, SizeEntry
+from kgen.export.portable.source import support_source
+from kgen.targets.quirks import CPU_DRIVERS, Quirk
 
 #: No export can have this name.
 SHARED_HEADER = "kgen-host.h"
 # KGEN_MAX_RANK in the header.
 _MOST_AXES = 8
-_WIDTH, _LITERAL_WIDTH = 116, 68
+_WIDTH, _LITERAL_WIDTH = 116, 86
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,14 @@ class _Program:
     guards: Sequence[Formula] = ()
     temporaries: list[tuple[int, str, Formula]] = field(default_factory=list)
     layouts: list[str] = field(default_factory=list)
+    #: What has to be small for 32-bit indices.
+    reaches: Sequence[Formula] = ()
 
     @property
     def formulas(self) -> list[Formula]:
         extents = (extent for _, kernel in self.kernels for extent in kernel.extents)
-        return [*self.guards, *extents, *(value for value, _ in self.values), *(n for _, _, n in self.temporaries)]
+        counts = (count for _, _, count in self.temporaries)
+        return [*self.guards, *self.reaches, *extents, *counts, *(value for value, _ in self.values)]
 
 
 def _portable_program(manifest: Manifest) -> _Program:
@@ -59,6 +64,7 @@ def _portable_program(manifest: Manifest) -> _Program:
         range(manifest.first_temporary, len(manifest.tensors)),
         manifest.checks,
         manifest.fault or 0,
+        reaches=[NARROW_LIMIT] if manifest.reaches is None else manifest.reaches,
     )
 
 
@@ -105,9 +111,9 @@ def _mask(numbers: Iterable[int]) -> str:
 
 
 def _wrapped(statement: str) -> str:
-    """A statement of a function's body, on lines that can be read. It must have no string with a space in it."""
+    """A statement of a function's body, on lines that can be read. `~` is a space at which no line breaks."""
     lines = textwrap.wrap(statement, _WIDTH, subsequent_indent=" " * 8, break_long_words=False, break_on_hyphens=False)
-    return "\n".join(lines)
+    return "\n".join(lines).replace("~", " ")
 
 
 def _literals(text: str) -> list[str]:
@@ -118,7 +124,12 @@ def _each(spell: Callable[[Any], str], items: Iterable[Any]) -> str:
     return ", ".join(map(spell, items))
 
 
-def type_constant(dtype: str) -> str:
+def _lines(source: str) -> list[str]:
+    """A C string for each line, as compilers limit the length of one."""
+    return [string_literal(line).replace("\\042", '\\"')[:-1] + '\\n"' for line in source.splitlines()]
+
+
+def _type_constant(dtype: str) -> str:
     return f"KGEN_{dtype.upper()}"
 
 
@@ -128,6 +139,9 @@ def _shared_text(version: str) -> str:
         .get_template("host.h")
         .render(
             version=version,
+            support=_lines(support_source()),
+            narrow_limit=NARROW_LIMIT,
+            wide_platform=Quirk.CUT_ADDRESSES.driver.value,
             largest_product=formulas.LARGEST_PRODUCT,
             cpu_platforms=[driver.value for driver in CPU_DRIVERS],
             cpu_item_points=calls.CPU_ITEM_POINTS,
@@ -161,9 +175,22 @@ def header(manifest: Manifest) -> str:
         shape = ", ".join(map(formulas.shown, tensor.shape))
         return f"{tensor.name}: {min(types) * (len(types) == 1)}[{shape}]{', updated' * (tensor.role == 'inout')}"
 
-    def used_sizes(users: Sequence[Formula]) -> list[tuple[int, SizeEntry]]:
-        return [(number, size) for number, size in enumerate(manifest.sizes) if size.name in formulas.names(*users)]
+    def named_sizes(users: Sequence[Formula]) -> str:
+        used = [(n, size.name) for n, size in enumerate(manifest.sizes) if size.name in formulas.names(*users)]
+        pairs = ", ".join(f"{spelling.fields[name]}~=~call->sizes[{n}]" for n, name in used)
+        return _wrapped(f"const int64_t {pairs};") if used else ""
 
+    def size_source(size: SizeEntry) -> str:
+        if size.tensor is None:
+            return f"args->{spelling.fields[size.name]}"
+        return f"args->inputs[{size.tensor}].shape[{size.axis}]"
+
+    def signature(text: str) -> str:
+        """It breaks only between parameters."""
+        return _wrapped(re.sub(r"(?<!,) ", "~", text).replace("NAME", manifest.name))
+
+    slot_types = list(zip(*(variant.tensors for variant in manifest.variants)))
+    fast_arguments = dict.fromkeys(tuple(kernel.arguments) for kernel in launches if kernel.options)
     return (
         environment()
         .get_template("header.h.j2")
@@ -175,17 +202,23 @@ def header(manifest: Manifest) -> str:
             outputs=manifest.slots("output"),
             programs=programs,
             launches=launches,
-            argument_lists=list(map(list, dict.fromkeys(tuple(kernel.arguments) for kernel in launches))),
+            argument_lists=list(map(list, fast_arguments)),
             device_needs=[int(device.kind == "cpu"), device.local_bytes, int(device.long_atomics)]
             if device
             else [0] * 3,
             entry_formulas=[*shapes, *(condition.holds for condition in manifest.conditions)],
-            used_sizes=used_sizes,
+            named_sizes=named_sizes,
+            signature=signature,
+            shape=lambda tensor: f"{{{_each(spelling.bare, tensor.shape) or 0}}}",
+            size_source=size_source,
+            slot_types=slot_types,
+            type_lists=list(dict.fromkeys(slot_types)),
+            argument=lambda entry: f"{{KGEN_{entry.kind.upper()}_,~{entry.index}}}",
             uses_scalars=lambda users: any(scalar.name in formulas.names(*users) for scalar in manifest.scalars),
             c=spelling,
             fields=spelling.fields,
             describe=describe,
-            constant=type_constant,
+            constant=_type_constant,
             mask=_mask,
             wrap=_wrapped,
             literals=_literals,
@@ -196,6 +229,4 @@ def header(manifest: Manifest) -> str:
 
 
 def embedded_source(name: str, source: str) -> str:
-    """A header with the source in it, a string for each line, as compilers limit the length of one string."""
-    lines = [string_literal(line).replace("\\042", '\\"')[:-1] + '\\n"' for line in source.splitlines()]
-    return environment().get_template("header_source.h.j2").render(name=name, lines=lines)
+    return environment().get_template("header_source.h.j2").render(name=name, lines=_lines(source))

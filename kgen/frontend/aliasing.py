@@ -1,4 +1,4 @@
-"""Carries an update of a named view, as in `row = a[0]; row *= 2`, back to the tensor that it was taken from."""
+"""Updates in place. That of a view, as in `row = a[0]; row *= 2`, goes back to the tensor that it was taken from."""
 
 from __future__ import annotations
 
@@ -86,6 +86,15 @@ def fitting(tensor: Any, result: Any) -> Any:
         advice = "An operator such as `x /= y` updates x in place, as in NumPy. Write `x = x / y` for a new tensor."
         raise DTypeError(f"a {result.dtype.name} result cannot update a tensor of {tensor.dtype.name}", advice=advice)
     return result
+
+
+def needs_old_values(tensor: Any, key: Any, other: Any) -> bool:
+    """Whether `tensor[key] += other` is unlike a reduction, which would convert a float to an integer first."""
+    if has_arrays(key if isinstance(key, tuple) else (key,), tensor.variable):
+        return True
+    if tensor.variable.base is None or dtypes.is_float(tensor.dtype):
+        return False
+    return dtypes.is_float(numpy_api().dispatch.type_of(other))
 
 
 def overwrite(tensor: Any, new: Any) -> None:

@@ -275,20 +275,12 @@ class Tensor(ArrayMethods, Operand):
         if is_pending:
             trace.pending = None
         op, other = value._update
-        if op in ("add", "mul") and not (is_pending and self._needs_old_values(key, other)):
+        if op in ("add", "mul") and not (is_pending and aliasing.needs_old_values(self, key, other)):
             self._write(key, other, op)
         else:
             self._write(key, combine(partial(build.apply, op), self[key], other), None)
         if is_pending:
             value._source = self[key]._source
-
-    def _needs_old_values(self, key: Any, other: Any) -> bool:
-        """Whether `t[key] += other` is unlike a reduction, which would convert a float to an integer first."""
-        if has_arrays(key if isinstance(key, tuple) else (key,), self.variable):
-            return True
-        if self.variable.base is None or dtypes.is_float(self.dtype):
-            return False
-        return dtypes.is_float(numpy_api().dispatch.type_of(other))
 
     def require_writeable(self) -> None:
         if self.is_view:

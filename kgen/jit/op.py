@@ -117,7 +117,9 @@ class Op:
             """As from a call on arrays, a result is a tensor of its own unless it is an updated argument."""
             tensor.variable.settle()
             is_unchanged = given.get(id(tensor)) is tensor.variable.state()
-            return tensor.copy() if is_unchanged or (tensor.is_view and id(tensor) not in given) else tensor
+            result = tensor.copy() if is_unchanged or (tensor.is_view and id(tensor) not in given) else tensor
+            result._is_scalar = False
+            return result
 
         return containers.replaced(result, _is_tensor, returned)
 

@@ -19,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 #: These give an array even if it has no axes, where the others give a number.
-_ARRAY_MAKERS = frozenset({
+_ARRAY_MAKERS = frozenset[Any]({
     np.array, np.asarray, np.asanyarray, np.copy, np.astype, np.real, np.where, np.zeros, np.ones, np.empty, np.full,
     np.zeros_like, np.ones_like, np.empty_like, np.full_like,
 })  # fmt: skip

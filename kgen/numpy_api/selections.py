@@ -12,7 +12,7 @@ from kgen.ir.equality import are_same
 from kgen.numpy_api.dispatch import array, stored
 
 #: The reductions that have a value where the mask picks nothing.
-_REDUCTIONS = {"sum": np.sum, "prod": np.prod, "mean": np.mean, "any": np.any, "all": np.all}
+_REDUCTIONS: dict[str, Any] = {"sum": np.sum, "prod": np.prod, "mean": np.mean, "any": np.any, "all": np.all}
 _ADVICE = "Keep the shape, as np.where(mask, x, 0) and x.max(where=mask, initial=-np.inf) do."
 
 

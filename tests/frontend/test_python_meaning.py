@@ -77,6 +77,15 @@ def test_an_inner_op_updates_a_view():
     equal(a, ints([[10, 11], [13, 14]]))
 
 
+def test_the_result_of_an_op_is_an_array_even_without_axes():
+    def function(a):
+        mean = kgen.ops.mean(a)
+        kgen.op(lambda x: x.__iadd__(1))(mean)
+        return mean
+
+    assert kgen.op(function).reference(np.float32([1, 3])) == 3
+
+
 def test_a_slice_read_before_an_assignment_has_the_earlier_values():
     equal(meaning(function_of("a[0], a[1] = a[1], a[0]; return a"), ramp(2, 2)), ramp(2, 2)[::-1])
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kgen import dtypes
+from kgen.autodiff.digits import Digits, digits_in
 from kgen.autodiff.expressions import Adjoint, condition_of, masked, total
 from kgen.autodiff.folds import Fold, fold_of
-from kgen.autodiff.ratios import by_quotient
+from kgen.autodiff.ratios import by_position
 from kgen.bind import Size
 from kgen.frontend import Value
-from kgen.frontend.views import axes_of
+from kgen.frontend.views import axes_of, reshaped
 from kgen.ir import Expr, Index, Statement, Tensor, build, index
 from kgen.ir.rewriting import read, substituted
 
@@ -50,19 +52,35 @@ class Accumulator:
             self.values += substituted([masked(adjoint)], dict(zip(subscripts, self.axes)))
             return
         statement = Statement(self.name, subscripts, adjoint.value, condition_of(adjoint.path), "add", extents)
+        if (digits := digits_in(statement, self.shape)) is not None:
+            self._add_flat(digits, subscripts, adjoint, extents)
+            return
         folds = {axis: fold for axis, n in enumerate(self.shape) if (fold := fold_of(statement, axis, n)) is not None}
         straight = tuple(folds[axis].position if axis in folds else s for axis, s in enumerate(subscripts))
-        statements = [by_quotient(replace(statement, subscripts=straight))]
+        statements = [by_position(replace(statement, subscripts=straight), self._unfolded_shape(folds))]
         while folds:
-            shape = tuple(folds[axis].length if axis in folds else n for axis, n in enumerate(self.shape))
-            unfolded = Tensor(f"{self.name}_unfolded", shape, self.dtype, tuple(statements))
+            unfolded = Tensor(f"{self.name}_unfolded", self._unfolded_shape(folds), self.dtype, tuple(statements))
             statements = self._folded(unfolded, dict(folds.popitem() for _ in range(min(len(folds), _AXES_AT_ONCE))))
         self.statements += statements
+
+    def _add_flat(
+        self, digits: Digits, subscripts: Sequence[Expr], adjoint: Adjoint, extents: Mapping[Index, int]
+    ) -> None:
+        """Adds to a tensor in which the axes of the digits are one, and reshapes that."""
+        first, end, position = digits
+        shape = (*self.shape[:first], math.prod(self.shape[first:end]), *self.shape[end:])
+        flat = Accumulator(Tensor("flat", shape, self.dtype))
+        flat.add((*subscripts[:first], position, *subscripts[end:]), adjoint, extents)
+        (place,) = reshaped(shape[first : first + 1], self.axes[first:end], self.shape[first:end])
+        self.values.append(read(flat.finish(), (*self.axes[:first], place, *self.axes[end:])))
 
     def _is_one_to_one(self, subscripts: Sequence[Expr], extents: Mapping[Index, int]) -> bool:
         return len(set(subscripts)) == len(subscripts) == len(extents) and all(
             isinstance(s, Index) and Size.same(extents[s], n) for s, n in zip(subscripts, self.shape)
         )
+
+    def _unfolded_shape(self, folds: Mapping[int, Fold]) -> tuple[int, ...]:
+        return tuple(folds[axis].length if axis in folds else n for axis, n in enumerate(self.shape))
 
     def _folded(self, unfolded: Tensor, folds: Mapping[int, Fold]) -> list[Statement]:
         """A statement for the interior, and one for each edge and corner that is folded onto it."""

@@ -103,7 +103,15 @@ def stored(x: Tensor, order: Sequence[int], is_sum: bool = False) -> Tensor:
     (out, i), term = blank([x.shape[axis] for axis in order], x.dtype), kgen.indices(term=3 if is_sum else 2)
     with kgen.when(term == 0):
         out[i] += x[tuple(i[order.index(axis)] + (term if is_sum else 0) for axis in range(x.ndim))]
-    return out
+
+    def by_writes() -> Tensor:
+        """The same with the terms in the write, so that its gradient is stored in this way too."""
+        twin, j, term = kgen.tensor(out.shape, x.dtype), kgen.indices(x.shape), kgen.indices(term=3)
+        with kgen.when(term == 0):
+            twin[tuple(j[axis] + term for axis in order)] += x[j]
+        return twin
+
+    return kgen.with_gradient(out, by_writes)
 
 
 def is_surely_at_most(size: int, limit: int) -> bool:

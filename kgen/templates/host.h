@@ -63,6 +63,7 @@ typedef struct {
     cl_mem scratch;        /* holds temporaries and constants, so that an enqueue allocates nothing */
     size_t scratch_offset; /* in bytes */
     size_t local_size[3];  /* of the portable kernels */
+    int wide_indices;      /* a build leaves out NARROW_INDICES, so that the kernels take calls of any size */
     char *log;             /* a build writes the compiler's messages here, cut to fit */
     size_t log_size;
 } kgen_runtime;
@@ -106,15 +107,19 @@ static inline void kgen_release(kgen_kernel *kernels, int count)
     }
 }
 
+/* The lines of kgen-support.cl, which go before an op's source in clCreateProgramWithSource. */
+static inline const char *const *kgen_support(int *count);
+
 /* The rest, whose names end in an underscore, is for the exported functions alone. */
 
 #define KGEN_LARGEST_ INT64_C(2147483647)
 #define KGEN_COUNT_(array) ((int)(sizeof(array) / sizeof *(array)))
 #define KGEN_GUARD_(holds) do { if (!(holds)) return 0; } while (0)
+#define KGEN_UNMET_(condition) kgen_say_(KGEN_BAD_SHAPE, "", "the op " condition)
 #define KGEN_TRY_(call) do { const kgen_status status_ = (call); if (status_.code) return status_; } while (0)
 
 enum { KGEN_INPUT_, KGEN_INOUT_, KGEN_CONSTANT_, KGEN_OUTPUT_, KGEN_TEMPORARY_ };
-enum { KGEN_BUFFER_, KGEN_OFFSET_, KGEN_STRIDE_, KGEN_STEP_, KGEN_SIZE_, KGEN_VALUE_ };
+enum { KGEN_BUFFER_, KGEN_OFFSET_, KGEN_VALUE_ };
 
 typedef struct kgen_call_ kgen_call_;
 
@@ -122,14 +127,16 @@ typedef struct kgen_call_ kgen_call_;
 typedef struct {
     const char *name;
     int role, rank;
-    int quantized_as;      /* the slot whose scale it has, or -1 */
+    const kgen_type *types; /* for each DATA_TYPE */
+    int quantized_as;       /* the slot whose scale it has, or -1 */
     uint64_t may_overwrite; /* a bit for each input in whose very place it may lie */
     const unsigned char *data;
 } kgen_slot_;
 
-typedef struct { int kind, index, axis; } kgen_argument_;
+/* An argument of a fast kernel. Those of a portable one follow from the op's tensors. */
+typedef struct { int kind, index; } kgen_argument_;
 
-/* One kernel. A portable one has no options and no local size of its own. */
+/* One kernel. A portable one has no options, local size or arguments of its own. */
 typedef struct {
     const char *name, *options;
     int vector_dimensions, local_size;
@@ -156,8 +163,7 @@ typedef struct {
     const kgen_slot_ *slots;
     int slot_count;
     const char *const *data_types;
-    int variant_count;
-    const kgen_type *types; /* for each DATA_TYPE, one for each slot */
+    int variant_count, size_count, value_count;
     const kgen_launch_ *launches;
     int launch_count;
     const kgen_program_ *programs; /* the first that takes a call runs it */
@@ -176,7 +182,18 @@ struct kgen_call_ {
     int64_t (*shapes)[KGEN_MAX_RANK], *sizes, (*extents)[3];
     kgen_value_ *values;
     int variant, overflow;
+    int reaches_far; /* some index needs more than 32 bits */
 };
+
+/* Points the call in an op's own structure at the arrays beside it, and at the arguments. */
+#define KGEN_START_(own, tables, given) do { \
+    const kgen_call_ start_ = { \
+        tables, given, &(given)->runtime, (given)->vec_size, (given)->fixed_width, \
+        (own)->tensors, (own)->shapes, (own)->sizes, (own)->extents, (own)->values, 0, 0, 0, \
+    }; \
+    memset(own, 0, sizeof *(own)); \
+    (own)->call = start_; \
+} while (0)
 
 static inline kgen_status kgen_say_(kgen_code code, const char *tensor, const char *message)
 {
@@ -201,5 +218,16 @@ static inline kgen_status kgen_opencl_(cl_int error, const char *message)
 {% include "host_build.h" %}
 
 {% include "host_launch.h" %}
+
+static inline const char *const *kgen_support(int *count)
+{
+    static const char *const lines[] = {
+{% for line in support %}
+        {{ line }},
+{% endfor %}
+    };
+    *count = KGEN_COUNT_(lines);
+    return lines;
+}
 
 #endif

@@ -29,6 +29,8 @@ sigmoid(m); silu(m); slice(m, [3], [0], [1], [-2]); softmax(m, 0); softplus(m, 2
 space_to_depth(x, 2); split(m, [1, 3], 1); squeeze(x); stack([m, m], 1); std(m, 1); sum(m); swap_channels(f(3, 2, 2))
 swapaxes(x, 1, 3); take(m, ids); take_along_axis(m, ids[:1]); tanh(m); tile(m, (2, 5)); to_blocked(x, 3); transpose(x)
 unfold(x, 2, 2, 1); upsample(x, (2, 3)); upsample_zeros(x); var(m, 0); warp_affine(x, f(2, 3))
+adaptive_avg_pool1d(m, 3); adaptive_avg_pool3d(x, (3, 2, 4)); adaptive_max_pool1d(m, 3); adaptive_max_pool3d(x, 3)
+dequantize_accumulator(ids.astype("int32"), f(2), f(2), "float64")
 """
 CASES = [call for line in CALLS.strip().splitlines() for call in line.split("; ")]
 

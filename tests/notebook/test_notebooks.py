@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from importlib.util import find_spec
 from pathlib import Path
 
 import nbformat
@@ -31,6 +32,8 @@ def runs_opencl_from_c(folder):
 def test_it_runs_and_displays_what_is_stored(path, tmp_path, monkeypatch):
     if path.stem.endswith("export") and not os.environ.get("CI") and not runs_opencl_from_c(tmp_path):
         pytest.skip("needs a C compiler, the OpenCL headers and a system-wide runtime")
+    if "import torch" in path.read_text(encoding="utf-8") and not os.environ.get("CI") and not find_spec("torch"):
+        pytest.skip("needs PyTorch")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     notebook = nbformat.read(path, 4)
     stored = outcomes(notebook)

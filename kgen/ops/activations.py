@@ -89,7 +89,9 @@ def _chosen(x: Tensor, low: Any, high: Any) -> Tensor:
 
 def _flat_from(clipped: Tensor, x: Tensor, low: float, high: float | None = None) -> Tensor:
     """`x` as it has been clipped, with no gradient at the bounds themselves, as in PyTorch's activations."""
-    return kgen.with_gradient(clipped, lambda: kgen.where(x <= low if high is None else (x <= low) | (x >= high), 0, x))
+    return kgen.with_gradient(
+        clipped, lambda: kgen.where(~(x <= low) if high is None else (x > low) & (x < high), x, 0)
+    )
 
 
 @kgen.op

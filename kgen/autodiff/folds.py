@@ -107,7 +107,7 @@ class _Cutter:
         # A guard on the read keeps it inside the tensor, so the parts of pieces that leave it hold only zeros.
         above = (piece.where_at_least(0)[0] for piece in self._pieces(subscript, first, last))
         inside = (piece.where_at_least(extent)[1] for piece in above if piece is not None)
-        pieces = [piece for piece in inside if piece is not None]
+        pieces = sorted(filter(None, inside), key=lambda piece: piece.first)
         if not 0 < len(pieces) <= _MOST_PIECES:
             raise _NoPieces
         bare = (i for i, var in self.scope.variables.items() if var == self.term - number_of(first))

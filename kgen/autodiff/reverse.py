@@ -39,11 +39,10 @@ def gradients(
             sums[surrogate].add_whole(adjoint)
         else:
             _pull_back(tensor, adjoint, sums)
-    taken = {seed for _, seed in seeds}
     found = []
     for tensor in inputs:
         adjoint, name = sums[tensor].finish(), adjoint_name(tensor)
-        is_own = adjoint.dtype == tensor.dtype and adjoint not in taken
+        is_own = adjoint.dtype == tensor.dtype and adjoint.statements and adjoint.base is None
         found.append(replace(adjoint, name=name) if is_own else copy_of(adjoint, name, tensor.dtype))
     return found
 

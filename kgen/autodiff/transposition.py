@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -13,9 +14,10 @@ from kgen.autodiff.expressions import Adjoint, condition_of, masked, total
 from kgen.autodiff.folds import Fold, fold_of
 from kgen.autodiff.ratios import by_position
 from kgen.bind import Size
+from kgen.bind.size import may_add_sizes
 from kgen.frontend import Value
 from kgen.frontend.views import axes_of, reshaped
-from kgen.ir import Expr, Index, Statement, Tensor, build, index
+from kgen.ir import Expr, Index, Read, Statement, Tensor, build, index
 from kgen.ir.rewriting import read, substituted
 
 # The pieces of so many axes are combined in one tensor, which has a statement for each combination.
@@ -32,24 +34,24 @@ class Accumulator:
     def __init__(self, tensor: Tensor) -> None:
         self.name, self.shape, self.dtype = adjoint_name(tensor), tensor.shape, dtypes.accumulator(tensor.dtype)
         self.axes = axes_of(tensor.shape)
-        #: What is added element by element: whole tensors, and values at `axes`.
-        self.wholes: list[Tensor] = []
-        self.values: list[Expr] = []
-        self.statements: list[Statement] = []
+        #: A value at `axes` for each use. They are added in this order, whatever form the sizes give each of them.
+        self.terms: list[Expr] = []
+        #: The writes at positions from data, which share one tensor.
+        self.scatters: list[Statement] = []
 
     @property
     def is_empty(self) -> bool:
-        return not (self.wholes or self.values or self.statements)
+        return not (self.terms or self.scatters)
 
     def add_whole(self, tensor: Tensor) -> None:
-        self.wholes.append(tensor)
+        self.terms.append(read(tensor, self.axes))
 
     def add(self, subscripts: tuple[Expr, ...], adjoint: Adjoint, extents: Mapping[Index, int]) -> None:
         """Adds the adjoint of a read at these subscripts, at each point of `extents`."""
         if any(Size.same(extent, 0) for extent in self.shape):
             return
         if self._is_one_to_one(subscripts, extents):
-            self.values += substituted([masked(adjoint)], dict(zip(subscripts, self.axes)))
+            self.terms += substituted([masked(adjoint)], dict(zip(subscripts, self.axes)))
             return
         statement = Statement(self.name, subscripts, adjoint.value, condition_of(adjoint.path), "add", extents)
         if (digits := digits_in(statement, self.shape)) is not None:
@@ -61,7 +63,10 @@ class Accumulator:
         while folds:
             unfolded = Tensor(f"{self.name}_unfolded", self._unfolded_shape(folds), self.dtype, tuple(statements))
             statements = self._folded(unfolded, dict(folds.popitem() for _ in range(min(len(folds), _AXES_AT_ONCE))))
-        self.statements += statements
+        if all(subscript.positional for subscript in subscripts):
+            self.add_whole(Tensor(self.name, self.shape, self.dtype, tuple(statements)))
+        else:
+            self.scatters += statements
 
     def _add_flat(
         self, digits: Digits, subscripts: Sequence[Expr], adjoint: Adjoint, extents: Mapping[Index, int]
@@ -72,11 +77,12 @@ class Accumulator:
         flat = Accumulator(Tensor("flat", shape, self.dtype))
         flat.add((*subscripts[:first], position, *subscripts[end:]), adjoint, extents)
         (place,) = reshaped(shape[first : first + 1], self.axes[first:end], self.shape[first:end])
-        self.values.append(read(flat.finish(), (*self.axes[:first], place, *self.axes[end:])))
+        self.terms.append(read(flat.finish(), (*self.axes[:first], place, *self.axes[end:])))
 
     def _is_one_to_one(self, subscripts: Sequence[Expr], extents: Mapping[Index, int]) -> bool:
+        is_equal = Size.same if may_add_sizes() else operator.eq  # A guard would narrow what an export takes.
         return len(set(subscripts)) == len(subscripts) == len(extents) and all(
-            isinstance(s, Index) and Size.same(extents[s], n) for s, n in zip(subscripts, self.shape)
+            isinstance(s, Index) and is_equal(extents[s], n) for s, n in zip(subscripts, self.shape)
         )
 
     def _unfolded_shape(self, folds: Mapping[int, Fold]) -> tuple[int, ...]:
@@ -98,15 +104,18 @@ class Accumulator:
         return statements
 
     def finish(self) -> Tensor:
-        parts = list(self.wholes)
-        if self.statements:
-            parts.append(Tensor(self.name, self.shape, self.dtype, tuple(self.statements)))
-        if len(parts) == 1 and not self.values and parts[0].dtype == self.dtype:
-            return parts[0]
-        terms = [*(build.cast(read(part, self.axes), self.dtype) for part in parts), *self.values]
-        value = total(terms) if terms else build.const(0)
+        terms = list(self.terms)
+        if self.scatters:
+            terms.append(read(Tensor(self.name, self.shape, self.dtype, tuple(self.scatters)), self.axes))
+        value = total([build.cast(term, self.dtype) for term in terms]) if terms else build.const(0)
+        if isinstance(value, Read) and value.subscripts == tuple(self.axes) and _same(value.tensor.shape, self.shape):
+            return value.tensor
         statement = Statement(self.name, tuple(self.axes), value, None, None, dict(zip(self.axes, self.shape)))
         return Tensor(self.name, self.shape, self.dtype, (statement,))
+
+
+def _same(a: Sequence[int], b: Sequence[int]) -> bool:
+    return all(map(Size.same, a, b))
 
 
 def _affine(i: Index, slope: int, offset: int) -> Expr:

@@ -59,7 +59,7 @@ class Bound:
     ) -> None:
         """A graph with open sizes comes with the `specs` of this call's inputs and outputs, and has been proved."""
         #: The graph as it was traced, whose extents may be open sizes.
-        self.outline, self._is_open = traced.graph, specs is not None
+        self.outline, self.is_open = traced.graph, specs is not None
         self.constants, self.options = traced.constants, options
         self.form, self.quantization = traced.form, traced.quantization
         specs = specs or list(map(_spec, (*traced.graph.inputs, *traced.graph.outputs)))
@@ -85,7 +85,7 @@ class Bound:
     @cached_property
     def graph(self) -> Graph:
         """With this call's numbers. Where an open trace serves the call, it is made only if it is needed."""
-        if not self._is_open:
+        if not self.is_open:
             return self.outline
         assert self._share is not None
         with compiling():
@@ -194,7 +194,7 @@ class Bound:
 
     def check(self, scalars: Mapping[str, Any]) -> None:
         """Raises unless the op is safe with these run-time values."""
-        if not self._is_open and self.proof.deferred:
+        if not self.is_open and self.proof.deferred:
             self.proof.check(scalars)
 
     def lower(self, arguments: Arguments, target: Target, out: Any = None) -> Program:

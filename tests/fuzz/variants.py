@@ -144,7 +144,7 @@ class _Caller:
         for variant, *_ in (call.args for call in served.call_args_list):
             self._note(variant, numbers)
         bound = self.op.bind(**case.inputs, **case.scalars)[0]
-        self.session.reached["variants: open traces"] += bound._is_open
+        self.session.reached["variants: open traces"] += bound.is_open
         if not self.session.lower_only:
             self._compare(case, numbers, got, wanted, own, served.called and bound._member.family.keeps_order)
 

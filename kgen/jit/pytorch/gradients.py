@@ -83,8 +83,7 @@ def _is_same_map(then: BoundCall, now: BoundCall) -> bool:
     (old, snapshot), new = then.binding, now.binding.bound
     if then.arguments.key == now.arguments.key and (snapshot is None or snapshot.holds()):
         return True
-    graph = old.outline
-    is_same = graph is new.outline or fingerprint(graph) == fingerprint(new.graph)
+    is_same = old.outline is new.outline or (not old.is_open and fingerprint(old.graph) == fingerprint(new.graph))
     return is_same and all(a is b or _bits(a) == _bits(b) for a, b in zip(old.constants, new.constants))
 
 

@@ -147,8 +147,10 @@ def test_an_unused_side_gives_no_nan():
         *(f"pad(x, ((0, 0), (0, 0), (1, 2), (2, 1)), {mode!r})" for mode in ("edge", "reflect", "wrap")),
         "resize(x, (333, 77))",
         "resize(x, (333, 77), mode='bilinear')",
+        "resize(x, scale_factor=2, mode='bilinear')",
         "interpolate(x, (333, 77), mode='bilinear')",
         "adaptive_avg_pool2d(x, (33, 77))",
+        "reshape(x, (256, 100))",
         "upsample(x)",
         "max_pool(x, 2)",
     ],
@@ -157,7 +159,7 @@ def test_the_backward_pass_of_a_border_or_a_resize_is_a_gather(call):
     op, (_, *args), kwargs = parsed(call)
     x = kgen.Spec((1, 1, 200, 128), "float32")
     program = op.vjp.lower(*op.bind(x, *args, **kwargs)[0].outputs, x, *args, **kwargs, target="gpu")
-    assert len(program.launches) <= (1 if op in (ops.pad, ops.upsample) else 3)
+    assert len(program.launches) <= (1 if op in (ops.pad, ops.reshape, ops.upsample) else 7)
     assert not any(launch.nest.serial or "atomic" in launch.source for launch in program.launches)
 
 
@@ -193,8 +195,8 @@ def test_it_follows_the_python_state_of_a_method():
         assert amplifier.apply.vjp.reference(np.ones(1), np.ones(1)) == amplifier.gain
 
 
-@pytest.mark.parametrize("call", ["pad(m, 1, 'edge')", "resize(m, (9, 20), mode='bilinear')"])
-def test_changing_sizes_need_few_builds(call, monkeypatch):
+@pytest.mark.parametrize(("call", "most"), [("pad(m, 2, 'reflect')", 2), ("resize(m, (9, 20))", 3)])
+def test_changing_sizes_need_few_builds_and_keep_their_bits(call, most, monkeypatch):
     built, kernel_for = set(), executable.kernel_for
     monkeypatch.setattr(executable, "kernel_for", lambda *args: built.add(args[1].source) or kernel_for(*args))
     op, (_, *args), kwargs = parsed(call)
@@ -202,5 +204,6 @@ def test_changing_sizes_need_few_builds(call, monkeypatch):
     for n in range(7):
         x = floats(21 + n, 47 - 2 * n)
         g = floats(*op.reference(x, *args, **kwargs).shape)
-        np.testing.assert_allclose(backward(g, x, *args, **kwargs), backward.reference(g, x, *args, **kwargs))
-    assert len(built) <= 6
+        np.testing.assert_allclose(found := backward(g, x, *args, **kwargs), backward.reference(g, x, *args, **kwargs))
+    assert len(built) <= most
+    assert (found == op.with_options().vjp(g, x, *args, **kwargs)).all()

@@ -35,6 +35,8 @@ def gradients(
         if sums[tensor].is_empty:
             continue
         adjoint = sums[tensor].finish()
+        if tensor.is_stored:
+            adjoint = replace(copy_of(adjoint, adjoint.name), is_stored=True)
         if (surrogate := surrogates.get(tensor)) is not None:
             sums[surrogate].add_whole(adjoint)
         else:

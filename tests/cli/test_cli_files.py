@@ -55,7 +55,7 @@ def test_a_short_write_leaves_the_old_files(tmp_path):
             with pytest.raises(click.ClickException, match="cannot write " + name):
                 main(["run", "{TURN}", name, "-o", name], standalone_mode=False)
         with pytest.raises(OSError):
-            Picture("x" * 20000, "").save("a.svg")
+            Picture("x" * 20000, "", "").save("a.svg")
     """
     done = python(code, tmp_path)
     assert done.returncode == 0, done.stderr

@@ -10,7 +10,7 @@ import kgen
 from kgen import Tensor
 from kgen.ops import reductions
 from kgen.ops._arguments import Ints, entries, flag, float_type, number, shape_of, some_axes
-from kgen.ops._maps import in_type, narrowed, widened, work_type
+from kgen.ops._maps import blank, in_type, narrowed, put, widened, work_type
 from kgen.ops._signatures import first_also, with_numpy_keywords
 
 

@@ -34,7 +34,7 @@ def row(case: dict) -> str:
 
 def summary(cases: list[dict]) -> str:
     text = f"copy ratio {geometric_mean(map(ratio, cases)):.2f}, worst {min(map(ratio, cases)):.2f}"
-    if peers := cases[0]["peers"]:
+    if peers := [peer for peer in cases[0]["peers"] if all(peer in case["peers"] for case in cases)]:
         text += f"; {geometric_mean(map(lead, cases)):.2f}x the fastest peer, worst {min(map(lead, cases)):.2f}x; "
         text += ", ".join(f"{geometric_mean(lead(case, peer) for case in cases):.2f}x {peer}" for peer in peers)
     return text

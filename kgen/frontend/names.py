@@ -13,7 +13,6 @@ from kgen.errors import NotationError, Span
 from kgen.frontend.syntax import Node, Source, name_of, normalised, subtrees
 
 _RANGES = "A range reads `for i < N`. A scan reads `for k <= i`, or has <, >= or >, for an index `i` of the target."
-_BETWEEN = "A scan ends at a bare index: `for k <= i`. For other limits, drop the range and use a guard: `if k < 2i`."
 _REDUCTIONS = {"=": None, "+=": "add", "*=": "mul", "max=": "max", "min=": "min"}
 _ONE_ARGUMENT = """
     abs sign floor ceil trunc rint round_away sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p erf erfc
@@ -91,7 +90,7 @@ class MapLine:
         loops = subtrees(loop_list) if loop_list else []
         if guard is None and not loops:
             value, guard = _split_guard(value)
-        placing = _indices_in(target)
+        placing = {name_of(name) for name in target.find_data("name") if not name_of(name)[0].isupper()}
         scans = [loop for loop in loops if _ends_at_index(loop, placing)]
         loops = [loop for loop in loops if not _ends_at_index(loop, placing)]
         return MapLine(node, target, _REDUCTIONS[sign], value, loops, scans, guard, [])
@@ -231,8 +230,6 @@ class Names:
                 self._check_scan(line, loop)
             elif loop.children[1] != "<":
                 raise self._error(f"`{name}` has no range here", loop, _RANGES)
-            elif _indices_in(subtrees(loop)[0]) & _indices_in(line.target):
-                raise self._error(f"the range of `{name}` is computed from an index", loop, _BETWEEN)
             else:
                 self._sizes_only(subtrees(loop)[0], "A range", [*map(name_of, line.target.find_data("name"))])
             _note(indices, name)
@@ -288,10 +285,6 @@ class Names:
         """What a keyword argument sets: "tensor", "size" or "scalar"."""
         roles = {"tensor": self.inputs, "size": self.sizes, "scalar": [*self.scalars, *self.constants]}
         return next((role for role, names in roles.items() if normalised(name) in names), None)
-
-
-def _indices_in(node: Node) -> set[str]:
-    return {name_of(name) for name in node.find_data("name") if not name_of(name)[0].isupper()}
 
 
 def _ends_at_index(loop: Node, placing: set[str]) -> bool:

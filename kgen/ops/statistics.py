@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +20,8 @@ def _typical(x: Tensor, axes: Sequence[int]) -> Tensor:
     """The median of the first, middle and last elements along `axes`, which one outlier does not move."""
     out, i = blank(put(x.shape, dict.fromkeys(axes, 1)))
     a, b, c = (x[put(i, {axis: (x.shape[axis] - 1) * half // 2 for axis in axes})] for half in range(3))
-    out[i] = kgen.clip(b, kgen.minimum(a, c), kgen.maximum(a, c))
+    with kgen.when(functools.reduce(operator.and_, (i[axis] < x.shape[axis] for axis in axes), True)):
+        out[i] = kgen.clip(b, kgen.minimum(a, c), kgen.maximum(a, c))
     return kgen.detach(out)
 
 
@@ -30,7 +33,7 @@ def moments(x: Tensor, axes: Sequence[int], correction: Any = 0) -> tuple[Tensor
     """
     length = math.prod(x.shape[axis] for axis in axes)
     count = kgen.cast(length, x.dtype)
-    origin = _typical(x, axes) if length > 0 else 0
+    origin = _typical(x, axes)
     mean = origin + reductions.sum(x - origin, axes, keepdims=True) / count
     distance = x - mean
     if isinstance(correction, int):

@@ -130,15 +130,11 @@ def _bilinear(x: Tensor, at: tuple[Any, ...], lines: _Lines, width: int) -> Any:
     return kgen.where(offset < 0, base - distance, base + distance)
 
 
-def _separated(x: Tensor, axes: Sequence[_Axis]) -> Tensor:
+def _separated(x: Tensor, lines: _Lines, shape: Sequence[int]) -> Tensor:
     """Bilinear interpolation as a weighted sum along each axis in turn, which is linear even where `x` is flat."""
     x = in_type(x, work_type(x.dtype))
-    across, _, d = axes[-1].line
-    if across > 0 and d % across != 0 and across % d != 0:  # Neighbouring lanes would have no pattern to share.
-        return _convolved(x, axes, "linear", False, None, None)
-    for along in reversed(axes):
-        axis, (a, b, d) = along.number, _reduced(*along.line)
-        out, i = blank(put(x.shape, {axis: along.new}))
+    for axis, (a, b, d) in reversed(lines):
+        out, i = blank(put(x.shape, {axis: shape[axis]}))
         step = kgen.indices(step=2)
         share = kgen.cast((a * i[axis] + b) % d, x.dtype) / kgen.cast(d, x.dtype)
         source = kgen.clip((a * i[axis] + b) // d + step, 0, x.shape[axis] - 1)
@@ -243,6 +239,6 @@ def resize(
     out, i = blank(put(x.shape, {axis.number: axis.new for axis in axes}), x.dtype)
     if mode.endswith("linear"):
         out[i] = _bilinear(x, i, lines, axes[1].new)
-        return kgen.with_gradient(out, lambda: _separated(x, axes))
+        return kgen.with_gradient(out, lambda: _separated(x, lines, out.shape))
     out[i] = x[put(i, {a: kgen.clip(_nearest(i[a], line, rounding), 0, x.shape[a] - 1) for a, line in lines})]
     return out

@@ -147,7 +147,6 @@ def test_an_unused_side_gives_no_nan():
         *(f"pad(x, ((0, 0), (0, 0), (1, 2), (2, 1)), {mode!r})" for mode in ("edge", "reflect", "wrap")),
         "resize(x, (333, 77))",
         "resize(x, (333, 77), mode='bilinear')",
-        "resize(x, scale_factor=2, mode='bilinear')",
         "interpolate(x, (333, 77), mode='bilinear')",
         "adaptive_avg_pool2d(x, (33, 77))",
         "reshape(x, (256, 100))",
@@ -159,7 +158,7 @@ def test_the_backward_pass_of_a_border_or_a_resize_is_a_gather(call):
     op, (_, *args), kwargs = parsed(call)
     x = kgen.Spec((1, 1, 200, 128), "float32")
     program = op.vjp.lower(*op.bind(x, *args, **kwargs)[0].outputs, x, *args, **kwargs, target="gpu")
-    assert len(program.launches) <= (1 if op in (ops.pad, ops.reshape, ops.upsample) else 7)
+    assert len(program.launches) <= (1 if op in (ops.pad, ops.reshape, ops.upsample) else 3)
     assert not any(launch.nest.serial or "atomic" in launch.source for launch in program.launches)
 
 

@@ -15,7 +15,7 @@ from kgen.runtime.events import events_lock, hold_back, mark, supersede
 from kgen.runtime.executable import Executable
 from kgen.runtime.foreign import note_written
 from kgen.runtime.internals import array_maker
-from kgen.runtime.mappings import written_through
+from kgen.runtime.mappings import may_be_mapped, written_through
 from kgen.runtime.pointers import Pointers
 from kgen.runtime.pool import note_use
 from kgen.runtime.queues import QueueState, failure
@@ -83,9 +83,11 @@ class Call:
                 return True
         for written, (low, high), other, (other_low, other_high) in self._host_pairs:
             shift = places[other] - places[written]
-            spans_meet = low < other_high + shift and other_low + shift < high
-            if spans_meet or written_through(arrays[written], arrays[other]):
+            if low < other_high + shift and other_low + shift < high:
                 return True
+        for written in self._written_on_host:
+            if may_be_mapped(arrays[written]):
+                return any(written_through(arrays[w], arrays[other]) for w, _, other, _ in self._host_pairs)
         return False
 
     def run(self, arrays: list[Any], places: list[Any], given: Mapping[str, Any]) -> None:

@@ -61,9 +61,13 @@ def file_map(array: np.ndarray) -> FileMap | None:
     return found
 
 
+def may_be_mapped(array: np.ndarray) -> bool:
+    return not _is_allocated(array if array.base is None else lineage(array)[-1])
+
+
 def written_through(written: np.ndarray, other: np.ndarray) -> bool:
     """Whether a write to the first array changes the second by way of a file that both map."""
-    if _is_allocated(lineage(written)[-1]) or _is_allocated(lineage(other)[-1]) or _is_private(written):
+    if not may_be_mapped(written) or not may_be_mapped(other) or _is_private(written):
         return False
     first = file_map(written)
     second = file_map(other) if first and first.is_shared else None

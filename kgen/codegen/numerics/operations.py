@@ -247,6 +247,9 @@ def _bounded(x: Node, op: str, bound: Node) -> Node:
 
 def _clamped_number(x: Node, low: int, high: int) -> Node:
     """x between two bounds, and 0 if it is NaN."""
+    if low == 0:  # NaN fails the comparison.
+        positive = c("{0} > {1} ? {0} : {1}", x.dtype, x, literal(0, x.dtype))
+        return _bounded(positive, "min", literal(high, x.dtype))
     if low <= 0 <= high:  # This order takes fewer instructions.
         x = select(compare("==", x, x), x, literal(0, x.dtype))
     inside = _bounded(_bounded(x, "max", literal(low, x.dtype)), "min", literal(high, x.dtype))

@@ -76,7 +76,9 @@ def _weighted(x: Tensor, axis: int, positions: np.ndarray, weights: np.ndarray) 
     out, i = blank(put(x.shape, {axis: len(positions)}), weights.dtype)
     tap = kgen.indices(tap=positions.shape[1])
     weight = kgen.constant(weights)[i[axis], tap]
-    source = kgen.clip(kgen.constant(positions[:, 0])[i[axis]] + tap, 0, x.shape[axis] - 1)
+    firsts = kgen.constant(positions[:, 0], np.min_scalar_type(-1 - int(x.shape[axis])))
+    first = kgen.clip(firsts[i[axis]], -positions.shape[1], x.shape[axis])
+    source = kgen.clip(first + tap, 0, x.shape[axis] - 1)
     out[i] += kgen.where(weight == 0, weight, weight * x[put(i, {axis: source})].astype(weights.dtype))
     return kgen.with_gradient(out, lambda: _spread(x, axis, positions, weights))
 

@@ -13,7 +13,7 @@ import kgen
 from kgen import Tensor
 from kgen.ops import _filters
 from kgen.ops._arguments import Ints, choice, entries, flag, integers, is_float, number, spatial_axes
-from kgen.ops._maps import blank, difference, in_type, is_surely_at_most, put, tabulated, work_type
+from kgen.ops._maps import blank, difference, in_type, is_surely_at_most, put, work_type
 from kgen.ops.pooling import avg_pool
 
 _COORDINATES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
@@ -85,16 +85,6 @@ def _neighbours(line: tuple[int, int, int], extent: int, place: Any) -> tuple[An
     return low, high, (a * place + b) % d
 
 
-def _tabulated(line: tuple[int, int, int], extent: int, count: int, place: Any) -> tuple[Any, Any, Any]:
-    """`_neighbours` from a table, for an open ratio. Each lane of every row would otherwise divide by a size."""
-    table, column = kgen.tensor((3, count), "uint32"), kgen.indices(column=count)
-    places = tabulated(lambda place: place, count).astype("int64")  # As data, they need no code for each border.
-    for row, entry in enumerate(_neighbours(line, extent, places[column])):
-        table[row, column] = kgen.cast(entry, "uint32")
-    table = kgen.stored(table)
-    return kgen.minimum(table[0, place], extent - 1), kgen.minimum(table[1, place], extent - 1), table[2, place]
-
-
 def _blend(x: Tensor, read: Callable[[Any], Any], at: tuple[Any, ...], lines: _Lines, taps: _Taps) -> Any:
     """Linear interpolation along the axis of each line in turn. `read` gives an element of `x` as a float."""
     if not lines:
@@ -113,12 +103,9 @@ def _blend(x: Tensor, read: Callable[[Any], Any], at: tuple[Any, ...], lines: _L
     return kgen.where(keeps_low, low, low * (1 - share) + high * share)
 
 
-def _bilinear(x: Tensor, at: tuple[Any, ...], lines: _Lines, width: int) -> Any:
-    """The element at `at` of a result with `width` columns, in the type of `x`."""
+def _bilinear(x: Tensor, at: tuple[Any, ...], lines: _Lines) -> Any:
+    """The element of the result at `at`, in the type of `x`."""
     taps = {axis: _neighbours(line, x.shape[axis], at[axis]) for axis, line in lines}
-    across, (a, b, d) = lines[-1]
-    if isinstance(a, kgen.Size) or isinstance(d, kgen.Size):
-        taps[across] = _tabulated((a, b, d), x.shape[across], width, at[across])
     if is_float(x.dtype) or x.dtype.itemsize != 8:
         floats = in_type(x, work_type(x.dtype))
         value = _blend(x, floats.__getitem__, at, lines, taps)
@@ -238,7 +225,7 @@ def resize(
     lines = [(axis.number, _reduced(*axis.line)) for axis in axes]
     out, i = blank(put(x.shape, {axis.number: axis.new for axis in axes}), x.dtype)
     if mode.endswith("linear"):
-        out[i] = _bilinear(x, i, lines, axes[1].new)
+        out[i] = _bilinear(x, i, lines)
         return kgen.with_gradient(out, lambda: _separated(x, lines, out.shape))
     out[i] = x[put(i, {a: kgen.clip(_nearest(i[a], line, rounding), 0, x.shape[a] - 1) for a, line in lines})]
     return out

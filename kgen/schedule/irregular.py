@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.lowering.accesses import Access
-from kgen.lowering.nodes import Branch, Let, Nest, Reduce, points
+from kgen.lowering.nodes import Branch, Let, Nest, Reduce, nonlinear_nodes, points
 
 # Code for each block of a row takes up to a second to build for every 600 lanes, and is for this many rows or more.
 _MOST_BLOCKS, _MOST_LANES, _LEAST_ROWS = 160, 2304, 64
@@ -34,6 +34,13 @@ def _seldom_wraps(division: Term) -> bool:
     """Whether it is a remainder as in a roll, which is linear between the few places at which its loop is cut."""
     low, high = (bound // (arith.denominator(division) or 1) for bound in arith.bounds(division.args[0]))
     return isinstance(division, arith.Mod) and high - low <= MOST_WRAPS
+
+
+def open_quotients(nest: Nest, axis: Var) -> list[Term]:
+    """The quotients that scale an axis by a ratio of open sizes."""
+    nodes = (node for term in nest.terms for node in nonlinear_nodes(term) if isinstance(node, arith.FloorDiv))
+    scaled = (node for node in nodes if axis in arith.variables(node))
+    return [node for node in scaled if not arith.denominator(node) or arith.has_sizes(arith.stride(node.args[0], axis))]
 
 
 def gather_of(nest: Nest, source: Access) -> tuple[int, int] | None:

@@ -285,10 +285,7 @@ class Code:
         if not (arith.denominator(atom) or (self._is_argument(by) and guards.assume(arith.less(0, by)))):
             self.helpers["floor_division",] = None
             return f"floor_{'div' if is_quotient else 'mod'}({self.index(dividend)}, {self.index(by)})"
-        # C's division truncates, so the dividend is first raised to where that makes no difference.
-        least = arith.bounds(dividend)[0]
-        raised = arith.maximum(-arith.floor_divide(arith.ends(dividend)[0] if self.sizes else least, by), 0)
-        raised = raised if least < 0 else arith.lift(0)
+        raised = self.raised(dividend, by)
         dividend += arith.multiply(raised, by)
         if arith.denominator(atom):
             text = self.macro("DIV" if is_quotient else "MOD", self.index(dividend), by)
@@ -298,6 +295,12 @@ class Code:
         else:
             text = f"{self.index(atom.args[0])} - {self.operand(arith.FloorDiv(*atom.args))} * {self.operand(by)}"
         return f"{text} - {self.operand(raised)}" if raised != 0 and is_quotient else text
+
+    def raised(self, dividend: Term, by: Term) -> Term:
+        """How many divisors to add to a dividend so that it is not negative, since C's division truncates."""
+        if (least := arith.bounds(dividend)[0]) >= 0:
+            return arith.lift(0)
+        return arith.maximum(-arith.floor_divide(arith.ends(dividend)[0] if self.sizes else least, by), 0)
 
     def condition(self, condition: Term, nested: bool = False) -> str:
         if isinstance(condition, arith.NonNegative):

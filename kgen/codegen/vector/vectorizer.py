@@ -9,19 +9,22 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.codegen.c.spelling import Expression, literal_text
 from kgen.codegen.numerics.primitives import binary_template
 from kgen.codegen.vector.atomics import write_atomic
+from kgen.codegen.vector.lane_indices import LaneIndices, is_vectorizable
 from kgen.codegen.vector.lanes import UNUSED, Lane, fitted, lanes_of
 from kgen.codegen.vector.loads_stores import MemoryWriter, ReadableRange
 from kgen.codegen.vector.masks import mask
-from kgen.dtypes import FLOAT32, DType
+from kgen.codegen.vector.window_gather import Tap, gathered, window_lanes
+from kgen.dtypes import FLOAT32, INT32, DType
 from kgen.lowering import nodes
 from kgen.lowering.nodes import (
     Branch,
@@ -38,8 +41,13 @@ from kgen.lowering.nodes import (
 )
 from kgen.targets.quirks import Quirk
 
+if TYPE_CHECKING:
+    from kgen.codegen.vector.reducer import Reducer
+
 Point = tuple[int, ...]
 _SHORT = 48
+# A term that takes index arithmetic of its own in so many lanes is computed in vectors.
+_IRREGULAR = 8
 #: Of the lane axes that are a reduction's unrolled taps. They lie outside all others.
 TAP_RANK = -2
 
@@ -60,14 +68,14 @@ class Lanes:
 class Vectorizer:
     """The vectorizer: it writes values and stores for all the lanes of a block."""
 
-    def __init__(
-        self, memory: MemoryWriter, scalars: Mapping[int, str], reduce: Callable[[Vectorizer, Reduce, Term], Lanes]
-    ) -> None:
+    def __init__(self, memory: MemoryWriter, scalars: Mapping[int, str], reduce: Reducer) -> None:
         self.memory, self.registers, self.code = memory, memory.registers, memory.code
         self._scalars, self.reduce = scalars, reduce
         self._rank: dict[Var, tuple[int, int]] = {}
         #: Integers from data: the lane axes that each depends on, and its term at each point.
         self._bound: dict[Var, tuple[tuple[Var, ...], dict[Point, Term]]] = {}
+        #: The lanes of those that are 32 bits wide, and the variables that each depends on.
+        self._tables: dict[Var, tuple[Lanes, frozenset[Var]]] = {}
         #: Loads that may take in so many elements after the last that is wanted.
         self.slack: dict[Node, int] = {}
         self._unsafe: dict[Node, bool] = {}
@@ -216,6 +224,8 @@ class Vectorizer:
                 continue
             renamed[var] = fresh = arith.ranging(f"data#{next(self._numbers)}", var.first, var.last)
             self._bound[fresh] = lanes.axes, {point: terms[lane] for point, lane in lanes.at.items()}
+            if value.dtype == INT32:
+                self._tables[fresh] = lanes, value.free
         return renamed
 
     def looked_up(self, table: str, first: Term, lane: Var, low: Term, high: Term) -> Term:
@@ -238,6 +248,8 @@ class Vectorizer:
         return var
 
     def _load(self, node: Load, axes: Sequence[Var], points: Sequence[Point], tests: Sequence[Term]) -> list[Lane]:
+        if set(tests) == {TRUE} and (permuted := self._from_windows(node, axes, points)):
+            return permuted
         places = self.addresses(node.address, axes, points)
         taps = self._taps(node.address, axes)
         keys = [(base, test, *(point[n] for n in taps)) for (base, _), test, point in zip(places, tests, points)]
@@ -255,6 +267,47 @@ class Vectorizer:
         loaded = {key: self.memory.load(windows[key[:2]], sorted(offsets)) for key, offsets in groups.items()}
         return [loaded[key][offset] for key, (_, offset) in zip(keys, places)]
 
+    def _irregular(self, term: Term) -> Term:
+        """The part of a term that a division or a table makes differ among many lanes, if vectors can compute it."""
+
+        def is_irregular(node: Term) -> bool:
+            if node not in self._tables and not isinstance(node, arith.FloorDiv | arith.Mod):
+                return False
+            points = self.points(axes := self.axes_of(arith.variables(node)))
+            return len(points) >= _IRREGULAR and len({at for at, _ in self.addresses(node, axes, points)}) >= _IRREGULAR
+
+        parts = arith.split(term)[0].items() if self.registers.is_simd else ()
+        found = arith.join(part for part in parts if any(map(is_irregular, arith.subterms(part[0]))))
+        has_lanes = found != 0 and arith.variables(found) & self._bound.keys() <= self._tables.keys()
+        return found if has_lanes and is_vectorizable(found, self._varies) else arith.lift(0)
+
+    def _in_vectors(self, term: Term) -> Lanes:
+        """A term as 32-bit lanes."""
+        points = self.points(axes := self.axes_of(arith.variables(term)))
+        leaves = {axis: [Lane(str(point[place])) for point in points] for place, axis in enumerate(axes)}
+        for var in arith.variables(term) & self._tables.keys():
+            leaves[var] = self._tables[var][0].broadcast(axes, points, Lane("0"))
+        return Lanes(axes, dict(zip(points, LaneIndices(self.registers, leaves, len(points)).lanes(term))))
+
+    def _from_windows(self, node: Load, axes: Sequence[Var], points: Sequence[Point]) -> list[Lane]:
+        """A load by `window_gather`, or nothing. Positions from data qualify only if other rows share them."""
+        width = window_lanes(self.memory, node.buffer)
+        if not width or (moving := self._irregular(node.address)) == 0:
+            return []
+        rest = arith.variables(node.address - moving) - self._rank.keys()
+        tables = [self._tables[var][1] for var in arith.variables(moving) & self._tables.keys()]
+        if any(all(map(arith.is_uniform, rest - its_own)) for its_own in tables):
+            return []
+        places = self.addresses(node.address - moving, axes, points)
+        rows = [list(row) for _, row in itertools.groupby(range(len(points)), lambda n: places[n][0])]
+        if min(map(len, rows)) < _IRREGULAR:
+            return []
+        positions, lanes = self._in_vectors(moving).broadcast(axes, points, UNUSED), []
+        for vector in (row[start : start + width] for row in rows for start in range(0, len(row), width)):
+            taps = [Tap(positions[n], places[n][1]) for n in vector]
+            lanes += gathered(self.memory, node.buffer, places[vector[0]][0], moving, taps)
+        return lanes
+
     def _taps(self, address: Term, axes: Sequence[Var]) -> list[int]:
         """The places of axes that slide a window along a vector. A CPU loads it again faster than it shifts it."""
         along = [n for n, axis in enumerate(axes) if abs(arith.coefficient(address, axis)) == 1]
@@ -262,6 +315,10 @@ class Vectorizer:
         return along[:-1] if along and axes[along[-1]].extent >= 4 and not self.memory.style.aligned else []
 
     def _position(self, node: Position, axes: Sequence[Var], points: Sequence[Point]) -> list[Lane]:
+        if node.dtype == INT32 and (moving := self._irregular(node.term)) != 0:
+            rest = self.at(nodes.position(node.term - moving, INT32), TRUE, axes, points)
+            addends = self._in_vectors(moving).broadcast(axes, points, UNUSED), rest
+            return self.registers.apply("{0} + {1}", INT32, [(lanes, INT32) for lanes in addends])
         places = self.addresses(node.term, axes, points)
         offsets = [Lane(literal_text(nodes.literal(offset, node.dtype))) for _, offset in places]
         if all(base == 0 for base, _ in places):

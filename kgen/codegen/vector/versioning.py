@@ -12,9 +12,9 @@ from kgen import arith
 from kgen.arith import TRUE, Term, Var
 from kgen.codegen.vector.lane_uniform import uniform_versions
 from kgen.codegen.vector.partitioning import MOST_PARTITIONS, Partition, breakpoints, interiors, on_grid
-from kgen.codegen.vector.reducer import Reducer
 from kgen.codegen.vector.vectorizer import Vectorizer
 from kgen.lowering.nodes import Nest, Store, Substitute, guarded_reductions
+from kgen.schedule.irregular import open_quotients
 from kgen.schedule.reduction_order import bordered_variables
 
 # With two lane axes that both have borders, versions multiply. Past this many, an axis keeps only its interior apart.
@@ -55,6 +55,11 @@ def write_blocks(
 ) -> None:
     """Writes the stores once for each partition of each cursor's axis."""
     _Versions(vectorizer, promised).write(stores, list(cursors), 1, True)
+
+
+def _has_short_borders(nest: Nest, axis: Var) -> bool:
+    """Whether an open axis has borders that its first and last block may hold. An open ratio can move them anywhere."""
+    return axis in bordered_variables(nest) and not open_quotients(nest, axis)
 
 
 class _Versions:
@@ -105,7 +110,7 @@ class _Versions:
         if cursor.on_grid:
             step = math.gcd(lanes, arith.divisor(length)) if cursor.step_back else lanes
         hangs = cursor.peeled or not (cursor.step_back or arith.is_multiple(length, lanes))
-        has_borders = may_cut and cursor.is_vector_axis and cursor.axis in bordered_variables(Nest((), stores))
+        has_borders = may_cut and cursor.is_vector_axis and _has_short_borders(Nest((), stores), cursor.axis)
 
         def at(low: Term, high: Term, step: int, guard: Term | None = TRUE) -> Callable[[], None]:
             start = low if low == high else code.variable(name, low, high, step)
@@ -235,9 +240,9 @@ class _Versions:
 
     def _stores(self, stores: tuple[Store, ...]) -> None:
         nest = Nest((), stores)
-        if nest.reductions and isinstance(reducer := self.vectorizer.reduce, Reducer):
+        if nest.reductions:
             known = frozenset().union(*(store.value.free | arith.variables(store.guard) for store in stores))
             known -= {var for store in stores for var, _ in store.lets}
-            reducer.ahead(self.vectorizer, guarded_reductions(nest, known))
+            self.vectorizer.reduce.ahead(self.vectorizer, guarded_reductions(nest, known))
         for store in stores:
             self.vectorizer.store(store, self.promised)

@@ -36,6 +36,7 @@ from kgen.schedule.cpu.streams import (
     outgrows_cache,
     pixel_windows,
     rows_read,
+    sharing_positions,
     swept_slab,
 )
 from kgen.schedule.cpu.transposes import free_axes
@@ -64,6 +65,8 @@ def plans(analysis: AccessAnalysis) -> Iterator[Plan]:
     if analysis.row is not None:
         yield from itertools.islice(_rows(analysis, ranked), 2)
         return
+    if shared := sharing_positions(analysis, ranked[0]):
+        yield from _plans(analysis, [shared])
     if deep := with_window_rows(analysis, ranked[0]):
         if core_of(analysis.target).follows_streams:
             yield from pixel_windows(analysis, ranked[0], deep)

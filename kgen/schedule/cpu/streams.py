@@ -16,6 +16,7 @@ from kgen.schedule.cpu.cores import core_of
 from kgen.schedule.cpu.cost_model import NEAR_TILE_BYTES
 from kgen.schedule.cpu.interleave import interleaving_of, is_one_sweep, lengthened
 from kgen.schedule.cpu.prefetch import prefetch_distances
+from kgen.schedule.irregular import open_quotients
 from kgen.schedule.plans import StreamPlan
 from kgen.schedule.register_tiles import divides
 from kgen.schedule.tiles import along, filled
@@ -98,6 +99,19 @@ def gathering(analysis: AccessAnalysis, block: Counts) -> Iterator[Counts]:
     is_gather = bool(analysis.loads) and not analysis.is_predictable and not analysis.nest.reductions
     if is_gather and len(analysis.axes) > 1 and block.get(analysis.axes[-1], 1) == math.prod(block.values()) > 1:
         yield {**block, analysis.axes[-2]: ROWS_AT_ONCE}
+
+
+def sharing_positions(analysis: AccessAnalysis, block: Counts) -> Counts | None:
+    """The block with whole vectors of several rows, if those share a division by open sizes, as in a resize."""
+    axis = analysis.vector_axis(block)
+    if axis is None or analysis.forced or not analysis.may_repeat or analysis.reduced or axis.hint < MOST_LANES:
+        return None
+    place, pixel = analysis.axes.index(axis), math.prod(block.values()) // block[axis]
+    if place == 0 or (row := analysis.axes[place - 1]) in block or pixel > ROWS_AT_ONCE or row.hint < MOST_LANES:
+        return None
+    if all(row in arith.variables(node) for node in open_quotients(analysis.nest, axis)):
+        return None
+    return {row: ROWS_AT_ONCE if pixel == 1 else 2, **block, axis: MOST_LANES}
 
 
 def cached_plan(analysis: AccessAnalysis, block: Counts, crossing: bool) -> StreamPlan:

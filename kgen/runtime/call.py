@@ -45,6 +45,8 @@ class Call:
         queues = [state.queue, *(operands[slot].array.queue for slot in self._resident)]
         self._queues = [queue for queue in dict.fromkeys(queues) if queue is not None]
         self._fenced = self._queues[1:] if state.in_order else self._queues
+        #: Reads a check's verdict while the kernels run. On a CPU, a thread that waits elsewhere would idle a core.
+        self._reader = state.queue if state.session.target.kind == "cpu" else state.session.memory.queue
 
         operands = [operand.without_array() for operand in operands]
         filled = [operand for operand in operands if not operand.view.is_empty]
@@ -120,7 +122,7 @@ class Call:
                 for kernel, launch in executable.launches:
                     after[:] = (kernel.enqueue(queue, launch, buffers, offsets, scalars, after),)
                 if checked and self._writes_only_new_arrays:
-                    self._await_verdict(state.session.memory.queue, buffers, checked)
+                    self._await_verdict(self._reader, buffers, checked)
                 if carrier:
                     carrier.deliver()
             finally:
@@ -154,7 +156,8 @@ class Call:
         return after[0]
 
     def _await_verdict(self, reader: cl.CommandQueue, buffers: Sequence[Any], checked: cl.Event) -> None:
-        self._state.queue.flush()
+        if reader is not self._state.queue:
+            self._state.queue.flush()
         fault = np.empty(1, np.int32)
         cl.enqueue_copy(reader, fault, self._flag(buffers), wait_for=[checked])
         if fault[0]:

@@ -84,7 +84,7 @@ def _spec(tensor: Tensor | Shaped) -> Any:
 
 def compile_graph(graph: Graph, layouts: Sequence[Layout], target: Target, options: Options) -> Program:
     """`layouts` has one entry for each input, then for each output that is not an updated input."""
-    storage = Storage(layouts, options.shares_scratch)
+    storage = Storage(layouts, options.shares_scratch, is_simd=target.kind == "cpu")
     slots = graph.output_slots
     homes = homes_of(graph, storage)
     inputs = {tensor: homes[tensor][:1] for tensor in graph.inputs}

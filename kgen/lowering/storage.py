@@ -54,7 +54,9 @@ class Array:
 class Storage:
     """The buffers and scalar arguments of one program."""
 
-    def __init__(self, layouts: Sequence[Layout], shares_scratch: bool = False) -> None:
+    def __init__(self, layouts: Sequence[Layout], shares_scratch: bool = False, is_simd: bool = False) -> None:
+        #: Whether values are computed in SIMD registers, and index arithmetic apart from them.
+        self.is_simd = is_simd
         self._layouts, self._shares_scratch = layouts, shares_scratch
         self.temporaries: list[Shaped] = []
         #: For each scalar argument: its expression, its type, which word of it, and whether it is a position.

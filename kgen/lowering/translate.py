@@ -129,10 +129,37 @@ class Translator:
         """The positions of an access, and the data in them. Those from data are clamped to the tensor."""
         terms, lets = [], []
         for subscript, extent in zip(subscripts, shape):
-            term, data = self.positions.subscript(subscript)
-            terms.append(arith.clamp(term, 0, term_of(extent) - 1) if data else term)
-            lets += [(datum.var, self._datum(datum, guard)) for datum in data]
+            (term, data), length = self.positions.subscript(subscript), term_of(extent)
+            if self._is_one_value(subscript, term, data, length):
+                var, whole = arith.ranging(data[0].var.name, 0, length - 1), self._unsigned(subscript, length, guard)
+                inside = Operation(whole.dtype, "min", (whole, position(length - 1, whole.dtype)))
+                terms.append(var)
+                lets += [(var, cast(inside, INT32 if guards.fits(length, 1 << 31) else INT64))]
+            else:
+                terms.append(arith.clamp(term, 0, length - 1) if data else term)
+                lets += [(datum.var, self._datum(datum, guard)) for datum in data]
         return tuple(terms), lets
+
+    def _is_one_value(self, subscript: Expr, term: Term, data: Sequence[Datum], extent: Term) -> bool:
+        """Whether a subscript is an unproved value that is best tested and clamped as one.
+
+        A SIMD unit then takes three steps for all lanes, where index arithmetic takes five for each.
+        """
+        (least, most), given = arith.bounds(extent), _unwrapped(subscript)
+        is_whole = len(data) == 1 and data[0].expr is given and dtypes.is_integer(given.dtype)
+        is_unproved = arith.within(term, extent) != arith.TRUE
+        return self.context.storage.is_simd and is_whole and is_unproved and least > 0 and most > 1
+
+    def _unsigned(self, subscript: Expr, extent: Term, guard: Term) -> Node:
+        """Such a subscript as an unsigned value, which is huge if it lies before the axis."""
+        given = _unwrapped(subscript)
+        signed = INT32 if given.dtype.itemsize <= 4 and guards.fits(extent, 1 << 30) else INT64
+        value = self.value(given, signed, guard)
+        if given is not subscript and given.dtype.kind == "i":
+            is_negative = Operation(BOOL, "lt", (value, literal(0, signed)))
+            from_end = Operation(signed, "add", (value, position(extent, signed)))
+            value = Operation(signed, "where", (is_negative, from_end, value))
+        return cast(value, dtypes.unsigned(signed.itemsize))
 
     def _datum(self, datum: Datum, guard: Term) -> Node:
         dtype, var = datum.expr.dtype, datum.var
@@ -145,11 +172,18 @@ class Translator:
 
     def _outside(self, subscript: Expr, extent: Term, guard: Term) -> Node:
         term, data = self.positions.subscript(subscript)
+        if self._is_one_value(subscript, term, data, extent):
+            whole = self._unsigned(subscript, extent, guard)
+            return Operation(BOOL, "ge", (whole, position(extent, whole.dtype)))
         faults = [arith.negate(arith.within(term, extent))]
         for datum in data:
             faults += [arith.all_of(datum.guard, arith.equal(datum.var, end)) for end in datum.cut]
         result = branch(arith.any_of(*faults), literal(True, BOOL), literal(False, BOOL))
         return with_lets([(datum.var, self._datum(datum, guard)) for datum in data], result)
+
+
+def _unwrapped(subscript: Expr) -> Expr:
+    return subscript.args[0] if isinstance(subscript, Apply) and subscript.op == "wrap" else subscript
 
 
 def combine(reduction: str, a: Node, b: Node) -> Node:

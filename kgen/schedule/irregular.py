@@ -43,6 +43,12 @@ def open_quotients(nest: Nest, axis: Var) -> list[Term]:
     return [node for node in scaled if not arith.denominator(node) or arith.has_sizes(arith.stride(node.args[0], axis))]
 
 
+def position_sources(nest: Nest, axis: Var) -> frozenset[Var]:
+    """What decides the positions that differ along an axis, and come from data or from a ratio of open sizes."""
+    from_data = (node.value.free for node in nest.nodes if isinstance(node, Let) and axis in node.value.free)
+    return frozenset().union(*from_data, *map(arith.variables, open_quotients(nest, axis)))
+
+
 def gather_of(nest: Nest, source: Access) -> tuple[int, int] | None:
     """The axis that lists gathered rows and how far ahead to prefetch on it, if that pays.
 

@@ -16,7 +16,7 @@ from kgen.schedule.cpu.cores import core_of
 from kgen.schedule.cpu.cost_model import NEAR_TILE_BYTES
 from kgen.schedule.cpu.interleave import interleaving_of, is_one_sweep, lengthened
 from kgen.schedule.cpu.prefetch import prefetch_distances
-from kgen.schedule.irregular import open_quotients
+from kgen.schedule.irregular import position_sources
 from kgen.schedule.plans import StreamPlan
 from kgen.schedule.register_tiles import divides
 from kgen.schedule.tiles import along, filled
@@ -102,16 +102,18 @@ def gathering(analysis: AccessAnalysis, block: Counts) -> Iterator[Counts]:
 
 
 def sharing_positions(analysis: AccessAnalysis, block: Counts) -> Counts | None:
-    """The block with whole vectors of several rows, if those share a division by open sizes, as in a resize."""
+    """The block with whole vectors of several rows or planes, if those share positions that each lane works out."""
     axis = analysis.vector_axis(block)
-    if axis is None or analysis.forced or not analysis.may_repeat or analysis.reduced or axis.hint < MOST_LANES:
+    if axis is None or analysis.forced or not analysis.may_repeat or analysis.reduced != analysis.unrolled:
         return None
-    place, pixel = analysis.axes.index(axis), math.prod(block.values()) // block[axis]
-    if place == 0 or (row := analysis.axes[place - 1]) in block or pixel > ROWS_AT_ONCE or row.hint < MOST_LANES:
+    pixel, sources = math.prod(block.values()) // block[axis], position_sources(analysis.nest, axis)
+    outer = [other for other in analysis.axes[: analysis.axes.index(axis)] if other not in sources]
+    if not sources or not outer or outer[-1] in block or pixel > ROWS_AT_ONCE or axis.hint < MOST_LANES:
         return None
-    if all(row in arith.variables(node) for node in open_quotients(analysis.nest, axis)):
+    row, rows = outer[-1], ROWS_AT_ONCE if pixel == 1 and not analysis.reduced else 2
+    if row.hint < ROWS_AT_ONCE * rows and (row.is_open or row.hint > ROWS_AT_ONCE or pixel > 1):
         return None
-    return {row: ROWS_AT_ONCE if pixel == 1 else 2, **block, axis: MOST_LANES}
+    return {row: row.hint if row.hint <= ROWS_AT_ONCE else rows, **block, axis: MOST_LANES}
 
 
 def cached_plan(analysis: AccessAnalysis, block: Counts, crossing: bool) -> StreamPlan:

@@ -19,7 +19,7 @@ from kgen.ops._signatures import first_also, with_numpy_keywords
 def _typical(x: Tensor, axes: Sequence[int]) -> Tensor:
     """The median of the first, middle and last elements along `axes`, which one outlier does not move."""
     out, i = blank(put(x.shape, dict.fromkeys(axes, 1)))
-    a, b, c = (x[put(i, {axis: (x.shape[axis] - 1) * half // 2 for axis in axes})] for half in range(3))
+    a, b, c = (x[put(i, {axis: i[axis] + (x.shape[axis] - 1) * half // 2 for axis in axes})] for half in range(3))
     with kgen.when(functools.reduce(operator.and_, (i[axis] < x.shape[axis] for axis in axes), True)):
         out[i] = kgen.clip(b, kgen.minimum(a, c), kgen.maximum(a, c))
     return kgen.detach(out)

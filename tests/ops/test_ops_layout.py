@@ -128,6 +128,10 @@ def test_fill_border(mode, numpy_mode, layout):
     same(x, want)
 
 
+def test_fill_border_plans_a_block_without_its_vector_axis():
+    assert ops.fill_border.lower(kgen.Spec((1, 2, 9, 20), "float32"), 1, target="cpu").launches
+
+
 MOVES = {
     "transpose": ops.transpose,
     "pad": lambda x: ops.pad(x, 1),

@@ -104,7 +104,9 @@ def gathering(analysis: AccessAnalysis, block: Counts) -> Iterator[Counts]:
 def sharing_positions(analysis: AccessAnalysis, block: Counts) -> Counts | None:
     """The block with whole vectors of several rows or planes, if those share positions that each lane works out."""
     axis = analysis.vector_axis(block)
-    if axis is None or analysis.forced or not analysis.may_repeat or analysis.reduced != analysis.unrolled:
+    if axis is None or axis not in block:
+        return None
+    if analysis.forced or not analysis.may_repeat or analysis.reduced != analysis.unrolled:
         return None
     pixel, sources = math.prod(block.values()) // block[axis], position_sources(analysis.nest, axis)
     outer = [other for other in analysis.axes[: analysis.axes.index(axis)] if other not in sources]

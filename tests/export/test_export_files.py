@@ -87,6 +87,11 @@ def test_a_name_that_is_no_identifier_is_refused(tmp_path, name):
     assert not list(tmp_path.iterdir())
 
 
+def test_the_prefix_of_the_shared_header_names_no_export(tmp_path):
+    with pytest.raises(kgen.NotationError, match="cannot name an export"):
+        kgen.op(SPREAD).export(tmp_path, name="kgen")
+
+
 def test_names_and_comments_stay_text(tmp_path):
     hostile = '*/ #error "out" \\\n??/ %s\0'
 
@@ -112,6 +117,24 @@ def test_files_of_the_user_are_kept(tmp_path):
     with pytest.raises(kgen.Error, match="kgen did not write it"):
         kgen.op(SPREAD).export(tmp_path, name="spread")
     assert contents(tmp_path) == {"spread.h": b"/* mine */"}
+
+
+def test_a_file_of_the_user_is_kept_beside_an_earlier_export(tmp_path):
+    kgen.op(SPREAD).export(tmp_path, "HxW:int8", name="spread")
+    (tmp_path / "spread.source.h").write_text("/* mine */")
+    kgen.op(SPREAD).export(tmp_path, "HxW:int8", name="spread")
+    with pytest.raises(kgen.Error, match=r"spread\.source\.h exists, and kgen did not write it"):
+        kgen.op(SPREAD).export(tmp_path, "HxW:int8", name="spread", embed_source=True)
+    assert (tmp_path / "spread.source.h").read_text() == "/* mine */"
+
+
+def test_optional_files_of_an_earlier_export_are_kept_up_to_date(tmp_path):
+    kgen.op("out[i] = old[i]").export(tmp_path, "N:int8", name="copy", abi="acl")
+    changed, optional = kgen.op("out[i] = new[i]"), {tmp_path / "copy.source.h", tmp_path / "copy.acl.h"}
+    assert optional <= set(changed.export(tmp_path, "N:int8", name="copy", check=True))
+    changed.export(tmp_path, "N:int8", name="copy")
+    assert "new[i]" in (tmp_path / "copy.source.h").read_text()
+    assert "tensor_new" in (tmp_path / "copy.acl.h").read_text()
 
 
 def test_a_failed_write_replaces_nothing(tmp_path, monkeypatch):

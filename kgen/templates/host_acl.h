@@ -110,6 +110,12 @@ public:
         ARM_COMPUTE_THROW_ON_ERROR(status_of(status));
     }
 
+    /* The library's own run_op does nothing, which would leave the outputs unwritten without a word. */
+    void run_op(arm_compute::ITensorPack &, const arm_compute::Window &, cl::CommandQueue &) override
+    {
+        ARM_COMPUTE_ERROR("the kernel runs on the tensors given to configure(): use enqueue(), not enqueue_op()");
+    }
+
     bool is_parallelisable() const override { return false; }
 
 protected:

@@ -150,7 +150,7 @@ class Loaded:
         try:
             return runner(arrays, outs, values)
         except runtime.PositionFault:
-            headline = f"`{self.recipe.name}` was given a position that is outside its tensor, and wrote nothing"
+            headline = f"`{self.recipe.name}` wrote nothing: a position is outside its tensor, or is written twice"
             raise BoundsError(headline, advice="The op that was exported tells which, if you call it.") from None
 
     def _through_dense_copies(

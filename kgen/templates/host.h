@@ -50,7 +50,7 @@ typedef struct {
     int64_t strides[KGEN_MAX_RANK]; /* in bytes, or KGEN_DENSE; 0 broadcasts an input */
     float scale;                    /* 0 unless it is quantized */
     int32_t zero_point;
-    int has_strides; /* kgen_dense sets it. Without it, strides that are all 0 count as forgotten. */
+    int has_strides; /* Set it to broadcast one element. Without it, strides that are all 0 are refused. */
 } kgen_tensor;
 
 typedef struct {
@@ -81,7 +81,6 @@ static inline kgen_tensor kgen_dense(kgen_type type, int rank, const int64_t *sh
     memset(&tensor, 0, sizeof tensor);
     tensor.type = type;
     tensor.rank = rank;
-    tensor.has_strides = 1;
     for (int axis = 0; axis < KGEN_MAX_RANK; ++axis) {
         tensor.shape[axis] = axis < rank ? shape[axis] : 0;
         tensor.strides[axis] = KGEN_DENSE;

@@ -158,27 +158,22 @@ static inline cl_program kgen_program_of_(const kgen_build_request_ *request, cl
     return program;
 }
 
-/* Makes one kernel, in the program of another with the same options if there is one. */
-static inline cl_int kgen_build_one_(
-    const kgen_call_ *call, const kgen_build_request_ *request, kgen_kernel *kernels, int number)
+/*
+ * Makes the kernel of a number, and the later ones with the same options, from one program. It does so at once, as
+ * Intel's runtime makes no kernel from a program that has been released, even if other kernels keep it alive.
+ */
+static inline cl_int kgen_build_program_(
+    const kgen_call_ *call, const kgen_build_request_ *request, kgen_kernel *kernels, int first)
 {
-    cl_program program = NULL;
     cl_int error = CL_SUCCESS;
-    kgen_options_(call, number, request->device, kernels[number].options);
-    for (int other = 0; other < number && !program; ++other)
-        if (kernels[other].kernel && !strcmp(kernels[other].options, kernels[number].options))
-            clGetKernelInfo(kernels[other].kernel, CL_KERNEL_PROGRAM, sizeof program, &program, NULL);
-    if (program) {
-        clRetainProgram(program);
-    } else {
-        program = kgen_program_of_(request, &error);
-        if (error)
-            return error;
-        error = clBuildProgram(program, 1, &request->device, kernels[number].options, NULL, NULL);
-        kgen_log_(call->runtime, program, request->device, error);
-    }
-    if (!error)
-        kernels[number].kernel = clCreateKernel(program, call->op->launches[number].name, &error);
+    const cl_program program = kgen_program_of_(request, &error);
+    if (error)
+        return error;
+    error = clBuildProgram(program, 1, &request->device, kernels[first].options, NULL, NULL);
+    kgen_log_(call->runtime, program, request->device, error);
+    for (int number = first; number < call->op->launch_count && !error; ++number)
+        if (!strcmp(kernels[number].options, kernels[first].options))
+            kernels[number].kernel = clCreateKernel(program, call->op->launches[number].name, &error);
     clReleaseProgram(program);
     return error;
 }
@@ -205,9 +200,12 @@ static inline kgen_status kgen_build_(kgen_call_ *call, const kgen_build_request
         return kgen_say_(KGEN_BAD_OPTION, "", "there is no source");
     if (!kgen_portable_(op) && !kgen_suits_(&op->device, request->device))
         return kgen_say_(KGEN_BAD_OPTION, "", "the op was exported for a target that this device does not meet");
-    for (int number = 0; number < op->launch_count && !error; ++number)
+    for (int number = 0; number < op->launch_count; ++number)
         if (kgen_is_needed_(call, request->device, number))
-            error = kgen_build_one_(call, request, kernels, number);
+            kgen_options_(call, number, request->device, kernels[number].options);
+    for (int number = 0; number < op->launch_count && !error; ++number)
+        if (kernels[number].options[0] && !kernels[number].kernel)
+            error = kgen_build_program_(call, request, kernels, number);
     if (error)
         kgen_release(kernels, op->launch_count);
     return kgen_opencl_(error, "the source could not be built");

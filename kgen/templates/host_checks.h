@@ -98,7 +98,7 @@ static inline kgen_status kgen_check_layout_(kgen_call_ *call, int slot)
     int64_t dense = size;
     if (kgen_lacks_strides_(tensor) && kgen_dense_size(tensor) > (size_t)size)
         return kgen_say_(KGEN_BAD_LAYOUT, about->name,
-                         "the strides are all 0: start from kgen_dense(), or set has_strides to broadcast one element");
+                         "the strides are all 0: use KGEN_DENSE, or set has_strides to broadcast one element");
     for (int axis = tensor->rank - 1; axis >= 0; --axis) {
         const int64_t stride = tensor->strides[axis] == KGEN_DENSE ? dense : tensor->strides[axis];
         if (stride % size)

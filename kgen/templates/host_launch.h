@@ -132,13 +132,24 @@ static inline void kgen_portable_grid_(
     }
 }
 
+/* The value of a macro in a kernel's options. `prefix` ends in the equals sign. */
+static inline int64_t kgen_macro_(const kgen_kernel *kernel, const char *prefix, int64_t otherwise)
+{
+    const char *option = strstr(kernel->options, prefix);
+    return option ? strtoll(option + strlen(prefix), NULL, 10) : otherwise;
+}
+
+static inline int kgen_built_vec_size_(const kgen_kernel *kernel)
+{
+    return (int)kgen_max_(kgen_macro_(kernel, "-DVEC_SIZE=", 1), 1);
+}
+
 static inline cl_int kgen_launch_one_(const kgen_call_ *call, kgen_chain_ *chain, int number)
 {
     const kgen_launch_ *launch = &call->op->launches[number];
     const kgen_kernel *kernel = &chain->kernels[number];
     const int64_t *extents = call->extents[number];
-    const char *option = strstr(kernel->options, "-DVEC_SIZE=");
-    const int vec_size = option ? (int)kgen_max_(atoi(option + strlen("-DVEC_SIZE=")), 1) : 1;
+    const int vec_size = kgen_built_vec_size_(kernel);
     const int is_portable = !launch->options;
     const int has_local = !is_portable || call->runtime->local_size[0] != KGEN_ANY_LOCAL_SIZE;
     size_t global[3] = {(size_t)extents[0], 1, 1}, local[3] = {(size_t)launch->local_size, 1, 1};
@@ -172,7 +183,7 @@ static inline kgen_status kgen_check_positions_(
         error = clEnqueueReadBuffer(chain->queue, flag->buffer, CL_TRUE, flag->offset, sizeof fault, &fault,
                                     chain->wait_count, chain->wait_list, NULL);
     if (!error && fault)
-        return kgen_say_(KGEN_BAD_POSITION, "", "a position taken from data is outside its tensor");
+        return kgen_say_(KGEN_BAD_POSITION, "", "a position taken from data is outside its tensor, or is written twice");
     return kgen_opencl_(error, "the positions could not be checked");
 }
 
@@ -218,6 +229,17 @@ static inline int kgen_fits_(const kgen_call_ *call, const kgen_place_ *places, 
     return !(call->op->pads && call->tensors[0].zero_point);
 }
 
+/* Checks that the options which narrow a portable kernel to some calls admit this one. */
+static inline kgen_status kgen_check_options_(const kgen_call_ *call, const kgen_kernel *kernel, int number)
+{
+    const int64_t last = kgen_max_(call->extents[number][0] - kgen_built_vec_size_(kernel), 0);
+    if (kgen_macro_(kernel, "-DLAST_ACCESSED_X=", last) != last)
+        return kgen_say_(KGEN_BAD_OPTION, "", "the kernels were built with fixed_width, for another width");
+    if (strstr(kernel->options, "NARROW_INDICES") && !kgen_is_narrow_(call))
+        return kgen_say_(KGEN_TOO_LARGE, "", "the call needs 64-bit indices: build with runtime.wide_indices");
+    return kgen_ok_();
+}
+
 /* Checks a call, and picks and plans the program for it. */
 static inline kgen_status kgen_choose_(
     kgen_call_ *call, kgen_place_ *places, kgen_chain_ *chain, const kgen_program_ **chosen)
@@ -234,8 +256,7 @@ static inline kgen_status kgen_choose_(
         if (!fits || !kgen_plan_(call, *chosen) || !kgen_is_built_(call, chain, *chosen))
             continue;
         for (int n = 0; n < (*chosen)->launch_count && !(*chosen)->layouts; ++n)
-            if (strstr(chain->kernels[n].options, "NARROW_INDICES") && !kgen_is_narrow_(call))
-                return kgen_say_(KGEN_TOO_LARGE, "", "the call needs 64-bit indices: build with runtime.wide_indices");
+            KGEN_TRY_(kgen_check_options_(call, &chain->kernels[n], n));
         return kgen_ok_();
     }
     if (!kgen_portable_(op) && !kgen_fits_(call, places, op->programs))

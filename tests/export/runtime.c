@@ -1,4 +1,4 @@
-/* A runtime that owns its memory, on PoCL. It watches what the headers ask of OpenCL, and ends at the first surprise. */
+/* A runtime that owns its memory. It watches what the headers ask of OpenCL, and ends at the first surprise. */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
@@ -70,6 +70,8 @@ static void strides_and_overlaps(void)
     args.inputs[0].strides[0] = -8;
     args.inputs[1].offset = 4 * 5;
     args.inputs[1].strides[0] = 0;
+    GIVES(KGEN_BAD_LAYOUT, add_validate(&args));
+    args.inputs[1].has_strides = 1;
     args.runtime.local_size[0] = 5;
     GIVES(KGEN_OK, add_enqueue(&args, queue, kernels, 0, NULL, NULL));
     EXPECT(last_local[0] == 5 && last_local[1] == 1);
@@ -93,6 +95,24 @@ static void strides_and_overlaps(void)
     args.inputs[0] = tensor(clCreateBuffer(context, CL_MEM_USE_HOST_PTR, 4 * 37, seen, NULL), 1, 37, 0);
     args.outputs[0].buffer = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, 4 * 37, seen + 32, NULL);
     GIVES(KGEN_BAD_BUFFER, add_enqueue(&args, queue, kernels, 0, NULL, NULL));
+    kgen_release(kernels, add_KERNELS);
+}
+
+static void fixed_width(void)
+{
+    const cl_mem in = counting(64), out = counting(64);
+    kgen_kernel kernels[add_KERNELS];
+    add_args args = add_defaults();
+    args.fixed_width = 1;
+    args.inputs[0] = args.inputs[1] = tensor(in, 1, 37, 0);
+    GIVES(KGEN_OK, add_build_embedded(&args, context, device, kernels));
+    for (int width = 38; width >= 36; --width) {
+        args.inputs[0] = args.inputs[1] = tensor(in, 1, width, 0);
+        args.outputs[0] = tensor(out, 1, width, 0);
+        GIVES((width == 37 ? KGEN_OK : KGEN_BAD_OPTION), add_enqueue(&args, queue, kernels, 0, NULL, NULL));
+    }
+    for (int i = 0; i < 64; ++i)
+        EXPECT(read_back(out, 64)[i] == (i < 37 ? 2 * i : i));
     kgen_release(kernels, add_KERNELS);
 }
 
@@ -139,6 +159,7 @@ static void scratch_memory(void)
     EXPECT(strstr(kernels[0].options, "NARROW_INDICES"));
     args.inputs[0].shape[0] = 1 << 30;
     args.inputs[0].strides[0] = 0;
+    args.inputs[0].has_strides = 1;
     GIVES(KGEN_TOO_LARGE, total_enqueue(&args, queue, kernels, 0, NULL, NULL));
     GIVES(KGEN_OK, total_build_options(&args, NULL, 0, kernels[0].options));
     EXPECT(!strstr(kernels[0].options, "NARROW_INDICES"));
@@ -204,6 +225,7 @@ int main(void)
     for (int32_t i = 0; i < COUNT; ++i)
         numbers[i] = i;
     strides_and_overlaps();
+    fixed_width();
     build_log();
     scratch_memory();
     bad_positions();

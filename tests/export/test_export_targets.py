@@ -16,6 +16,7 @@ from kgen.cli import main
 from kgen.export import HostCall
 from kgen.export.calls import suits
 from kgen.program import Layout
+from kgen.runtime.icd import intel_library
 
 HERE = Path(__file__).parent
 TURN = kgen.op("out[x, y] = in[y, x]")
@@ -27,7 +28,12 @@ def variant_for(loaded, *shapes, dtype="int32"):
 
 
 @pytest.mark.once
-def test_a_runtime_that_owns_its_memory(tmp_path):
+@pytest.mark.parametrize("driver", ["system", "intel"])
+def test_a_runtime_that_owns_its_memory(tmp_path, driver):
+    environment = {key: value for key, value in os.environ.items() if key != "OCL_ICD_FILENAMES"}
+    if driver == "intel":
+        (tmp_path / "intel.icd").write_text(f"{intel_library() or pytest.skip('the cpu extra is not installed')}\n")
+        environment["OCL_ICD_VENDORS"] = str(tmp_path)
     options = {"embed_source": True}
     kgen.op("out[i] = a[i] + b[i]").export(tmp_path, "N:int32", "N:int32", name="add", **options)
     kgen.op("out[] += in[i]").export(tmp_path, "N:int32", name="total", target="gpu", **options)
@@ -38,7 +44,7 @@ def test_a_runtime_that_owns_its_memory(tmp_path):
     )
     sources = HERE / "runtime.c", tmp_path / "other.c"
     run(tool("cc"), "-std=c99", *STRICT, "-I", tmp_path, *sources, "-o", tmp_path / "runtime", "-lOpenCL")
-    run(tmp_path / "runtime", env={key: value for key, value in os.environ.items() if key != "OCL_ICD_FILENAMES"})
+    run(tmp_path / "runtime", env=environment)
 
 
 @pytest.mark.parametrize("target", ["cpu", "mali"])
@@ -83,6 +89,14 @@ def test_a_bad_position_writes_nothing(tmp_path, target):
     with pytest.raises(kgen.BoundsError, match="wrote nothing"):
         take(x, np.arange(31, 101), out=out)
     assert (out.get() == 7).all() and take(x, np.arange(30, 100)).tolist() == list(range(30, 100))
+
+
+def test_a_repeated_position_is_named_as_a_cause(tmp_path):
+    put = kgen.load(kgen.op("to: inout; to[at[i]] = new[i]").export(tmp_path, "N:int32", "M:int32", "M:int32")[2])
+    to = np.zeros(4, "int32")
+    with pytest.raises(kgen.BoundsError, match="written twice"):
+        put(to=to, at=np.int32([1, 2, 1]), new=np.int32([4, 5, 6]))
+    assert not to.any()
 
 
 def test_a_tuned_manifest_of_format_1_still_runs(tmp_path):

@@ -141,19 +141,20 @@ typedef struct {
     int piece_count;
 } kgen_build_request_;
 
-/* A program of the support file and the source. */
+/* A program of the support file and the source. The compiler's messages have the source's own line numbers. */
 static inline cl_program kgen_program_of_(const kgen_build_request_ *request, cl_int *error)
 {
     int first = 0;
     const char *const *support = kgen_support(&first);
-    const char **pieces = (const char **)malloc((size_t)(first + request->piece_count) * sizeof *pieces);
+    const int count = first + 1 + request->piece_count;
+    const char **pieces = (const char **)malloc((size_t)count * sizeof *pieces);
     *error = CL_OUT_OF_HOST_MEMORY;
     if (!pieces)
         return NULL;
     memcpy(pieces, support, (size_t)first * sizeof *pieces);
-    memcpy(pieces + first, request->source, (size_t)request->piece_count * sizeof *pieces);
-    const cl_program program =
-        clCreateProgramWithSource(request->context, (cl_uint)(first + request->piece_count), pieces, NULL, error);
+    pieces[first] = "#line 1\n";
+    memcpy(pieces + first + 1, request->source, (size_t)request->piece_count * sizeof *pieces);
+    const cl_program program = clCreateProgramWithSource(request->context, (cl_uint)count, pieces, NULL, error);
     free(pieces);
     return program;
 }

@@ -125,7 +125,7 @@ static void build_log(void)
     args.runtime.log = log;
     args.runtime.log_size = sizeof log;
     GIVES(KGEN_OPENCL_FAILED, add_build(&args, context, device, "#error the compiler speaks\n", kernels));
-    EXPECT(strstr(log, "the compiler speaks") && !kernels[0].kernel);
+    EXPECT(strstr(log, "the compiler speaks") && strstr(log, ":1:2:") && !kernels[0].kernel);
 }
 
 static void scratch_memory(void)

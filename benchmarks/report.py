@@ -27,6 +27,11 @@ def lead(case: dict, peer: str | None = None) -> float:
     return (case["peers"][peer] if peer else min(case["peers"].values())) / case["as peers"]
 
 
+def shared_peers(cases: list[dict]) -> list[str]:
+    """Those that ran every case."""
+    return [peer for peer in cases[0]["peers"] if all(peer in case["peers"] for case in cases)]
+
+
 def row(case: dict) -> str:
     leads = "".join(f"  {lead(case, peer):5.2f}x {peer}" for peer in case["peers"])
     return f"{case['name']:38}{case['bytes'] / case['kgen'] / 1e9:7.1f} GB/s  copy ratio {ratio(case):.2f}{leads}"
@@ -34,7 +39,7 @@ def row(case: dict) -> str:
 
 def summary(cases: list[dict]) -> str:
     text = f"copy ratio {geometric_mean(map(ratio, cases)):.2f}, worst {min(map(ratio, cases)):.2f}"
-    if peers := [peer for peer in cases[0]["peers"] if all(peer in case["peers"] for case in cases)]:
+    if peers := shared_peers(cases):
         text += f"; {geometric_mean(map(lead, cases)):.2f}x the fastest peer, worst {min(map(lead, cases)):.2f}x; "
         text += ", ".join(f"{geometric_mean(lead(case, peer) for case in cases):.2f}x {peer}" for peer in peers)
     return text
@@ -47,7 +52,8 @@ def table(runs: list[dict]) -> str:
     ]
     for run in runs:
         for suite, cases in run["suites"].items():
-            each = (f"{geometric_mean(lead(case, peer) for case in cases):.1f}x {peer}" for peer in cases[0]["peers"])
+            peers = shared_peers(cases)
+            each = (f"{geometric_mean(lead(case, peer) for case in cases):.1f}x {peer}" for peer in peers)
             cells = [
                 run["device"],
                 f"{median(case['bytes'] / case['copy'] for case in cases) / 1e9:,.0f}",
@@ -62,18 +68,18 @@ def table(runs: list[dict]) -> str:
 
 def draw(runs: list[dict], path: Path) -> None:
     """A panel for each device: every case as a bar for kgen, and a mark for each peer."""
-    names = [case["name"] for cases in runs[0]["suites"].values() for case in cases]
+    suites = {suite: cases for run in runs for suite, cases in run["suites"].items()}
+    names = [(suite, case["name"]) for suite, cases in suites.items() for case in cases]
     figure = Figure(figsize=(3 + 3.4 * len(runs), 1.4 + 0.19 * len(names)), layout="constrained")
     for panel, run in zip(figure.subplots(1, len(runs), sharey=True, squeeze=False)[0], runs):
-        cases = [case for suite in run["suites"].values() for case in suite]
-        rows = [names.index(case["name"]) for case in cases]
-        panel.barh(rows, list(map(ratio, cases)), height=0.7, color="#56b4e9", label="kgen")
-        for peer in cases[0]["peers"]:
+        cases = {names.index((suite, case["name"])): case for suite in run["suites"] for case in run["suites"][suite]}
+        panel.barh(list(cases), list(map(ratio, cases.values())), height=0.7, color="#56b4e9", label="kgen")
+        for peer in dict.fromkeys(peer for case in cases.values() for peer in case["peers"]):
             marker, colour = PEER_STYLES[peer]
-            speeds = [case["copy"] / case["peers"][peer] for case in cases]
+            speeds = {at: case["copy"] / case["peers"][peer] for at, case in cases.items() if peer in case["peers"]}
             panel.scatter(
-                speeds,
-                rows,
+                list(speeds.values()),
+                list(speeds),
                 s=12,
                 marker=marker,
                 color=colour,
@@ -83,12 +89,14 @@ def draw(runs: list[dict], path: Path) -> None:
                 zorder=3,
             )
         first = 0
-        for suite, members in run["suites"].items():
+        for suite, members in suites.items():
             panel.axhline(first - 0.5, color="black", linewidth=0.5)
-            panel.text(1.39, first + 0.6, suite, ha="right", fontsize=8, style="italic")
+            label = suite if suite in run["suites"] else f"{suite}: not measured"
+            panel.text(1.39, first + 0.6, label, ha="right", fontsize=8, style="italic")
             first += len(members)
         panel.axvline(1, color="black", linewidth=0.8, linestyle="--")
-        panel.set(xlim=(0, 1.4), ylim=(len(names) - 0.5, -0.5), yticks=range(len(names)), yticklabels=names)
+        panel.set(xlim=(0, 1.4), ylim=(len(names) - 0.5, -0.5))
+        panel.set_yticks(range(len(names)), [name for _, name in names])
         panel.set_xlabel("copy ratio", fontsize=8)
         panel.set_title(run["device"].replace(" (", "\n("), fontsize=9, pad=18)
         panel.tick_params(labelsize=7)

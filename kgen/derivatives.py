@@ -35,7 +35,7 @@ def require_plain(tensor: Any, name: str) -> None:
         )
     is_wrapped = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     is_watched = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
-    if is_wrapped or is_watched or tensor.is_meta:
+    if is_wrapped or is_watched or tensor.is_meta or torch._C._is_tracing():
         raise NeedsDispatch(f"`{name}` has no data or is being traced by PyTorch, so only a call of a kgen.op takes it")
 
 

@@ -202,7 +202,10 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
     if ord == -math.inf:
         return narrowed(ops.min(sizes, axis, keepdims), x)
     total = ops.sum(sizes != 0 if ord == 0 else sizes if ord == 1 else sizes**ord, axis, sizes.dtype, keepdims)
-    return narrowed(total if ord in (0, 1) else total ** (1 / ord), x)
+    if ord in (0, 1):
+        return narrowed(total, x)
+    root = total ** (1 / ord)  # As in PyTorch, a vector of zeros gets a gradient of 0.
+    return narrowed(kgen.with_gradient(root, lambda: kgen.where(total == 0, 0, root)), x)
 
 
 @implements(np.linalg.norm)

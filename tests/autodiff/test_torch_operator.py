@@ -69,6 +69,7 @@ def test_pytorchs_checks_of_a_random_map():
         (lambda x: ops.cummax(x, 1), lambda x: x.cummax(1).values),
         (lambda x: ops.adaptive_max_pool2d(x[None], 3), lambda x: F.adaptive_max_pool2d(x[None], 3)),
         (lambda x: ops.std(x, 1), lambda x: x.std(1)),
+        (lambda x: np.linalg.norm(x, axis=1), lambda x: torch.linalg.norm(x, dim=1)),
         (lambda x: ops.log_softmax(x, 1), lambda x: x.log_softmax(1)),
         (lambda x: ops.max_pool2d(x[None], 3, 1, 1), lambda x: F.max_pool2d(x[None], 3, 1, 1)),
         (
@@ -168,6 +169,38 @@ def test_vmap_and_gradients_for_each_sample():
     torch.testing.assert_close(each, a.sum(1) * b.cos())
     zeros = torch.zeros(2, 3, requires_grad=True)
     assert not torch.autograd.grad(torch.vmap(ops.relu)(zeros).sum(), zeros)[0].any()
+
+
+def test_autograd_passes_through_vmap():
+    a, b = variable(2, 4, 3), variable(2, 3)
+    got, wanted = torch.vmap(lambda a, b: WAVE(a, b, gain=2.0))(a, b), 2 * a * b[:, None].sin()
+    torch.testing.assert_close(gradients(got, a, b), gradients(wanted, a, b))
+    got = torch.vmap(lambda b: ops.silu(b.clone(), inplace=True))(b)
+    torch.testing.assert_close(gradients(got, b), gradients(F.silu(b), b))
+
+
+def test_an_unused_result_adds_nothing():
+    x = torch.zeros(2, requires_grad=True)
+    kgen.op(lambda x: (x * np.log(x), x * 2))(x)[1].sum().backward()
+    assert x.grad.tolist() == [2, 2]
+
+
+def test_a_sparse_gradient_is_refused():
+    x = torch.ones(2, 1, requires_grad=True)
+    with pytest.raises(kgen.DTypeError, match="a result of `relu` is sparse"):
+        F.embedding(torch.tensor([1]), ops.relu(x), sparse=True).sum().backward()
+
+
+def test_a_numpy_argument_is_saved_as_it_was():
+    b, a = variable(3), np.ones((1, 3))
+    result = WAVE(a, b, gain=1.0)
+    a *= 5
+    torch.testing.assert_close(*torch.autograd.grad(result.sum(), b), b.cos())
+
+
+def test_jit_trace_is_refused():
+    with pytest.raises(kgen.NotationError, match="cannot record a call of `relu`"):
+        torch.jit.trace(lambda x: ops.relu(x), torch.ones(2))
 
 
 def test_fake_and_meta_tensors_give_shapes():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import uuid
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -86,12 +87,13 @@ class Call:
         numbers = {id(array): number for number, array in enumerate(arguments.arrays)}
         return BoundCall(binding, arguments, [numbers[id(spec)] for spec in specs])
 
-    def backward(self, numbers: Sequence[int], wanted: Sequence[int], is_float: Sequence[bool]) -> Call:
-        """For the gradients by the `wanted` tensors. It takes these tensors, and then one for each float result."""
-        key = Vjp, tuple(wanted), tuple(is_float)
+    def backward(self, numbers: Sequence[int], wanted: Sequence[int], is_used: Sequence[bool]) -> Call:
+        """For the gradients by the `wanted` tensors. After this call's, it takes one for each used float result."""
+        key = Vjp, tuple(wanted), tuple(is_used)
         if key not in self._derived:
             op = self.op.derived(Vjp, tuple(numbers[place] for place in wanted))
-            grads = tuple(_Hole(0, len(numbers) + place) for place in range(sum(is_float)))
+            places = itertools.count(len(numbers))
+            grads = tuple(_Hole(0, next(places)) if used else None for used in is_used)
             first = int(op.definition.is_method)  # type: ignore[union-attr]
             self._derived[key] = Call(op, (*self.args[:first], grads, *self.args[first:]), self.kwargs, wanted)
         return self._derived[key]

@@ -13,7 +13,7 @@ from kgen.errors import DTypeError, NotationError, ShapeError
 from kgen.frontend import containers
 from kgen.jit.pytorch import library
 from kgen.jit.pytorch.calls import example, taken_apart
-from kgen.jit.pytorch.gradients import reads
+from kgen.jit.pytorch.gradients import reads, requires_grad
 from kgen.jit.pytorch.shapes import results_of
 from kgen.program import Spec
 from kgen.runtime.foreign import require_host
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 @torch.compiler.disable
 def dispatch(op: Op, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> Any:
     """The operator is functional, so what the op updates in place, and `out=`, are copied to afterwards."""
+    if torch.jit.is_tracing():
+        advice = "Use torch.export or torch.compile."
+        raise NotationError(f"torch.jit.trace cannot record a call of `{op.name}`", advice=advice)
     call, operands = taken_apart(op, args, kwargs)
     tensors = operands.tensors
     binding, _, numbers = bound_call = call.bind(operands)
@@ -32,20 +35,25 @@ def dispatch(op: Op, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> A
     for tensor, number in zip(tensors, numbers):
         require_host(tensor, graph.inputs[number].name)
         refuse_tangent(tensor, graph.inputs[number].name)
-    has_gradients = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    has_gradients = torch.is_grad_enabled() and any(map(requires_grad, tensors))
     if out is not None and has_gradients:
         raise NotationError("out= does not go with tensors that require gradients", advice="Use the op's result.")
     places = {graph.final(graph.inputs[n]): place for place, n in enumerate(numbers) if n in bound.updated}
     targets = [places.get(result) for result in results_of(graph)]
     if None in targets or has_gradients or torch._C._are_functorch_transforms_active():
-        # Autograd may save an input, so it gets one that the update leaves alone.
-        kept = [t.clone() if has_gradients and place in targets else t for place, t in enumerate(tensors)]
+        # Autograd may save an input, so it gets a copy of one that is updated, and of a NumPy array, which has no
+        # version to show a later write.
+        watched = set(map(id, containers.found((args, kwargs), is_torch)))
+        kept = [
+            t.clone() if has_gradients and (place in targets or id(t) not in watched) else t
+            for place, t in enumerate(tensors)
+        ]
         values = library.apply(call, operands._replace(tensors=kept))
         results = list(values)
         is_used = reads(call, bound_call, operands, values)[1] if has_gradients and places else [True] * len(values)
         for number, (place, value) in enumerate(zip(targets, values)):
             if place is not None:  # A running statistic, which no gradient passes through, stays out of the graph.
-                is_tracked = is_used[number] or tensors[place].requires_grad
+                is_tracked = is_used[number] or requires_grad(tensors[place])
                 results[number] = tensors[place].copy_(value if is_tracked else value.detach())
     else:
         results = [tensors[place] for place in targets if place is not None]

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgen.errors import NotationError
+from kgen.errors import DTypeError, NotationError
 from kgen.ir import Graph
 from kgen.jit.pytorch.calls import BoundCall, Call, Operands
 from kgen.jit.pytorch.shapes import is_symbolic
@@ -32,12 +32,23 @@ class Record:
         is_read = [True] * len(tensors) if is_symbolic(operands) else reads(call, self.forward, operands, results)[0]
         self.saved = list(compress(range(len(tensors)), is_read))
         ctx.save_for_backward(*(tensors[place] for place in self.saved))
+        ctx.set_materialize_grads(False)  # Zeros for an unused result would turn its infinite derivatives into NaN.
 
     @torch.compiler.disable
     def gradients(
-        self, ctx: Any, grads: Sequence[Tensor], needed: Sequence[bool], apply: Callable[[Call, Operands], list[Tensor]]
+        self,
+        ctx: Any,
+        grads: Sequence[Tensor | None],
+        needed: Sequence[bool],
+        apply: Callable[[Call, Operands], list[Tensor]],
     ) -> list[Tensor | None]:
         """For each tensor of the call, its gradient if that is `needed`."""
+        given = list(compress(grads, self.is_float))
+        if not (used := [grad for grad in given if grad is not None]):
+            return [None] * len(needed)
+        if any(grad.layout != torch.strided for grad in used):
+            advice = "Pass sparse=False to the function that takes that result."
+            raise DTypeError(f"the gradient by a result of `{self.call.op.name}` is sparse", advice=advice)
         saved = dict(zip(self.saved, ctx.saved_tensors))
         tensors = [
             saved[place] if place in saved else torch.zeros((), dtype=dtype, device=device).expand(shape)
@@ -49,10 +60,17 @@ class Record:
                 advice="Pass what changes, such as a setting or random numbers, as an argument.",
             )
         wanted = [place for place, is_needed in enumerate(needed) if is_needed]
-        backward = self.call.backward(self.forward.numbers, wanted, self.is_float)
-        operands = Operands([*tensors, *compress(grads, self.is_float)], self.ints, self.floats)
+        backward = self.call.backward(self.forward.numbers, wanted, [grad is not None for grad in given])
+        operands = Operands([*tensors, *used], self.ints, self.floats)
         found = dict(zip(wanted, apply(backward, operands)))
         return [found.get(place) for place in range(len(needed))]
+
+
+def requires_grad(tensor: Tensor) -> bool:
+    """Also inside the wrappers of `torch.func`: a tensor under `vmap` says no, whatever the batch requires."""
+    while not tensor.requires_grad and torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return bool(tensor.requires_grad)
 
 
 def _is_float(tensor: Tensor) -> bool:
@@ -62,10 +80,10 @@ def _is_float(tensor: Tensor) -> bool:
 def reads(call: Call, bound: BoundCall, operands: Operands, results: Sequence[Tensor]) -> tuple[list[bool], list[bool]]:
     """Whether the backward pass of a call reads each of its tensors, and the gradient by each of its results."""
     tensors, is_float = operands.tensors, list(map(_is_float, results))
-    wanted = [place for place, tensor in enumerate(tensors) if tensor.requires_grad]
+    wanted = [place for place, tensor in enumerate(tensors) if requires_grad(tensor)]
     if not (wanted and any(is_float)):
         return [False] * len(tensors), [False] * len(results)
-    backward = call.backward(bound.numbers, wanted, is_float)
+    backward = call.backward(bound.numbers, wanted, [True] * sum(is_float))
     binding, _, numbers = backward.bind(operands._replace(tensors=[*tensors, *compress(results, is_float)]))
     is_read = (number in _inputs_read(binding.bound.outline) for number in numbers)
     return [next(is_read) for _ in tensors], [has_gradient and next(is_read) for has_gradient in is_float]

@@ -24,6 +24,13 @@ def is_torch(value: Any) -> bool:
     return isinstance(value, torch_type())
 
 
+def is_stand_in(tensor: Any) -> bool:
+    """Whether a tensor is one that a tracer or a transform has put in the place of data."""
+    torch = sys.modules["torch"]
+    is_subclass = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return is_subclass or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+
+
 def require_plain(tensor: Any, name: str) -> None:
     """Raises unless a tensor may be used as a NumPy array, with no autograd, transform or tracer the wiser."""
     torch = sys.modules["torch"]
@@ -52,6 +59,11 @@ def refuse_derivatives(value: Any, name: str, depth: int = 0) -> None:
             advice="Pass the tensor as an argument of its own, or use its .detach().",
         )
     refuse_tangent(value, name)
+    if is_stand_in(value):
+        raise DTypeError(
+            f"`{name}` is being traced or transformed by PyTorch, which reaches only the arguments of an op",
+            advice="Pass the tensor as an argument of its own.",
+        )
 
 
 def refuse_tangent(tensor: Any, name: str) -> None:

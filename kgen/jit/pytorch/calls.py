@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import uuid
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -12,6 +13,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 import torch
 from cachetools import FIFOCache
+from torch.utils._python_dispatch import _disable_current_modes
 
 from kgen import dtypes
 from kgen.errors import DTypeError, NotationError
@@ -20,6 +22,7 @@ from kgen.frontend import containers
 from kgen.jit.arguments import Arguments, is_array
 from kgen.jit.bindings import Binding, look_up
 from kgen.jit.derived import Batched, Vjp
+from kgen.jit.pytorch.state import State
 from kgen.program import Spec
 from kgen.runtime.foreign import to_torch
 
@@ -65,6 +68,8 @@ class Call:
     kwargs: dict[str, Any]
     #: For a backward pass, the tensors whose shapes and types its results have.
     like: Sequence[int] | None = None
+    #: For a backward pass in a compiled graph, the Python state that its forward pass was traced under.
+    state: State | None = None
     #: It is never that of another call, even in another process, since PyTorch caches compiled graphs by their text.
     handle: str = field(init=False)
     _derived: dict[Hashable, Call] = field(init=False, default_factory=dict)
@@ -83,7 +88,8 @@ class Call:
         """It takes the example of each symbolic number, and adds no guard."""
         specs = [Spec(list(map(example, tensor.shape)), tensor.dtype) for tensor in operands.tensors]
         args, kwargs = self.filled(Operands(specs, list(map(example, operands.ints)), operands.floats))
-        binding, arguments = self.op.binding(args, kwargs)
+        with _unwatched():
+            binding, arguments = self.op.binding(args, kwargs)
         numbers = {id(array): number for number, array in enumerate(arguments.arrays)}
         return BoundCall(binding, arguments, [numbers[id(spec)] for spec in specs])
 
@@ -102,8 +108,18 @@ class Call:
         """With a leading axis of samples on the inputs that have these numbers."""
         key = Batched, tuple(numbers)
         if key not in self._derived:
-            self._derived[key] = Call(self.op.derived(*key), self.args, self.kwargs)
+            self._derived[key] = Call(self.op.derived(*key), self.args, self.kwargs, state=self.state)
         return self._derived[key]
+
+
+@contextmanager
+def _unwatched() -> Iterator[None]:
+    """Hides from PyTorch's tracers and transforms what an op's function does with tensors that are not arguments."""
+    if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
+        with _disable_current_modes(), torch._C._DisableFuncTorch():
+            yield
+    else:
+        yield
 
 
 _BY_HANDLE: WeakValueDictionary[str, Call] = WeakValueDictionary()

@@ -15,7 +15,9 @@ import torch
 from kgen.errors import DTypeError
 from kgen.frontend import containers
 from kgen.jit.arguments import is_array
+from kgen.jit.pytorch.calls import taken_apart
 from kgen.jit.pytorch.dispatch import dispatch
+from kgen.jit.pytorch.state import State, guard_graph, open_graph
 
 #: A graph cannot hold these objects, so it has their ids.
 _OBJECTS: dict[int, Any] = {}
@@ -105,4 +107,8 @@ def _decoded(value: Any) -> Any:
 @torch.compiler.allow_in_graph
 def _call_in_graph(op: Any, args: Any, kwargs: Any) -> Any:
     op, args, kwargs = _decoded(op), _decoded(args), _decoded(kwargs)
-    return dispatch(op, args, kwargs, None if op.definition.takes("out") else kwargs.pop("out", None))
+    out = None if op.definition.takes("out") else kwargs.pop("out", None)
+    if open_graph() is not None:
+        call, operands = taken_apart(op, args, kwargs)
+        guard_graph(State(op.name, call.bind(operands).binding))
+    return dispatch(op, args, kwargs, out)

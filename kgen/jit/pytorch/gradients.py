@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,10 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgen.errors import DTypeError, NotationError
+from kgen.errors import DTypeError
 from kgen.ir import Graph
 from kgen.jit.pytorch.calls import BoundCall, Call, Operands
 from kgen.jit.pytorch.shapes import is_symbolic
+from kgen.jit.pytorch.state import State
 from kgen.variants import fingerprint
 
 _READ: WeakKeyDictionary[Graph, set[int]] = WeakKeyDictionary()
@@ -26,7 +28,9 @@ class Record:
     def __init__(self, ctx: Any, call: Call, operands: Operands, results: Sequence[Tensor]) -> None:
         tensors, self.ints, self.floats = operands
         self.call, self.forward = call, call.bind(operands)
+        self.state = State(call.op.name, self.forward.binding)
         self.inputs = [(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
+        self.variables = list(map(requires_grad, tensors))
         self.is_float = list(map(_is_float, results))
         # What the backward pass reads may depend on the sizes.
         is_read = [True] * len(tensors) if is_symbolic(operands) else reads(call, self.forward, operands, results)[0]
@@ -54,13 +58,14 @@ class Record:
             saved[place] if place in saved else torch.zeros((), dtype=dtype, device=device).expand(shape)
             for place, (shape, dtype, device) in enumerate(self.inputs)
         ]
-        if not _is_same_map(self.forward, self.call.bind(Operands(tensors, self.ints, self.floats))):
-            raise NotationError(
-                f"the Python state that `{self.call.op.name}` reads has changed since its forward pass",
-                advice="Pass what changes, such as a setting or random numbers, as an argument.",
-            )
+        now = self.call.bind(Operands(tensors, self.ints, self.floats))
+        if not (_is_same_map(self.forward, now) and self.state.has_same_arrays()):
+            raise self.state.changed()
         wanted = [place for place, is_needed in enumerate(needed) if is_needed]
+        assert all(self.variables[place] for place in wanted), "what this gradient reads may not have been saved"
         backward = self.call.backward(self.forward.numbers, wanted, [grad is not None for grad in given])
+        if self.state.snapshot is not None and torch._guards.TracingContext.try_get() is not None:
+            backward = replace(backward, state=self.state)  # A compiled graph runs this call, but not the check above.
         operands = Operands([*tensors, *used], self.ints, self.floats)
         found = dict(zip(wanted, apply(backward, operands)))
         return [found.get(place) for place in range(len(needed))]

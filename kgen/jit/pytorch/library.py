@@ -19,6 +19,8 @@ _TRACED: set[Call] = set()
 
 
 def _run(call: Call, operands: Operands, copies_updated: bool) -> list[Tensor]:
+    if call.state is not None:
+        call.state.require()
     views = [view_of(tensor, f"tensor {place}") for place, tensor in enumerate(operands.tensors)]
     args, kwargs = call.filled(operands._replace(tensors=views))
     bound, arguments = call.op.bind(*args, **kwargs)

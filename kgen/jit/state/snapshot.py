@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from types import BuiltinMethodType, MethodType
 from typing import Any, NamedTuple
@@ -27,6 +27,8 @@ class Snapshot:
     """The state that a function could read, as it was just before the function was traced."""
 
     guards: list[Guard] = field(default_factory=list)
+    #: For each guard, the object that holds that state, and its key there.
+    places: list[tuple[Any, Hashable]] = field(default_factory=list)
     #: Some state cannot be compared, or not cheaply, so the trace serves only the call that made it.
     is_volatile: bool = False
     #: NumPy arrays that the function only hands to ops. Kernels read them where they are, with no guard on their data.

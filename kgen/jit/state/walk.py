@@ -30,6 +30,7 @@ from typing import Any
 import numpy as np
 
 from kgen import runtime
+from kgen.derivatives import is_stand_in
 from kgen.frontend import PythonFunction, Tensor, TextMap
 from kgen.frontend.vocabulary import constant
 from kgen.jit.derived import Derived
@@ -117,6 +118,7 @@ class _Walk:
                     self.snapshot.live_arrays.append(array)
         if self.snapshot.is_volatile:
             self.snapshot.guards.clear()
+            self.snapshot.places.clear()
         return self.snapshot
 
     def enter(self, definition: TextMap | PythonFunction, tensors: Collection[str] = ()) -> Any:
@@ -169,6 +171,7 @@ class _Walk:
         value = read()
         if self._is_new(("guard", key), owner):
             self.snapshot.guards.append(Guard(read, value, same))
+            self.snapshot.places.append((owner, key))
         return value
 
     def _note_arrays(self, owner: Any) -> None:
@@ -262,6 +265,7 @@ class _Walk:
 
     def _read_torch(self, tensor: Any) -> None:
         is_plain = tensor.is_cpu and str(tensor.layout) == "torch.strided" and not (tensor.is_quantized or vars(tensor))
+        is_plain = is_plain and not is_stand_in(tensor)
         self._bytes += tensor.nbytes if is_plain else 0
         if self._bytes > _MOST_BYTES or not is_plain:
             self.snapshot.is_volatile = True

@@ -19,6 +19,9 @@ from kgen.ops._signatures import first_also, with_numpy_keywords
 def _typical(x: Tensor, axes: Sequence[int]) -> Tensor:
     """The median of the first, middle and last elements along `axes`, which one outlier does not move."""
     out, i = blank(put(x.shape, dict.fromkeys(axes, 1)))
+    if any(kgen.Size.same(x.shape[axis], 0) for axis in axes):
+        out[i] = kgen.cast(0, x.dtype)
+        return out
     a, b, c = (x[put(i, {axis: (x.shape[axis] - 1) * half // 2 for axis in axes})] for half in range(3))
     with kgen.when(functools.reduce(operator.and_, (i[axis] < x.shape[axis] for axis in axes), True)):
         out[i] = kgen.clip(b, kgen.minimum(a, c), kgen.maximum(a, c))

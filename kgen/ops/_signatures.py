@@ -71,12 +71,13 @@ def with_numpy_keywords(other: _Function) -> Callable[[_Function], _Function]:
     """Hands calls with a keyword that only NumPy has to `other`. The function itself takes PyTorch's arguments."""
 
     def decorate(function: _Function) -> _Function:
-        own, others = (inspect.signature(form).parameters.keys() for form in (function, other))
+        # A view of a dict in the closure would count as state that cannot be compared, and every call would be traced.
+        own, others = (tuple(inspect.signature(form).parameters) for form in (function, other))
 
         def dispatch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            pytorchs, numpys = kwargs.keys() & (own - others), kwargs.keys() & (others - own)
+            pytorchs, numpys = (kwargs.keys() & own) - set(others), (kwargs.keys() & others) - set(own)
             if pytorchs and numpys:
-                advice = f"Use either {', '.join(list(own)[1:])}; or {', '.join(list(others)[1:])}."
+                advice = f"Use either {', '.join(own[1:])}; or {', '.join(others[1:])}."
                 raise NotationError(
                     f"`{min(pytorchs)}` is PyTorch's keyword and `{min(numpys)}` NumPy's", advice=advice
                 )

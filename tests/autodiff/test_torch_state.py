@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from gradient_cases import CASES, parsed
 
 import kgen
 
@@ -35,6 +36,12 @@ def compiled(function, **options):
 
 def ones():
     return torch.ones(2, requires_grad=True)
+
+
+def test_no_ready_made_operator_reads_state():
+    """One that did could be traced at every call, and break a compiled graph."""
+    calls = {op: given for op, *given in map(parsed, CASES)}
+    assert [op.name for op, given in calls.items() if op.binding(*given)[0].snapshot is not None] == []
 
 
 def test_a_graph_is_compiled_again_for_new_state():

@@ -24,6 +24,13 @@ def is_torch(value: Any) -> bool:
     return isinstance(value, torch_type())
 
 
+def is_stand_in(tensor: Any) -> bool:
+    """Whether a tensor is one that a tracer or a transform has put in the place of data."""
+    torch = sys.modules["torch"]
+    is_subclass = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return is_subclass or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+
+
 def require_plain(tensor: Any, name: str) -> None:
     """Raises unless a tensor may be used as a NumPy array, with no autograd, transform or tracer the wiser."""
     torch = sys.modules["torch"]
@@ -35,7 +42,7 @@ def require_plain(tensor: Any, name: str) -> None:
         )
     is_wrapped = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     is_watched = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
-    if is_wrapped or is_watched or tensor.is_meta:
+    if is_wrapped or is_watched or tensor.is_meta or torch._C._is_tracing():
         raise NeedsDispatch(f"`{name}` has no data or is being traced by PyTorch, so only a call of a kgen.op takes it")
 
 
@@ -52,6 +59,11 @@ def refuse_derivatives(value: Any, name: str, depth: int = 0) -> None:
             advice="Pass the tensor as an argument of its own, or use its .detach().",
         )
     refuse_tangent(value, name)
+    if is_stand_in(value):
+        raise DTypeError(
+            f"`{name}` is being traced or transformed by PyTorch, which reaches only the arguments of an op",
+            advice="Pass the tensor as an argument of its own.",
+        )
 
 
 def refuse_tangent(tensor: Any, name: str) -> None:

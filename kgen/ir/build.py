@@ -22,6 +22,8 @@ _BITWISE = frozenset({"bitand", "bitor", "bitxor", "invert", "shl", "shr", "bitw
 _INEXACT = frozenset({"rint", "round_away", "sqrt", "rsqrt", "copysign", *numerics.ROUTINES}) - {"pow"}
 _ON_BOOLS = {"bitand": "and", "bitor": "or", "invert": "not"}
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "floordiv", "mod", "pow"})
+#: As products, these stay within the 16 ulp of a driver's `pow`, which takes 30 to 70 times as long on a CPU.
+MULTIPLIED_POWERS = frozenset({-2, -1, 3, 4, 5, 6, 7, 8})
 
 
 def _fits(expr: Expr, dtype: DType) -> bool:
@@ -91,7 +93,21 @@ def _computed(op: str, args: tuple[Expr, ...], target: DType | None) -> Expr:
             return operation("mul", (args[0], args[0]), operand, operand, weak)
         if args[1].value == 0.5:
             return operation("sqrt", args[:1], operand, operand, weak)
+        if args[1].value in MULTIPLIED_POWERS and dtypes.is_float(operand) and not weak:
+            base = cast(cast(args[0], operand), dtypes.accumulator(operand))
+            return cast(_multiplied_out(base, int(args[1].value)), operand)
     return operation(op, args, operand, BOOL if op in ("isnan", "isinf") else operand, weak)
+
+
+def _multiplied_out(base: Expr, exponent: int) -> Expr:
+    """A whole power, by repeated squaring."""
+    if exponent < 0:
+        return _multiplied_out(operation("div", (const(1), base), base.dtype, base.dtype), -exponent)
+    if exponent == 1:
+        return base
+    root = _multiplied_out(base, exponent // 2)
+    square = operation("mul", (root, root), base.dtype, base.dtype)
+    return operation("mul", (square, base), base.dtype, base.dtype) if exponent % 2 else square
 
 
 def _integer_operand(op: str, operand: DType, weak: bool) -> DType:

@@ -12,6 +12,7 @@ from kgen.bind import guards
 from kgen.bind.size import LARGEST, Assumptions, number_of, size_variable, sized
 from kgen.dtypes import DType
 from kgen.ir import Apply, Graph, Measure, walk
+from kgen.ir.build import MULTIPLIED_POWERS
 from kgen.jit.arguments import Arguments, Slot
 from kgen.jit.state import Snapshot
 from kgen.jit.symbolic import trace_symbolic, with_inputs
@@ -154,7 +155,7 @@ def _fits(number: Measure, dtype: DType) -> Term:
 def _exact_operands(node: Apply) -> Iterator[Term]:
     for place, arg in enumerate(node.args):
         if isinstance(arg, Measure):
-            if node.op == "pow" and place == 1:  # A square is a product, whose last bit may differ.
-                yield arith.less(2, arg.value.term)
+            if node.op == "pow" and place == 1:  # A low power is a product, whose last bits may differ.
+                yield arith.less(max(MULTIPLIED_POWERS) if dtypes.is_float(node.operand) else 2, arg.value.term)
             if dtypes.is_integer(node.operand):
                 yield _fits(arg, node.operand)

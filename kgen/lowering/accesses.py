@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -154,12 +154,14 @@ def loads_under(roots: Sequence[Node], axes: Sequence[Var]) -> list[Access]:
     return sorted(_accesses(roots, axes, arith.hint), key=lambda access: -access.bytes)
 
 
-def guarded_loads(roots: Sequence[Node], axes: Sequence[Var]) -> list[Access]:
+def guarded_loads(roots: Sequence[Node], axes: Sequence[Var], along: Collection[Var] = ()) -> list[Access]:
     """As `loads_under`, for choices that the order of a reduction depends on.
 
-    To keep the guards few, each buffer has one load: the first of those that the most axes move.
+    To keep the guards few, each buffer has one load: the first of those that the most axes move. With `along`, only
+    the loads that one of those axes moves count.
     """
     found: dict[int, Access] = {}
     for access in sorted(_accesses(roots, axes, guards.measure), key=lambda access: -len(access.moved_by)):
-        found.setdefault(access.buffer.slot, access)
+        if not along or not access.moved_by.isdisjoint(along):
+            found.setdefault(access.buffer.slot, access)
     return sorted(found.values(), key=lambda access: -access.bytes) if len(found) > 1 else list(found.values())

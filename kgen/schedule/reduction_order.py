@@ -85,7 +85,7 @@ class ReductionOrder:
         for node in self.nest.reductions if vector > 1 else ():
             if set(node.axes) <= set(lanes):
                 continue
-            loads = guarded_loads([node], self.nest.axes)
+            loads = guarded_loads([node], self.nest.axes, along=node.axes)  # Not those of the reductions that it uses.
             run = next((a for load in loads for a in load.chain if a in node.axes and a not in lanes), None)
             if run is not None:
                 lanes[run] = vector if guards.measure(run.length) >= vector else _floor_power(run.length)

@@ -108,6 +108,12 @@ class Quirk(Enum):
     WHOLE_REMAINDER = Driver.INTEL
     """With AVX-512, `fmod` of a multiple of a tiny divisor may give that divisor. Such a remainder is taken for 0."""
 
+    SLOW_COSINE = Driver.INTEL
+    """With AVX-512, `cos` of floats takes thirty times as long as `sincos`, which stands in for it."""
+
+    SLOW_POWERS = Driver.INTEL
+    """`pow` takes ten times as long if a lane's base is 0 or negative. It is given only positive ones."""
+
     HUGE_ANGLES = Driver.POCL
     """`sin`, `cos` and `tan` reduce all lanes as they do the largest, which ruins small ones.
 
@@ -183,8 +189,10 @@ class Quirk(Enum):
     """`abs` of the least integer is undefined. Magnitudes are computed from the sign."""
 
 
-#: These change how a device is described or how it builds, and would only harm another driver.
-_OF_THE_DEVICE = frozenset({Quirk.GLOBAL_LOCAL_MEMORY, Quirk.NO_PREFETCHES, Quirk.OPTIMISED_VECTORS})
+#: These change how a device is described or how it builds, or only save time there, and would harm another driver.
+_OF_THE_DEVICE = frozenset(
+    {Quirk.GLOBAL_LOCAL_MEMORY, Quirk.NO_PREFETCHES, Quirk.OPTIMISED_VECTORS, Quirk.SLOW_COSINE, Quirk.SLOW_POWERS}
+)
 #: What a source must allow for if it may meet any driver.
 PORTABLE = frozenset(Quirk) - _OF_THE_DEVICE
 

@@ -48,6 +48,11 @@ def test_a_workaround_is_only_for_its_driver(quirk):
     assert drivers_with(sign, text, dtype) == {None, quirk.driver}
 
 
+@pytest.mark.parametrize(("value", "sign"), [("cos(a[y, x])", "sincos("), ("a[y, x] ** 2.2", "copysign(")])
+def test_only_intels_runtime_is_steered_round_its_slow_routines(value, sign):
+    assert drivers_with(sign, f"out[y, x] = {value}", "float32") == {Driver.INTEL}
+
+
 def test_only_nvidia_goes_without_shifted_words_of_int8():
     shifting = drivers_with("_bytes(", "out[y, x] = a[y, x + 1] - a[y, x] > 3", "int8")
     assert shifting == set(Driver) - {Driver.NVIDIA}

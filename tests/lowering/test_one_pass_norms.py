@@ -125,3 +125,14 @@ def test_a_cpu_norms_groups_and_channels_in_one_kernel_with_the_bits_of_an_open_
     assert len(program.launches) == 1 and not program.temporaries
     assert own(x, weight).tobytes() == got.tobytes()
     assert_close(got, op.reference(x, weight))
+
+
+def test_a_sum_has_lanes_when_its_terms_start_with_an_earlier_total():
+    @kgen.op
+    def spread(x):
+        scale = 1 / x.sum(-1, keepdims=True)
+        return x + (scale * kgen.exp(x)).sum(-1, keepdims=True)
+
+    (launch,) = spread.lower(kgen.Spec((64, 1024), "float32"), target="cpu").launches
+    lanes = dict(launch.plan.reduce_lanes)
+    assert {lanes.get(node.axes[-1]) for node in launch.nest.reductions} == {16}

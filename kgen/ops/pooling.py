@@ -10,12 +10,14 @@ from typing import Any, TypeAlias
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import Ints, Padding, entries, flag, integer, spatial_axes
-from kgen.ops._maps import blank, every, in_type, narrowed, put, work_type
+from kgen.ops._maps import blank, every, in_type, is_surely_at_most, narrowed, put, work_type
 from kgen.ops._signatures import first_also
 from kgen.ops._windows import AdaptiveWindow, Window, windows
 
 #: The window of each pooled axis.
 Sliding: TypeAlias = Mapping[int, Window | AdaptiveWindow]
+# With fewer taps, the tensor between two passes costs more than they save.
+_LEAST_SEPARATED_TAPS = 49
 
 
 def _sliding(
@@ -54,9 +56,16 @@ def _taps(x: Tensor, sliding: Sliding, taps: Any = None) -> tuple[Tensor, Any, A
 
 
 def _passes(sliding: Sliding) -> list[Sliding]:
-    """Adaptive windows are reduced one axis at a time, which takes less work and lets more sizes share a kernel."""
-    is_adaptive = any(isinstance(window, AdaptiveWindow) for window in sliding.values())
-    return [{axis: window} for axis, window in sliding.items()] if is_adaptive else [sliding]
+    """The windows as they are reduced: whole, or one axis at a time.
+
+    The latter is far less work for large windows that overlap, and lets more sizes of adaptive ones share a kernel.
+    """
+    fixed = [window for window in sliding.values() if isinstance(window, Window)]
+    is_separated = len(fixed) < len(sliding) or (
+        all(is_surely_at_most(window.stride + 1, window.size) for window in fixed)
+        and is_surely_at_most(_LEAST_SEPARATED_TAPS, math.prod(window.size for window in fixed))
+    )
+    return [{axis: window} for axis, window in sliding.items()] if is_separated else [sliding]
 
 
 def greatest(x: Tensor, sliding: Sliding, with_places: bool) -> Any:

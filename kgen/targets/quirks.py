@@ -111,8 +111,8 @@ class Quirk(Enum):
     SLOW_COSINE = Driver.INTEL
     """With AVX-512, `cos` of floats takes thirty times as long as `sincos`, which stands in for it."""
 
-    SLOW_POWERS = Driver.INTEL
-    """`pow` takes ten times as long if a lane's base is 0 or negative. It is given only positive ones."""
+    SLOW_ZEROS = Driver.INTEL
+    """`pow` takes ten times as long if a lane's base is 0 or negative, as does `hypot` of zeros. They get none."""
 
     HUGE_ANGLES = Driver.POCL
     """`sin`, `cos` and `tan` reduce all lanes as they do the largest, which ruins small ones.
@@ -191,7 +191,7 @@ class Quirk(Enum):
 
 #: These change how a device is described or how it builds, or only save time there, and would harm another driver.
 _OF_THE_DEVICE = frozenset(
-    {Quirk.GLOBAL_LOCAL_MEMORY, Quirk.NO_PREFETCHES, Quirk.OPTIMISED_VECTORS, Quirk.SLOW_COSINE, Quirk.SLOW_POWERS}
+    {Quirk.GLOBAL_LOCAL_MEMORY, Quirk.NO_PREFETCHES, Quirk.OPTIMISED_VECTORS, Quirk.SLOW_COSINE, Quirk.SLOW_ZEROS}
 )
 #: What a source must allow for if it may meet any driver.
 PORTABLE = frozenset(Quirk) - _OF_THE_DEVICE

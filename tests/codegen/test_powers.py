@@ -49,3 +49,9 @@ def test_a_power_has_the_same_bits_whatever_exponents_came_before():
     power = kgen.op(lambda x, n: x**n)
     for n in (12, 13, 11, 8, 3, -1):
         np.testing.assert_array_equal(power(x, n), copy.copy(power)(x, n))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_every_pair_of_edges_has_numpys_hypotenuse(dtype):
+    a, b = (part.ravel() for part in np.meshgrid(*[np.array(EDGES, dtype)] * 2))
+    assert_near(kgen.op("out[i] = hypot(a[i], b[i])")(a, b), np.hypot(a, b), 4)

@@ -18,8 +18,10 @@ def approximated(op: str, args: Sequence[Node], quirks: frozenset[Quirk]) -> Nod
     name = op.replace("arc", "a")
     if name in ("sin", "cos", "tan") and Quirk.HUGE_ANGLES in quirks:
         return _periodic(name, args[0], quirks)
-    if name == "pow" and Quirk.SLOW_POWERS in quirks:
+    if name == "pow" and Quirk.SLOW_ZEROS in quirks:
         return _power(args[0], args[1], quirks)
+    if name == "hypot" and Quirk.SLOW_ZEROS in quirks:
+        return _hypotenuse(args[0], args[1], quirks)
     result = _call(name, args, quirks)
     return _with_one_nan(result) if name in ("log", "log2", "log10") and Quirk.LOGARITHM_NANS in quirks else result
 
@@ -53,6 +55,13 @@ def _power(a: Node, b: Node, quirks: frozenset[Quirk]) -> Node:
     whole = select(is_even, size, c("copysign({0}, {1})", dtype, size, a))
     fraction = select(compare("<", a, zero), select(compare(">", a, -np.inf), nan, size), size)
     return select(compare("==", c("trunc({0})", dtype, b), b), whole, fraction)
+
+
+def _hypotenuse(a: Node, b: Node, quirks: frozenset[Quirk]) -> Node:
+    """C's `hypot`, for which the driver never sees two zeros."""
+    is_zero = compare("==", a, 0)
+    of_others = _call("hypot", (select(is_zero, literal(1, a.dtype), a), b), quirks)
+    return select(is_zero, c("fabs({0})", b.dtype, b), of_others)
 
 
 def _with_one_nan(x: Node) -> Node:

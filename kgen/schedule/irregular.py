@@ -49,6 +49,11 @@ def position_sources(nest: Nest, axis: Var) -> frozenset[Var]:
     return frozenset().union(*from_data, *map(arith.variables, open_quotients(nest, axis)))
 
 
+def is_warp(nest: Nest, source: Access) -> bool:
+    """Whether data picks the places that are read along more than one axis."""
+    return len({node.var for node in nest.nodes if isinstance(node, Let)} & source.moved_by) > 1
+
+
 def gather_of(nest: Nest, source: Access) -> tuple[int, int] | None:
     """The axis that lists gathered rows and how far ahead to prefetch on it, if that pays.
 

@@ -290,13 +290,13 @@ class Vectorizer:
         return Lanes(axes, dict(zip(points, LaneIndices(self.registers, leaves, len(points)).lanes(term))))
 
     def _from_windows(self, node: Load, axes: Sequence[Var], points: Sequence[Point]) -> list[Lane]:
-        """A load by `window_gather`, or nothing. Positions from data qualify only if other rows share them."""
+        """A load by `window_gather`, or nothing. A position from data qualifies if it is the only one, and shared."""
         width = window_lanes(self.memory, node.buffer)
         if not width or (moving := self._irregular(node.address)) == 0:
             return []
         rest = arith.variables(node.address - moving) - self._rank.keys()
         tables = [self._tables[var][1] for var in arith.variables(moving) & self._tables.keys()]
-        if any(all(map(arith.is_uniform, rest - its_own)) for its_own in tables):
+        if len(tables) > 1 or any(all(map(arith.is_uniform, rest - its_own)) for its_own in tables):
             return []
         places = self.addresses(node.address - moving, axes, points)
         rows = [list(row) for _, row in itertools.groupby(range(len(points)), lambda n: places[n][0])]

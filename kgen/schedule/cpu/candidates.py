@@ -40,6 +40,7 @@ from kgen.schedule.cpu.streams import (
     swept_slab,
 )
 from kgen.schedule.cpu.transposes import free_axes
+from kgen.schedule.irregular import is_warp
 from kgen.schedule.plans import Plan, RowPlan, StagedPlan
 from kgen.schedule.register_tiles import divides, ranked_blocks
 
@@ -66,6 +67,9 @@ def plans(analysis: AccessAnalysis) -> Iterator[Plan]:
         yield from itertools.islice(_rows(analysis, ranked), 2)
         return
     if shared := sharing_positions(analysis, ranked[0]):
+        # Planes that go together take 0.6 of the time in a smooth warp, but 1.8 times in a wild one. Tuning can tell.
+        if is_warp(analysis.nest, analysis.dominant_input):
+            yield from itertools.islice(_plans(analysis, ranked), 1)
         yield from _plans(analysis, [shared])
     if deep := with_window_rows(analysis, ranked[0]):
         if core_of(analysis.target).follows_streams:

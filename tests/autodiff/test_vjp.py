@@ -14,6 +14,8 @@ from kgen.frontend import containers
 from kgen.ir import composites, numerics
 from kgen.runtime import executable
 
+pytestmark = pytest.mark.once
+
 SOURCE = np.random.default_rng(0)
 SCALE = kgen.op("out[y, x] = a[y, x] * b[x]")
 
@@ -26,7 +28,6 @@ def is_variable(value):
     return isinstance(value, np.ndarray) and value.dtype == "float64"
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("call", CASES)
 def test_an_operator(call):
     operator, *given = parsed(call)
@@ -40,7 +41,6 @@ def test_an_operator(call):
     check_against_differences(pure, list(containers.found(given, is_variable)), SOURCE, run=False)
 
 
-@pytest.mark.once
 def test_every_function_of_floats():
     checked, tests = (
         [],
@@ -83,7 +83,6 @@ def test_a_random_map(seed):
     kinds.check("gradient", seed, running.Session(most_points=100))
 
 
-@pytest.mark.once
 def test_the_arguments_and_the_results():
     a, b, g = floats(2, 3), floats(3), floats(2, 3) + 1
     for found in (SCALE.vjp.reference(g, a, b), SCALE.vjp.reference(b=b, grad=g, a=a)):
@@ -104,7 +103,6 @@ def test_it_updates_nothing_and_takes_a_gradient_for_what_the_op_updates():
     assert square.vjp(np.float32([1, 10]), x).tolist() == [4, 60] and x.tolist() == [2, 3]
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -124,7 +122,6 @@ def test_what_is_refused(call, error, message):
         call(floats(3))
 
 
-@pytest.mark.once
 def test_a_gradient_can_be_stopped_or_replaced():
     op = kgen.op(lambda x: kgen.with_gradient(kgen.rint(x), x * x) * kgen.detach(x))
     x = np.array([1.25, 2.75])
@@ -132,7 +129,6 @@ def test_a_gradient_can_be_stopped_or_replaced():
     assert (op.vjp.vjp.reference(1.0, 1.0, x) == 2 * x).all()
 
 
-@pytest.mark.once
 def test_an_unused_side_gives_no_nan():
     op = kgen.op(lambda x: kgen.where(x > 0, kgen.sqrt(x), 0))
     assert op.vjp.reference(1.0, np.array([-1.0, 0, 4])).tolist() == [0, 0, 0.25]
@@ -140,7 +136,6 @@ def test_an_unused_side_gives_no_nan():
         assert np.isfinite(activation.vjp.reference(1.0, np.float32([-200, 0, 200]))).all()
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     "call",
     [
@@ -162,14 +157,12 @@ def test_the_backward_pass_of_a_border_or_a_resize_is_a_gather(call):
     assert not any(launch.nest.serial or "atomic" in launch.source for launch in program.launches)
 
 
-@pytest.mark.once
 def test_it_fuses_and_what_is_not_returned_is_not_computed():
     op = kgen.op(lambda g, a, b: SCALE.vjp(g, a, b)[0].T * 2)
     (launch,) = op.lower(floats(40, 30), floats(40, 30), floats(30), target="cpu").launches
     assert {load.buffer.name for load in launch.nest.loads} == {"g", "b"}
 
 
-@pytest.mark.once
 def test_it_is_exported_pickled_and_shown(tmp_path):
     g, x = floats(7, 9, dtype="float32"), floats(5, 7, dtype="float32")
     wanted = ops.pad.vjp.reference(g, x, 1, "edge")
@@ -180,7 +173,6 @@ def test_it_is_exported_pickled_and_shown(tmp_path):
     assert "grad" in ops.pad.vjp._repr_latex_()
 
 
-@pytest.mark.once
 def test_it_follows_the_python_state_of_a_method():
     class Amplifier:
         gain = 2

@@ -46,7 +46,10 @@ WIDE += ["tall columns", "places in columns"]
 
 @pytest.mark.parametrize(
     ("name", "target"),
-    [*itertools.product(CASES, [CPU, GPU]), *itertools.product(WIDE, [WIDE_CPU])],
+    [
+        *(pytest.param(*case, marks=pytest.mark.once) for case in itertools.product(CASES, [CPU, GPU])),
+        *itertools.product(WIDE, [WIDE_CPU]),
+    ],
     ids=lambda value: getattr(value, "name", value),
 )
 def test_every_plan(name, target):

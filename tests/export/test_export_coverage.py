@@ -8,6 +8,8 @@ import kgen
 from kgen import ops
 from kgen.export import HostCall
 
+pytestmark = pytest.mark.once
+
 WINOGRAD = [[4, 0, -5, 0, 1, 0], [0, -4, -4, 1, 1, 0], [0, 4, -4, -1, 1, 0]]
 WINOGRAD += [[0, -2, -1, 2, 1, 0], [0, 2, -1, -2, 1, 0], [0, 4, 0, -5, 0, 1]]
 
@@ -36,7 +38,6 @@ def winograd(x):
     return out
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("op", "most"),
     [(kgen.op("out[2y, 2x] = in[y, x]"), 100), (kgen.op("out[x, y] = in[y, x]"), 160), (ops.softmax, 250)],
@@ -71,7 +72,6 @@ def test_it_is_one_kernel_for_every_shape(tmp_path, function, pattern, shapes):
         agree(op, loaded, noise(rng, shape, pattern.partition(":")[2]))
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("op", "patterns", "params", "shapes"),
     [
@@ -117,7 +117,6 @@ def test_an_integer_scalar_takes_any_value(tmp_path, text):
         agree(op, loaded, np.arange(9, dtype="int32"), s=s)
 
 
-@pytest.mark.once
 def test_conditions_that_clash_are_an_error(tmp_path):
     with pytest.raises(kgen.LimitError, match=r"needs N >= 302.*; and it needs N <= 127"):
         kgen.op("a: [N]; out[i] = a[i + 300] + N for i < 2").export(tmp_path, "N:int8")

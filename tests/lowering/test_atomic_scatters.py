@@ -10,6 +10,8 @@ import kgen
 from kgen import Spec
 from kgen.targets import Target
 
+pytestmark = pytest.mark.once
+
 GPU = Target("a GPU", "gpu", 2, 64, 16 << 10, 16, long_atomics=True)
 SMALL, LARGE = 37, 5003
 
@@ -144,7 +146,6 @@ def test_changing_sizes_give_the_bits_of_their_own_kernels(dtype):
         assert got.tobytes() == want.tobytes()
 
 
-@pytest.mark.once
 def test_a_histogram_counts_in_local_words_on_any_gpu():
     op = kgen.op("out: [256]; out[x[i]] += 1").with_options(target="gpu")
     (launch,) = atomic_launches(op, Spec(10**8, "uint8"))
@@ -153,14 +154,12 @@ def test_a_histogram_counts_in_local_words_on_any_gpu():
     assert launch.nest.stores[0].buffer.dtype == "int64"
 
 
-@pytest.mark.once
 def test_neighbouring_work_items_reach_neighbours_in_a_row():
     op = kgen.op("a: inout; a[i[r], d] += b[r, d]").with_options(target=GPU)
     launches = atomic_launches(op, Spec((10**4, 64), "float32"), Spec(10**5, "int32"), Spec((10**5, 64), "float32"))
     assert [launch.plan.lanes[-1] for launch in launches] == [1, 1]
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("sign", "dtype", "target"),
     [
@@ -175,7 +174,6 @@ def test_other_scatters_use_no_atomics(sign, dtype, target):
     assert not atomic_launches(scatter(sign, target), Spec(LARGE, dtype), Spec(10**5, "int32"), Spec(10**5, dtype))
 
 
-@pytest.mark.once
 def test_owners_take_a_few_wide_rows_and_atomics_many_single_points():
     op = kgen.op("a: inout; a[i[r], d] += b[r, d]").with_options(target=replace(GPU, max_buffer_bytes=1 << 32))
     assert not atomic_launches(

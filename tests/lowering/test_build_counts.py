@@ -6,6 +6,8 @@ import pytest
 import kgen
 from kgen import Spec, ops
 
+pytestmark = pytest.mark.once
+
 RANDOM = np.random.default_rng(0)
 
 
@@ -45,7 +47,6 @@ JOINS = {
 }
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("count", [56, 320])
 @pytest.mark.parametrize("name", JOINS)
 def test_a_join_of_many_inputs_is_few_launches(name, count):
@@ -89,7 +90,6 @@ def repeated(step, count):
     return kgen.op(steps)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("target", ["cpu", "gpu"])
 @pytest.mark.parametrize("name", STEPS)
 def test_more_steps_of_a_stencil_make_no_more_kernels(name, target):

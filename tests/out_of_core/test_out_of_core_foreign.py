@@ -11,6 +11,8 @@ import pytest
 import kgen
 from kgen import ops
 
+pytestmark = pytest.mark.once
+
 FLIP = kgen.op("out[x, y] = in[y, x]")
 DOUBLE = kgen.op("a: inout; a[y, x] = a[y, x] * 2")
 
@@ -223,7 +225,6 @@ def test_a_list_may_be_updated_only_if_the_result_comes_back():
         kgen.op(clear)([[1, 2]])
 
 
-@pytest.mark.once
 def test_no_array_library_is_imported():
     code = """
 import sys, numpy as np, kgen, kgen.cli

@@ -10,6 +10,8 @@ from kgen import ops
 from kgen.jit import bound
 from kgen.runtime import executable
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture
 def sources(monkeypatch):

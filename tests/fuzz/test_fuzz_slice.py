@@ -65,3 +65,9 @@ def test_a_tail_that_stops_short_is_noticed(monkeypatch):
     with pytest.raises(Mismatch, match="differ"):
         for seed in range(12):
             kinds.check("value", seed, Session(plans=1))
+
+
+def test_an_export_whose_border_test_depends_on_gathered_positions():
+    session = Session(plans=2, most_points=400_000)
+    kinds.check("generic", 7100130, session)
+    assert session.reached["generic: calls run"] > 0

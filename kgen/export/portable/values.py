@@ -196,7 +196,7 @@ class Values:
         assert self.lanes is not None
         code, axis, count = self.code, self.lanes.axis, self.lanes.count
         inside, test = interior(node, axis, code.alias(axis, f"({code.index(axis)} + {count} - 1)"))
-        if test == FALSE or not self._is_straight(inside):
+        if test == FALSE or not arith.variables(test).isdisjoint(self._gathered) or not self._is_straight(inside):
             return self._lane_by_lane(node)
         arms = partial(self.value, self.noted(inside)), partial(self._lane_by_lane, node)
         return arms[0]() if test == TRUE else code.chosen(test, *arms, self._prefix(node))

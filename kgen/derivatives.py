@@ -24,11 +24,13 @@ def is_torch(value: Any) -> bool:
     return isinstance(value, torch_type())
 
 
+def _overrides_dispatch(tensor: Any) -> bool:
+    return type(tensor).__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__
+
+
 def is_stand_in(tensor: Any) -> bool:
     """Whether a tensor is one that a tracer or a transform has put in the place of data."""
-    torch = sys.modules["torch"]
-    is_subclass = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-    return is_subclass or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    return _overrides_dispatch(tensor) or sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(tensor)
 
 
 def require_plain(tensor: Any, name: str) -> None:
@@ -40,9 +42,8 @@ def require_plain(tensor: Any, name: str) -> None:
             f"`{name}` requires gradients, which only a call of a kgen.op carries on",
             advice=f"Pass {name}.detach(), or call under torch.no_grad().",
         )
-    is_wrapped = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     is_watched = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
-    if is_wrapped or is_watched or tensor.is_meta or torch._C._is_tracing():
+    if _overrides_dispatch(tensor) or is_watched or tensor.is_meta or torch._C._is_tracing():
         raise NeedsDispatch(f"`{name}` has no data or is being traced by PyTorch, so only a call of a kgen.op takes it")
 
 

@@ -51,12 +51,12 @@ def guard_graph(state: State) -> None:
 
     if (snapshot := state.snapshot) is None:
         return
-    reason = None
-    if any(is_torch(owner) for owner, _ in snapshot.places):
+    reason, places = None, [guard.place for guard in snapshot.guards]
+    if any(is_torch(owner) for owner, _ in places):
         reason = "a tensor that is not among its arguments"
     elif snapshot.is_volatile:
         reason = "Python state that cannot be compared, such as random numbers or a large array"
-    elif any(_is_assigned(owner, key) for owner, key in snapshot.places):
+    elif any(_is_assigned(owner, key) for owner, key in places):
         reason = "Python state that the compiled function has changed"
     if reason is not None:
         explanation, hints = f"`{state.name}` reads {reason}.", ["Pass it to the op as an argument."]

@@ -20,6 +20,8 @@ class Guard(NamedTuple):
     read: Callable[[], Any]
     recorded: Any
     same: Callable[[Any, Any], bool]
+    #: The object that holds the state, and its key there.
+    place: tuple[Any, Hashable]
 
 
 @dataclass
@@ -27,8 +29,6 @@ class Snapshot:
     """The state that a function could read, as it was just before the function was traced."""
 
     guards: list[Guard] = field(default_factory=list)
-    #: For each guard, the object that holds that state, and its key there.
-    places: list[tuple[Any, Hashable]] = field(default_factory=list)
     #: Some state cannot be compared, or not cheaply, so the trace serves only the call that made it.
     is_volatile: bool = False
     #: NumPy arrays that the function only hands to ops. Kernels read them where they are, with no guard on their data.
@@ -58,7 +58,7 @@ class Snapshot:
         if self.is_volatile:
             return False
         try:
-            for read, recorded, same in self.guards:
+            for read, recorded, same, _ in self.guards:
                 if (found := read()) is not recorded and not same(found, recorded):
                     return False
         except (LookupError, ValueError, RuntimeError):  # It was deleted, or another thread is changing it.

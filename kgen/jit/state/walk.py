@@ -118,7 +118,6 @@ class _Walk:
                     self.snapshot.live_arrays.append(array)
         if self.snapshot.is_volatile:
             self.snapshot.guards.clear()
-            self.snapshot.places.clear()
         return self.snapshot
 
     def enter(self, definition: TextMap | PythonFunction, tensors: Collection[str] = ()) -> Any:
@@ -170,8 +169,7 @@ class _Walk:
         """Records a piece of state, and returns it."""
         value = read()
         if self._is_new(("guard", key), owner):
-            self.snapshot.guards.append(Guard(read, value, same))
-            self.snapshot.places.append((owner, key))
+            self.snapshot.guards.append(Guard(read, value, same, (owner, key)))
         return value
 
     def _note_arrays(self, owner: Any) -> None:

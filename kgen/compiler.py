@@ -24,7 +24,7 @@ from kgen.lowering import (
     without_remainder,
 )
 from kgen.lowering.fusion import homes_of
-from kgen.lowering.nodes import Nest
+from kgen.lowering.nests import Nest
 from kgen.lowering.padding import padded
 from kgen.lowering.scans import split_scan
 from kgen.lowering.signature import NestSignature

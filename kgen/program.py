@@ -96,7 +96,7 @@ class Launch:
     widest: dict[str, int] = field(default_factory=dict)
     #: Which plan this is, why it was chosen and what limits it.
     explanation: str = ""
-    #: The `kgen.lowering.nodes.Nest` that the kernel computes.
+    #: The `kgen.lowering.nests.Nest` that the kernel computes.
     nest: Any = field(default=None, compare=False, repr=False)
     #: Of a kernel with open sizes: the terms that the host computes for it, with their types. `global_size` is one too.
     sizes: tuple[tuple[Any, DType], ...] = ()

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 from kgen import arith, dtypes
 from kgen.bind.size import plain_name
-from kgen.lowering.nodes import ROUTINE_COST, ROUTINES, Operation, Reduce, points
+from kgen.lowering.nests import points
+from kgen.lowering.nodes import ROUTINE_COST, ROUTINES, Operation, Reduce
 from kgen.schedule import LINE, AccessAnalysis, Plan
 
 

@@ -13,7 +13,8 @@ from kgen.codegen.cpu.gather_prefetch import prefetch_gathered_rows
 from kgen.codegen.loops import Body, Loops
 from kgen.codegen.vector.partitioning import Partition
 from kgen.codegen.vector.versioning import Cursor, write_blocks
-from kgen.lowering.nodes import Buffer, Store, Substitute, nonlinear_nodes
+from kgen.lowering.nests import Store, Substitute, nonlinear_nodes
+from kgen.lowering.nodes import Buffer
 from kgen.schedule import LINE, LocalTilePlan, TilePlan
 
 #: The slot that stands for the tile, which is no argument.

@@ -13,7 +13,7 @@ from kgen.bind import guards
 from kgen.codegen.cpu.gather_prefetch import prefetch_gathered_rows
 from kgen.codegen.vector.vectorizer import Vectorizer
 from kgen.codegen.vector.versioning import Cursor, write_blocks
-from kgen.lowering.nodes import Nest, Store, Substitute
+from kgen.lowering.nests import Nest, Store, Substitute
 from kgen.schedule import Plan
 
 _Kind = TypeVar("_Kind", bound=Plan, covariant=True)

@@ -30,7 +30,8 @@ from kgen.codegen.vector.reducer import Reducer
 from kgen.codegen.vector.registers import Registers
 from kgen.codegen.vector.vectorizer import Vectorizer
 from kgen.dtypes import DType
-from kgen.lowering.nodes import Buffer, Let, Nest, Node, Parameter, Rewrite, walk
+from kgen.lowering.nests import Nest, Rewrite
+from kgen.lowering.nodes import Buffer, Let, Node, Parameter, walk
 from kgen.program import Argument, Launch
 from kgen.schedule import MOST_LANES, AccessAnalysis, Plan, RowPlan, ScanPlan, StagedPlan, StreamPlan, TilePlan
 from kgen.targets.quirks import PORTABLE, Driver, Quirk

@@ -12,7 +12,8 @@ from kgen.codegen.loops import Body, Loops
 from kgen.codegen.vector.reducer import Reducer
 from kgen.codegen.vector.trips import RowThreads
 from kgen.lowering.accesses import Access
-from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, branch, guarded_reductions
+from kgen.lowering.nests import Nest, Rewrite, Substitute, guarded_reductions
+from kgen.lowering.nodes import Node, Reduce, branch
 from kgen.lowering.translate import identity
 from kgen.schedule import LINE, RowPlan
 

@@ -15,7 +15,8 @@ from kgen.codegen.numerics.primitives import binary_template
 from kgen.codegen.vector.lanes import Lane, fitted, lanes_of
 from kgen.codegen.vector.loads_stores import ReadableRange
 from kgen.codegen.vector.vectorizer import Lanes, Point
-from kgen.lowering.nodes import Buffer, Node, Prefix, Rewrite, Substitute, branch
+from kgen.lowering.nests import Rewrite, Substitute
+from kgen.lowering.nodes import Buffer, Node, Prefix, branch
 from kgen.lowering.translate import identity
 from kgen.schedule import LINE, ScanPlan
 from kgen.schedule.scans import RADIX

@@ -10,7 +10,7 @@ from kgen.display import grid
 from kgen.display.canvas import Box, Canvas, merged
 from kgen.display.colors import INK
 from kgen.display.touched import Touched, row_and_column
-from kgen.lowering.nodes import Nest
+from kgen.lowering.nests import Nest
 from kgen.program import Layout, Program
 
 _MOST_TENSORS, _MOST_ROWS, _MOST_COLUMNS = 4, 80, 200

@@ -12,7 +12,8 @@ import numpy as np
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.lowering.nodes import Branch, Buffer, Load, Nest, Node, Reduce
+from kgen.lowering.nests import Nest
+from kgen.lowering.nodes import Branch, Buffer, Load, Node, Reduce
 
 #: The buffer's slot, and whether it is written.
 Use = tuple[int, bool]

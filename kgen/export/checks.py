@@ -11,7 +11,8 @@ from kgen.bind import guards
 from kgen.bind.size import Size, assumptions, number_of
 from kgen.ir import Graph, Index, Statement, Tensor
 from kgen.lowering import Storage
-from kgen.lowering.nodes import Buffer, Nest, Store, literal
+from kgen.lowering.nests import Nest, Store
+from kgen.lowering.nodes import Buffer, literal
 from kgen.lowering.translate import cast
 from kgen.proof import NeedsCheck, prove_ahead, repeat_checks
 from kgen.proof.faults import PositionCheck, position_checks

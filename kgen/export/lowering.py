@@ -26,7 +26,8 @@ from kgen.lowering.builder import Reference
 from kgen.lowering.forms import Forms, Site, axis_names, live_statements
 from kgen.lowering.fusion import Fusion, homes_of
 from kgen.lowering.inverse import Inverse, invert
-from kgen.lowering.nodes import Nest, Parameter, nonlinear_nodes
+from kgen.lowering.nests import Nest, nonlinear_nodes
+from kgen.lowering.nodes import Parameter
 from kgen.lowering.translate import running_type
 from kgen.proof.scope import ProofScope
 

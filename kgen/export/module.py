@@ -37,7 +37,8 @@ from kgen.export.preconditions import conditions, narrow_reaches
 from kgen.export.slots import ScalarSlot, ScalarSlots
 from kgen.export.strided_storage import StridedStorage, refusal
 from kgen.ir import Graph, Measure, Scalar, describe, walk
-from kgen.lowering.nodes import Literal, Nest, Parameter
+from kgen.lowering.nests import Nest
+from kgen.lowering.nodes import Literal, Parameter
 
 # OpenCL promises this many bytes of arguments.
 _ARGUMENT_BYTES = 1024

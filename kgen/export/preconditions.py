@@ -13,7 +13,7 @@ from kgen.export.formulas import Formula
 from kgen.export.manifest import NARROW_LIMIT, Condition
 from kgen.export.strided_storage import StridedStorage, refusal
 from kgen.ir import Scalar
-from kgen.lowering.nodes import Nest
+from kgen.lowering.nests import Nest
 
 
 def conditions(storage: StridedStorage, nests: Sequence[Nest], scalars: Iterable[Scalar]) -> list[Condition]:

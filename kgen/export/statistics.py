@@ -13,7 +13,8 @@ from kgen.ir import Tensor
 from kgen.lowering.builder import KernelBuilder, PendingKernel, Reference
 from kgen.lowering.inlining import Inlining
 from kgen.lowering.inverse import Inverse
-from kgen.lowering.nodes import Node, volume
+from kgen.lowering.nests import volume
+from kgen.lowering.nodes import Node
 from kgen.lowering.storage import Storage
 from kgen.lowering.translate import Context
 from kgen.proof.scope import never

@@ -11,7 +11,8 @@ from typing import Any
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
-from kgen.lowering.nodes import Buffer, Let, Load, Node, is_scalar, volume, walk
+from kgen.lowering.nests import is_scalar, volume
+from kgen.lowering.nodes import Buffer, Let, Load, Node, walk
 
 #: Turns a term in sizes into a number to compare: `arith.hint`, or `guards.measure`.
 Measure = Callable[[Term], Any]

@@ -14,7 +14,8 @@ from kgen.arith import Var
 from kgen.bind import guards
 from kgen.dtypes import BOOL, INT32, INT64, DType
 from kgen.lowering import float_encodings
-from kgen.lowering.nodes import Branch, Buffer, Literal, Load, Nest, Node, Operation, Rewrite, Store, literal, volume
+from kgen.lowering.nests import Nest, Rewrite, Store, volume
+from kgen.lowering.nodes import Branch, Buffer, Literal, Load, Node, Operation, literal
 from kgen.lowering.storage import Storage
 from kgen.lowering.translate import cast, combine, identity
 from kgen.targets import Target

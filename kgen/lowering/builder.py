@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from kgen.arith import Term, Var
 from kgen.ir import Statement, Tensor
-from kgen.lowering.nodes import Node, Store
+from kgen.lowering.nests import Store
+from kgen.lowering.nodes import Node
 from kgen.lowering.storage import Storage, word_type, words
 from kgen.lowering.translate import Context
 

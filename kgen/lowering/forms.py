@@ -16,7 +16,8 @@ from kgen.ir import Graph, Index, Read, Statement, Tensor, indices_in, walk
 from kgen.ir.scans import Scan
 from kgen.lowering.builder import KernelBuilder, PendingKernel
 from kgen.lowering.inverse import Inverse
-from kgen.lowering.nodes import Load, Node, Prefix, Reduce, Store, branch
+from kgen.lowering.nests import Store
+from kgen.lowering.nodes import Load, Node, Prefix, Reduce, branch
 from kgen.lowering.storage import Array, is_long
 from kgen.lowering.translate import Translator, cast, combine, identity, running_type, zero
 from kgen.proof import determined

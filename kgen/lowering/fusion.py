@@ -20,7 +20,8 @@ from kgen.lowering.grouping import write_in_groups
 from kgen.lowering.hazards import are_few_elements, is_overwritten, saved_read
 from kgen.lowering.inlining import Group, Inlining, is_row, most_buffers
 from kgen.lowering.inverse import Inverse, invert
-from kgen.lowering.nodes import Load, Nest, Node, Rewrite, Store, volume
+from kgen.lowering.nests import Nest, Rewrite, Store, volume
+from kgen.lowering.nodes import Load, Node
 from kgen.lowering.scans import may_join
 from kgen.lowering.storage import Array, Storage, is_long, words
 from kgen.lowering.translate import cast, running_type

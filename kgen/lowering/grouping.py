@@ -18,7 +18,7 @@ from kgen.lowering.builder import KernelBuilder
 from kgen.lowering.forms import Forms, Site, axis_names, live_statements
 from kgen.lowering.inlining import Inlining, most_buffers
 from kgen.lowering.inverse import Inverse, invert
-from kgen.lowering.nodes import Store
+from kgen.lowering.nests import Store
 from kgen.lowering.reach import Reach, reads_of
 from kgen.lowering.storage import Array, Storage
 from kgen.powers import floor_power

@@ -9,7 +9,8 @@ from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.bind.size import number_of
 from kgen.lowering.builder import KernelBuilder, Reference
-from kgen.lowering.nodes import Load, Node, Store, branch, is_scalar, volume
+from kgen.lowering.nests import Store, is_scalar, volume
+from kgen.lowering.nodes import Load, Node, branch
 from kgen.lowering.storage import Array
 from kgen.lowering.translate import zero
 from kgen.proof.scope import never

@@ -14,7 +14,7 @@ from kgen.bind.size import number_of
 from kgen.ir import Apply, Read, Tensor, indices_in, numerics, walk
 from kgen.lowering.builder import PendingKernel, Reference
 from kgen.lowering.inverse import Inverse
-from kgen.lowering.nodes import is_scalar, nonlinear_nodes, points, volume
+from kgen.lowering.nests import is_scalar, nonlinear_nodes, points, volume
 from kgen.lowering.padding import UNROLLED
 from kgen.lowering.reach import Reach
 from kgen.lowering.storage import is_long

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
-from kgen.lowering.nodes import Let, Load, Nest, points
+from kgen.lowering.nests import Nest, points
+from kgen.lowering.nodes import Let, Load
 
 #: The positions on some axes; the others are whole.
 Box = Mapping[Var, range]

@@ -13,7 +13,7 @@ from kgen.arith import Term, Var
 from kgen.bind import Positions, guards
 from kgen.bind.size import assumptions, number_of
 from kgen.ir import Index, Statement
-from kgen.lowering.nodes import volume
+from kgen.lowering.nests import volume
 from kgen.lowering.storage import Storage
 from kgen.proof import is_positional_system
 

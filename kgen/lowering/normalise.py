@@ -14,7 +14,8 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.lowering.accesses import guarded_loads, loads_under, slope
-from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, nonlinear_nodes, volume, walk
+from kgen.lowering.nests import Nest, Rewrite, Substitute, nonlinear_nodes, volume
+from kgen.lowering.nodes import Node, Reduce, walk
 from kgen.lowering.storage import Storage
 from kgen.lowering.widths import Widths
 

@@ -15,7 +15,8 @@ from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.bind.size import is_size
 from kgen.dtypes import INT32, unsigned
-from kgen.lowering.nodes import Load, Nest, Store, Substitute, literal, points, volume
+from kgen.lowering.nests import Nest, Store, Substitute, points, volume
+from kgen.lowering.nodes import Load, literal
 from kgen.lowering.privatise import count_parts
 from kgen.lowering.storage import Storage
 from kgen.lowering.translate import cast

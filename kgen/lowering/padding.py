@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from kgen import arith
 from kgen.bind import guards
-from kgen.lowering.nodes import Nest, Node, Reduce, Rewrite, Substitute, branch, volume, walk
+from kgen.lowering.nests import Nest, Rewrite, Substitute, volume
+from kgen.lowering.nodes import Node, Reduce, branch, walk
 from kgen.lowering.storage import Storage
 from kgen.lowering.translate import identity
 

@@ -12,7 +12,8 @@ from functools import reduce
 from kgen import arith
 from kgen.arith import Term
 from kgen.bind import guards
-from kgen.lowering.nodes import Load, Nest, Node, Reduce, Rewrite, Store, Substitute, volume
+from kgen.lowering.nests import Nest, Rewrite, Store, Substitute, volume
+from kgen.lowering.nodes import Load, Node, Reduce
 from kgen.lowering.storage import Storage
 from kgen.lowering.translate import combine, identity
 from kgen.targets import Target

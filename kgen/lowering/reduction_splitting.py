@@ -16,19 +16,8 @@ from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.dtypes import FLOAT32, FLOAT64
 from kgen.lowering.accesses import guarded_loads
-from kgen.lowering.nodes import (
-    Load,
-    Nest,
-    Node,
-    Reduce,
-    Rewrite,
-    Store,
-    Substitute,
-    branch,
-    guarded_reductions,
-    volume,
-    walk,
-)
+from kgen.lowering.nests import Nest, Rewrite, Store, Substitute, guarded_reductions, volume
+from kgen.lowering.nodes import Load, Node, Reduce, branch, walk
 from kgen.lowering.normalise import normalise, outermost_first
 from kgen.lowering.padding import UNROLLED
 from kgen.lowering.storage import Array, Storage

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kgen.arith import Var
 from kgen.lowering.accesses import loads_under
-from kgen.lowering.nodes import Nest, Substitute, points
+from kgen.lowering.nests import Nest, Substitute, points
 from kgen.lowering.normalise import normalise, periods_of
 from kgen.lowering.storage import Storage
 

@@ -15,7 +15,8 @@ from kgen.ir import Tensor
 from kgen.ir.scans import Scan
 from kgen.lowering.builder import Reference
 from kgen.lowering.inlining import Inlining
-from kgen.lowering.nodes import Load, Nest, Node, Prefix, Reduce, Rewrite, Store, Substitute, branch, volume
+from kgen.lowering.nests import Nest, Rewrite, Store, Substitute, volume
+from kgen.lowering.nodes import Load, Node, Prefix, Reduce, branch
 from kgen.lowering.normalise import normalise
 from kgen.lowering.storage import Storage
 from kgen.lowering.translate import identity, running_type

@@ -5,7 +5,7 @@ from __future__ import annotations
 from kgen import arith, dtypes
 from kgen.bind import guards
 from kgen.lowering.atomics import with_atomics
-from kgen.lowering.nodes import Nest, volume
+from kgen.lowering.nests import Nest, volume
 from kgen.lowering.owners import among_cores, among_owners
 from kgen.lowering.privatise import privatise
 from kgen.lowering.storage import Storage

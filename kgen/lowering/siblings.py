@@ -12,7 +12,7 @@ from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.lowering.accesses import guarded_loads
 from kgen.lowering.inlining import most_buffers
-from kgen.lowering.nodes import Nest, Substitute, guarded_reductions
+from kgen.lowering.nests import Nest, Substitute, guarded_reductions
 from kgen.targets import Target
 
 

@@ -11,7 +11,8 @@ from typing import Any
 
 from kgen import arith
 from kgen.arith import Var
-from kgen.lowering.nodes import Buffer, Nest, Node, Store
+from kgen.lowering.nests import Nest, Store
+from kgen.lowering.nodes import Buffer, Node
 
 
 class NestSignature:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from kgen import dtypes
-from kgen.lowering.nodes import Branch, Let, Literal, Load, Nest, Node, Operation, Parameter, walk
+from kgen.lowering.nests import Nest
+from kgen.lowering.nodes import Branch, Let, Literal, Load, Node, Operation, Parameter, walk
 
 
 def untyped(nest: Nest) -> Nest:

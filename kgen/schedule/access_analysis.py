@@ -14,7 +14,8 @@ from kgen import arith
 from kgen.arith import Var
 from kgen.lowering.accesses import Access, loads_under
 from kgen.lowering.interior import Interior, interior_of
-from kgen.lowering.nodes import Nest, Operation, Reduce
+from kgen.lowering.nests import Nest
+from kgen.lowering.nodes import Operation, Reduce
 from kgen.powers import ceil_power
 from kgen.schedule.dominant_input import foremost, leading_inputs
 from kgen.schedule.irregular import gather_of, unrolls

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.lowering.accesses import Access
-from kgen.lowering.nodes import Branch, Let, Nest, Reduce, nonlinear_nodes, points
+from kgen.lowering.nests import Nest, nonlinear_nodes, points
+from kgen.lowering.nodes import Branch, Let, Reduce
 
 # Code for each block of a row takes up to a second to build for every 600 lanes, and is for this many rows or more.
 _MOST_BLOCKS, _MOST_LANES, _LEAST_ROWS = 160, 2304, 64

@@ -11,7 +11,8 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.lowering.accesses import Access, guarded_loads
-from kgen.lowering.nodes import Nest, Reduce, guarded_reductions, nonlinear_nodes, volume
+from kgen.lowering.nests import Nest, guarded_reductions, nonlinear_nodes, volume
+from kgen.lowering.nodes import Reduce
 from kgen.lowering.padding import UNROLLED, may_unroll
 from kgen.targets import Target
 

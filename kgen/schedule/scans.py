@@ -14,7 +14,7 @@ from typing import Any
 from kgen import arith
 from kgen.arith import Var
 from kgen.bind import guards
-from kgen.lowering.nodes import points, volume
+from kgen.lowering.nests import points, volume
 from kgen.lowering.scans import CARRY_BYTES, MOST_CHANNELS, runs_along_rows
 from kgen.powers import floor_power
 from kgen.schedule.access_analysis import LINE, MOST_LANES, AccessAnalysis, Counts

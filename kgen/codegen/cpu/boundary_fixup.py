@@ -10,7 +10,8 @@ from kgen import arith
 from kgen.arith import Term
 from kgen.codegen.local_tile import LocalTile
 from kgen.lowering.interior import Box
-from kgen.lowering.nodes import Load, Node, Store, Substitute
+from kgen.lowering.nests import Store, Substitute
+from kgen.lowering.nodes import Load, Node
 from kgen.schedule import AccessAnalysis, StagedPlan
 
 

@@ -8,7 +8,8 @@ from kgen import arith
 from kgen.arith import TRUE, Term
 from kgen.codegen.vector.vectorizer import Vectorizer
 from kgen.lowering.accesses import loads_under
-from kgen.lowering.nodes import Let, Nest, Substitute
+from kgen.lowering.nests import Nest, Substitute
+from kgen.lowering.nodes import Let
 from kgen.schedule import LINE, Plan
 
 

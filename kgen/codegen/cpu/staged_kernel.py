@@ -22,7 +22,7 @@ from kgen.codegen.cpu.write_back import WriteBack
 from kgen.codegen.local_tile import LocalTile
 from kgen.codegen.loops import Body, Loops
 from kgen.lowering.accesses import Access
-from kgen.lowering.nodes import points
+from kgen.lowering.nests import points
 from kgen.schedule import LINE, Shift, StagedPlan
 
 

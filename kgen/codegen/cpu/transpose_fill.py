@@ -10,7 +10,8 @@ from kgen import arith
 from kgen.arith import Term
 from kgen.codegen.local_tile import LocalTile
 from kgen.lowering.accesses import Access
-from kgen.lowering.nodes import Load, Rewrite, Store, Substitute
+from kgen.lowering.nests import Rewrite, Store, Substitute
+from kgen.lowering.nodes import Load
 from kgen.schedule import RegisterTranspose, StagedPlan
 
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 from kgen import arith
 from kgen.codegen.local_tile import TILE_SLOT
 from kgen.codegen.loops import Body, Loops
-from kgen.lowering.nodes import Buffer, Load, Store
+from kgen.lowering.nests import Store
+from kgen.lowering.nodes import Buffer, Load
 from kgen.lowering.translate import identity
 from kgen.schedule import StreamPlan
 

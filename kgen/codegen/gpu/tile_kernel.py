@@ -14,7 +14,8 @@ from kgen.codegen.gpu.thread_layout import WorkGroup
 from kgen.codegen.local_tile import LocalTile
 from kgen.codegen.loops import Body, Loops
 from kgen.codegen.vector.partitioning import Partition, breakpoints, on_grid
-from kgen.lowering.nodes import Load, Nest
+from kgen.lowering.nests import Nest
+from kgen.lowering.nodes import Load
 from kgen.schedule import TilePlan
 from kgen.schedule.gpu.warps import SECTOR, WARP, WIDE_LINE, WORD
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from kgen import arith, dtypes
 from kgen.bind import guards
 from kgen.dtypes import BOOL, DType, is_narrow_float
-from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Position, Reduce, branch, literal, volume, walk
+from kgen.lowering.nests import volume
+from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Position, Reduce, branch, literal, walk
 from kgen.lowering.translate import cast, identity
 
 _SHORT = dtypes.signed(2)

@@ -6,7 +6,8 @@ from kgen.arith import Term
 from kgen.codegen.c.spelling import literal_text
 from kgen.codegen.vector.lanes import Lane
 from kgen.codegen.vector.loads_stores import MemoryWriter
-from kgen.lowering.nodes import Literal, Store
+from kgen.lowering.nests import Store
+from kgen.lowering.nodes import Literal
 from kgen.lowering.translate import identity
 
 

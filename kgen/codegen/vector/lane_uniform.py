@@ -10,7 +10,7 @@ from collections.abc import Collection
 
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
-from kgen.lowering.nodes import Nest, Store
+from kgen.lowering.nests import Nest, Store
 
 # It pays if the lanes agree in all but one of so many blocks.
 _RARELY = 4

@@ -15,7 +15,8 @@ from kgen.codegen.vector.lanes import Lane
 from kgen.codegen.vector.trips import RowThreads, Trip, count_trips, write_trips
 from kgen.codegen.vector.vectorizer import TAP_RANK, Lanes, Vectorizer
 from kgen.lowering.accesses import loads_under
-from kgen.lowering.nodes import Load, Node, Reduce, Substitute, branch, walk
+from kgen.lowering.nests import Substitute
+from kgen.lowering.nodes import Load, Node, Reduce, branch, walk
 from kgen.lowering.translate import identity
 from kgen.powers import ceil_power
 

@@ -26,19 +26,8 @@ from kgen.codegen.vector.masks import mask
 from kgen.codegen.vector.window_gather import Tap, gathered, window_lanes
 from kgen.dtypes import FLOAT32, INT32, DType
 from kgen.lowering import nodes
-from kgen.lowering.nodes import (
-    Branch,
-    Let,
-    Literal,
-    Load,
-    Node,
-    Operation,
-    Parameter,
-    Position,
-    Reduce,
-    Store,
-    Substitute,
-)
+from kgen.lowering.nests import Store, Substitute
+from kgen.lowering.nodes import Branch, Let, Literal, Load, Node, Operation, Parameter, Position, Reduce
 from kgen.targets.quirks import Quirk
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from kgen.arith import TRUE, Term, Var
 from kgen.codegen.vector.lane_uniform import uniform_versions
 from kgen.codegen.vector.partitioning import MOST_PARTITIONS, Partition, breakpoints, interiors, on_grid
 from kgen.codegen.vector.vectorizer import Vectorizer
-from kgen.lowering.nodes import Nest, Store, Substitute, guarded_reductions
+from kgen.lowering.nests import Nest, Store, Substitute, guarded_reductions
 from kgen.schedule.irregular import open_quotients
 from kgen.schedule.reduction_order import bordered_variables
 

@@ -13,7 +13,8 @@ from kgen.export.portable.schedule import certain_loads, step_along, transposed_
 from kgen.export.portable.text import Value, broadcast, lane_of, type_of
 from kgen.export.portable.values import Lanes, Values
 from kgen.export.strided_storage import SHORT_AXIS
-from kgen.lowering.nodes import Load, Store, Substitute
+from kgen.lowering.nests import Store, Substitute
+from kgen.lowering.nodes import Load
 
 Access = TypeVar("Access", Load, Store)
 

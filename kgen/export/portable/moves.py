@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kgen import dtypes
-from kgen.lowering.nodes import Branch, Literal, Load, Nest, Node, Parameter, Position, Rewrite
+from kgen.lowering.nests import Nest, Rewrite
+from kgen.lowering.nodes import Branch, Literal, Load, Node, Parameter, Position
 
 
 def only_moves(nests: Sequence[Nest]) -> bool:

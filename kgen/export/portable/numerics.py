@@ -11,7 +11,8 @@ from kgen.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, is_float8, is_na
 from kgen.export.manifest import type_name
 from kgen.export.portable.moves import is_move
 from kgen.export.portable.versions import hole
-from kgen.lowering.nodes import Branch, Literal, Load, Nest, Node, Operation, Reduce, Rewrite, branch, literal
+from kgen.lowering.nests import Nest, Rewrite
+from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Reduce, branch, literal
 from kgen.lowering.translate import cast
 
 #: These round once in `half`, just as they do through float32.

@@ -11,7 +11,8 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.export.strided_storage import MOST_CASES, SHORT_AXIS, StridedStorage, longest, most_points
 from kgen.lowering.accesses import slope
-from kgen.lowering.nodes import Branch, Load, Nest, Node, Reduce, Store, walk
+from kgen.lowering.nests import Nest, Store
+from kgen.lowering.nodes import Branch, Load, Node, Reduce, walk
 
 # A reduction of up to so many points is unrolled.
 _UNROLLED = 32

@@ -20,6 +20,7 @@ from kgen.export.portable.moves import is_move
 from kgen.export.portable.schedule import is_short, step_along, vector_axis
 from kgen.export.portable.text import Text, Value, broadcast, lane_of, type_of
 from kgen.export.portable.totals import Total, by_halves
+from kgen.lowering.nests import Substitute
 from kgen.lowering.nodes import (
     Branch,
     Let,
@@ -30,7 +31,6 @@ from kgen.lowering.nodes import (
     Parameter,
     Position,
     Reduce,
-    Substitute,
     branch,
     literal,
     walk,

@@ -19,7 +19,7 @@ from kgen.export.portable.text import KernelNames, Text, Value, type_of
 from kgen.export.portable.values import Lanes, Values, count_lanes
 from kgen.export.slots import ScalarSlots
 from kgen.export.strided_storage import StridedStorage
-from kgen.lowering.nodes import Nest, Store, Substitute
+from kgen.lowering.nests import Nest, Store, Substitute
 
 _ACL_AXES = "xyzw"
 # No macro of OpenCL C or of the support file has such a name.

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kgen import arith
-from kgen.lowering.nodes import points, volume
+from kgen.lowering.nests import points, volume
 from kgen.schedule.access_analysis import LINE, MOST_LANES, SQUARE_BYTES, AccessAnalysis, Counts
 from kgen.schedule.choices import Choices
 from kgen.schedule.cpu.caches import has_4k_aliasing, is_crossing

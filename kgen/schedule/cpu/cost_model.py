@@ -14,7 +14,7 @@ import numpy as np
 
 from kgen import arith
 from kgen.lowering.accesses import Access
-from kgen.lowering.nodes import points
+from kgen.lowering.nests import points
 from kgen.powers import floor_power
 from kgen.schedule.access_analysis import LINE, MOST_LANES, SQUARE_BYTES, AccessAnalysis, Counts
 from kgen.schedule.cpu.caches import has_4k_aliasing, has_set_conflicts, is_aligned, read_alignment

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kgen.arith import Var
-from kgen.lowering.nodes import points
+from kgen.lowering.nests import points
 from kgen.schedule.access_analysis import LINE, MOST_LANES, SQUARE_BYTES, AccessAnalysis, Counts
 from kgen.schedule.choices import Choices, box_in, count_in
 from kgen.schedule.cpu.caches import batch_lines, halo_of, is_aligned, segmented, shift_of, touch_bytes, with_halo

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kgen import arith
-from kgen.lowering.nodes import points
+from kgen.lowering.nests import points
 from kgen.powers import floor_power
 from kgen.schedule.access_analysis import LINE, MOST_LANES, AccessAnalysis, Counts
 from kgen.schedule.cpu.caches import has_4k_aliasing, has_set_conflicts

@@ -15,7 +15,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from kgen import arith
 from kgen.arith import Var
-from kgen.lowering.nodes import Load, Nest
+from kgen.lowering.nests import Nest
+from kgen.lowering.nodes import Load
 from kgen.powers import floor_power
 from kgen.schedule.access_analysis import LINE, MOST_LANES, SQUARE_BYTES, AccessAnalysis, Counts
 from kgen.schedule.cpu.caches import has_set_conflicts

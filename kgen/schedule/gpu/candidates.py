@@ -14,7 +14,7 @@ from typing import Any
 
 from kgen import arith
 from kgen.arith import Var
-from kgen.lowering.nodes import points
+from kgen.lowering.nests import points
 from kgen.powers import ceil_power
 from kgen.schedule.access_analysis import AccessAnalysis, Counts
 from kgen.schedule.choices import Choices, box_in, order_in

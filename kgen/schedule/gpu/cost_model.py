@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 
 from kgen import arith
-from kgen.lowering.nodes import points
+from kgen.lowering.nests import points
 from kgen.schedule.access_analysis import AccessAnalysis, Counts
 from kgen.schedule.gpu import operation_counts as work
 from kgen.schedule.gpu import warps

@@ -14,7 +14,8 @@ from functools import reduce
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
-from kgen.lowering.nodes import Reduce, guarded_reductions, points, volume
+from kgen.lowering.nests import guarded_reductions, points, volume
+from kgen.lowering.nodes import Reduce
 from kgen.powers import ceil_power, floor_power
 from kgen.schedule.access_analysis import MOST_LANES, AccessAnalysis, Counts
 from kgen.schedule.gpu.cost_model import stream_cost

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from kgen import arith
 from kgen.arith import Var
-from kgen.lowering.nodes import points
+from kgen.lowering.nests import points
 from kgen.powers import ceil_power
 from kgen.schedule.access_analysis import AccessAnalysis, Counts
 from kgen.schedule.gpu.warps import VECTOR, WARP, group_for, largest_group

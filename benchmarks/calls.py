@@ -83,6 +83,26 @@ def check(interface: Interface) -> None:
     np.testing.assert_array_equal(result.get() if runtime.is_device_array(result) else result, interface.expected)
 
 
+def cuda_host_times() -> dict[str, float]:
+    """The host's time for a call on a small CUDA tensor, which is not waited for."""
+    torch = importlib.import_module("torch")
+    x = torch.randn(SIDE, SIDE, device="cuda")
+    out, scale = torch.empty_like(x), kgen.op(lambda x, gain: x * gain)
+    transpose, compiled = kgen.op("out[x, y] = in[y, x]"), torch.compile(lambda x: x.T.contiguous())
+    works = {
+        "a CUDA tensor": lambda: transpose(x),
+        "a CUDA tensor, out=": lambda: transpose(x, out=out),
+        "a CUDA tensor, a scalar": lambda: scale(x, 0.5),
+        "a CUDA tensor, kgen.ops parameters": lambda: ops.transpose(x, (1, 0)),
+        "PyTorch": lambda: x.T.contiguous(),
+        "torch.compile": lambda: compiled(x),
+    }
+    for work in list(works.values()) * WARM_UP:
+        work()
+    torch.testing.assert_close(transpose(x), x.T, rtol=0, atol=0)
+    return medians(works, lambda: None, ROUNDS)
+
+
 @click.command()
 def main() -> None:
     """Prints the time of each call, and its ratio to the bare launch."""
@@ -99,6 +119,9 @@ def main() -> None:
     for name, ratio in ratios.items():
         click.echo(f"{times[name] * 1e6:6.1f} us {ratio:5.1f}x  {name}")
     click.echo(f"geometric mean {statistics.geometric_mean(ratios.values()):.1f}x, worst {max(ratios.values()):.1f}x")
+    if importlib.util.find_spec("torch") and importlib.import_module("torch").cuda.is_available():
+        for name, seconds in cuda_host_times().items():
+            click.echo(f"{seconds * 1e6:6.1f} us of the host's time: {name}")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,6 +22,8 @@ class Peer:
     run: Callable[[], Any]
     wait: Callable[[], Any]
     to_numpy: Callable[[Any], np.ndarray]
+    #: PyTorch's tensors.
+    inputs: Sequence[Any] = ()
 
 
 def is_installed(name: str) -> bool:
@@ -47,5 +49,5 @@ def prepare(names: list[str], kind: str, case: Case, arrays: list[np.ndarray]) -
                 module.compiler.reset()
                 function = module.compile(function, dynamic=False, fullgraph=False)
             wait = module.cuda.synchronize if kind == "gpu" else lambda: None
-            peers[name] = Peer(partial(function, *tensors), wait, lambda tensor: tensor.cpu().numpy())
+            peers[name] = Peer(partial(function, *tensors), wait, lambda tensor: tensor.cpu().numpy(), tensors)
     return peers

@@ -42,6 +42,8 @@ def summary(cases: list[dict]) -> str:
     if peers := shared_peers(cases):
         text += f"; {geometric_mean(map(lead, cases)):.2f}x the fastest peer, worst {min(map(lead, cases)):.2f}x; "
         text += ", ".join(f"{geometric_mean(lead(case, peer) for case in cases):.2f}x {peer}" for peer in peers)
+        pace = geometric_mean(case["kgen"] / case["as peers"] for case in cases)
+        text += f"; on the peers' kind of array, {pace:.3f} of the speed on OpenCL arrays"
     return text
 
 

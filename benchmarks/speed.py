@@ -21,6 +21,8 @@ from kgen.tuning import Copies, medians
 ROUNDS = 9
 # After PyTorch returns, its threads keep the cores busy. Whatever runs next, a copy too, is slowed for about 25 ms.
 SETTLE_SECONDS = {"cpu": 0.03, "gpu": 0}
+#: Against the peers, kgen gets the kind of array that they get.
+ON_NUMPY, ON_TENSORS = "kgen on NumPy arrays", "kgen on CUDA tensors"
 
 
 def as_tuple(result):
@@ -58,8 +60,13 @@ def measure(case: Case, names: list[str]) -> dict:
     copies = Copies(moved, queue)
     works = {"kgen": partial(case.op, *resident), **copies.works}
     if target.kind == "cpu":
-        works["kgen on NumPy arrays"] = partial(case.op, *arrays)
-    waits = dict.fromkeys(works, queue.finish) | {name: peer.wait for name, peer in others.items()}
+        works[ON_NUMPY] = partial(case.op, *arrays)
+    waits = dict.fromkeys(works, queue.finish)
+    if target.kind == "gpu" and (eager := others.get("PyTorch")):
+        works[ON_TENSORS], waits[ON_TENSORS] = partial(case.op, *eager.inputs), eager.wait
+        if not all(np.array_equal(eager.to_numpy(a), b) for a, b in zip(as_tuple(works[ON_TENSORS]()), got)):
+            raise click.ClickException(f"{case.name}: kgen's results differ between CUDA tensors and OpenCL arrays")
+    waits |= {name: peer.wait for name, peer in others.items()}
     works |= {name: peer.run for name, peer in others.items()}
     times = medians(works, waits, ROUNDS, SETTLE_SECONDS[target.kind])
     return {
@@ -67,7 +74,7 @@ def measure(case: Case, names: list[str]) -> dict:
         "bytes": moved,
         "copy": copies.fastest(times),
         "kgen": times["kgen"],
-        "as peers": times.get("kgen on NumPy arrays", times["kgen"]),
+        "as peers": times.get(ON_NUMPY) or times.get(ON_TENSORS) or times["kgen"],
         "peers": {name: times[name] for name in others},
     }
 

@@ -1,4 +1,7 @@
-"""Forward with backward on CPU tensors, beside PyTorch and `torch.compile`: `python -m benchmarks.training`."""
+"""Forward with backward, beside PyTorch and `torch.compile`: `python -m benchmarks.training`.
+
+The tensors are CUDA's if kgen's device is a GPU.
+"""
 
 from __future__ import annotations
 
@@ -74,9 +77,10 @@ def check(name: str, ours, theirs) -> None:
             raise click.ClickException(f"{name}: kgen's gradient differs from PyTorch's")
 
 
-def measure(model: Case, least_bytes: int, skip: tuple[str, ...], is_timed: bool) -> dict:
-    arrays = (given.array(model.factor(least_bytes)) for given in model.inputs)
-    tensors = [torch.from_numpy(array).requires_grad_(array.dtype.kind == "f") for array in arrays]
+def measure(model: Case, kind: str, skip: tuple[str, ...], is_timed: bool) -> dict:
+    arrays = (given.array(model.factor(LEAST_BYTES[kind] if is_timed else 1)) for given in model.inputs)
+    device, wait = ("cuda", torch.cuda.synchronize) if kind == "gpu" else ("cpu", lambda: None)
+    tensors = [torch.from_numpy(array).to(device).requires_grad_(array.dtype.kind == "f") for array in arrays]
     eager = partial(model.torch_peer, torch)
     torch.manual_seed(0)
     grads = [torch.randn_like(result) for result in as_tuple(eager(*tensors))]
@@ -87,7 +91,7 @@ def measure(model: Case, least_bytes: int, skip: tuple[str, ...], is_timed: bool
     if not is_timed:
         return {"name": model.name, "peers": {}}
     works = {name: work for name, work in works.items() if name not in skip}
-    times = medians(works, lambda: None, ROUNDS, SETTLE_SECONDS["cpu"])
+    times = medians(works, wait, ROUNDS, SETTLE_SECONDS[kind])
     return {"name": model.name, "as peers": times.pop("kgen"), "peers": times}
 
 
@@ -101,7 +105,7 @@ def main(only: str, skip: tuple[str, ...], check_only: bool, save: Path | None) 
     click.echo(target.name)
     measured: list[dict] = []
     for model in (model for model in CASES if re.search(only, model.name)):
-        measured.append(found := measure(model, 1 if check_only else LEAST_BYTES["cpu"], skip, not check_only))
+        measured.append(found := measure(model, target.kind, skip, not check_only))
         leads = "".join(f"  {lead(found, peer):5.2f}x {peer}" for peer in found["peers"])
         click.echo(f"{model.name:38}" + ("agrees" if check_only else f"{found['as peers'] * 1e3:8.2f} ms{leads}"))
         if save:

@@ -174,7 +174,9 @@ class Bound:
     def _observed(self, arrays: Sequence[Any], outs: Sequence[Any] | None, scalars: Mapping[str, Any]) -> Sequence[Any]:
         """Runs a call after which the op may try another plan."""
         tuning, call = self._tuning, partial(self.runner, arrays, outs, scalars)
-        if not may_share(self.options) or not may_tune_itself(self.outline):
+        # A trial waits for the device, which a call on CUDA arrays must not.
+        is_cuda = runtime.CudaView in map(type, (*arrays, *(outs or ())))
+        if is_cuda or not may_share(self.options) or not may_tune_itself(self.outline):
             tuning.stop()
             return call()
         queue, winners = runtime.queue_of((*arrays, *(outs or ())), self.options.device), tuning.winners

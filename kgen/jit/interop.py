@@ -1,4 +1,4 @@
-"""Calls with PyTorch tensors or Dask arrays, whose results are of the same kind."""
+"""Calls with PyTorch tensors, CUDA arrays or Dask arrays, whose results are of the same kind."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def is_in_dynamo() -> bool:
 
 
 def is_among(out: Any) -> bool:
-    """Whether `out=` has a tensor or a Dask array."""
+    """Whether `out=` has a tensor, a CUDA array or a Dask array."""
     if type(out) is np.ndarray or runtime.is_device_array(out):
         return False
     if isinstance(out, tuple | list):
@@ -40,7 +40,7 @@ def is_among(out: Any) -> bool:
 
 
 def run(bound: Bound, inputs: Sequence[Any], scalars: Mapping[str, Any], originals: Mapping[int, Any], out: Any) -> Any:
-    """`originals` has the tensors and Dask arrays by number. In `inputs`, a view or a `Spec` stands for each."""
+    """`originals` has those arrays by number. In `inputs`, a view or a `Spec` stands for each."""
     arrays, outs = bound.all_arrays(inputs), bound.outs(out)
     if Spec in map(type, inputs) or (outs is not None and any(map(foreign.is_dask, outs))):
         lazy = [a if foreign.is_torch(originals.get(n)) else originals.get(n, a) for n, a in enumerate(arrays)]
@@ -77,7 +77,7 @@ def _lazy(bound: Bound, arrays: Sequence[Any], scalars: Mapping[str, Any], out: 
             f"`{graph.name}` updates `{graph.updates[0].name}` in place, which a lazy call on Dask arrays cannot do",
             advice="Write to a new tensor, or pass a NumPy array or memory map.",
         )
-    if any(map(runtime.is_device_array, arrays)):
-        raise DeviceError("device arrays cannot be sent to Dask's workers", advice="Pass their .get().")
+    if any(runtime.is_device_array(array) or runtime.is_cuda_array(array) for array in arrays):
+        raise DeviceError("device arrays cannot be sent to Dask's workers", advice="Copy them to the host.")
     bound.check(scalars)
     return lazy_results(graph, arrays, scalars, portable(bound.options))

@@ -73,7 +73,7 @@ class Loaded:
             if tensor.role == "inout":
                 runtime.refuse_copy(arrays[slot], tensor.name, slot in manifest.results)
         resident: list[Any] = [array for array in (*arrays, *outs) if runtime.is_device_array(array)]
-        device = runtime.target_of(runtime.queue_of(resident, None).device)
+        device = runtime.target_for(resident, None)
         runner = self._runner(specs, sizes + integers, quantization[1] if quantization else 0, device)
         if (not manifest.kernels or manifest.abi == "acl") and not resident:
             results = self._through_dense_copies(runner, arrays, outs, values)

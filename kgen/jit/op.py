@@ -170,8 +170,7 @@ class Op:
         bound.check(arguments.scalars)
         chosen = self.options.target if target is None else targets.named(target)
         if chosen is None:
-            arrays = [array for array in arguments.arrays if runtime.is_device_array(array)]
-            chosen = runtime.target_of(runtime.queue_of(arrays, self.options.device).device)
+            chosen = runtime.target_for(arguments.arrays, self.options.device)
         return bound.lower(arguments, chosen, out)
 
     def benchmark(self, /, *args: Any, **kwargs: Any) -> Benchmark:

@@ -32,14 +32,14 @@ class Shortcut(NamedTuple):
     arrays: tuple[int, ...] | None
     #: The name and place of each run-time scalar.
     scalars: tuple[tuple[str, int], ...]
-    #: The number among the arrays, and the place, of each PyTorch tensor.
+    #: The number among the arrays, and the place, of each PyTorch tensor or CUDA array.
     tensors: tuple[tuple[int, int], ...]
 
 
 def flat_key(definition: Definition, labels: tuple[str, ...], values: list[Any]) -> Hashable | None:
     """A key that is equal only if `Arguments.key` is, or None if an argument is not of a usual kind.
 
-    `labels` are the keywords of the last values. A view takes the place of each PyTorch tensor in `values`.
+    `labels` are the keywords of the last values. In `values`, a view takes the place of each tensor or CUDA array.
     """
     key: list[Any] = [labels]
     for place, value in enumerate(values):
@@ -54,12 +54,12 @@ def flat_key(definition: Definition, labels: tuple[str, ...], values: list[Any])
             if (numbers := _numbers(value)) is None:
                 return None
             key += (kind, numbers)
+        elif (is_tensor := is_torch(value)) or (not runtime.is_device_array(value) and runtime.is_cuda_array(value)):
+            name = definition.parameter(place if place < len(values) - len(labels) else labels[place - len(values)])
+            values[place] = view = runtime.from_torch(value, name) if is_tensor else runtime.cuda_view(value, name)
+            key += (kind, (view.shape, view.dtype))
         elif runtime.is_device_array(value):
             key += (value.shape, value.dtype)
-        elif is_torch(value):
-            name = definition.parameter(place if place < len(values) - len(labels) else labels[place - len(values)])
-            values[place] = view = runtime.from_torch(value, name)
-            key += (kind, (view.shape, view.dtype))
         elif isinstance(value, np.dtype) or (kind is type and issubclass(value, np.generic)):
             key += (kind, value)
         else:

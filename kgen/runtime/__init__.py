@@ -1,9 +1,11 @@
 """Runs programs on OpenCL devices. This is the only package that uses pyopencl; importing it does not start OpenCL."""
 
-from kgen.runtime.arrays import as_array, is_device_array, to_device, to_host
+from kgen.runtime.arrays import as_array, is_device_array, target_for, to_device, to_host
 from kgen.runtime.building import CacheInfo, cache_info
 from kgen.runtime.call import PositionFault
 from kgen.runtime.copying import driver_copy
+from kgen.runtime.cuda.arrays import cuda_view, is_cuda_array
+from kgen.runtime.cuda.views import CudaView
 from kgen.runtime.discovery import DeviceReport, describe_devices, devices, installation_advice
 from kgen.runtime.diskcache import CacheSummary, cache_folder, cache_summary, clear_cache
 from kgen.runtime.events import drains_within
@@ -21,6 +23,7 @@ from kgen.runtime.runner import Runner, layout_of, program_runner, run_program
 __all__ = [
     "CacheInfo",
     "CacheSummary",
+    "CudaView",
     "DeviceLike",
     "DeviceReport",
     "PositionFault",
@@ -30,6 +33,7 @@ __all__ = [
     "cache_info",
     "cache_summary",
     "clear_cache",
+    "cuda_view",
     "default_queue",
     "describe_devices",
     "devices",
@@ -39,6 +43,7 @@ __all__ = [
     "from_torch",
     "host_array",
     "installation_advice",
+    "is_cuda_array",
     "is_dask",
     "is_device_array",
     "is_foreign",
@@ -52,6 +57,7 @@ __all__ = [
     "resolve_device",
     "run_program",
     "set_device",
+    "target_for",
     "target_of",
     "to_device",
     "to_host",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,16 +12,20 @@ import pyopencl as cl
 from pyopencl.array import Array
 
 from kgen import dtypes
-from kgen.derivatives import refuse_derivatives, torch_type
+from kgen.derivatives import is_torch, refuse_derivatives, torch_type
 from kgen.errors import DeviceError, DTypeError, ShapeError
 from kgen.program import Spec
 from kgen.runtime import foreign, hostmemory
-from kgen.runtime.byte_views import device_view
+from kgen.runtime.byte_views import view_of
+from kgen.runtime.cuda.arrays import cuda_view, is_cuda_array
+from kgen.runtime.cuda.gpu import gpu_of
+from kgen.runtime.cuda.views import CudaView
 from kgen.runtime.forking import enter_opencl
 from kgen.runtime.internals import unchecked_array
 from kgen.runtime.loans import borrow
 from kgen.runtime.pool import note_use
 from kgen.runtime.queues import DeviceLike, QueueState, device_errors, state_for, state_of
+from kgen.targets import Target
 
 #: Keeps pyopencl from allocating.
 _NO_BUFFER = object()
@@ -56,12 +61,12 @@ class DeviceArray(Array):
 
 
 def is_device_array(value: Any) -> bool:
-    return isinstance(value, Array)
+    return isinstance(value, Array) or type(value) is CudaView
 
 
 def as_array(value: Any, name: str) -> Any:
-    """`value` as a NumPy or pyopencl array. `name` is what the user calls it."""
-    if isinstance(value, Array):
+    """`value` as a NumPy array, a pyopencl array or a `CudaView`. `name` is what the user calls it."""
+    if is_device_array(value):
         return value
     if type(value) is not np.ndarray:
         refuse_masked(value, name)
@@ -102,9 +107,11 @@ def _check_nested(items: list[Any] | tuple[Any, ...], name: str, depth: int = 0)
                 refuse_derivatives(item, name)
 
 
-def _converted(value: Any, name: str) -> np.ndarray:
-    if foreign.is_torch(value):
+def _converted(value: Any, name: str) -> np.ndarray | CudaView:
+    if is_torch(value):
         return foreign.from_torch(value, name)
+    if is_cuda_array(value):
+        return cuda_view(value, name)
     try:
         return borrow(
             value, partial(foreign.from_dlpack, name=name) if hasattr(value, "__dlpack_device__") else np.asarray
@@ -137,29 +144,41 @@ def to_device(array: Any, device: DeviceLike = None) -> Array:
         return array
     spec = Spec(array.shape, dtypes.resolve(array.dtype))
     state = state_for(device)
-    if isinstance(array, Array):
-        if array.context == state.session.context:
-            return array if array.queue == state.queue else array.with_queue(state.queue)
-        array = to_host(array)
+    if isinstance(array, Array) and array.context == state.session.context:
+        return array if array.queue == state.queue else array.with_queue(state.queue)
+    array = to_host(array)
     if not spec.nbytes:
         return device_array(state, spec)
     with device_errors(state):
         buffer = state.pool.allocate(spec.nbytes)
         after = [] if state.in_order else [cl.enqueue_marker(state.queue)]
-        state.session.staging.write(state.queue, buffer, np.asarray(array), after)
+        state.session.staging.write(state.queue, buffer, array, after)
     return device_array(state, spec, buffer)
 
 
 def to_host(array: Any) -> np.ndarray:
     """A NumPy array with the values of `array`. Unlike `Array.get`, it takes any strides."""
-    if not isinstance(array, Array):
+    if is_cuda_array(array) or (is_torch(array) and array.is_cuda):
+        array = as_array(array, "array")
+    if not is_device_array(array):
         return np.asarray(array)
-    if not array.size:
+    if 0 in array.shape:
         return np.empty(array.shape, array.dtype)
-    state = state_of([array], None)
-    view = device_view(array)
+    view = view_of(array)
     low, high = view.span
     raw = hostmemory.empty(Spec(high - low, np.uint8))
-    with device_errors(state):
-        cl.enqueue_copy(state.queue, raw, array.base_data, src_offset=low, wait_for=array.events)
+    if type(array) is CudaView:
+        gpu_of(array.ordinal).read(low, raw, array.library.stream(array.ordinal))
+    else:
+        state = state_of([array], None)
+        with device_errors(state):
+            cl.enqueue_copy(state.queue, raw, array.base_data, src_offset=low, wait_for=array.events)
     return np.ndarray(array.shape, array.dtype, raw, view.start - low, view.strides)
+
+
+def target_for(arrays: Sequence[Any], device: DeviceLike) -> Target:
+    """What the planner knows about the device on which a call with these arrays runs."""
+    for array in arrays:
+        if type(array) is CudaView:
+            return gpu_of(array.ordinal).target
+    return state_of(arrays, device).session.target

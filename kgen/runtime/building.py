@@ -6,13 +6,14 @@ import contextlib
 import dataclasses
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyopencl as cl
 from cachetools import LRUCache
 
 from kgen.errors import DeviceError, DTypeError, Error
+from kgen.program import Launch
 from kgen.runtime import diskcache
 from kgen.runtime.internals import bare_program, build_bare, keep_wrappers_in_memory
 from kgen.runtime.properties import identity, is_amd_cpu, label, runs_cpu_plans, target_of
@@ -45,11 +46,7 @@ def build_kernel(
     context: cl.Context, device: cl.Device, name: str, source: str, options: Sequence[str] = ()
 ) -> cl.Kernel:
     """A new object, with arguments of its own, for the kernel `name` in `source`."""
-    if CPU_SOURCE_MARK in source and not runs_cpu_plans(device):
-        raise DeviceError(
-            f"`{name}` is made for a CPU target, and {label(device)} is not known to run such kernels",
-            advice='Leave the target out or make it "gpu", or choose Intel\'s CPU runtime or PoCL.',
-        )
+    _require_suitable(device, name, source)
     flags = _flags(device, options)
     key = _key(device, flags, source)
     with _lock:
@@ -63,6 +60,23 @@ def build_kernel(
             return cl.Kernel(program, name)
         except cl.Error as error:
             raise _failure(device, name, error) from error
+
+
+def build_binary(device: cl.Device, context: Callable[[], cl.Context], launch: Launch) -> bytes:
+    """The driver's binary for the source of a launch. `context` is called only if that has to be built."""
+    _require_suitable(device, launch.name, launch.source)
+    flags = _flags(device, launch.options)
+    key = _key(device, flags, launch.source)
+    if stored := diskcache.load(key):
+        counters.disk_hits += 1
+        return stored
+    try:
+        binary = _binary(_build(device, flags, context(), launch.source), device)
+    except cl.Error as error:
+        raise _failure(device, launch.name, error) from error
+    counters.builds += 1
+    diskcache.store(key, lambda: binary)
+    return binary
 
 
 def build_program(context: cl.Context, device: cl.Device, source: str) -> Any:
@@ -79,6 +93,14 @@ def open_context(device: cl.Device) -> cl.Context:
     """A new context. Intel's runtime starts its compiler with the first."""
     with keeping_signal_handlers():
         return cl.Context([device])
+
+
+def _require_suitable(device: cl.Device, name: str, source: str) -> None:
+    if CPU_SOURCE_MARK in source and not runs_cpu_plans(device):
+        raise DeviceError(
+            f"`{name}` is made for a CPU target, and {label(device)} is not known to run such kernels",
+            advice='Leave the target out or make it "gpu", or choose Intel\'s CPU runtime or PoCL.',
+        )
 
 
 def _failure(device: cl.Device, name: str, error: Exception) -> Error:
@@ -129,11 +151,11 @@ def _load_or_build(context: cl.Context, device: cl.Device, key: str, source: str
             return program
     program = _build(device, flags, context, source)
     counters.builds += 1
-
-    def fetch() -> bytes:
-        position = program.get_info(cl.program_info.DEVICES).index(device)
-        return bytes(program.get_info(cl.program_info.BINARIES)[position])
-
     with contextlib.suppress(cl.Error, IndexError):
-        diskcache.store(key, fetch)
+        diskcache.store(key, lambda: _binary(program, device))
     return program
+
+
+def _binary(program: Any, device: cl.Device) -> bytes:
+    position = program.get_info(cl.program_info.DEVICES).index(device)
+    return bytes(program.get_info(cl.program_info.BINARIES)[position])

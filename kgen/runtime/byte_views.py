@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,12 @@ from pyopencl.array import Array
 
 from kgen.dtypes import DType
 from kgen.program import MAX_ALIGNMENT, PADDING, Layout
+from kgen.runtime.cuda.views import CudaView
 from kgen.runtime.hostmemory import PAGE, address_of, window
 from kgen.targets import Target
 
-#: The `space` of all host memory.
-HOST = 0
+#: The `space` of all host memory, and that of all CUDA memory, which counts as one buffer.
+HOST, CUDA = 0, -1
 #: Steps of NumPy's exact overlap search. Slices and transposes need a handful.
 _OVERLAP_EFFORT = 1_000_000
 
@@ -87,6 +89,10 @@ def device_view(array: Array) -> View:
 
 
 def view_of(array: Any) -> View:
+    if type(array) is CudaView:
+        if 0 in array.shape:
+            return View(array.shape, array.dtype, array.strides)
+        return View(array.shape, array.dtype, array.strides, array.address, CUDA, sys.maxsize, CUDA)
     return device_view(array) if isinstance(array, Array) else host_view(array)
 
 

@@ -6,18 +6,20 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from pyopencl.array import Array
 
 from kgen.errors import BoundsError, DTypeError, NotationError, RaceError, ShapeError
 from kgen.program import MAX_ALIGNMENT, Layout, Spec
-from kgen.runtime.arrays import dense_strides, refuse_masked
-from kgen.runtime.byte_views import View, layout_in, overlap, overlaps_itself, packed, view_of
+from kgen.runtime.arrays import dense_strides, is_device_array, refuse_masked
+from kgen.runtime.byte_views import CUDA, View, layout_in, overlap, overlaps_itself, packed, view_of
+from kgen.runtime.cuda.views import CudaView
 from kgen.runtime.mappings import written_through
 from kgen.targets import Target
 
+#: Which host arrays the kernels use where they are.
+Wrap: TypeAlias = Literal["all", "inputs", "none"]
 # An input this large that is updated in place may take non-temporal stores, which have to be aligned.
 _STREAMED_BYTES = 8 << 20
 
@@ -82,6 +84,10 @@ class CallOperand:
         return replace(self, array=None, given=self.given._replace(buffer=None), view=self.view._replace(buffer=None))
 
     @cached_property
+    def given_reach(self) -> tuple[int, int]:
+        return self.given.reach
+
+    @cached_property
     def view_reach(self) -> tuple[int, int]:
         return self.view.reach
 
@@ -103,7 +109,7 @@ def gather(signature: CallSignature, given: Sequence[Any]) -> list[CallOperand]:
         if array is not None and not is_input:
             _check_out(array, spec, signature.names[slot])
         view = signature.dense[slot] if array is None else view_of(array)
-        roles = is_input, is_written, isinstance(array, Array), signature.is_unaligned[slot]
+        roles = is_input, is_written, is_device_array(array), signature.is_unaligned[slot]
         operands.append(CallOperand(slot, spec, *roles, array, view, view, "fresh" if array is None else "direct"))
         if view.buffer is not None and not 0 <= view.span[0] <= view.span[1] <= view.limit:
             raise BoundsError(f"the strides and offset of `{signature.names[slot]}` reach outside its buffer")
@@ -116,10 +122,8 @@ def gather(signature: CallSignature, given: Sequence[Any]) -> list[CallOperand]:
     return operands
 
 
-def route(
-    signature: CallSignature, operands: list[CallOperand], wrap: Literal["all", "inputs", "none"], max_bytes: int
-) -> None:
-    """Give a stand-in to each array that kernels cannot use where it is. `wrap` tells which host arrays they can."""
+def route(signature: CallSignature, operands: list[CallOperand], wrap: Wrap, max_bytes: int) -> None:
+    """Give a stand-in to each array that kernels cannot use where it is."""
     for operand, dense in zip(operands, signature.dense):
         view = operand.given
         if operand.array is None:
@@ -147,7 +151,7 @@ def _stand_in(operand: CallOperand, dense: View) -> None:
     low, high = view.span
     if view.buffer is None and operand.is_input:
         operand.route, operand.view = "packed", packed(np.asarray(operand.array))[1]
-    elif view.buffer is not None and view.space and high - low <= 2 * operand.spec.nbytes:
+    elif view.space == CUDA or (view.buffer is not None and view.space and high - low <= 2 * operand.spec.nbytes):
         # The driver's copy is fast enough to be worth taking some gaps along.
         start = view.start - low + low % MAX_ALIGNMENT
         operand.route, operand.view = "span", View(view.shape, view.dtype, view.strides, start)
@@ -156,8 +160,8 @@ def _stand_in(operand: CallOperand, dense: View) -> None:
 
 
 def _check_out(out: Any, spec: Spec, name: str) -> None:
-    if not isinstance(out, np.ndarray | Array):
-        raise DTypeError(f"out= for `{name}` must be a NumPy or pyopencl array, not {type(out).__name__}")
+    if not isinstance(out, np.ndarray) and not is_device_array(out):
+        raise DTypeError(f"out= for `{name}` must be a NumPy, pyopencl or CUDA array, not {type(out).__name__}")
     refuse_masked(out, "out=")
     if out.shape != spec.shape:
         raise ShapeError(f"out= has shape {out.shape}, but `{name}` has shape {spec.shape}")
@@ -168,7 +172,10 @@ def _check_out(out: Any, spec: Spec, name: str) -> None:
 def _check_writeable(operand: CallOperand, name: str) -> None:
     subject = f"`{name}` is updated in place, but" if operand.is_input else f"out= for `{name}`"
     view = operand.given
-    if isinstance(operand.array, np.ndarray) and not operand.array.flags.writeable:
+    array = operand.array
+    if (isinstance(array, np.ndarray) and not array.flags.writeable) or (
+        type(array) is CudaView and not array.is_writeable
+    ):
         raise ShapeError(f"{subject} is read-only", advice="Pass a writeable array, such as a copy.")
     if overlaps_itself(view.shape, view.dtype, view.strides):
         raise RaceError(

@@ -15,8 +15,9 @@ from kgen.errors import DeviceError
 from kgen.runtime.forking import enter_opencl
 from kgen.runtime.icd import intel_library
 from kgen.runtime.probe import probe
-from kgen.runtime.properties import identity, is_cpu, is_known_cpu, is_simulator, label, shares_host_memory
+from kgen.runtime.properties import driver_of, identity, is_cpu, is_known_cpu, is_simulator, label, shares_host_memory
 from kgen.runtime.signals import keeping_signal_handlers
+from kgen.targets.quirks import Driver
 
 
 class DeviceReport(NamedTuple):
@@ -79,6 +80,18 @@ def choose(wanted: str, origin: str) -> cl.Device:
         advice = [*listing, "Give one of these numbers, or part of a name."]
         raise DeviceError(f"{origin}={wanted!r} matches no usable OpenCL device", advice="\n".join(advice))
     raise DeviceError("there is no usable OpenCL device", advice="\n".join([*listing, installation_advice()]))
+
+
+def nvidia_device(name: str, bus: int) -> cl.Device:
+    """The OpenCL device that compiles for a CUDA device: the one on its PCI bus, or else a twin."""
+    twins = [device for device in _found() if driver_of(device) is Driver.NVIDIA and device.name.strip() == name]
+    if not twins:
+        raise DeviceError(
+            f"CUDA arrays need NVIDIA's OpenCL driver, which compiles their kernels, and it does not list {name}",
+            advice="It comes with the display driver. In a container that lacks its entry, add that:\n"
+            "mkdir -p /etc/OpenCL/vendors && echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd",
+        )
+    return min(twins, key=lambda device: device.pci_bus_id_nv != bus)
 
 
 def installation_advice() -> str:

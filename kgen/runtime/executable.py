@@ -10,25 +10,25 @@ from typing import Any, TypeAlias
 
 from kgen.errors import DeviceError
 from kgen.powers import floor_power
-from kgen.program import Layout, Program
-from kgen.runtime.kernels import kernel_for
-from kgen.runtime.queues import Session
+from kgen.program import Launch, Layout, Program
 from kgen.targets import Target
 
 Lower: TypeAlias = Callable[[Target, tuple[Layout, ...]], Program]
+#: Gives the built kernel of a launch, for OpenCL or for CUDA.
+Load: TypeAlias = Callable[[Launch], Any]
 
 
 class Executable:
     """A program, with the kernel of each launch that has work to do."""
 
-    def __init__(self, session: Session, program: Program) -> None:
+    def __init__(self, load: Load, program: Program) -> None:
         self.program = program
         self.checks, self.launches = (
-            [(kernel_for(session, launch), launch) for launch in launches if all(launch.global_size)]
+            [(load(launch), launch) for launch in launches if all(launch.global_size)]
             for launches in (program.checks, program.launches)
         )
         self.temporary_bytes = [spec.nbytes for spec in program.temporaries]
-        self.session = session  # The context must outlive the kernels.
+        self._load = load  # It holds the context, which must outlive the kernels.
         #: Those of a call with no run-time values, which follow from its sizes.
         self._steady_scalars: Sequence[bytes] | None = None
 
@@ -43,10 +43,10 @@ class Executable:
         return scalars
 
 
-def prepare(session: Session, lower: Lower, target: Target, layouts: tuple[Layout, ...]) -> Executable:
+def prepare(load: Load, lower: Lower, target: Target, layouts: tuple[Layout, ...]) -> Executable:
     """Lower and build. A kernel that needs many registers allows smaller groups than its device: then plan again."""
     while True:
-        executable = Executable(session, lower(target, layouts))
+        executable = Executable(load, lower(target, layouts))
         steps = *executable.checks, *executable.launches
         limits = [k.max_group_size for k, launch in steps if math.prod(launch.local_size) > k.max_group_size]
         if not limits:
@@ -55,6 +55,6 @@ def prepare(session: Session, lower: Lower, target: Target, layouts: tuple[Layou
         if allowed >= target.max_group_size:
             raise DeviceError(
                 f"`{executable.program.name}` was planned with larger work-groups than the {min(limits)} work-items "
-                f"that {session.target.name} allows it"
+                "that its device allows it"
             )
         target = dataclasses.replace(target, max_group_size=allowed)

@@ -1,4 +1,4 @@
-"""Other libraries' host arrays as NumPy views. A library is only used if it is already loaded."""
+"""Other libraries' arrays as NumPy views or `CudaView`s. A library is only used if it is already loaded."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ import numpy as np
 from kgen import dtypes
 from kgen.derivatives import is_torch, require_plain
 from kgen.errors import DeviceError, DTypeError
+from kgen.runtime.cuda.arrays import cuda_view, is_cuda_array
+from kgen.runtime.cuda.libraries import PYTORCH
+from kgen.runtime.cuda.views import CudaView
 from kgen.runtime.forking import stop_at_exit
 from kgen.runtime.hostmemory import lineage
 
@@ -25,7 +28,7 @@ def is_dask(value: Any) -> bool:
 
 def is_foreign(value: Any) -> bool:
     """Whether a call with this array returns arrays of its library."""
-    return is_torch(value) or is_dask(value)
+    return is_torch(value) or is_dask(value) or is_cuda_array(value)
 
 
 @cache
@@ -34,26 +37,28 @@ def _extra_floats() -> frozenset[Any]:
     return frozenset(getattr(sys.modules["torch"], name) for name in dtypes.EXTRA_FLOATS)
 
 
-def require_host(tensor: Any, name: str) -> None:
-    """Raises for a tensor on an accelerator, or one that is not a strided array."""
-    if not (tensor.is_cpu or tensor.is_meta):
+def require_reachable(tensor: Any, name: str) -> None:
+    """Raises for a tensor on an accelerator other than NVIDIA's, or one that is not a strided array."""
+    if not (tensor.is_cpu or (tensor.is_cuda and not sys.modules["torch"].version.hip) or tensor.is_meta):
         raise DeviceError(
-            f"`{name}` is a tensor on {tensor.device}, whose memory OpenCL cannot reach",
+            f"`{name}` is a tensor on {tensor.device}, whose memory kgen cannot reach",
             advice=f"Pass {name}.cpu(). To keep data on a GPU between calls, use kgen.to_device({name}.cpu()).",
         )
     if tensor.layout != sys.modules["torch"].strided or tensor.is_nested:
         raise DTypeError(f"`{name}` is not a dense tensor", advice=f"Pass {name}.to_dense(), or pad it.")
 
 
-def from_torch(tensor: Any, name: str) -> np.ndarray:
+def from_torch(tensor: Any, name: str) -> np.ndarray | CudaView:
     stop_at_exit()
-    require_host(tensor, name)
+    require_reachable(tensor, name)
     require_plain(tensor, name)
     return view_of(tensor, name)
 
 
-def view_of(tensor: Any, name: str) -> np.ndarray:
-    """The memory of a dense tensor on the host."""
+def view_of(tensor: Any, name: str) -> np.ndarray | CudaView:
+    """The memory of a dense tensor."""
+    if tensor.is_cuda:
+        return PYTORCH.view(tensor)
     torch = sys.modules["torch"]
     is_lazy = tensor.is_conj() or tensor.is_neg()
     plain = tensor.detach() if tensor.requires_grad else tensor
@@ -74,9 +79,11 @@ def view_of(tensor: Any, name: str) -> np.ndarray:
 
 def view_for_out(out: Any, known: Mapping[int, Any]) -> Any:
     """What stands for `out=` in a call. `known` has the views of the inputs, by the id of each tensor."""
-    if not is_torch(out):
+    if not is_torch(out) and not is_cuda_array(out):
         return out
-    return known[id(out)] if id(out) in known else from_torch(out, "out")
+    if id(out) in known:
+        return known[id(out)]
+    return from_torch(out, "out") if is_torch(out) else cuda_view(out, "out")
 
 
 def to_torch(array: np.ndarray) -> Any:
@@ -96,7 +103,7 @@ def note_written(array: np.ndarray) -> None:
 def from_dlpack(value: Any, name: str) -> np.ndarray:
     if value.__dlpack_device__()[0] not in _HOST_MEMORY:
         raise DeviceError(
-            f"`{name}`, a {type(value).__name__}, is in the memory of a device that OpenCL cannot reach",
+            f"`{name}`, a {type(value).__name__}, is in the memory of a device that kgen cannot reach",
             advice="Copy it to the host first. To keep data on a GPU between calls, use kgen.to_device() on the copy.",
         )
     try:

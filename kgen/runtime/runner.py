@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -18,10 +19,14 @@ from kgen.runtime import hostmemory
 from kgen.runtime.building import counters
 from kgen.runtime.byte_views import locate
 from kgen.runtime.call import Call
-from kgen.runtime.call_operands import CallOperand, CallSignature, gather, route
+from kgen.runtime.call_operands import CallOperand, CallSignature, Wrap, gather, route
+from kgen.runtime.cuda.call import CudaCall, gpu_for
+from kgen.runtime.cuda.gpu import Gpu
+from kgen.runtime.cuda.views import CudaView
 from kgen.runtime.executable import Executable, Lower, prepare
 from kgen.runtime.forking import enter_opencl, process
 from kgen.runtime.hostmemory import WRITEABLE, address_of
+from kgen.runtime.kernels import kernel_for
 from kgen.runtime.queues import DeviceLike, Session, device_errors, state_for, state_of
 from kgen.targets import Target
 
@@ -52,9 +57,9 @@ class Runner:
         self._device = device
         self._target = target
         self._lock = threading.RLock()
-        self._executables: LRUCache[tuple[Session, tuple[Layout, ...]], Executable] = LRUCache(_MAX_EXECUTABLES)
+        self._executables: LRUCache[tuple[Session | Gpu, tuple[Layout, ...]], Executable] = LRUCache(_MAX_EXECUTABLES)
         #: Reading this kind of cache changes nothing, and so needs no lock.
-        self._calls: FIFOCache[tuple[Any, ...], Call] = FIFOCache(_MAX_CALLS)
+        self._calls: FIFOCache[tuple[Any, ...], Call | CudaCall] = FIFOCache(_MAX_CALLS)
 
     def __call__(
         self, arrays: Sequence[Any], outs: Sequence[Any] | None, scalars: Mapping[str, Any]
@@ -91,6 +96,10 @@ class Runner:
             if array is None:
                 place = None
                 key += (None,)
+            elif type(array) is CudaView:
+                place, is_resident = array.address, True
+                key += (array.library, array.ordinal, array.shape, array.dtype, array.steps)
+                key += (place % MAX_ALIGNMENT, array.is_writeable)
             elif isinstance(array, Array):
                 place, is_resident = array.base_data, True
                 size = place.get_info(_SIZE) if type(place) is PooledBuffer else _whole_size(place)
@@ -114,16 +123,21 @@ class Runner:
             return (), places
         return key if is_resident else (*key, state_for(self._device)), places
 
-    def _work_out(self, given: Sequence[Any], key: tuple[Any, ...], places: Sequence[Any]) -> Call:
+    def _work_out(self, given: Sequence[Any], key: tuple[Any, ...], places: Sequence[Any]) -> Call | CudaCall:
         operands = gather(self._signature, given)
-        state = state_of(given, self._device)
-        session = state.session
-        target = self._target or session.target
-        wrap = _wrapping(operands, target, session.shares_host_memory and target.kind == session.target.kind)
-        route(self._signature, operands, wrap, session.memory.max_bytes - 2 * hostmemory.PAGE)
-        with device_errors(state):
-            executable = self._executable(session, target, tuple(operand.layout(target) for operand in operands))
-            call = Call(state, executable, operands, wraps=wrap != "none")
+        call: Call | CudaCall
+        if CudaView in map(type, given):
+            gpu, wrap = gpu_for(operands, self._signature.names, self._device), "none"
+            route(self._signature, operands, "none", sys.maxsize)
+            call = CudaCall(gpu, self._executable(gpu, operands), operands)
+        else:
+            state = state_of(given, self._device)
+            session = state.session
+            target = self._target or session.target
+            wrap = _wrapping(operands, target, session.shares_host_memory and target.kind == session.target.kind)
+            route(self._signature, operands, wrap, session.memory.max_bytes - 2 * hostmemory.PAGE)
+            with device_errors(state):
+                call = Call(state, self._executable(session, operands), operands, wraps=wrap != "none")
         # A GPU that reads host memory in place is planned for the alignment of its inputs.
         if key and wrap != "inputs" and not call.has_aliases(given, places):
             with self._lock:
@@ -137,17 +151,20 @@ class Runner:
         """
         return _layouts(self._signature, arrays, outs, target)
 
-    def _executable(self, session: Session, target: Target, layouts: tuple[Layout, ...]) -> Executable:
+    def _executable(self, place: Session | Gpu, operands: Sequence[CallOperand]) -> Executable:
+        target = self._target or place.target
+        layouts = tuple(operand.layout(target) for operand in operands)
         with self._lock:
-            executable = self._executables.get((session, layouts))
+            executable = self._executables.get((place, layouts))
             if executable is None:
-                executable = self._executables[session, layouts] = prepare(session, self._lower, target, layouts)
+                load = place.kernel_for if isinstance(place, Gpu) else partial(kernel_for, place)
+                executable = self._executables[place, layouts] = prepare(load, self._lower, target, layouts)
             else:
                 counters.memory_hits += 1
             return executable
 
 
-def _wrapping(operands: list[CallOperand], target: Target, shares_memory: bool) -> Literal["all", "inputs", "none"]:
+def _wrapping(operands: list[CallOperand], target: Target, shares_memory: bool) -> Wrap:
     """Which host arrays the kernels use where they are."""
     if not shares_memory or any(operand.is_resident for operand in operands):
         return "none"

@@ -45,12 +45,13 @@ def _job(cases, deadline, settings, flags, verbose):
 @click.option("--plans", default=2, help="How many of each case's legal plans to run; 0 for all.")
 @click.option("--points", default=400_000, help="The most points in a statement.")
 @click.option("--lower-only", is_flag=True, help="Generate the source, but build and run nothing.")
+@click.option("--cuda", is_flag=True, help="Call on PyTorch's and CuPy's CUDA arrays, on side streams and in graphs.")
 @click.option("-v", "--verbose", is_flag=True, help="Print each failing case in full.")
-def main(seed, cases, seconds, jobs, kind, plans, points, lower_only, verbose):
+def main(seed, cases, seconds, jobs, kind, plans, points, lower_only, cuda, verbose):
     """Checks kgen on random cases, on the device that KGEN_DEVICE picks."""
     numbered = [(kind[n % len(kind)] if kind else kinds.kind_of(n), n) for n in range(seed, seed + cases)]
-    settings = {"plans": plans, "most_points": points, "lower_only": lower_only}
-    flags = f"--plans {plans} --points {points}" + " --lower-only" * lower_only
+    settings = {"plans": plans, "most_points": points, "lower_only": lower_only, "cuda": cuda}
+    flags = f"--plans {plans} --points {points}" + " --lower-only" * lower_only + " --cuda" * cuda
     pending, deadline = iter(numbered), time.monotonic() + seconds
     with ThreadPoolExecutor(jobs) as threads:
         reached = sum(threads.map(lambda _: _job(pending, deadline, settings, flags, verbose), range(jobs)), Counter())

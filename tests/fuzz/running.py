@@ -16,7 +16,7 @@ from kgen.schedule import irregular
 from kgen.schedule.gpu import candidates as gpu
 from kgen.targets import Target, named
 
-from . import simulator
+from . import cuda, simulator
 from .case import Mismatch, as_tuple, compare
 from .views import Placed, fetch
 
@@ -64,6 +64,8 @@ class Session:
     most_points: int = 400_000
     #: Stop at the source: nothing is built or run.
     lower_only: bool = False
+    #: Every call is on CUDA arrays.
+    cuda: bool = False
     reached: Counter = field(default_factory=Counter)
     #: What the current case is and how it was last run.
     story: list = field(default_factory=list)
@@ -169,6 +171,8 @@ def _expect_refusal(case, session):
     session.reached["unsafe, and refused"] += 1
     if session.lower_only:
         return
+    if session.cuda and case.inputs:
+        cuda.expect_refusal(case)
     inputs = {name: array.copy() for name, array in case.inputs.items()}
     try:
         # Bad positions may meet in the table of their check, and in results that are then dropped.
@@ -184,12 +188,14 @@ def _expect_refusal(case, session):
 def run_once(rng, case, op, wanted, session, plain=False):
     """Calls `op` with the case's arrays somewhere awkward, and checks the results and all memory around them."""
     on_device, plain = rng.random() < 0.5 and not session.lower_only, rng.random() < 0.5 or plain
-    inputs = {name: Placed(rng, array, on_device, plain or rng.random() < 0.3) for name, array in case.inputs.items()}
+    way = cuda.Way(rng, [*case.inputs.values(), *wanted], session) if session.cuda and case.inputs else None
+    place = way.place if way else Placed
+    inputs = {name: place(rng, array, on_device, plain or rng.random() < 0.3) for name, array in case.inputs.items()}
     arguments = {name: placed.array for name, placed in inputs.items()} | case.scalars
     outs, shared = [], None
     if not case.updated and rng.random() < 0.7:
         noise = (np.full(like.nbytes, 1, np.uint8).view(like.dtype).reshape(like.shape) for like in wanted)
-        outs = [Placed(rng, values, on_device, plain or rng.random() < 0.5) for values in noise]
+        outs = [place(rng, values, on_device, plain or rng.random() < 0.5) for values in noise]
         arguments["out"] = tuple(placed.array for placed in outs)
         if len(outs) == 1 and inputs and rng.random() < 0.15:
             name = rng.choice(list(inputs))
@@ -201,7 +207,7 @@ def run_once(rng, case, op, wanted, session, plain=False):
     if session.lower_only:
         op.lower(**arguments).explain()
         return
-    results = as_tuple(op(**arguments))
+    results = way.call(op, arguments) if way else as_tuple(op(**arguments))
     for number, (got, expected) in enumerate(zip(results, wanted, strict=True)):
         compare(case, fetch(got), expected, f"output {number}")
     for number, placed in enumerate(outs):

@@ -67,8 +67,10 @@ def test_tensors_that_cannot_be_used_say_what_to_do(torch):
         FLIP([weight[0], weight[1]])
     with torch.no_grad():
         assert torch.equal(FLIP(weight), weight.T)
-    with torch._subclasses.FakeTensorMode(), pytest.raises(kgen.DeviceError, match=r"on cuda(.|\n)*in\.cpu\(\)"):
-        FLIP(torch.empty(2, 3, device="cuda"))
+    with torch._subclasses.FakeTensorMode():
+        assert FLIP(torch.empty(2, 3, device="cuda")).device.type == "cuda"
+        with pytest.raises(kgen.DeviceError, match=r"on mps(.|\n)*in\.cpu\(\)"):
+            FLIP(torch.empty(2, 3, device="mps"))
     with pytest.raises(kgen.DTypeError, match="to_dense"):
         FLIP(torch.eye(3).to_sparse())
     with pytest.raises(kgen.DTypeError, match="float8"):
@@ -165,7 +167,7 @@ def test_dlpack_arrays_are_used_where_they_lie():
     DOUBLE(Exported(x[:, ::2]))
     assert x[0].tolist() == [2, 1] * 4
     with pytest.raises(kgen.DeviceError, match="Copy it to the host"):
-        FLIP(Exported(x, device=(2, 0)))
+        FLIP(Exported(x, device=(10, 0)))
 
 
 def test_what_dlpack_cannot_carry_comes_through_array():

@@ -16,7 +16,7 @@ from kgen.jit.pytorch.calls import example, taken_apart
 from kgen.jit.pytorch.gradients import reads, requires_grad
 from kgen.jit.pytorch.shapes import results_of
 from kgen.program import Spec
-from kgen.runtime.foreign import require_host
+from kgen.runtime.foreign import require_reachable
 
 if TYPE_CHECKING:
     from kgen.jit.op import Op
@@ -33,7 +33,7 @@ def dispatch(op: Op, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> A
     binding, _, numbers = bound_call = call.bind(operands)
     bound, graph = binding.bound, binding.bound.outline
     for tensor, number in zip(tensors, numbers):
-        require_host(tensor, graph.inputs[number].name)
+        require_reachable(tensor, graph.inputs[number].name)
         refuse_tangent(tensor, graph.inputs[number].name)
     has_gradients = torch.is_grad_enabled() and any(map(requires_grad, tensors))
     if out is not None and has_gradients:

@@ -68,7 +68,7 @@ class Record:
             backward = replace(backward, state=self.state)  # A compiled graph runs this call, but not the check above.
         operands = Operands([*tensors, *used], self.ints, self.floats)
         found = dict(zip(wanted, apply(backward, operands)))
-        return [found.get(place) for place in range(len(needed))]
+        return [found[place].to(self.inputs[place][2]) if place in found else None for place in range(len(needed))]
 
 
 def requires_grad(tensor: Tensor) -> bool:

@@ -12,6 +12,7 @@ from kgen.jit.pytorch.calls import Call, Operands, call_of
 from kgen.jit.pytorch.gradients import Record
 from kgen.jit.pytorch.shapes import described
 from kgen.program import Shaped
+from kgen.runtime import CudaView
 from kgen.runtime.foreign import to_torch, view_of
 
 #: The calls that PyTorch has traced. A graph holds only their handles, and may run at any time.
@@ -26,8 +27,20 @@ def _run(call: Call, operands: Operands, copies_updated: bool) -> list[Tensor]:
     bound, arguments = call.op.bind(*args, **kwargs)
     arrays = list(bound.all_arrays(arguments.arrays))
     for slot in bound.updated if copies_updated else ():
-        arrays[slot] = arrays[slot].copy()
-    return list(map(to_torch, bound.results(arrays, arguments.scalars, None)))
+        arrays[slot] = _copy(arrays[slot])
+    return list(map(_as_tensor, bound.results(arrays, arguments.scalars, None)))
+
+
+def _copy(array: Any) -> Any:
+    if type(array) is CudaView:
+        return view_of(array.owner.detach().clone(memory_format=torch.contiguous_format), "a copy")
+    return array.copy()
+
+
+def _as_tensor(result: Any) -> Tensor:
+    if type(result) is CudaView:
+        return result.owner
+    return result if isinstance(result, Tensor) else to_torch(result)
 
 
 @torch.library.custom_op("kgen::call", mutates_args=())
@@ -40,8 +53,8 @@ def functional(handle: str, tensors: list[Tensor], ints: list[int], floats: list
 def _fake(handle: str, tensors: list[Tensor], ints: list[int], floats: list[float]) -> list[Tensor]:
     _TRACED.add(call := call_of(handle))
     results = described(call, Operands(tensors, ints, floats))
-    model = next((tensor for tensor in tensors if tensor.is_meta), None)
-    return [torch.empty(shape, dtype=dtype, device="cpu" if model is None else "meta") for shape, dtype in results]
+    device = next((tensor.device for tensor in tensors if not tensor.is_cpu), "cpu")
+    return [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in results]
 
 
 @torch.library.custom_op("kgen::update", mutates_args=("updated",))

@@ -200,8 +200,8 @@ class _Walk:
             self._read_array(value)
         elif origins.package_of(kind.__module__) == "torch" and is_array(value):
             self._read_torch(value)
-        elif runtime.is_device_array(value):  # Only a transfer could tell whether its elements have changed.
-            self.snapshot.is_volatile = True
+        elif runtime.is_device_array(value) or runtime.is_cuda_array(value):
+            self.snapshot.is_volatile = True  # Only a transfer could tell whether its elements have changed.
         elif issubclass(kind, type):
             self._read_class(value)
         elif issubclass(kind, ModuleType):

@@ -18,6 +18,7 @@ class Core:
     """The constants of the cost model for one kind of core.
 
     Costs are times for each line of the output, where a copy takes about 1. These are fitted to an AMD Zen 3.
+    Each float is a weight, which `benchmarks.calibration` fits. A weight of 0 removes its term.
     """
 
     #: Of the first-level cache.
@@ -40,6 +41,8 @@ class Core:
     burst: float = 0.5
     #: For a row that has gone cold: the square of the share of a run that one line is.
     short_write: float = 0.76
+    #: And the share that it adds to the other costs of writing.
+    cold: float = 0.6
 
     #: Reading: the root of that share of a prefetched run, and the share itself if the run starts at any byte.
     short_read: float = 0.2
@@ -87,11 +90,31 @@ class Core:
     ragged: float = 0.3
     #: A load among rows that overfill a set of the cache, for each further set's worth.
     evicted: float = 0.1
+    #: One among rows that just fill it.
+    full_set: float = 0.018
+    #: A line that spills from registers, and a transpose whose loads take every register, so that its shuffles spill.
+    spilled: float = 0.25
+    full_registers: float = 0.77
+    #: Blocks of a tile that cuts an axis with a border are off the axis's grid, so those near it test each lane.
+    cut_border: float = 0.3
+    #: Any block but the first. Blocks are ranked by a cost that knows more of their registers than a staged plan's.
+    next_block: float = 0.05
+
+    #: That cost is in instructions: stepping to the next block, a load, a store, and a stage of a network of shuffles.
+    block_step: float = 4
+    block_load: float = 1.5
+    block_store: float = 4
+    network: float = 1.5
+    #: The time in which memory delivers a byte. A block much cheaper than that gains little.
+    block_byte: float = 0.25
+    #: Shares of it added by each point of a block, and by the square of the rows that it reads.
+    block_point: float = 1 / 2048
+    block_rows: float = 1
 
 
-_NARROW = Core()
+NARROW = Core()
 # Fitted to an AMD Zen 5. Small tiles cost it more, and stores that straddle lines or alias hardly slow it.
-_WIDE = Core(
+WIDE = Core(
     ways=12,
     follows_streams=False,
     lead_bytes=24 << 10,
@@ -134,4 +157,4 @@ _WIDE = Core(
 
 
 def core_of(target: Target) -> Core:
-    return _WIDE if target.vector_bytes >= LINE else _NARROW
+    return WIDE if target.vector_bytes >= LINE else NARROW

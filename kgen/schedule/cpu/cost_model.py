@@ -24,27 +24,16 @@ from kgen.schedule.local_layout import LocalLayout
 from kgen.schedule.plans import RegisterTranspose, StagedPlan
 from kgen.schedule.tiles import overlap
 
-# In instructions: stepping to the next block, one load, and one store, of which a core retires few in a cycle.
-_STEP, _LOAD, _STORE = 4, 1.5, 4
-# Memory delivers about this much in the time of an instruction, so a block much cheaper than that gains little.
-_BYTES_PER_INSTRUCTION = 4
-# Rows a power of two apart compete for one cache set; a block that reads this many at once takes twice as long.
+# Rows a power of two apart compete for one cache set. `Core.block_rows` is for a block that reads this many at once.
 _CONFLICT_ROWS = 24
 #: Two staged tiles of this size stay in a first-level cache.
 NEAR_TILE_BYTES = 8 << 10
-# If more rows than this are begun before one is continued, its page and its last line are cold by then, and writing
-# costs more by this factor.
-_WARM_ROWS, _COLD = 1024, 1.6
+# If more rows than this are begun before one is continued, its page and its last line are cold by then.
+_WARM_ROWS = 1024
 # What a tile may touch at no cost in the first-level cache, and the doublings after which none of it stays there.
 _LEAST_TOUCHED, _MOST_DOUBLINGS = 8 << 10, 3
 # What it may touch before it starts to overflow the first-level cache, and at no cost in the second.
 _NEAR_BYTES, _FAR_BYTES = 32 << 10, 128 << 10
-# Blocks of a tile that cuts an axis with a border are not on the axis's grid, so those near the border test each lane.
-_CUT_BORDER = 0.3
-# A line that spills from registers, and a transpose whose loads take every register, so that its shuffles spill.
-_SPILLED, _FULL = 0.25, 0.77
-# A load among rows that just fill a set of the cache.
-_FULL_SET = 0.018
 # Of a first-level cache.
 _WAY_BYTES = 4096
 # Of a second-level cache.
@@ -84,7 +73,7 @@ def _shuffles(analysis: AccessAnalysis, block: Counts, store_width: int, load_wi
     steps = [[int(analysis.dominant_input.steps.get(axis, 0) * lane) for lane in range(n)] for axis, n in block.items()]
     offsets = map(sum, itertools.islice(itertools.product(*steps), store_width))
     sources = len({offset // load_width for offset in offsets})
-    return 1.5 * math.log2(sources) if sources & sources - 1 == 0 else 2 * sources - 1
+    return core_of(analysis.target).network * math.log2(sources) if sources & sources - 1 == 0 else 2 * sources - 1
 
 
 def block_cost(analysis: AccessAnalysis, block: Counts) -> float:
@@ -92,11 +81,12 @@ def block_cost(analysis: AccessAnalysis, block: Counts) -> float:
     out, source, count = analysis.out, analysis.dominant_input, math.prod(block.values())
     stores, store_width = _accesses(analysis, out, block)
     loads, load_width = _accesses(analysis, source, {**analysis.unrolled, **block})
-    work = _STEP + _LOAD * loads + stores * (_STORE + _shuffles(analysis, block, store_width, load_width))
+    core, shuffles = core_of(analysis.target), _shuffles(analysis, block, store_width, load_width)
+    work = core.block_step + core.block_load * loads + stores * (core.block_store + shuffles)
     work += analysis.operations * count / min(max(block.values(), default=1), analysis.target.vector_bytes // 4)
-    cost = (work / count + (out.size + source.size) / _BYTES_PER_INSTRUCTION) * overlap(block)
+    cost = (work / count + (out.size + source.size) * core.block_byte) * overlap(block)
     # Among blocks of about the same cost the smaller wins: it builds faster, and has shorter tails and borders.
-    return cost * (1 + count / 2048) * (1 + (source.run(block)[1] / _CONFLICT_ROWS) ** 2)
+    return cost * (1 + core.block_point * count) * (1 + core.block_rows * (source.run(block)[1] / _CONFLICT_ROWS) ** 2)
 
 
 def _set_pressure(access: Access, box: Counts, way: int = _WAY_BYTES) -> int:
@@ -122,7 +112,7 @@ def _writing_cost(analysis: AccessAnalysis, plan: StagedPlan) -> float:
     cost = core.again * (cover - 1) + written * (core.partial_line * partial * cover + carried)
     between = itertools.takewhile(lambda level: level[0] != first, reversed(levels))
     if plan.local_layout.rows * math.prod(count for _, count in between) > _WARM_ROWS:
-        cost = _COLD * cost + core.short_write * written**2
+        cost = (1 + core.cold) * cost + core.short_write * written**2
     return cost + core.aliased_write * written * has_4k_aliasing(out, tile)
 
 
@@ -165,13 +155,13 @@ def _blocks_cost(
         analysis.out.size,
         _set_pressure(analysis.dominant_input, work.rows),
     )
-    load = core.load + _FULL_SET * (pressure == core.ways) + core.evicted * max(pressure / core.ways - 1, 0)
+    load = core.load + core.full_set * (pressure == core.ways) + core.evicted * max(pressure / core.ways - 1, 0)
     aligned = math.gcd(work.store_bytes, *(step * size for step in work.steps))
     store = core.store + core.split_store * (work.store_bytes - aligned) / LINE
     store += core.narrow_store * (work.store_bytes < SQUARE_BYTES)
     each = core.block + load * work.loads + store * work.stores + work.shuffling
     each += core.split_loads * work.loaded_bytes / LINE * (read_alignment(analysis, plan.box) < SQUARE_BYTES)
-    each += _SPILLED * max(work.loaded_bytes - _REGISTERS * analysis.target.vector_bytes, 0) / LINE
+    each += core.spilled * max(work.loaded_bytes - _REGISTERS * analysis.target.vector_bytes, 0) / LINE
     joins = core.join / local_layout.segment if local_layout.segment else 0
     is_burst = work.points > local_layout.run and has_4k_aliasing(analysis.out, plan.box)
     return (count * each / math.prod(plan.tile) + joins) * _cover(plan) * LINE / size + core.burst * is_burst
@@ -192,8 +182,8 @@ def filling_cost(analysis: AccessAnalysis, plan: StagedPlan, block: Counts, loca
     steps = _steps(plan, local_layout, {axis: lanes for axis, lanes in block.items() if axis not in across})
     work = _Work(math.prod(block.values()), box, loads, loaded_bytes, steps, stores, store_width * out.size, shuffling)
     count = math.prod(arith.ceil_div(size, lanes) for size, lanes in zip(plan.tile, analysis.sizes(block)))
-    border = _CUT_BORDER * any(plan.box[axis] < axis.hint and analysis.has_border(axis) for axis in block)
-    return border + _blocks_cost(analysis, plan, local_layout, count, work)
+    is_cut = any(plan.box[axis] < axis.hint and analysis.has_border(axis) for axis in block)
+    return core_of(analysis.target).cut_border * is_cut + _blocks_cost(analysis, plan, local_layout, count, work)
 
 
 def transpose_cost(
@@ -214,7 +204,8 @@ def transpose_cost(
     ]
     listed = transpose.rows * (len(transpose.written) > 1) + transpose.columns * (len(transpose.read) > 1)
     is_full = total >= _REGISTERS * analysis.target.vector_bytes and transpose.columns > side
-    mixing = core.interleave * shuffles + core.listed * listed + core.ragged * transpose.is_ragged + _FULL * is_full
+    mixing = core.interleave * shuffles + core.listed * listed + core.ragged * transpose.is_ragged
+    mixing += core.full_registers * is_full
     work = _Work(
         transpose.columns * transpose.rows,
         rows,

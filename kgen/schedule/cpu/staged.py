@@ -18,6 +18,7 @@ from kgen.schedule.access_analysis import LINE, MOST_LANES, SQUARE_BYTES, Access
 from kgen.schedule.choices import Choices, box_in, count_in
 from kgen.schedule.cpu.caches import batch_lines, halo_of, is_aligned, segmented, shift_of, touch_bytes, with_halo
 from kgen.schedule.cpu.carry import carry_of
+from kgen.schedule.cpu.cores import core_of
 from kgen.schedule.cpu.cost_model import NEAR_TILE_BYTES, filling_cost, tile_cost, transpose_cost
 from kgen.schedule.cpu.prefetch import prefetch_schedules
 from kgen.schedule.cpu.transposes import free_axes, transposes
@@ -32,8 +33,6 @@ _LARGEST_TILE_BYTES = 96 << 10
 _WRITTEN, _READ, _SHORT_WRITTEN = (256, 512, 1024, 2048), (32, 64, 128, 256, 512, 2048), (64, 128)
 # A run is whole lines if it can be, or else whole registers.
 _UNITS = LINE, 32, 16
-# Blocks come best first, by a cost that knows more of their registers than a staged plan's does.
-_NEXT_BLOCK = 0.05
 # Four rows of 3x3 windows need half the loads of one row at a time, and still fit the registers.
 _WINDOW_ROWS = 4
 _TILES_FOR_EACH_BLOCK, _TRANSPOSES_FOR_EACH_TILE, _MOST_PLANS = 6, 2, 12
@@ -69,11 +68,11 @@ class StagedPlanner:
         analysis = self.analysis
         if not self._is_possible():
             return
-        choices = []
+        choices, next_block = [], core_of(analysis.target).next_block
         for rank, block in enumerate(blocks):
             for choice in self._tiles(block):
                 filling = filling_cost(analysis, choice.tiling, block, _local_layout(analysis, choice))
-                choices.append(choice._replace(cost=choice.cost + filling + (_NEXT_BLOCK if rank else 0)))
+                choices.append(choice._replace(cost=choice.cost + filling + (next_block if rank else 0)))
         for choice in self._tiles({}) if free else ():
             choices += self._transposed(free, choice)[:_TRANSPOSES_FOR_EACH_TILE]
         yield from map(self._plan, sorted(choices, key=lambda choice: choice.cost)[:_MOST_PLANS])

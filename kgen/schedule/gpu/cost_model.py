@@ -21,8 +21,6 @@ from kgen.schedule.tiles import filled, overlap
 
 # A compute unit's share of memory bandwidth, and the instructions that it issues for a warp, in each cycle.
 _BYTES_PER_CYCLE, _INSTRUCTIONS_PER_CYCLE = 18, 2.5
-# The three times join as a norm of this order, since they never overlap perfectly.
-_NORM = 2.5
 # Beyond this many values in registers, or this much local memory, occupancy falls.
 _FREE_REGISTERS, _FREE_TILE_BYTES = 16, 20 << 10
 _LONG_READ, _FREE_ROWS = 48, 8
@@ -30,16 +28,12 @@ _LONG_READ, _FREE_ROWS = 48, 8
 _WAVE_TILES = 16
 # Further loads are taken to be like the heaviest few.
 _COUNTED_LOADS = 4
-# One point for each work-item has to win clearly, as it leaves GPUs with vector units idle.
-_SCALAR_KERNEL = 1.2
-# One phase of a resize for each has addresses and weights that would be constants in a block with all the phases.
-_SPLIT_PHASES = 1.5
 # A compute unit is busy with this many work-items. With no loop, only blocks of more than a vector can starve it.
 _BUSY_ITEMS, _FREE_LANES = 512, 4
 
 
 class Weights:
-    """The constants of the cost model."""
+    """The weights of the cost model, which `benchmarks.calibration` fits. A weight of 0 removes its term."""
 
     # Bytes that could be moved in the time it takes to start a run. An unaligned write shares its end sectors.
     aligned_read_start = 30
@@ -100,6 +94,22 @@ class Weights:
     # The share of instructions added where a warp's blocks have different versions, in a stream and in a tile.
     versions = 0.55
     tile_versions = 0.098
+    # How many times more that is in a stream if the versions are those of a border.
+    border_versions = 2
+    # The three times join as a norm whose order is 1 more than this, since they never overlap perfectly.
+    concurrency = 1.5
+    # Powers of: the work-items that a tile's last round leaves idle, the points that tiles cover twice, and the
+    # shortfall of work-items in a kernel with no loop.
+    idle_items = 0.5
+    tile_overlap = 0.5
+    starving = 0.3
+    # And of the shortfall from the widest vectors, where local memory is fast and where it is not.
+    narrow = 0.012
+    narrow_without_local = 0.6
+    # Shares added by one point for each work-item, which leaves GPUs with vector units idle, and by one phase of a
+    # resize for each, whose addresses and weights would be constants in a block with all the phases.
+    scalar = 0.2
+    split_phases = 0.5
 
 
 def memory_cost(analysis: AccessAnalysis, box: Counts, haloed: bool = False) -> float:
@@ -173,12 +183,14 @@ def _total(
     values = max(run * runs, count) * max(source.size / WORD, 0.75)
     register_pressure = 1 + Weights.register_pressure * max(values / _FREE_REGISTERS - 1, 0)
     idle = _BUSY_ITEMS * analysis.target.compute_units / points(analysis.axes)
-    starving = max(idle * each, 1) if work.is_looped(analysis) else max(idle * max(each, _FREE_LANES), 1) ** 0.3
+    is_looped = work.is_looped(analysis)
+    starving = max(idle * each, 1) if is_looped else max(idle * max(each, _FREE_LANES), 1) ** Weights.starving
     # All else being equal, the widest vectors. With no local memory to transpose a tile in, they are the only way.
     width = min(run * source.size, analysis.out.run(block)[0] * analysis.out.size, VECTOR)
-    narrow = (VECTOR / width) ** (0.012 if analysis.target.fast_local else 0.6)
-    narrow *= _SPLIT_PHASES if work.splits_phases(analysis, block) else _SCALAR_KERNEL if count == 1 else 1
-    return float(sum(time**_NORM for time in times) ** (1 / _NORM) * register_pressure * starving * narrow)
+    narrow = (VECTOR / width) ** (Weights.narrow if analysis.target.fast_local else Weights.narrow_without_local)
+    narrow *= 1 + (Weights.split_phases if work.splits_phases(analysis, block) else Weights.scalar * (count == 1))
+    norm = 1 + Weights.concurrency
+    return sum(time**norm for time in times) ** (1 / norm) * register_pressure * starving * narrow
 
 
 def stream_cost(analysis: AccessAnalysis, block: Counts, peeled: bool = False) -> float:
@@ -208,7 +220,7 @@ def stream_cost(analysis: AccessAnalysis, block: Counts, peeled: bool = False) -
             memory *= 1 + Weights.divergence * min(mixed + 0.5 * peeled, 1)
             if analysis.joins(block):
                 memory *= 1 + Weights.joined * math.log2(max(mixed * len(analysis.loads), 1))
-            instructions *= 1 + Weights.versions * mixed * (3 if analysis.has_border(axis) else 1)
+            instructions *= 1 + Weights.versions * mixed * (1 + Weights.border_versions * analysis.has_border(axis))
     return _total(analysis, block, count, memory, cycles, instructions) * overlap(block)
 
 
@@ -238,7 +250,7 @@ def tile_cost(
         instructions *= 1 + Weights.tile_versions
     blocks = [arith.ceil_div(length, block.get(axis, 1)) for axis, length in tile.items()]
     instructions += Weights.division * sum(n & n - 1 != 0 for n in blocks)
-    repeated = (arith.ceil_div(math.prod(blocks), group) * group * count / size) ** 0.5
+    repeated = (arith.ceil_div(math.prod(blocks), group) * group * count / size) ** Weights.idle_items
     cycles += Weights.narrow_tile_store * stores * (count * out.size / stores < WORD)
     repeated /= 1 - halo / tile.get(analysis.axes[local_layout.first], 1)
     excess = max(local_layout.elements * out.size / _FREE_TILE_BYTES - 1, 0)
@@ -247,4 +259,4 @@ def tile_cost(
     if analysis.unrolled and analysis.has_border(analysis.vector_axis(block)):  # Each partition waits for its own taps.
         memory *= 1 + Weights.divergence
     cost = _total(analysis, block, size / group, memory, cycles * repeated, instructions * repeated)
-    return cost * math.sqrt(overlap(tile))
+    return cost * overlap(tile) ** Weights.tile_overlap

@@ -1,0 +1,1 @@
+"""Calibrates the planner's cost models: `python -m benchmarks.calibration --help`."""

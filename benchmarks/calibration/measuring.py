@@ -24,6 +24,7 @@ from kgen.codegen.render import render
 from kgen.program import Launch, Program, Spec
 from kgen.runtime.arrays import device_array
 from kgen.runtime.executable import prepare
+from kgen.runtime.kernels import kernel_for
 from kgen.runtime.queues import state_for
 from kgen.schedule import AccessAnalysis, Choices, Plan, legal_plans
 from kgen.targets import Target
@@ -80,7 +81,7 @@ def build(target: Target, seed: int, moved: int, number: int) -> Built | str:
             if session.target.driver is Driver.POCL:  # It does most of its compiling at the first launch.
                 _bench(target, moved).work(built.program(launch))
             else:
-                prepare(session, lambda *_, own=launch: built.program(own), target, ())
+                prepare(partial(kernel_for, session), lambda *_, own=launch: built.program(own), target, ())
             built.launches.append((plan.choices, launch))
     except Exception as error:  # One map's fault should not cost the timings of the rest.
         return f"{drawn}: {error!r}"

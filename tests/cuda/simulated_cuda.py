@@ -13,7 +13,7 @@ from kgen.runtime.building import build_kernel
 from kgen.runtime.cuda import gpu, ptx
 from kgen.targets import named
 
-_BYTES = {"char": 1, "short": 2, "int": 4, "long": 8}
+_BYTES = {"char": 1, "short": 2, "int": 4, "long": 8, "float": 4, "double": 8}
 
 
 class Array:

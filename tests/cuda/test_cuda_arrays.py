@@ -1,5 +1,6 @@
 """Calls on CUDA arrays, of each library that has a GPU here, and of a simulated one."""
 
+import copy
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,14 @@ DOUBLE = kgen.op("a: inout; a[i, j] = 2 * a[i, j]", name="double")
 TAKE = kgen.op("out[t, d] = table[ids[t], d]", name="take")
 STORE = kgen.op("cache: inout; cache[ids[t], d] = rows[t, d]", name="store")
 GRID = np.arange(35 * 52, dtype="float32").reshape(35, 52)
+
+
+@pytest.fixture(autouse=True)
+def fresh_ops(monkeypatch):
+    """An op remembers the GPU of its calls, and a simulated one lasts for only one test."""
+    for module, names in ((sys.modules[__name__], "FLIP SCALE DOUBLE TAKE STORE"), (ops, "sum")):
+        for name in names.split():
+            monkeypatch.setattr(module, name, copy.copy(getattr(module, name)))
 
 
 def simulated_kit(monkeypatch):

@@ -66,7 +66,7 @@ def test_a_write_raises_the_version():
 
 
 def test_pytorch_accepts_the_operator():
-    from tests.fuzz.torch_kit import check_operator
+    from fuzz.torch_kit import check_operator
 
     check_operator(SNAKE, (variable(3, 4, dtype=torch.float64), variable(4, dtype=torch.float64)))
     check_operator(ops.pad, (variable(3, 4, dtype=torch.float64), ((1, 2), (2, 1)), "reflect"))

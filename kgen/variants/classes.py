@@ -19,6 +19,8 @@ _LARGE_BYTES = {"cpu": 16 << 20, "gpu": 4 << 20}
 _OVERLAP = 2
 # Smaller calls share a kernel that is planned for about this many bytes, and for rows of at least this many elements.
 _PLANNED_BYTES, _PLANNED_ROW = 1 << 20, 67
+# A new variant is planned on the hints of an earlier one, if each is within this factor of its own.
+_NEAR = 8
 # A row up to this long, such as the channels of a pixel, is built in if its tensor has the second number of bytes.
 _SHORT_ROW, _MANY_BYTES = 16, 256 << 10
 # What has divided every value so far is built in, within these limits. A smaller divisor is likely to be chance.
@@ -78,8 +80,12 @@ class CallClass:
         target: Target,
         pinned: Mapping[str, str],
         least_extent: int,
+        earlier: Sequence[CallClass],
     ) -> None:
-        """`seen` has earlier values of the sizes. The last of the `samples` is the call that the class must hold."""
+        """`seen` has earlier values of the sizes. The last of the `samples` is the call that the class must hold.
+
+        It may take over the hints of one of the `earlier` classes.
+        """
         self._samples, self._tensors = samples, given_tensors(graph)
         #: Why each size is pinned, by name.
         self.pinned = dict(pinned)
@@ -97,11 +103,12 @@ class CallClass:
         if self.is_large:
             self._pin_short_axes({var: values for var, values in histories.items() if var in extents})
         hints = self._hints(sizes, total)
+        self.hints: dict[Var, int] = next((other.hints for other in earlier if self._is_near(other, hints)), hints)
         #: Each of the family's sizes, as a term in those of the variant.
         self.sizes = {
-            var: self._opened(var, values, hints[var], _least(values, least_extent))
+            var: self._opened(var, values, self.hints[var], _least(values, least_extent))
             if var in extents
-            else self._opened(var, values[-1:], hints[var], var.low)
+            else self._opened(var, values[-1:], self.hints[var], var.low)
             for var, values in histories.items()
         }
         self.layouts = [self._layout(slot) for slot in range(len(self._tensors))]
@@ -159,6 +166,10 @@ class CallClass:
                 break
             hints = larger
         return hints
+
+    def _is_near(self, other: CallClass, hints: Mapping[Var, int]) -> bool:
+        is_alike = other.is_large == self.is_large and other.pinned.keys() == self.pinned.keys()
+        return is_alike and all(n <= _NEAR * other.hints[var] <= _NEAR**2 * n for var, n in hints.items())
 
     def _opened(self, var: Var, values: Sequence[int], hint: int, least: int, sign: int = 1) -> Term:
         value = sign * self._values[var]

@@ -83,7 +83,11 @@ class Family:
         if _needs_same_alignment(self.keeps_order, target):
             alignments = [layout.alignment for layout in last.layouts]
             samples = [s for s in samples if [layout.alignment for layout in s.layouts] == alignments]
-        return compile_variant(self.graph, self._sizes, self._seen, samples, target, Options(), self.keeps_order)
+        # On the same hints, the kernels that a failed guard leaves as they were get the same plans, and need no build.
+        earlier = [variant.kind for variant in self._variants.get(target, ()) if len(variant.open_program.launches) > 1]
+        return compile_variant(
+            self.graph, self._sizes, self._seen, samples, target, Options(), self.keeps_order, earlier
+        )
 
 
 def compile_variant(
@@ -94,11 +98,12 @@ def compile_variant(
     target: Target,
     options: Options,
     keeps_order: bool,
+    earlier: Sequence[CallClass] = (),
 ) -> Variant | None:
     """A variant for the last of the samples. A size whose value the compiler turns out to need is pinned."""
     pinned: dict[str, str] = {}
     while True:
-        kind = CallClass(graph, sizes, seen, samples, target, pinned, 1 + keeps_order)
+        kind = CallClass(graph, sizes, seen, samples, target, pinned, 1 + keeps_order, earlier)
         given = Assumptions(kind.examples)
         given.may_specialise, given.keeps_order = True, keeps_order
         try:

@@ -73,6 +73,17 @@ def test_a_sum_has_the_same_bits_whatever_came_before(target, axis):
         assert shared(x, axis).tobytes() == copy.copy(shared)(x, axis).tobytes()
 
 
+def test_variants_with_more_or_fewer_stages_share_their_common_kernels(sources):
+    op = ops.mean.with_options(target="gpu")
+    images = [floats(*size, 3).astype("float16") for size in ((610, 700), (768, 858), (356, 723), (690, 1587))]
+    means = [op(image, (0, 1), "float32") for image in images]
+    own = [op.lower(image, (0, 1), "float32").launches for image in images]
+    assert [len(launches) for launches in own] == [2, 3, 2, 3]
+    assert len(sources) <= 6
+    for image, mean in zip(images[2:], means[2:]):
+        assert mean.tobytes() == copy.copy(op)(image, (0, 1), "float32").tobytes()
+
+
 def test_new_sizes_need_no_new_trace():
     traces = []
 

@@ -137,11 +137,14 @@ def _room(analysis: AccessAnalysis) -> int:
     length = _length(analysis)
     if isinstance(length, int):
         return length
+    least = max(arith.hint(length), min(_SPARE_ROOM * arith.hint(length), _LEAST_ROOM))
+    rows = volume(_outer(analysis))
+    has_few_rows = isinstance(rows, int) and rows <= analysis.target.compute_units
+    if has_few_rows and analysis.row is None and least >= _LEAST_ROOM:
+        # Each row has a compute unit to itself, so spare room takes only threads that would be idle.
+        least = max(least, largest_group(analysis) * _REUSED_PART)
     # Once a row has all the threads that it can, more room takes more registers, so it grows in smaller steps.
-    full, least = (
-        largest_group(analysis) * _MOST_PERSISTENT,
-        max(arith.hint(length), min(_SPARE_ROOM * arith.hint(length), _LEAST_ROOM)),
-    )
+    full = largest_group(analysis) * _MOST_PERSISTENT
     rooms = [*(room for room in (*_powers(full // 2), 3 * full // 4) if room >= least), full]
     return next((room for room in rooms if guards.assume(arith.at_most(length, room))), full)
 

@@ -17,7 +17,7 @@ from kgen.lowering import (
     Storage,
     fuse,
     fuse_siblings,
-    normalise,
+    normalise_all,
     parallelise_scatter,
     split_reductions,
     untyped,
@@ -45,7 +45,7 @@ def _launches(
 ) -> tuple[list[Launch], list[str]]:
     nests, notes = fuse(graph, homes, storage, target)
     nests = [part for nest in nests for part in parallelise_scatter(nest, storage, target)]
-    nests = [normalise(nest, storage) for nest in nests if nest.stores]
+    nests = normalise_all([nest for nest in nests if nest.stores], storage)
     nests = [part for nest in nests for part in split_scan(nest, storage, target)]
     nests = [part for nest in nests for part in without_remainder(nest, storage)]
     nests = fuse_siblings([nest for nest in nests if nest.stores], target)

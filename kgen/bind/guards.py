@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term
-from kgen.bind.size import Size, assumptions, is_size, sized
+from kgen.bind.size import Size, active_assumptions, assumptions, is_size, sized
 
 
 def decide(condition: Term) -> bool:
@@ -78,6 +78,19 @@ def fits(term: Term, limit: int) -> bool:
 def keeps_order(term: Term) -> bool:
     """Whether choices that depend on a term have to be guarded."""
     return arith.has_sizes(term) and assumptions().keeps_order
+
+
+@contextmanager
+def ignoring_order() -> Iterator[None]:
+    """For choices that no reduction's order depends on. They follow the hints."""
+    if (given := active_assumptions()) is None:
+        yield
+        return
+    outer, given.keeps_order = given.keeps_order, False
+    try:
+        yield
+    finally:
+        given.keeps_order = outer
 
 
 def measure(term: Term) -> Any:

@@ -98,6 +98,10 @@ class Assumptions:
 _ACTIVE: ContextVar[Assumptions | None] = ContextVar("assumptions", default=None)
 
 
+def active_assumptions() -> Assumptions | None:
+    return _ACTIVE.get()
+
+
 def assumptions() -> Assumptions:
     found = _ACTIVE.get()
     if found is None:

@@ -1,7 +1,7 @@
 """From a proved graph to normalised loop nests over addresses."""
 
 from kgen.lowering.fusion import fuse
-from kgen.lowering.normalise import normalise
+from kgen.lowering.normalise import normalise, normalise_all
 from kgen.lowering.reduction_splitting import split_reductions
 from kgen.lowering.remainders import without_remainder
 from kgen.lowering.scatters import parallelise_scatter

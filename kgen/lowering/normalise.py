@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from kgen import arith
@@ -16,6 +17,7 @@ from kgen.bind import guards
 from kgen.lowering.accesses import guarded_loads, loads_under, slope
 from kgen.lowering.nests import Nest, Rewrite, Substitute, nonlinear_nodes, volume
 from kgen.lowering.nodes import Node, Reduce, walk
+from kgen.lowering.padding import is_unrolled
 from kgen.lowering.storage import Storage
 from kgen.lowering.widths import Widths
 
@@ -23,8 +25,27 @@ _Change = tuple[tuple[Var, ...], dict[Var, Term]]
 
 
 def normalise(nest: Nest, storage: Storage) -> Nest:
+    return _with_normal_axes(_with_normal_values(nest, storage), storage)
+
+
+def normalise_all(nests: Sequence[Nest], storage: Storage) -> list[Nest]:
+    """The nests of one program.
+
+    Only the order of a loop or a scan depends on the axes around it. Without those, an open axis is not split or merged
+    for the sake of that order, as it would be wherever its length happens to be even.
+    """
+    nests = [_with_normal_values(nest, storage) for nest in nests]
+    has_loops = any(nest.scans or not all(map(is_unrolled, nest.reductions)) for nest in nests)
+    with nullcontext() if has_loops else guards.ignoring_order():
+        return [_with_normal_axes(nest, storage) for nest in nests]
+
+
+def _with_normal_values(nest: Nest, storage: Storage) -> Nest:
     nest = nest.mapped(Rewrite(Widths()))
-    nest = nest.mapped(Rewrite(lambda node: _normal_reduction(node, storage) if isinstance(node, Reduce) else node))
+    return nest.mapped(Rewrite(lambda node: _normal_reduction(node, storage) if isinstance(node, Reduce) else node))
+
+
+def _with_normal_axes(nest: Nest, storage: Storage) -> Nest:
     # A scan's axis stays whole, and runs the way that the scan does.
     scanned = {axis: scan.axis for scan in nest.scans for axis in nest.axes if axis in arith.variables(scan.axis)}
     if scanned:

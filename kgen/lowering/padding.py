@@ -21,6 +21,11 @@ def may_unroll(node: Reduce) -> bool:
     return not any(isinstance(inner, Reduce) and not inner.shared for inner in walk(node.body))
 
 
+def is_unrolled(node: Reduce) -> bool:
+    """Whether it is one tree, which is the same in every plan."""
+    return may_unroll(node) and isinstance(length := volume(node.axes), int) and length <= UNROLLED
+
+
 def padded(nest: Nest, storage: Storage) -> Nest:
     def pad(node: Node) -> Node:
         if not isinstance(node, Reduce) or not guards.keeps_order(length := volume(node.axes)):

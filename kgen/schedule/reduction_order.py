@@ -11,9 +11,9 @@ from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
 from kgen.lowering.accesses import Access, guarded_loads
-from kgen.lowering.nests import Nest, guarded_reductions, nonlinear_nodes, volume
+from kgen.lowering.nests import Nest, guarded_reductions, nonlinear_nodes
 from kgen.lowering.nodes import Reduce
-from kgen.lowering.padding import UNROLLED, may_unroll
+from kgen.lowering.padding import is_unrolled, may_unroll
 from kgen.targets import Target
 
 #: OpenCL's widest vector.
@@ -37,10 +37,10 @@ class ReductionOrder:
         self.unrolled = {axis: axis.extent for node in nest.reductions for axis in self._unrolled_axes(node)}
 
     def _unrolled_axes(self, node: Reduce) -> tuple[Var, ...]:
+        if is_unrolled(node):
+            return node.axes
         if not may_unroll(node):
             return ()
-        if isinstance(length := volume(node.axes), int) and length <= UNROLLED:
-            return node.axes
         last = node.axes[-1]
         most = _UNROLLED_AT_BORDER if last in bordered_variables(self.nest) else _UNROLLED_INSIDE_LOOP
         if guards.keeps_order(last):

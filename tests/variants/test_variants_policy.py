@@ -84,6 +84,17 @@ def test_variants_with_more_or_fewer_stages_share_their_common_kernels(sources):
         assert mean.tobytes() == copy.copy(op)(image, (0, 1), "float32").tobytes()
 
 
+@pytest.mark.parametrize("target", [None, "gpu"])
+def test_odd_and_even_sizes_share_a_sum_that_is_unrolled(target, sources):
+    op = ops.avg_pool2d.vjp.with_options(target=target)
+    sizes = [(51, 70), (60, 43), (45, 47), (62, 48), (53, 56), (44, 61)]
+    calls = [(floats(1, 2, (h + 1) // 2, (w + 1) // 2), floats(1, 2, h, w), 3, 2, 1) for h, w in sizes]
+    results = [op(*call) for call in calls]
+    assert len(sources) == 2
+    for call, result in zip(calls[2:], results[2:]):
+        assert result.tobytes() == copy.copy(op)(*call).tobytes()
+
+
 def test_new_sizes_need_no_new_trace():
     traces = []
 

@@ -17,6 +17,7 @@ from kgen.lowering import (
     Storage,
     fuse,
     fuse_siblings,
+    join_dependent_reductions,
     normalise_all,
     parallelise_scatter,
     split_reductions,
@@ -48,7 +49,7 @@ def _launches(
     nests = normalise_all([nest for nest in nests if nest.stores], storage)
     nests = [part for nest in nests for part in split_scan(nest, storage, target)]
     nests = [part for nest in nests for part in without_remainder(nest, storage)]
-    nests = fuse_siblings([nest for nest in nests if nest.stores], target)
+    nests = fuse_siblings(join_dependent_reductions([nest for nest in nests if nest.stores], storage, target), target)
     nests = fuse_siblings([part for nest in nests for part in split_reductions(nest, storage, target)], target)
     nests = [untyped(padded(nest, storage)) for nest in nests]
     names = [graph.name if len(nests) == 1 else f"{graph.name}_{number}" for number in range(1, len(nests) + 1)]

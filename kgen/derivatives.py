@@ -33,6 +33,12 @@ def is_stand_in(tensor: Any) -> bool:
     return _overrides_dispatch(tensor) or sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(tensor)
 
 
+def is_watched() -> bool:
+    """Whether a tracer, a transform or a mode has to see what is done to any tensor."""
+    core = sys.modules["torch"]._C
+    return bool(core._len_torch_dispatch_stack() or core._are_functorch_transforms_active() or core._is_tracing())
+
+
 def require_plain(tensor: Any, name: str) -> None:
     """Raises unless a tensor may be used as a NumPy array, with no autograd, transform or tracer the wiser."""
     torch = sys.modules["torch"]
@@ -42,8 +48,7 @@ def require_plain(tensor: Any, name: str) -> None:
             f"`{name}` requires gradients, which only a call of a kgen.op carries on",
             advice=f"Pass {name}.detach(), or call under torch.no_grad().",
         )
-    is_watched = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
-    if _overrides_dispatch(tensor) or is_watched or tensor.is_meta or torch._C._is_tracing():
+    if _overrides_dispatch(tensor) or is_watched() or tensor.is_meta or tensor._is_zerotensor():
         raise NeedsDispatch(f"`{name}` has no data or is being traced by PyTorch, so only a call of a kgen.op takes it")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 
 import jinja2
 
@@ -72,6 +72,18 @@ def _indexes_with_longs(nest: Nest) -> bool:
     return any(node.dtype in (dtypes.INT64, dtypes.UINT64) for node in walk(*data))
 
 
+def _is_shared_divisor(analysis: AccessAnalysis, plan: Plan, node: Node) -> bool:
+    """Whether a value is the same in all lanes of a GPU whose fused multiply-adds can stand in for a division."""
+    target = analysis.target
+    if target.kind != "gpu" or not (target.exact_division and target.denormals):
+        return False
+    lanes = {axis for axis, count in (*zip(analysis.axes, plan.lanes), *plan.reduce_lanes) if count > 1}
+    if isinstance(plan, RowPlan):
+        lanes.update(axis for axis, size in zip(analysis.axes, plan.tile) if size > 1)
+        lanes.update(axis for reduction in analysis.nest.reductions for axis in reduction.axes)
+    return lanes.isdisjoint(node.free)
+
+
 def _body(
     analysis: AccessAnalysis, plan: Plan, vectorizer: Vectorizer, reducer: Reducer, in_c: Callable[[Node], Node]
 ) -> Body:
@@ -132,7 +144,8 @@ def render(name: str, analysis: AccessAnalysis, plan: Plan, positions: Mapping[V
     memory = MemoryWriter(Registers(code, 0 if is_gpu else target.vector_bytes), style)
     reducer = Reducer(dict(plan.reduce_lanes), analysis.unrolled)
     # Fused multiply-adds came with registers of 32 bytes.
-    operations = Operations(target.kind, target.quirks, has_fma=not is_gpu and target.vector_bytes >= 32)
+    has_fma = not is_gpu and target.vector_bytes >= 32
+    operations = Operations(target.kind, target.quirks, has_fma, partial(_is_shared_divisor, analysis, plan))
     narrowing = Rewrite(Narrowing(is_simd=not is_gpu))
 
     def in_c(node: Node) -> Node:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from kgen.frontend import NeedsValue, Trace
 from kgen.jit.arguments import Arguments, Definition
 from kgen.jit.bound import Bound, may_share
 from kgen.jit.repairs import suggesting
+from kgen.jit.replays import Replay, replay_key, replay_of
 from kgen.jit.sharing import Sharing
 from kgen.jit.shortcuts import Shortcut, shortcut_for
 from kgen.jit.state import Snapshot
@@ -42,14 +44,25 @@ def look_up(cache: FIFOCache[Hashable, Any], key: Hashable) -> Any:
         return None
 
 
+def remember(cache: dict[Hashable, Any], key: Hashable, entry: Any) -> None:
+    """For a cache that warm calls read. It is a plain dict, whose changes are atomic, and is emptied when full."""
+    if len(cache) >= _MOST_BINDINGS:
+        cache.clear()
+    cache[key] = entry
+
+
 class Bindings:
     """The cache of one op's bindings."""
 
     def __init__(self) -> None:
         #: By `Arguments.key`. A FIFO cache is not changed by a look-up, so only writers take the lock.
         self.by_call: FIFOCache[Hashable, Binding] = FIFOCache(_MOST_BINDINGS)
-        #: By `flat_key`. It is a plain dict, whose every change is atomic, and it is emptied when full.
+        #: By `flat_key`.
         self.shortcuts: dict[Hashable, Shortcut] = {}
+        #: By `replay_key`.
+        self.replays: dict[Hashable, Replay] = {}
+        #: And what the PyTorch operator knows of its calls, by its own keys.
+        self.operator_calls: dict[Hashable, Any] = {}
         #: By fingerprint, so that a change of Python state which leaves the map as it was compiles nothing.
         self._by_graph: LRUCache[Hashable, Bound] = LRUCache(_MOST_BINDINGS)
         #: For calls with a given key, the run-time scalars whose values the trace turned out to need.
@@ -73,10 +86,16 @@ class Bindings:
         """
         binding, arguments = self.binding(definition, options, args, kwargs)
         if flat_key is not None and (shortcut := shortcut_for(*binding, arguments, (*args, *kwargs.values()))):
-            if len(self.shortcuts) >= _MOST_BINDINGS:
-                self.shortcuts.clear()
-            self.shortcuts[flat_key] = shortcut
+            remember(self.shortcuts, flat_key, shortcut)
         return binding.bound, arguments
+
+    def keep_replay(
+        self, shortcut: Shortcut, values: Sequence[Any], labels: Mapping[str, Any], views: Sequence[Any]
+    ) -> None:
+        """After a call on CUDA arrays that has taken a shortcut. The last of its `values` is `out`."""
+        key = replay_key(values, labels) if shortcut.bound.is_settled and "torch" in sys.modules else None
+        if key is not None and (replay := replay_of(shortcut, views, values[-1])):
+            remember(self.replays, key, replay)
 
     def binding(
         self, definition: Definition, options: Options, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -133,9 +152,12 @@ class Bindings:
         self._copied_bytes += copied_bytes
         if self._copied_bytes > _MOST_COPIED_BYTES:
             self.by_call.clear()
-            self.shortcuts.clear()
-            self._by_graph.clear()
+            self._forget_other_ways()
             self._copied_bytes = copied_bytes
+
+    def _forget_other_ways(self) -> None:
+        for cache in (self.shortcuts, self.replays, self.operator_calls, self._by_graph):
+            cache.clear()
 
     def newest(self) -> Binding | None:
         with compiling():
@@ -145,5 +167,4 @@ class Bindings:
         """Makes the next such call plan its kernels again."""
         with compiling():
             self.by_call.pop(tuple(arguments.key), None)
-            self.shortcuts.clear()
-            self._by_graph.clear()
+            self._forget_other_ways()

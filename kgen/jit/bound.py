@@ -96,6 +96,11 @@ class Bound:
         """Whether it has yet to join a family, for which the op may be traced with open sizes."""
         return self._may_share and self._member is None
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether its calls no longer count towards kernels for their own shapes."""
+        return not self._warm
+
     @cached_property
     def proof(self) -> Proof:
         with compiling(), suggesting(self._share[1] if self._share else None):

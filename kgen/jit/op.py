@@ -28,6 +28,7 @@ from kgen.jit.exporting import export_files, module_for
 from kgen.jit.method import OpMethod
 from kgen.jit.quantized import Quantized
 from kgen.jit.repairs import pointing_to_spec
+from kgen.jit.replays import replay_key
 from kgen.jit.shortcuts import flat_key
 from kgen.options import Options
 from kgen.program import Program, Spec
@@ -76,6 +77,11 @@ class Op:
         if (trace := ACTIVE.get()) is not None:
             return self._inline(trace, args, kwargs)
         out = None if self._out_is_argument or not kwargs else kwargs.pop("out", None)
+        if replays := self._bindings.replays:
+            given = (*args, *kwargs.values(), out)
+            replay = replays.get(replay_key(given, kwargs))
+            if replay is not None and (result := replay(given)) is not NotImplemented:
+                return result
         try:
             values = [*args, *kwargs.values()]
             key = flat_key(self.definition, tuple(kwargs), values)
@@ -87,11 +93,14 @@ class Op:
                 given = (*args, *kwargs.values()) if tensors else ()
                 foreign = {number: given[place] for number, place in tensors} if tensors else _NOTHING
             else:
+                shortcut = None
                 bound, arguments = self._bindings.bind(self.definition, self.options, args, kwargs, key)
                 _require_data(arguments, takes_lazy=True)
                 arrays, scalars, foreign = arguments.arrays, arguments.scalars, arguments.foreign
             if foreign or (out is not None and interop.is_among(out)):
                 result = interop.run(bound, arrays, scalars, foreign, out)
+                if shortcut is not None and arrays and type(arrays[0]) is runtime.CudaView:
+                    self._bindings.keep_replay(shortcut, (*args, *kwargs.values(), out), kwargs, arrays)
             else:
                 result = bound.run(arrays, scalars, out)
         except NeedsDispatch:
@@ -152,6 +161,11 @@ class Op:
     def binding(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Binding, Arguments]:
         """As `bind`, with the Python state under which the bound op holds."""
         return self._bindings.binding(self.definition, self.options, args, kwargs)
+
+    @property
+    def operator_calls(self) -> dict[Hashable, Any]:
+        """A cache for `kgen.jit.pytorch`, which is emptied with the op's own."""
+        return self._bindings.operator_calls
 
     def reference(self, /, *args: Any, **kwargs: Any) -> Any:
         """The op's result from a NumPy interpreter of the map as written. No input is changed."""

@@ -46,25 +46,29 @@ def flat_key(definition: Definition, labels: tuple[str, ...], values: list[Any])
         kind = type(value)
         if kind is np.ndarray:
             key += (value.shape, value.dtype)
-        elif kind in _PARAMETERS:
-            key += (kind, value)
-        elif kind in _SCALARS:
-            key += (kind, None)
-        elif kind is tuple or kind is list:
-            if (numbers := _numbers(value)) is None:
-                return None
-            key += (kind, numbers)
+        elif (own := value_key(value)) is not None:
+            key += own
         elif (is_tensor := is_torch(value)) or (not runtime.is_device_array(value) and runtime.is_cuda_array(value)):
             name = definition.parameter(place if place < len(values) - len(labels) else labels[place - len(values)])
             values[place] = view = runtime.from_torch(value, name) if is_tensor else runtime.cuda_view(value, name)
             key += (kind, (view.shape, view.dtype))
         elif runtime.is_device_array(value):
             key += (value.shape, value.dtype)
-        elif isinstance(value, np.dtype) or (kind is type and issubclass(value, np.generic)):
-            key += (kind, value)
         else:
             return None
     return tuple(key)
+
+
+def value_key(value: Any) -> tuple[Any, Any] | None:
+    """The part of a key for a usual argument that is not an array."""
+    kind = type(value)
+    if kind in _PARAMETERS:
+        return kind, value
+    if kind in _SCALARS:
+        return kind, None
+    if kind is tuple or kind is list:
+        return None if (numbers := _numbers(value)) is None else (kind, numbers)
+    return (kind, value) if isinstance(value, np.dtype) or (kind is type and issubclass(value, np.generic)) else None
 
 
 def _numbers(items: Sequence[Any]) -> tuple[Any, ...] | None:

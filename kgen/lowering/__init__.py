@@ -1,5 +1,6 @@
 """From a proved graph to normalised loop nests over addresses."""
 
+from kgen.lowering.dependent_reductions import join_dependent_reductions
 from kgen.lowering.fusion import fuse
 from kgen.lowering.normalise import normalise, normalise_all
 from kgen.lowering.reduction_splitting import split_reductions

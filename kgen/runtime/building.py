@@ -18,7 +18,7 @@ from kgen.runtime import diskcache
 from kgen.runtime.internals import bare_program, build_bare, keep_wrappers_in_memory
 from kgen.runtime.properties import identity, is_amd_cpu, label, runs_cpu_plans, target_of
 from kgen.runtime.signals import keeping_signal_handlers
-from kgen.targets.quirks import CPU_SOURCE_MARK, Quirk
+from kgen.targets.quirks import CPU_SOURCE_MARK, Driver, Quirk
 
 
 @dataclasses.dataclass(slots=True)
@@ -126,6 +126,8 @@ def _flags(device: cl.Device, options: Sequence[str]) -> str:
     hints = ["-DNO_CACHE_HINTS"] if Quirk.NO_PREFETCHES in target.quirks else []
     hints += ["-cl-opt-disable"] if Quirk.OPTIMISED_VECTORS in target.quirks else []
     hints += ["-DFETCH_LOCALITY=3"] if is_amd_cpu(device) else []
+    if target.driver is Driver.NVIDIA:
+        hints.append(f"-DNVIDIA_ARCH={device.compute_capability_major_nv}{device.compute_capability_minor_nv}")
     own = os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()
     return " ".join(["-cl-std=CL1.2", "-w", *exact, *hints, *options, *own])
 

@@ -84,6 +84,11 @@ class Runner:
             results += (given[slot],)
         return results
 
+    def known_call(self, arrays: Sequence[Any], outs: Sequence[Any] | None) -> Call | CudaCall | None:
+        """What has been worked out for arrays like these, if they share no memory."""
+        with self._lock:
+            return self._calls.get(self._describe(self._signature.by_slot(arrays, outs))[0])
+
     def _describe(self, given: Sequence[Any]) -> tuple[tuple[Any, ...], list[Any]]:
         """A key, and each array's buffer or address.
 

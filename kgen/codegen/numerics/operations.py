@@ -55,9 +55,18 @@ def memoised(method: Callable[..., Node]) -> Callable[..., Node]:
 class Operations:
     """The rewriter of a map's operations into templates of OpenCL C."""
 
-    def __init__(self, kind: str | None = None, quirks: frozenset[Quirk] = PORTABLE, has_fma: bool = False) -> None:
-        """`kind` is that of the target, if the code is for only one. `has_fma` is for a CPU with that instruction."""
-        self.has_fma = has_fma
+    def __init__(
+        self,
+        kind: str | None = None,
+        quirks: frozenset[Quirk] = PORTABLE,
+        has_fma: bool = False,
+        is_shared: Callable[[Node], bool] = lambda _: False,
+    ) -> None:
+        """`kind` is that of the target, if the code is for only one. `has_fma` is for a CPU with that instruction.
+
+        `is_shared` tells the divisors for which a work-item should keep a reciprocal.
+        """
+        self.has_fma, self.is_shared = has_fma, is_shared
         #: Converting to a 16-bit float and back takes longer than three operations.
         self.slow_halves = kind == "cpu"
         self.is_simd = kind != "gpu"
@@ -136,6 +145,8 @@ class Operations:
             return c(f"inline_{op}<#>({{0}})", dtype, x)
         if op in ROUTINES:
             return routines.approximated(op, args, self.quirks)
+        if op == "div" and dtype == FLOAT32 and not self.is_shared(node.args[0]) and self.is_shared(node.args[1]):
+            return _shared_quotient(x, args[1])
         if op == "fmod":
             return routines.remainder(x, args[1], self.quirks)
         if op == "rsqrt":  # OpenCL's own differs from one device to the next.
@@ -229,6 +240,13 @@ def _may_fold_to_zero(node: Node) -> bool:
     if isinstance(node, Operation) and node.op == "cast":
         return not isinstance(node.args[0], Load | Parameter)
     return not isinstance(node, Load | Parameter)
+
+
+def _shared_quotient(a: Node, b: Node) -> Node:
+    """`a / b` with the same bits, in half the instructions once the reciprocal is known."""
+    is_moderate = c("{0} & {1}", INT32, compare(">=", b, 2.0**-40), compare("<=", b, 2.0**40))
+    inverse = select(is_moderate, c("{0} / {1}", FLOAT32, literal(1, FLOAT32), b), literal(np.nan, FLOAT32))
+    return c("shared_quotient<#>({0}, {1}, {2})", FLOAT32, a, b, inverse)
 
 
 def _half_quotient(a: Node, b: Node) -> Node:

@@ -22,5 +22,9 @@ def write_atomic(memory: MemoryWriter, store: Store, address: Term, lane: Lane) 
     function = f"{'atom' if buffer.dtype.itemsize == 8 else 'atomic'}_{store.reduction}"
     if function == "atom_add" and buffer.space == "local":
         function = code.macro("ADD_BY_WORDS")
-    call = f"{function}({memory.pointer(buffer, address)}, {value});"
-    code.line(call if isinstance(store.value, Literal) else f"if ({value} != {literal_text(nothing)}) {call}")
+    pointer = memory.pointer(buffer, address)
+    call = f"{function}({pointer}, {value});"
+    tests = [] if isinstance(store.value, Literal) else [f"{value} != {literal_text(nothing)}"]
+    if store.reduction != "add" and buffer.space == "global":
+        tests.append(f"{code.macro('MAY_WIN')}({value} {'<' if store.reduction == 'min' else '>'} *({pointer}))")
+    code.line(f"if ({' && '.join(tests)}) {call}" if tests else call)

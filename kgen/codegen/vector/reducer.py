@@ -117,6 +117,8 @@ class _Reduction:
             self.vector, self.stride, self.width = threads.lane, threads.lane.extent, threads.lane.extent
         self.is_apart = self.vector is not None and _lie_apart(node, self.axes, self.vector)
         self.template = binary_template(node.op, node.dtype, self.is_simd)
+        if not self.is_simd and node.dtype == dtypes.FLOAT32 and node.op in ("min", "max"):
+            self.template = f"{node.op}_or_nan<#>({{0}}, {{1}})"
         self.nothing = Lane(literal_text(identity(node.op, node.dtype)))
         self._totals: list[Lane] = []
         self._errors: list[Lane] | None = None
@@ -175,6 +177,7 @@ class _Reduction:
     def _across_threads(self, totals: list[Lane]) -> Lane:
         registers, op, dtype, size = self.vectorizer.registers, self.node.op, self.node.dtype, self.threads.size
         kind = ctype(dtype)
+        self.code.helpers["row_barrier",] = None
         self.code.helpers["across_threads", op, kind, registers.instantiate(self.template, 1).format("a", "b")] = None
         if self.is_dealt and dtypes.is_float(dtype) and self.width in WIDTHS[1:]:
             self.code.helpers["deal", op, kind, self.width] = None

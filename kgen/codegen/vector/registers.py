@@ -16,7 +16,7 @@ from kgen.codegen.vector.shuffle_network import transposed_vectors
 from kgen.dtypes import DType
 from kgen.schedule import MOST_LANES
 
-_OWN_HELPERS = "half_to_float|float_to_half|double_to_half|power_uint|power_ulong|inline_[a-z]+"
+_OWN_HELPERS = r"half_to_float|\w+_to_half|power_uint|power_ulong|inline_[a-z]+|\w+_or_nan|shared_quotient"
 #: The functions of `helpers.cl.j2` that exist at every width.
 _HELPER = re.compile(f"({_OWN_HELPERS})<#>")
 _ROUTINE = re.compile(r"\b([a-z\d]+)_(float|double)<#>")

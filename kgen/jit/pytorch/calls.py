@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import struct
 import uuid
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -16,13 +18,15 @@ from cachetools import FIFOCache
 from torch.utils._python_dispatch import _disable_current_modes
 
 from kgen import dtypes
+from kgen.derivatives import is_watched
 from kgen.errors import DTypeError, NotationError
 from kgen.exclusive import compiling
 from kgen.frontend import containers
 from kgen.jit.arguments import Arguments, is_array
-from kgen.jit.bindings import Binding, look_up
+from kgen.jit.bindings import Binding, look_up, remember
 from kgen.jit.derived import Batched, Vjp
 from kgen.jit.pytorch.state import State
+from kgen.jit.shortcuts import value_key
 from kgen.program import Spec
 from kgen.runtime.foreign import to_torch
 
@@ -48,6 +52,9 @@ class _Hole:
 
     kind: int
     place: int
+
+
+_LEAVES = frozenset({torch.Tensor, torch.nn.Parameter, _Hole, int, float, str, bool, type(None)})
 
 
 class BoundCall(NamedTuple):
@@ -86,6 +93,24 @@ class Call:
 
     def bind(self, operands: Operands) -> BoundCall:
         """It takes the example of each symbolic number, and adds no guard."""
+        if not self._is_flat or is_watched():
+            return self._bind_anew(operands)
+        tensors, ints, floats = operands
+        key = self, *[(t.shape, t.dtype) for t in tensors], *ints, struct.pack(f"{len(floats)}d", *floats)
+        try:
+            known = self.op.operator_calls.get(key)
+        except TypeError:  # A symbolic number has no hash.
+            return self._bind_anew(operands)
+        if known is None or not (known.binding.snapshot is None or known.binding.snapshot.holds()):
+            remember(self.op.operator_calls, key, known := self._bind_anew(operands))
+        return known
+
+    @cached_property
+    def _is_flat(self) -> bool:
+        """Whether nothing among its arguments can change, but for the operands."""
+        return _is_flat([self.args, self.kwargs])
+
+    def _bind_anew(self, operands: Operands) -> BoundCall:
         specs = [Spec(list(map(example, tensor.shape)), tensor.dtype) for tensor in operands.tensors]
         args, kwargs = self.filled(Operands(specs, list(map(example, operands.ints)), operands.floats))
         with _unwatched():
@@ -112,10 +137,16 @@ class Call:
         return self._derived[key]
 
 
+def _is_flat(value: Any) -> bool:
+    if type(value) in (list, tuple, dict):
+        return all(map(_is_flat, value.values() if type(value) is dict else value))
+    return type(value) in (_Hole, torch.dtype) or value_key(value) is not None
+
+
 @contextmanager
 def _unwatched() -> Iterator[None]:
     """Hides from PyTorch's tracers and transforms what an op's function does with tensors that are not arguments."""
-    if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
+    if is_watched():
         with _disable_current_modes(), torch._C._DisableFuncTorch():
             yield
     else:
@@ -138,7 +169,8 @@ def taken_apart(op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Ca
     key: list[Any] = [op]
 
     def take(value: Any) -> Any:
-        value = _as_tensor(value) if is_array(value) else float(value) if type(value) is torch.SymFloat else value
+        if not isinstance(value, torch.Tensor):
+            value = _as_tensor(value) if is_array(value) else float(value) if type(value) is torch.SymFloat else value
         if (kind := _kind(value)) is None:
             key.append((type(value), _identity(value)))
             return value
@@ -155,6 +187,8 @@ def taken_apart(op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Ca
 
 def _mapped(value: Any, change: Callable[[Any], Any], outline: list[Any], enclosing: tuple[int, ...] = ()) -> Any:
     """A value with each leaf changed. `outline` is told of the containers on the way."""
+    if type(value) in _LEAVES:
+        return change(value)
     if type(value) is slice:
         outline.append(slice)
         return slice(*(change(part) for part in (value.start, value.stop, value.step)))

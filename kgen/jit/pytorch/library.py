@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kgen.derivatives import is_watched
 from kgen.jit.pytorch.calls import Call, Operands, call_of
 from kgen.jit.pytorch.gradients import Record
 from kgen.jit.pytorch.shapes import described
@@ -22,10 +23,10 @@ _TRACED: set[Call] = set()
 def _run(call: Call, operands: Operands, copies_updated: bool) -> list[Tensor]:
     if call.state is not None:
         call.state.require()
-    views = [view_of(tensor, f"tensor {place}") for place, tensor in enumerate(operands.tensors)]
-    args, kwargs = call.filled(operands._replace(tensors=views))
-    bound, arguments = call.op.bind(*args, **kwargs)
+    (bound, _), arguments, numbers = call.bind(operands)
     arrays = list(bound.all_arrays(arguments.arrays))
+    for number, tensor in zip(numbers, operands.tensors):
+        arrays[number] = view_of(tensor, bound.outline.inputs[number].name)
     for slot in bound.updated if copies_updated else ():
         arrays[slot] = _copy(arrays[slot])
     return list(map(_as_tensor, bound.results(arrays, arguments.scalars, None)))
@@ -123,6 +124,20 @@ class _Transformable(torch.autograd.Function):
         return None, *ctx.record.gradients(ctx, grads, ctx.needs_input_grad[1:], apply)
 
 
+class _Eager(torch.autograd.Function):
+    """`kgen::call` where only autograd is watching. The way through the dispatcher takes several times as long."""
+
+    @staticmethod
+    def forward(ctx: Any, call: Call, operands: Operands, *_: Tensor) -> tuple[Tensor, ...]:
+        results = _run(call, operands, copies_updated=True)
+        ctx.record = Record(ctx, call, operands, results)
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *ctx.record.gradients(ctx, grads, ctx.needs_input_grad[2:], apply)
+
+
 class _Numbers:
     """The arguments that are not tensors, in an object that PyTorch does not look into."""
 
@@ -134,4 +149,15 @@ def apply(call: Call, operands: Operands) -> list[Tensor]:
     """`kgen::call`, under whatever transforms are active."""
     if torch._C._are_functorch_transforms_active():
         return list(_Transformable.apply(_Numbers(call, operands), *operands.tensors))
-    return functional(call.handle, *map(list, operands))
+    if is_watched() or not all(map(_is_only_memory, operands.tensors)):
+        return functional(call.handle, *map(list, operands))
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in operands.tensors):
+        return list(_Eager.apply(call, operands, *operands.tensors))
+    return _run(call, operands, copies_updated=True)
+
+
+def _is_only_memory(tensor: Tensor) -> bool:
+    try:
+        return type(tensor) in (Tensor, torch.nn.Parameter) and tensor.data_ptr() != 0
+    except RuntimeError:  # It is a batch.
+        return False

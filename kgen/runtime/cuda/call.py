@@ -66,7 +66,7 @@ class CudaCall:
         self._fresh = [(o.slot, library.maker(o.spec, views[0])) for o in operands if o.route == "fresh"]
 
         given = [o.without_array() for o in operands if o.route != "fresh" and not o.view.is_empty]
-        self._written = [operand.slot for operand in given if operand.is_written]
+        self._written = [(o.slot, o.array.library) for o in operands if o.is_written and o.is_resident]
         self._pairs = [(w, o) for w in given if w.is_written for o in given if o is not w and o.is_resident]
         self.may_alias = bool(self._pairs)
         self._uploaded = [operand for operand in given if not operand.is_resident]
@@ -81,7 +81,7 @@ class CudaCall:
             size += nbytes + -nbytes % _ALIGNMENT
         self._make_scratch = library.maker(Spec(size, np.uint8), views[0]) if parts else None
         self._temporaries = [0] * len(executable.temporary_bytes)
-        self._is_plain = not (parts or self._written or self._other_libraries or self._is_synchronous)
+        self._is_plain = not (parts or self._other_libraries or self._is_synchronous)
 
     def has_aliases(self, arrays: Sequence[Any], places: Sequence[int]) -> bool:
         """Whether a written array may share memory with another. Such a call takes a closer look each time."""
@@ -102,8 +102,7 @@ class CudaCall:
         stream = self._library.stream(self._ordinal)
         with gpu.driver:
             if self._is_plain:
-                for kernel, geometry in self._launches:
-                    kernel.enqueue(stream, geometry, places, scalars)
+                self._launch(stream, arrays, places, scalars)
             else:
                 self._run_in_full(stream, arrays, places + self._temporaries, scalars)
 
@@ -119,9 +118,7 @@ class CudaCall:
                 scratch, start = self._make_scratch()
                 if is_captured:
                     self._library.note_captured(scratch)
-                for slot, place in self._scratch:
-                    addresses[slot] = start + place
-                self._fill_stand_ins(stream, arrays, addresses, is_captured)
+                self._fill_scratch(stream, arrays, addresses, start, is_captured)
             if not self._checks:
                 self._launch(stream, arrays, addresses, scalars)
             elif is_captured:
@@ -134,11 +131,16 @@ class CudaCall:
             if self._is_synchronous:
                 driver.finish(stream)
 
-    def _fill_stand_ins(self, stream: int, arrays: Sequence[Any], addresses: list[int], is_captured: bool) -> None:
-        gpu = self._gpu
+    def _fill_scratch(
+        self, stream: int, arrays: Sequence[Any], addresses: list[int], start: int, is_captured: bool
+    ) -> None:
+        """Gives the temporaries and the stand-ins their addresses, and the stand-ins their values."""
+        gpu, given = self._gpu, addresses.copy()
+        for slot, place in self._scratch:
+            addresses[slot] = start + place
         for operand in self._copied:
             low, high = operand.given_reach
-            gpu.driver.copy(addresses[operand.slot] + low, arrays[operand.slot].address + low, high - low, stream)
+            gpu.driver.copy(addresses[operand.slot] + low, given[operand.slot] + low, high - low, stream)
         for operand in self._uploaded:
             # The user's own array may be pinned, and the driver would then read it after the call has returned.
             values = np.array(operand.elements(arrays[operand.slot]), operand.view.dtype, order="C")
@@ -148,7 +150,8 @@ class CudaCall:
                 gpu.driver.copy(addresses[operand.slot] - operand.view.start, values.ctypes.data, values.nbytes, stream)
 
     def _launch(self, stream: int, arrays: Sequence[Any], addresses: Sequence[int], scalars: Sequence[bytes]) -> None:
-        self._note_written(arrays)
+        if self._written:
+            self._note_written(arrays)
         for kernel, geometry in self._launches:
             kernel.enqueue(stream, geometry, addresses, scalars)
 
@@ -188,8 +191,8 @@ class CudaCall:
             gpu.kernel_for(launch, is_gated=True).enqueue(stream, geometry_of(launch), addresses, scalars, gate)
 
     def _note_written(self, arrays: Sequence[Any]) -> None:
-        for slot in self._written:
-            arrays[slot].library.note_written(arrays[slot])
+        for slot, library in self._written:
+            library.note_written(arrays[slot])
 
     @property
     def _fault_slot(self) -> int:

@@ -32,15 +32,16 @@ class _PyTorch(Library):
     def maker(self, spec: Spec, like: CudaView) -> Callable[[], tuple[Any, int]]:
         torch = sys.modules["torch"]
         shape, dtype, device = spec.shape, getattr(torch, spec.dtype.name), torch.device("cuda", like.ordinal)
+        strides = torch.empty(shape, dtype=dtype, device="meta").stride()
 
         def make() -> tuple[Any, int]:
-            tensor = torch.empty(shape, dtype=dtype, device=device)
+            tensor = torch.empty_strided(shape, strides, dtype=dtype, device=device)  # It is quicker than `empty`.
             return tensor, tensor.data_ptr()
 
         return make
 
-    def note_written(self, view: CudaView) -> None:
-        sys.modules["torch"].autograd.graph.increment_version(view.owner)
+    def note_written(self, array: Any) -> None:
+        sys.modules["torch"].autograd.graph.increment_version(array.owner if type(array) is CudaView else array)
 
 
 class _CuPy(Library):

@@ -52,8 +52,8 @@ class Library(ABC):
     def maker(self, spec: Spec, like: CudaView) -> Callable[[], tuple[Any, int]]:
         """A function that gives a new dense array on the device of `like`, and its address. It does not keep `like`."""
 
-    def note_written(self, view: CudaView) -> None:  # noqa: B027
-        """Called before a kernel writes to one of its arrays."""
+    def note_written(self, array: Any) -> None:  # noqa: B027
+        """Called with one of its arrays, or the view of one, before a kernel writes to it."""
 
     def note_captured(self, temporary: Any) -> None:  # noqa: B027
         """Called for an array that a graph will use after the call has let go of it."""

@@ -17,9 +17,10 @@ def _forwarded(name: str) -> Callable[..., Any]:
 
 
 class OpMethod:
-    """What `instance.op` gives. All instances share the op's traces and kernels."""
+    """What `instance.op` gives. All instances share the op's traces and kernels.
 
-    __slots__ = ("__func__", "__self__")
+    It has no slots, since `torch.compile` 2.11 would bind an op in a slot a second time.
+    """
 
     def __init__(self, op: Any, instance: Any) -> None:
         self.__func__, self.__self__ = op, instance
@@ -45,7 +46,8 @@ class OpMethod:
         return isinstance(other, OpMethod) and self.__func__ is other.__func__ and self.__self__ is other.__self__
 
     def __hash__(self) -> int:
-        return hash((id(self.__func__), id(self.__self__)))
+        """`torch.compile` 2.11 asks for it before `__init__` has run."""
+        return hash((id(getattr(self, "__func__", None)), id(getattr(self, "__self__", None))))
 
     def __repr__(self) -> str:
         return f"<kgen.Op {self.name} of {self.__self__!r}>"

@@ -1,6 +1,7 @@
 """Ops under PyTorch's autograd, compiler and transforms."""
 
 import dataclasses
+import functools
 import os
 
 import numpy as np
@@ -17,6 +18,7 @@ pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore::DeprecationW
 
 WAVE = kgen.op("out[y, x] = gain * a[y, x] * sin(b[x])")
 APPEND = kgen.op("log: inout; end: int32; log[end + i] = new[i]")
+APPLY = kgen.op(lambda x, function: function(x))
 #: Set it for a long run, which puts every operator through PyTorch's checks.
 CHECKED = CASES if os.environ.get("KGEN_TEST_SAMPLES") else ["embedding(ids, m)", "relu(m, True)"]
 
@@ -160,6 +162,52 @@ def test_a_compiled_call_takes_what_a_plain_one_does():
     for op, shift, wanted in ((ops.relu, 0, [[0, 8], [0, 2]]), (ops.flip, 2, [[-2, -2], [2, -1]])):
         assert [part.tolist() for part in layer(op, x, Affine(x, shift), log)] == wanted
     assert log.tolist() == [-1, 2, -1, 2]
+
+
+@dataclasses.dataclass
+class Scale:
+    gain: float
+
+    def __call__(self, x):
+        return x * self.gain
+
+    def twice(self, x):
+        return self(self(x))
+
+
+def times(gain):
+    return lambda x: x * gain
+
+
+@pytest.mark.parametrize(
+    "functions",
+    [
+        (np.negative, np.square),
+        (ops.relu, ops.flip),
+        (times(2), times(3)),
+        (Scale(2), Scale(3)),
+        (Scale(2.5), Scale(3.5)),
+        (Scale(2).twice, Scale(3).twice),
+    ],
+    ids=["ufunc", "op", "closure", "int field", "float field", "method"],
+)
+def test_a_graph_is_compiled_again_for_another_object(functions):
+    function, x = compiled(lambda x, f: APPLY(x, f)), torch.tensor([-1.0, 2.0])
+    for f in functions * 2:
+        assert function(x, f).tolist() == f(x.numpy()).tolist()
+
+
+@pytest.mark.parametrize(
+    "make", [lambda scale: scale.twice, lambda scale: functools.partial(Scale.twice, scale)], ids=["method", "partial"]
+)
+def test_the_graph_breaks_at_an_object_that_exists_only_in_it(make):
+    def function(x, scale):
+        return APPLY(x + 1, make(scale))
+
+    with pytest.raises(torch._dynamo.exc.Unsupported, match="cannot pass this"):
+        compiled(function)(torch.ones(1), Scale(2))
+    broken = torch.compile(function, backend="aot_eager")
+    assert [broken(torch.ones(1), Scale(gain)).item() for gain in (2, 3)] == [8, 18]
 
 
 def test_vmap_and_gradients_for_each_sample():

@@ -11,8 +11,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._dynamo.comptime import ComptimeContext, comptime
+from torch._dynamo.exc import Unsupported
+from torch._dynamo.guards import GuardBuilder, install_guard
+from torch._dynamo.variables import ConstantVariable, UserDefinedObjectVariable
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from kgen.errors import DTypeError
 from kgen.frontend import containers
 from kgen.jit.arguments import is_array
 from kgen.jit.pytorch.calls import taken_apart
@@ -20,7 +24,7 @@ from kgen.jit.pytorch.dispatch import dispatch
 from kgen.jit.pytorch.state import State, guard_graph, open_graph
 
 #: A graph cannot hold these objects, so it has their ids.
-_OBJECTS: dict[int, Any] = {}
+_OBJECTS: dict[str, Any] = {}
 _LEAVES = (type(None), bool, int, float, str, slice, torch.dtype)
 _OBJECT, _BACKWARD, _CONTAINER = "kgen.object", "kgen.backward", "kgen.container"
 
@@ -56,9 +60,15 @@ def _members(value: Any) -> dict[Any, Any]:
         return dict(value) if isinstance(value, dict) else {}
     if isinstance(value, (list, tuple)):
         return dict(enumerate(value))
-    if type(value) in _LEAVES or isinstance(value, np.ndarray) or not dataclasses.is_dataclass(value):
+    if type(value) in _LEAVES or isinstance(value, np.ndarray) or not _is_dataclass(type(value)):
         return {}
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+@torch.compiler.assume_constant_result
+def _is_dataclass(kind: type) -> bool:
+    """Dynamo cannot follow `is_dataclass` for every value, such as a ufunc."""
+    return dataclasses.is_dataclass(kind)
 
 
 def _encoded(value: Any) -> Any:
@@ -76,16 +86,39 @@ def _encoded(value: Any) -> Any:
         return _BACKWARD, _encoded(value.op)
     if members := _members(value):
         return _CONTAINER, _encoded(type(value)), _encoded(members)
-    # Asking for its id makes Dynamo guard an object. A class is guarded anyway.
-    return _OBJECT, _kept(value, 0 if isinstance(value, type) else id(value))
+    return _OBJECT, _kept(value)
 
 
-@torch.compiler.assume_constant_result
-def _kept(value: Any, _: int) -> str:
-    if is_array(value):
-        raise DTypeError(f"torch.compile cannot pass a {type(value).__name__} to an op", advice="Pass a tensor.")
-    _OBJECTS[id(value)] = value
-    return str(id(value))
+def _kept(value: Any) -> Any:
+    """An object's key in `_OBJECTS`. After a graph break this runs as plain Python, and gives the object itself."""
+    comptime(_replace_value_by_key)
+    return value
+
+
+def _replace_value_by_key(context: ComptimeContext) -> None:
+    """Dynamo runs this instead of interpreting it. `assume_constant_result` takes no object in PyTorch 2.11."""
+    variables = context._i_will_not_complain_if_bc_breaks_InstructionTranslator().symbolic_locals
+    variable = variables["value"].realize()
+    value = _object_of(variable)
+    if variable.source is not None:
+        install_guard(variable.source.make_guard(GuardBuilder.ID_MATCH))
+    _OBJECTS[key := str(id(value))] = value
+    variables["value"] = ConstantVariable.create(key)
+
+
+def _object_of(variable: Any) -> Any:
+    """The object that one of Dynamo's variables stands for. Breaks the graph if an op cannot be given it."""
+    kind = variable.python_type()
+    if isinstance(variable, UserDefinedObjectVariable):
+        value = variable.value
+    else:
+        value = variable.as_python_constant() if variable.is_python_constant() else None
+    # The constant for a bound method is its function, which has another type.
+    if type(value) is not kind or is_array(value):
+        raise Unsupported(
+            f"torch.compile cannot pass this {kind.__name__} to a kgen op. Pass tensors and plain values."
+        )
+    return value
 
 
 def _decoded(value: Any) -> Any:
@@ -95,17 +128,32 @@ def _decoded(value: Any) -> Any:
         return value
     tag = value[0] if value and isinstance(value[0], str) else None
     if tag == _OBJECT:
-        return _OBJECTS[int(value[1])]
+        return _OBJECTS[value[1]] if type(value[1]) is str else value[1]
     if tag == _BACKWARD:
         return _decoded(value[1]).vjp
     if tag == _CONTAINER:
-        kind = _decoded(value[1])
-        return containers.rebuilt((tuple if issubclass(kind, tuple) else kind).__new__(kind), _decoded(value[2]))
+        return _container(_decoded(value[1]), _decoded(value[2]))
     return (list if isinstance(value, list) else tuple)(map(_decoded, value))
+
+
+def _container(kind: Any, members: dict[Any, Any]) -> Any:
+    """One with no tensor reaches the op whole, so PyTorch has to compile for the very numbers in it."""
+    if not _has_tensor(members):
+        members = containers.replaced(members, _is_symbol, guard_scalar)
+    return containers.rebuilt((tuple if issubclass(kind, tuple) else kind).__new__(kind), members)
+
+
+def _is_symbol(value: Any) -> bool:
+    return isinstance(value, torch.SymInt | torch.SymFloat)
 
 
 @torch.compiler.allow_in_graph
 def _call_in_graph(op: Any, args: Any, kwargs: Any) -> Any:
+    return _decoded_call(op, args, kwargs)
+
+
+@torch.compiler.disable  # After a graph break, Dynamo would compile the functions that this calls.
+def _decoded_call(op: Any, args: Any, kwargs: Any) -> Any:
     op, args, kwargs = _decoded(op), _decoded(args), _decoded(kwargs)
     out = None if op.definition.takes("out") else kwargs.pop("out", None)
     if open_graph() is not None:

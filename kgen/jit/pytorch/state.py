@@ -45,7 +45,7 @@ def _is_read_only_file(array: np.ndarray) -> bool:
 
 def guard_graph(state: State) -> None:
     """Has `torch.compile` compile again when the state changes, or break its graph where a guard would not do."""
-    from torch._dynamo.exc import unimplemented
+    from torch._dynamo.exc import Unsupported
     from torch._dynamo.guards import install_guard
     from torch._dynamo.source import GlobalStateSource
 
@@ -59,12 +59,11 @@ def guard_graph(state: State) -> None:
     elif any(_is_assigned(owner, key) for owner, key in places):
         reason = "Python state that the compiled function has changed"
     if reason is not None:
-        explanation, hints = f"`{state.name}` reads {reason}.", ["Pass it to the op as an argument."]
-        unimplemented(gb_type="A kgen op reads Python state", context=state.name, explanation=explanation, hints=hints)
+        raise Unsupported(f"The kgen op `{state.name}` reads {reason}. Pass it to the op as an argument.")
 
     def add(builder: Any, _: Any) -> None:
         description = f"the Python state that `{state.name}` reads is unchanged"
-        builder.guard_manager.root.add_lambda_guard(lambda _: state.holds(), [description], None)
+        builder.add_python_lambda_leaf_guard_to_root(["holds()"], [description], {"holds": state.holds})
 
     install_guard(GlobalStateSource().make_guard(add))
 

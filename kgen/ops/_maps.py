@@ -88,12 +88,6 @@ def narrowed(result: Tensor, like: Tensor) -> Tensor:
     return result.astype(like.dtype) if is_float(like.dtype) and like.dtype != result.dtype else result
 
 
-def log1p(x: Tensor) -> Tensor:
-    """`log(1 + x)`, accurate for small `x` too: the quotient undoes the rounding of the sum."""
-    rounded = 1 + x
-    return kgen.where(rounded == 1, x, kgen.log(rounded) * x / (rounded - 1))
-
-
 def is_surely_at_most(size: int, limit: int) -> bool:
     """`size <= limit`, for a short cut. An export says no unless it holds for all sizes, and so needs no condition."""
     return kgen.Size.same(kgen.Size.largest(0, 2 * (size - limit) - 1), 0)

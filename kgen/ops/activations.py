@@ -10,7 +10,7 @@ import numpy as np
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import choice, flag, is_single, number, shape_of
-from kgen.ops._maps import log1p, narrowed, promotes_to_float64, widened
+from kgen.ops._maps import narrowed, promotes_to_float64, widened
 from kgen.ops._signatures import first_also
 
 _SIXTH = 1 / 6
@@ -240,7 +240,7 @@ def hardswish(x: Tensor, inplace: bool = False) -> Tensor:
 
 
 def _log1p_exp(v: Tensor) -> Tensor:
-    return kgen.with_gradient(kgen.maximum(v, 0) + log1p(kgen.exp(-abs(v))), lambda: kgen.logaddexp(v, 0))
+    return kgen.with_gradient(kgen.maximum(v, 0) + kgen.log1p(kgen.exp(-abs(v))), lambda: kgen.logaddexp(v, 0))
 
 
 @kgen.op

@@ -9,7 +9,7 @@ from typing import Any
 import kgen
 from kgen import Tensor
 from kgen.ops._arguments import Ints, element, element_type, float_type, is_wide_integer, one_axis, shape_of, some_axes
-from kgen.ops._maps import difference, in_type, log1p, narrowed, put, widened, work_type
+from kgen.ops._maps import difference, in_type, narrowed, put, widened, work_type
 from kgen.ops._signatures import first_also
 from kgen.ops.axes import reshape
 
@@ -178,5 +178,5 @@ def log_softmax(x: Tensor, axis: Ints | None = -1, dtype: Any = None, *, dim: in
     # The 1 of the greatest element stays out of the sum, where it would swamp a tiny remainder.
     rest = sum(kgen.where(shifted == 0, 0, kgen.exp(shifted)), axis, keepdims=True)
     ties = sum(shifted == 0, axis, shifted.dtype, keepdims=True) - 1
-    total = kgen.with_gradient(log1p(rest + ties), lambda: kgen.log(sum(kgen.exp(shifted), axis, keepdims=True)))
+    total = kgen.with_gradient(kgen.log1p(rest + ties), lambda: kgen.log(sum(kgen.exp(shifted), axis, keepdims=True)))
     return narrowed(shifted - total, x)

@@ -9,12 +9,16 @@ import kgen
 
 from .case import Mismatch
 
+# The gaps of one array together take no more elements than this.
+_MOST_IN_GAPS = 1 << 22
+
 
 def _layout(rng, shape, plain, gap):
     """Strides, the first element's offset and the room needed, in elements. Each row follows a `gap`."""
     order = list(range(len(shape)))
     if not plain and rng.random() < 0.3:
         rng.shuffle(order)
+    gap = min(gap, _MOST_IN_GAPS // math.prod(max(shape[axis], 1) for axis in order[:-1]))
     strides, step = [0] * len(shape), 1 if plain else rng.choice([1, 1, 1, 1, 2, 3])
     for axis in reversed(order):
         strides[axis] = -step if not plain and rng.random() < 0.2 else step

@@ -85,7 +85,6 @@ def _spec(tensor: Tensor | Shaped) -> Any:
 def compile_graph(graph: Graph, layouts: Sequence[Layout], target: Target, options: Options) -> Program:
     """`layouts` has one entry for each input, then for each output that is not an updated input."""
     storage = Storage(layouts, options.shares_scratch, is_simd=target.kind == "cpu")
-    slots = graph.output_slots
     homes = homes_of(graph, storage)
     inputs = {tensor: homes[tensor][:1] for tensor in graph.inputs}
     launches, notes = _launches(graph, homes, storage, target, options)
@@ -98,17 +97,15 @@ def compile_graph(graph: Graph, layouts: Sequence[Layout], target: Target, optio
             Graph(f"{graph.name}_check", graph.inputs, (fault,)), inputs | {fault: [flag]}, storage, target, options
         )
 
-    updated = {graph.inputs.index(update.origin) for update in graph.updates}
     return Program(
         name=graph.name,
         inputs=tuple(map(_spec, graph.inputs)),
         outputs=tuple(map(_spec, graph.outputs)),
-        output_slots=slots,
+        output_slots=graph.output_slots,
         temporaries=tuple(map(_spec, storage.temporaries)),
         launches=tuple(launches),
         checks=tuple(checks),
         fault_slot=None if flag is None else flag.buffer.slot,
-        written_slots=frozenset(updated.union(slots)),
         scalar_types=storage.scalar_types,
         scalar_values=storage.scalar_values,
         scalar_sources=tuple((expr, parameter.dtype) for expr, parameter in storage.parameters),

@@ -126,8 +126,6 @@ class Program:
     #: `fault_slot` is zeroed before them; if it is not zero after them, the user's arrays must not be written.
     checks: tuple[Launch, ...] = ()
     fault_slot: int | None = None
-    #: The slots that `launches` write, temporaries aside.
-    written_slots: frozenset[int] = frozenset()
     scalar_types: tuple[DType, ...] = ()
     #: From the op's run-time values, by name, to one number for each of `scalar_types`.
     scalar_values: Callable[[Mapping[str, Any]], Sequence[Any]] = field(default=lambda _: (), compare=False)

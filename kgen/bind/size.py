@@ -10,7 +10,7 @@ import numbers
 import operator
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import reduce
@@ -24,6 +24,8 @@ from kgen.ir import Symbolic
 
 #: The largest size, and the largest extent in a size-generic kernel.
 LARGEST = (1 << 31) - 1
+#: No stride is larger, in elements.
+LARGEST_STRIDE = 1 << 40
 #: The example of a size that has no other. It is long, and has many divisors.
 USUAL = 240
 _PREFIX = "$$"
@@ -274,6 +276,10 @@ def _extreme(build: Callable[[Term, Term], Term], extents: Sequence[Any]) -> Any
 def number_of(extent: Any) -> Term:
     """A Python integer as it is, and the term of a `Size`."""
     return extent.term if type(extent) is Size else extent
+
+
+def points_in(extents: Iterable[Any]) -> Term:
+    return arith.product(map(number_of, extents))
 
 
 def is_symbolic(*extents: Any) -> bool:

@@ -174,7 +174,6 @@ class HostCall:
             launches=tuple(launches[checks:]),
             checks=tuple(launches[:checks]),
             fault_slot=fault,
-            written_slots=frozenset(manifest.slots("inout", "output")),
             scalar_types=tuple(dtypes.unsigned(dtype.itemsize) for _, dtype in values),
             scalar_values=numbers,
         )

@@ -9,7 +9,7 @@ from dataclasses import replace
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind.open_ranges import involves_sizes
-from kgen.bind.size import is_symbolic, number_of, plain_name, size_variable
+from kgen.bind.size import is_symbolic, plain_name, points_in, size_variable
 from kgen.codegen.render import environment
 from kgen.errors import LimitError, NotationError, ShapeError
 from kgen.export import formulas
@@ -199,10 +199,7 @@ def _entry(variant: Variant, name: str, sections: Sequence[Launch]) -> tuple[Fas
         guards=list(map(formulas.of_term, guards)),
         alignments=[layout.alignment for layout in kind.layouts],
         padded=[layout.padded for layout in kind.layouts],
-        temporaries=[
-            Temporary(spec.dtype.name, formula(arith.product(map(number_of, spec.shape))))
-            for spec in program.temporaries
-        ],
+        temporaries=[Temporary(spec.dtype.name, formula(points_in(spec.shape))) for spec in program.temporaries],
         values=values,
         value_types=types,
         kernels=kernels,

@@ -55,20 +55,11 @@ def _in_doubles(function: Callable[..., Any]) -> Callable[..., float]:
     return apply
 
 
-OPERATIONS: dict[str, Callable[..., Any]] = {
+_ON_TERMS = {name: arith.evaluation.FUNCTIONS[node] for node, name in _NODES.items()}
+OPERATIONS: dict[str, Callable[..., Any]] = _ON_TERMS | {
     "add": lambda *terms: sum(terms),
     "mul": _product,
-    "floordiv": lambda a, b: a // b if b else 0,
-    "mod": lambda a, b: a % b if b else 0,
-    "min": min,
-    "max": max,
-    "log2": lambda a: max(a, 1).bit_length() - 1,
-    "exp2": lambda a: 1 << a,
     "power_over": lambda power, divisor: (1 << power) // divisor if divisor > 0 else 0,
-    "choose": lambda test, a, b: a if test else b,
-    "nonnegative": lambda a: a >= 0,
-    "all": lambda *tests: all(tests),
-    "any": lambda *tests: any(tests),
     "real_add": _in_doubles(np.add),
     "real_sub": _in_doubles(np.subtract),
     "real_mul": _in_doubles(np.multiply),

@@ -14,20 +14,22 @@ from typing import NamedTuple
 from kgen import arith, dtypes, targets
 from kgen.arith import Var
 from kgen.bind import guards
-from kgen.bind.size import number_of, sized
+from kgen.bind.size import number_of
 from kgen.export.checks import raising, unproved_positions
 from kgen.export.formulas import integer_variable
-from kgen.export.statistics import RowInlining, Split, SplittingBuilder, behind, statistics_in
+from kgen.export.statistics import RowInlining, behind, statistics_in
 from kgen.export.strided_storage import MOST_CASES, SHORT_AXIS, StridedStorage, longest
-from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, branches, walk
+from kgen.ir import Expr, Graph, Read, Scalar, Statement, Tensor, branches
 from kgen.ir.scans import Scan
 from kgen.lowering import Array, normalise
 from kgen.lowering.builder import Reference
-from kgen.lowering.forms import Forms, Site, axis_names, live_statements
+from kgen.lowering.forms import Forms, Site, live_statements
 from kgen.lowering.fusion import Fusion, homes_of
+from kgen.lowering.inlining import Group
 from kgen.lowering.inverse import Inverse, invert
 from kgen.lowering.nests import Nest, nonlinear_nodes
 from kgen.lowering.nodes import Parameter
+from kgen.lowering.reach import reads_of
 from kgen.lowering.translate import running_type
 from kgen.proof.scope import ProofScope
 
@@ -65,9 +67,9 @@ def _fused(
     """The temporaries join `homes`. If a statistic is one of groups, fusion starts again with an axis for those."""
     arrays, fusion = len(storage.arrays), _ExportFusion(graph, dict(homes), integers, storage, {})
     nests = fusion.run()[0]
-    if fusion.rows.splits:
+    if groups := fusion.inlining.groups:
         del storage.arrays[arrays:]
-        fusion = _ExportFusion(graph, dict(homes), integers, storage, fusion.rows.splits)
+        fusion = _ExportFusion(graph, dict(homes), integers, storage, groups)
         nests = fusion.run()[0]
     homes |= {tensor: list(own) for tensor, own in fusion.homes.items()}
     return nests
@@ -80,13 +82,12 @@ class _ExportFusion(Fusion):
         homes: dict[Tensor, list[Array]],
         integers: Mapping[str, Var],
         storage: StridedStorage,
-        splits: Mapping[Tensor, Split],
+        groups: Mapping[Tensor, Group],
     ) -> None:
-        super().__init__(graph, homes, storage, targets.CPU)
-        self._statistics, self._splits = statistics_in(self.order), splits
+        super().__init__(graph, homes, storage, targets.CPU, groups)
+        self._statistics = statistics_in(self.order)
         self._statistics |= {t for t in self.order if _is_finished_in_place(t, self.order)}
-        self.inlining = self.rows = RowInlining(self.order, self._statistics)
-        self.builder = self._splitting = SplittingBuilder(storage)
+        self.inlining = RowInlining(self.order, self._statistics)
         self._integers = integers
         self._read_forms: dict[Tensor, list[Inverse] | None] = {}
         heavy: set[Tensor] = set()  # Those that hold a reduction which is not in memory.
@@ -126,21 +127,6 @@ class _ExportFusion(Fusion):
         is_covered = tensor.fill is None and tensor.base is None
         return None if any(map(_divides_by_sizes, inverses)) or (is_covered and _take_turns(inverses)) else inverses
 
-    def _site(self, tensor: Tensor, time: tuple[int, ...]) -> Site:
-        if (split := self._splits.get(tensor)) is None:
-            return super()._site(tensor, time)
-        names, extents, place = axis_names(tensor), list(map(number_of, tensor.shape)), split.place
-        names.insert(place, "group")
-        extents[place : place + 1] = split.groups, split.size
-        axes = tuple(self.storage.axis(name, sized(extent)) for name, extent in zip(names, extents))
-        group, member = axes[place : place + 2]
-        joined = arith.multiply(split.size, group) + member
-        self._splitting.digits |= {
-            arith.floor_divide(joined, split.size): group,
-            arith.modulo(joined, split.size): member,
-        }
-        return Site(self.builder.kernel(time, axes, tensor), (*axes[:place], joined, *axes[place + 2 :]))
-
     def _scanned(self, tensor: Tensor, scan: Scan, references: Sequence[Reference]) -> None:
         """A portable kernel keeps nothing between points, so each goes on from the element that the last stored."""
         arrays, time = list(self.homes[tensor]), self.times[tensor]
@@ -157,7 +143,7 @@ class _ExportFusion(Fusion):
     def _host(self, tensor: Tensor, references: Sequence[Reference]) -> Site | None:
         """An output joins the kernel of another that has its shape, or of which it is a statistic."""
         site = super()._host(tensor, references) if tensor in self.graph.outputs else None
-        if site is None or site.kernel.written is not None or site.kernel.tensor in self._splits:
+        if site is None or site.kernel.written is not None:
             return None
         is_whole = set(site.kernel.axes) <= set(site.subscripts)
         is_statistic = not self._statistics.isdisjoint(behind(tensor))
@@ -207,13 +193,8 @@ def _is_finished_in_place(tensor: Tensor, tensors: Sequence[Tensor]) -> bool:
 
 def _is_used_once(tensor: Tensor, tensors: Sequence[Tensor]) -> bool:
     """Whether one read takes each element, once."""
-    uses = [
-        (statement, node)
-        for user in tensors
-        for statement in user.statements
-        for node in walk(*statement.expressions)
-        if isinstance(node, Read) and node.tensor is tensor
-    ]
+    statements = (statement for user in tensors for statement in user.statements)
+    uses = [(statement, read) for statement in statements for read in reads_of(statement) if read.tensor is tensor]
     return len(uses) == 1 and set(uses[0][0].extents) <= set(uses[0][1].subscripts)
 
 

@@ -36,7 +36,8 @@ from kgen.export.portable.writer import Writer
 from kgen.export.preconditions import conditions, narrow_reaches
 from kgen.export.slots import ScalarSlot, ScalarSlots
 from kgen.export.strided_storage import StridedStorage, refusal
-from kgen.ir import Graph, Measure, Scalar, describe, walk
+from kgen.ir import Graph, Measure, Scalar, describe, scalars_in, walk
+from kgen.lowering import untyped
 from kgen.lowering.nests import Nest
 from kgen.lowering.nodes import Literal, Parameter
 
@@ -69,8 +70,8 @@ class Module:
 
 def scalars_of(graph: Graph) -> list[Scalar]:
     roots = [expr for tensor in graph.tensors() for s in tensor.statements for expr in s.expressions]
-    nodes = walk(*roots, *(tensor.fill for tensor in graph.tensors() if tensor.fill is not None))
-    return list({n.name: n for n in nodes if isinstance(n, Scalar) and not isinstance(n, Measure)}.values())
+    fills = (tensor.fill for tensor in graph.tensors() if tensor.fill is not None)
+    return list({scalar.name: scalar for scalar in scalars_in(*roots, *fills)}.values())
 
 
 def interface(trace: SymbolicTrace, name: str, abi: Abi, shapes: Sequence[tuple[str, Sequence[Any]]]) -> Manifest:
@@ -112,7 +113,7 @@ class _Version:
         self.types = [array.buffer.dtype for array in storage.arrays]
         carries = pads = False
         if only_moves := moves.only_moves(nests):
-            nests = list(map(moves.as_bits, nests))
+            nests = list(map(untyped, nests))
             nodes = [node for nest in nests for node in nest.nodes]
             constants = [node.bits for node in nodes if isinstance(node, Literal)]
             carries = not (any(constants) or any(isinstance(node, Parameter) for node in nodes) or trace.constants)

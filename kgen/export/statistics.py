@@ -3,33 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
 
 from kgen import arith, limits, targets
 from kgen.arith import Term
-from kgen.bind.size import number_of
+from kgen.bind.size import number_of, points_in
 from kgen.ir import Tensor
-from kgen.lowering.builder import KernelBuilder, PendingKernel, Reference
-from kgen.lowering.inlining import Inlining
+from kgen.lowering.builder import PendingKernel, Reference
+from kgen.lowering.inlining import Group, Inlining
 from kgen.lowering.inverse import Inverse
 from kgen.lowering.nests import volume
-from kgen.lowering.nodes import Node
-from kgen.lowering.storage import Storage
-from kgen.lowering.translate import Context
 from kgen.proof.scope import never
 from kgen.trees import distinct
 
 # Chained windows multiply the places at which a tensor is computed.
 _MOST_INLINED = 2000
-
-
-class Split(NamedTuple):
-    """One axis of a tensor, as groups of neighbours that share a statistic."""
-
-    place: int
-    groups: Term
-    size: Term
 
 
 def behind(tensor: Tensor) -> list[Tensor]:
@@ -42,14 +29,10 @@ def statistics_in(tensors: Sequence[Tensor]) -> set[Tensor]:
     found = set()
     for user in (user for user in tensors if not user.reduction):
         for tensor in (tensor for tensor in behind(user) if tensor.reduction and tensor.base is None):
-            points = {arith.product(map(number_of, statement.extents.values())) for statement in tensor.statements}
-            if points == {_size(user)} != {_size(tensor)}:
+            points = {points_in(statement.extents.values()) for statement in tensor.statements}
+            if points == {points_in(user.shape)} != {points_in(tensor.shape)}:
                 found.add(tensor)
     return found
-
-
-def _size(tensor: Tensor) -> Term:
-    return arith.product(map(number_of, tensor.shape))
 
 
 class RowInlining(Inlining):
@@ -58,8 +41,6 @@ class RowInlining(Inlining):
     def __init__(self, order: Sequence[Tensor], statistics: set[Tensor]) -> None:
         super().__init__(order, targets.CPU)
         self._statistics = statistics
-        #: The tensors whose kernels could take in a statistic if they had an axis for its groups.
-        self.splits: dict[Tensor, Split] = {}
 
     def objection(self, tensor: Tensor, inverses: Sequence[Inverse], references: Sequence[Reference]) -> str | None:
         is_deep = any(reference.kernel.reads[tensor] > limits.NESTING for reference in references)
@@ -94,20 +75,4 @@ class RowInlining(Inlining):
                 if arith.is_uniform(size) and never(
                     arith.negate(arith.equal(arith.multiply(groups, size), axis.length))
                 ):
-                    self.splits.setdefault(kernel.tensor, Split(kernel.subscripts.index(axis), groups, size))
-
-
-class SplittingBuilder(KernelBuilder):
-    """A builder that knows the quotient and remainder of a split axis, even where the groups may be empty."""
-
-    def __init__(self, storage: Storage) -> None:
-        super().__init__(storage)
-        self.digits: dict[Term, Term] = {}
-
-    def context(self, kernel: PendingKernel, loops: tuple[arith.Var, ...], depth: int) -> Context:
-        context = super().context(kernel, loops, depth)
-
-        def read(tensor: Tensor, subscripts: tuple[Term, ...], guard: Term) -> Node:
-            return context.read(tensor, tuple(self.digits.get(term, term) for term in subscripts), guard)
-
-        return replace(context, read=read)
+                    self.groups.setdefault(kernel.tensor, Group(kernel.subscripts.index(axis), groups, size))

@@ -9,7 +9,7 @@ from typing import Any
 
 from kgen import arith, dtypes
 from kgen.arith import Term, Var
-from kgen.bind.size import LARGEST, USUAL, assumptions, is_size, number_of, sized, term_of
+from kgen.bind.size import LARGEST, LARGEST_STRIDE, USUAL, assumptions, is_size, number_of, sized, term_of
 from kgen.dtypes import DType
 from kgen.errors import LimitError
 from kgen.export.formulas import integer_variable, of_scalars
@@ -21,7 +21,6 @@ from kgen.lowering.nodes import Buffer
 SHORT_AXIS = 16
 #: One block may hold so many statements, each at its own position on short axes.
 MOST_CASES = 64
-_LARGEST_STRIDE = 1 << 40
 
 
 def refusal(reason: str, advice: str = "") -> LimitError:
@@ -62,7 +61,7 @@ class StridedStorage(Storage):
     def array(self, slot: int, name: str, shape: Sequence[Any], dtype: DType) -> Strided:
         dense = tuple(term_of(math.prod(shape[axis + 1 :])) for axis in range(len(shape)))
         strides = tuple(
-            arith.SizeVar(f"$#{slot}.{axis}", -_LARGEST_STRIDE, _LARGEST_STRIDE, hint=max(arith.hint(stride), 1))
+            arith.SizeVar(f"$#{slot}.{axis}", -LARGEST_STRIDE, LARGEST_STRIDE, hint=max(arith.hint(stride), 1))
             for axis, stride in enumerate(dense)
         )
         # No address is known to be inside an empty span, so every load keeps its guard.
@@ -105,11 +104,11 @@ class StridedStorage(Storage):
     def dense_strides(self) -> dict[Var, Term]:
         return {stride: value for array in self.arrays for stride, value in zip(array.strides, array.dense)}
 
-    def typical(self, term: Term, size: int | None = None) -> Term:
-        """Its value for dense tensors whose sizes are all `size`; or else are the examples, but none of them short."""
+    def typical(self, term: Term) -> Term:
+        """Its value for dense tensors whose sizes are the examples, but none of them short."""
         dense = arith.substitute(term, self.dense_strides)
         sizes = filter(is_size, arith.variables(dense))
-        return arith.substitute(dense, {var: size or max(int(assumptions().example(var)), USUAL) for var in sizes})
+        return arith.substitute(dense, {var: max(int(assumptions().example(var)), USUAL) for var in sizes})
 
     def subscripts(self, buffer: Buffer, address: Term) -> list[Term]:
         """What each stride is multiplied by in an address."""

@@ -9,7 +9,7 @@ from typing import Any
 from kgen import arith, dtypes, limits
 from kgen.arith import Term, Var
 from kgen.bind import guards
-from kgen.bind.size import LARGEST, Assumptions, number_of, size_variable, sized
+from kgen.bind.size import LARGEST, Assumptions, number_of, points_in, size_variable, sized
 from kgen.dtypes import DType
 from kgen.ir import Apply, Graph, Measure, walk
 from kgen.ir.build import MULTIPLIED_POWERS
@@ -136,7 +136,7 @@ def _sizes_act_as_numbers(graph: Graph) -> bool:
     tensors = graph.tensors()
     statements = [statement for tensor in tensors for statement in tensor.statements]
     boxes = itertools.chain((tensor.shape for tensor in tensors), (s.extents.values() for s in statements))
-    conditions = [arith.less(arith.product(map(number_of, box)), limits.POSITION >> 4) for box in boxes]
+    conditions = [arith.less(points_in(box), limits.POSITION >> 4) for box in boxes]
     for node in walk(*(expr for statement in statements for expr in statement.expressions)):
         if isinstance(node, Apply) and not node.positional:
             conditions += _exact_operands(node)

@@ -15,7 +15,7 @@ from kgen.bind import guards
 from kgen.dtypes import BOOL, INT32, INT64, DType
 from kgen.lowering import float_encodings
 from kgen.lowering.nests import Nest, Rewrite, Store, volume
-from kgen.lowering.nodes import Branch, Buffer, Literal, Load, Node, Operation, literal
+from kgen.lowering.nodes import Buffer, Literal, Load, Node, Operation, arms_of, literal
 from kgen.lowering.storage import Storage
 from kgen.lowering.translate import cast, combine, identity
 from kgen.targets import Target
@@ -88,8 +88,8 @@ def _largest_count(node: Node) -> int | None:
     """A bound on an integer that is never negative, if its form gives one."""
     if isinstance(node, Literal):
         return int(node.value) if node.value >= 0 else None
-    if isinstance(node, Branch) or (isinstance(node, Operation) and node.op == "where"):
-        first, second = map(_largest_count, node.children[-2:])
+    if arms := arms_of(node):
+        first, second = map(_largest_count, arms)
         return None if first is None or second is None else max(first, second)
     if isinstance(node, Operation) and node.op == "cast" and node.args[0].dtype.kind in "bu":
         return dtypes.limits(node.args[0].dtype)[1]

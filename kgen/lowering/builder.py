@@ -67,6 +67,8 @@ class KernelBuilder:
         self.storage = storage
         self.kernels: list[PendingKernel] = []
         self.references: dict[Tensor, dict[Reference, None]] = defaultdict(dict)
+        #: The quotient and remainder of each axis that is split. `arith` cannot tell them where groups may be empty.
+        self.digits: dict[Term, Term] = {}
 
     def kernel(self, time: tuple[int, ...], subscripts: tuple[Term, ...], tensor: Tensor) -> PendingKernel:
         word = self.storage.axis("word", words(tensor.dtype))
@@ -78,6 +80,7 @@ class KernelBuilder:
         kernel.has_loops |= bool(loops)
 
         def read(tensor: Tensor, subscripts: tuple[Term, ...], guard: Term) -> Node:
+            subscripts = tuple(self.digits.get(term, term) for term in subscripts)
             reference = Reference(word_type(tensor.dtype), tensor, subscripts, guard, kernel, loops)
             self.references[tensor][reference] = None
             kernel.reads[tensor] = max(kernel.reads.get(tensor, 0), depth)

@@ -119,9 +119,13 @@ class Fusion:
         """A new kernel over all elements of a tensor, with an axis for the groups and one for their members."""
         names, shape, place = axis_names(tensor), list(tensor.shape), group.place
         names.insert(place, "group")
-        shape[place : place + 1] = shape[place] // group.size, group.size
+        shape[place : place + 1] = group.number, group.size
         axes = tuple(map(self.storage.axis, names, shape))
-        subscripts = (*axes[:place], group.size * axes[place] + axes[place + 1], *axes[place + 2 :])
+        number, member = axes[place : place + 2]
+        joined = arith.multiply(group.size, number) + member
+        self.builder.digits[arith.floor_divide(joined, group.size)] = number
+        self.builder.digits[arith.modulo(joined, group.size)] = member
+        subscripts = (*axes[:place], joined, *axes[place + 2 :])
         return Site(self.builder.kernel(self.times[tensor], axes, tensor), subscripts)
 
     def _copy(self, tensor: Tensor, source: Array, to: Array, time: tuple[int, ...]) -> None:

@@ -101,7 +101,7 @@ def _box_of(statement: Statement, storage: Storage) -> _Box | None:
     for term in map(Positions(indices, storage.position, str).integer, statement.subscripts):
         index = next((var for var in unused if arith.coefficient(term, var) == 1), None)
         start, extent = (term, 1) if index is None else (term - index, unused.pop(index))
-        if not all(isinstance(var, arith.SizeVar) for var in arith.variables(start)):
+        if not arith.is_uniform(start):
             return None
         box.append(_Range(start, start + extent))
     return box

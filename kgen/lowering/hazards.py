@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
-from kgen.bind.size import number_of
+from kgen.bind.size import number_of, points_in
 from kgen.lowering.builder import KernelBuilder, Reference
 from kgen.lowering.nests import Store, is_scalar, volume
 from kgen.lowering.nodes import Load, Node, branch
@@ -46,7 +46,7 @@ def are_few_elements(references: Sequence[Reference]) -> bool:
     if any(not set(_varying(r.subscripts)) <= {*r.kernel.axes, *r.loops} for r in references):
         return False  # Positions come from data.
     read = sum(volume(_varying(reference.subscripts)) for reference in references)
-    return guards.prefer(arith.at_most(2 * read, arith.product(map(number_of, references[0].tensor.shape))))
+    return guards.prefer(arith.at_most(2 * read, points_in(references[0].tensor.shape)))
 
 
 def saved_read(reference: Reference, array: Array, builder: KernelBuilder, time: tuple[int, ...]) -> Node:

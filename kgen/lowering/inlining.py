@@ -10,13 +10,13 @@ from typing import NamedTuple
 from kgen import arith, limits
 from kgen.arith import Term, Var
 from kgen.bind import guards
-from kgen.bind.size import number_of
+from kgen.bind.size import number_of, points_in
 from kgen.ir import Apply, Read, Tensor, indices_in, numerics, walk
 from kgen.lowering.builder import PendingKernel, Reference
 from kgen.lowering.inverse import Inverse
 from kgen.lowering.nests import is_scalar, nonlinear_nodes, points, volume
 from kgen.lowering.padding import UNROLLED
-from kgen.lowering.reach import Reach
+from kgen.lowering.reach import Reach, reads_of
 from kgen.lowering.storage import is_long
 from kgen.targets import Target
 
@@ -48,10 +48,11 @@ def most_buffers(target: Target) -> int:
 
 
 class Group(NamedTuple):
-    """So many neighbours on one axis of a tensor, which use the same result of a reduction."""
+    """One axis of a tensor, as `number` groups of `size` neighbours which use the same result of a reduction."""
 
     place: int
-    size: int
+    number: Term
+    size: Term
 
 
 class Inlining:
@@ -79,7 +80,7 @@ class Inlining:
             return "a scan's kernel has no loops for a reduction"
         if length != 0:
             return self._reduction_objection(tensor, length, references)
-        size = _size(tensor)
+        size = points_in(tensor.shape)
         evaluations = sum(arith.maximum(_evaluations(reference), size) for reference in references)
         # If something has to be kept, it is better the source of a pad than the pad, which others may read too.
         repeated = (tensor,) if _only_enlarges(tensor) else self._behind[tensor]
@@ -100,7 +101,8 @@ class Inlining:
         # What does not move along the last axis is computed once for many vectors as it is.
         along = (r for r in references if not r.loops and not _variables(r).isdisjoint(r.kernel.axes[-1:]))
         evaluations = sum(volume(kernel.axes) for kernel in dict.fromkeys(r.kernel for r in along))
-        return guards.prefer(arith.at_most(arith.maximum(_LEAST_ROWS * _size(tensor), _TABLE_WORK), evaluations))
+        least = arith.maximum(_LEAST_ROWS * points_in(tensor.shape), _TABLE_WORK)
+        return guards.prefer(arith.at_most(least, evaluations))
 
     def size_objection(self, tensor: Tensor, references: Sequence[Reference]) -> str | None:
         """Why a kernel has no room for the tensor's code, if one has none."""
@@ -121,7 +123,7 @@ class Inlining:
         kernel, used = first.kernel, _variables(first)
         if (group := _group_of(first)) and self._suits_cores(tensor, length):
             self.groups.setdefault(kernel.tensor, group)
-        if guards.prefer(arith.less(2 * _size(tensor), _reached(first))):
+        if guards.prefer(arith.less(2 * points_in(tensor.shape), _reached(first))):
             return again
         if len(references) == 1 and used == {*kernel.axes, *first.loops}:
             return None
@@ -149,7 +151,7 @@ class Inlining:
         """
         if self.target.kind != "cpu" or not _LEAST_PIECE <= arith.hint(length) <= _LONGEST_ROW:
             return False
-        are_many = arith.less(_FEW_ROWS_PER_CORE * self.target.compute_units, _size(tensor))
+        are_many = arith.less(_FEW_ROWS_PER_CORE * self.target.compute_units, points_in(tensor.shape))
         return _reduces_along_rows(tensor) and guards.assume(are_many)
 
 
@@ -162,7 +164,7 @@ def _group_of(reference: Reference) -> Group | None:
     axis, size = quotients[0].args[0], arith.plain(quotients[0].args[1])
     if axis not in kernel.axes or axis.is_open or not isinstance(size, int) or axis.extent % size:
         return None
-    return Group(kernel.subscripts.index(axis), size)
+    return Group(kernel.subscripts.index(axis), axis.extent // size, size)
 
 
 def _is_row_in_pieces(reference: Reference) -> bool:
@@ -184,10 +186,6 @@ def _bordered_copies(references: Sequence[Reference]) -> int:
 
     places = {(r.kernel, r.subscripts, r.guard) for r in references if is_bordered(r)}
     return max(Counter(kernel for kernel, _, _ in places).values(), default=0)
-
-
-def _size(tensor: Tensor) -> Term:
-    return arith.product(map(number_of, tensor.shape))
 
 
 def _reached(reference: Reference) -> Term:
@@ -222,7 +220,7 @@ def _reduces_along_rows(tensor: Tensor) -> bool:
     """Whether every statement reduces over an index that runs along the last axis of something it reads."""
     for statement in tensor.statements:
         kept = indices_in(*statement.subscripts)
-        reads = [node for node in walk(*statement.expressions) if isinstance(node, Read)]
+        reads = reads_of(statement)
         last = [[s for s, n in zip(read.subscripts, read.tensor.shape) if is_long(n)][-1:] for read in reads]
         if all(i in kept for subscripts in last for i in indices_in(*subscripts)):
             return False
@@ -234,7 +232,9 @@ def _only_enlarges(tensor: Tensor) -> bool:
     nodes = list(walk(*(expr for statement in tensor.statements for expr in statement.expressions)))
     reads = [node for node in nodes if isinstance(node, Read)]
     computes = any(isinstance(node, Apply) and not (node.positional or node.op == "where") for node in nodes)
-    return len(reads) == 1 and not computes and guards.prefer(arith.at_most(_size(reads[0].tensor), _size(tensor)))
+    if len(reads) != 1 or computes:
+        return False
+    return guards.prefer(arith.at_most(points_in(reads[0].tensor.shape), points_in(tensor.shape)))
 
 
 def _has_routine(tensor: Tensor) -> bool:

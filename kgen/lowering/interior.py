@@ -59,7 +59,7 @@ def interior_of(nest: Nest) -> Interior | None:
                 return a if holds == isinstance(node, arith.Max) else b
         return node
 
-    inner = nest.with_terms(lambda term: arith.transformed(term, settled))
+    inner = nest.with_terms(settled)
     found = Interior(inner, tuple(border.values()), any(len(arith.variables(form)) > 1 for form in border))
     is_bounded = all(set(arith.split(load.address)[0]) <= set(nest.axes) for load in found.stray_loads)
     return found if border and inner.loads and is_bounded else None

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
-from kgen.lowering.nodes import Branch, Buffer, Load, Node, Prefix, Reduce, walk
+from kgen.lowering.nodes import Branch, Buffer, Load, Node, Prefix, Reduce, unchanged, walk
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Store:
     def roots(self) -> tuple[Node, ...]:
         return (*(value for _, value in self.lets), self.value)
 
-    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = lambda term: term) -> Store:
+    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = unchanged) -> Store:
         lets = tuple((var, child(value)) for var, value in self.lets)
         point = tuple(map(term, self.point))
         return Store(self.buffer, term(self.address), child(self.value), term(self.guard), lets, self.reduction, point)
@@ -85,19 +85,13 @@ class Nest:
         written = {store.buffer.slot for store in self.stores}
         return self.is_atomic or not written.isdisjoint(load.buffer.slot for load in self.loads)
 
-    def mapped(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = lambda term: term) -> Nest:
+    def mapped(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = unchanged) -> Nest:
         return replace(self, stores=tuple(store.rebuilt(child, term) for store in self.stores))
 
-    def with_terms(self, change: Callable[[Term], Term]) -> Nest:
-        """The nest with a function applied to all its index arithmetic."""
-        done: dict[Node, Node] = {}
-
-        def visit(node: Node) -> Node:
-            if node not in done:
-                done[node] = node.rebuilt(visit, change)
-            return done[node]
-
-        return self.mapped(visit, change)
+    def with_terms(self, rule: Callable[[Term], Term]) -> Nest:
+        """The nest with all its index arithmetic `transformed` by a rule."""
+        change = partial(arith.transformed, rule=rule)
+        return self.mapped(Rewrite(term=change), change)
 
 
 @arith.cached
@@ -122,15 +116,15 @@ def points(axes: Iterable[Var]) -> int:
 
 
 class Rewrite:
-    """Applies `rule` to every node, children first."""
+    """Applies `rule` to every node, children first, and `term` to the terms in it."""
 
-    def __init__(self, rule: Callable[[Node], Node]) -> None:
-        self._rule = rule
+    def __init__(self, rule: Callable[[Node], Node] = unchanged, term: Callable[[Term], Term] = unchanged) -> None:
+        self._rule, self._term = rule, term
         self._done: dict[Node, Node] = {}
 
     def __call__(self, node: Node) -> Node:
         if node not in self._done:
-            self._done[node] = self._rule(node.rebuilt(self.__call__, lambda term: term))
+            self._done[node] = self._rule(node.rebuilt(self.__call__, self._term))
         return self._done[node]
 
 

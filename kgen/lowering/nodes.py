@@ -44,6 +44,10 @@ class Buffer:
         return arith.bounds(address - self.span[0])[0] >= 0 and arith.bounds(self.span[1] - address)[0] >= 0
 
 
+def unchanged(part: Any) -> Any:
+    return part
+
+
 class _Interned(type):
     _nodes: ClassVar[weakref.WeakValueDictionary[tuple[Any, ...], Any]] = weakref.WeakValueDictionary()
 
@@ -72,7 +76,7 @@ class Node(metaclass=_Interned):
     def binds(self) -> tuple[Var, ...]:
         return ()
 
-    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term]) -> Node:
+    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = unchanged) -> Node:
         """The same node over transformed children and terms."""
         return self
 
@@ -115,7 +119,7 @@ class Position(Node):
     def terms(self) -> tuple[Term, ...]:
         return (self.term,)
 
-    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term]) -> Node:
+    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = unchanged) -> Node:
         return position(term(self.term), self.dtype)
 
 
@@ -135,7 +139,7 @@ class Load(Node):
     def terms(self) -> tuple[Term, ...]:
         return (self.address,)
 
-    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term]) -> Node:
+    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = unchanged) -> Node:
         return Load(self.dtype, self.buffer, term(self.address))
 
 
@@ -157,7 +161,7 @@ class Operation(Node):
     def children(self) -> tuple[Node, ...]:
         return self.args
 
-    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term]) -> Node:
+    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = unchanged) -> Node:
         return Operation(self.dtype, self.op, tuple([child(arg) for arg in self.args]))
 
 
@@ -177,7 +181,7 @@ class Branch(Node):
     def terms(self) -> tuple[Term, ...]:
         return (self.condition,)
 
-    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term]) -> Node:
+    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = unchanged) -> Node:
         condition = term(self.condition)
         if condition in (TRUE, FALSE):
             return child(self.then if condition == TRUE else self.otherwise)
@@ -188,6 +192,20 @@ def branch(condition: Term, then: Node, otherwise: Node) -> Node:
     if condition == TRUE or then is otherwise:
         return then
     return otherwise if condition == FALSE else Branch(then.dtype, condition, then, otherwise)
+
+
+def arms_of(node: Node) -> tuple[Node, ...]:
+    """The two values that a node chooses between, by position or by data. Any other node has none."""
+    is_choice = isinstance(node, Branch) or (isinstance(node, Operation) and node.op == "where")
+    return node.children[-2:] if is_choice else ()
+
+
+def with_arms(node: Node, change: Callable[[Node], Node]) -> Node:
+    """The same choice between changed values, which may have another type."""
+    a, b = map(change, arms_of(node))
+    if isinstance(node, Branch):
+        return branch(node.condition, a, b)
+    return Operation(a.dtype, "where", (node.children[0], a, b))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -206,7 +224,7 @@ class Let(Node):
     def binds(self) -> tuple[Var, ...]:
         return (self.var,)
 
-    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term]) -> Node:
+    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = unchanged) -> Node:
         body = child(self.body)
         return Let(body.dtype, self.var, child(self.value), body) if self.var in body.free else body
 
@@ -229,7 +247,7 @@ class Reduce(Node):
     def binds(self) -> tuple[Var, ...]:
         return self.axes
 
-    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term]) -> Node:
+    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = unchanged) -> Node:
         body = child(self.body)
         return Reduce(body.dtype, self.op, self.axes, body, self.shared)
 
@@ -261,7 +279,7 @@ class Prefix(Node):
     def terms(self) -> tuple[Term, ...]:
         return tuple(place for place, _ in self.limits)
 
-    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term]) -> Node:
+    def rebuilt(self, child: Callable[[Node], Node], term: Callable[[Term], Term] = unchanged) -> Node:
         body, start = child(self.body), child(self.start)
         limits = tuple((term(place), limit) for place, limit in self.limits)
         return Prefix(body.dtype, self.op, body, limits, self.exclusive, start, self.part)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kgen import dtypes
 from kgen.lowering.nests import Nest
-from kgen.lowering.nodes import Branch, Let, Literal, Load, Node, Operation, Parameter, walk
+from kgen.lowering.nodes import Branch, Let, Literal, Load, Node, Operation, Parameter, walk, with_arms
 
 
 def untyped(nest: Nest) -> Nest:
@@ -43,10 +43,8 @@ def untyped(nest: Nest) -> Nest:
                 done[node] = Parameter(dtype, node.number, node.name)
             elif isinstance(node, Let):
                 done[node] = Let(dtype, node.var, node.value, untype(node.body))
-            elif isinstance(node, Operation):
-                done[node] = Operation(dtype, node.op, (node.args[0], *map(untype, node.args[1:])))
             else:
-                done[node] = node.rebuilt(untype, lambda term: term)
+                done[node] = with_arms(node, untype)
         return done[node]
 
     stores = [replace(store, value=untype(store.value)) for store in nest.stores]

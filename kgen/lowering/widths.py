@@ -9,7 +9,7 @@ from kgen.bind import guards
 from kgen.bind.positions import ARITHMETIC
 from kgen.dtypes import INT32, INT64, DType
 from kgen.ir import COMPARISONS
-from kgen.lowering.nodes import Branch, Literal, Node, Operation, Position, branch
+from kgen.lowering.nodes import Literal, Node, Operation, Position, arms_of, with_arms
 from kgen.lowering.translate import cast
 
 _Interval = tuple[int, int]
@@ -49,8 +49,8 @@ class Widths:
     def _result(self, node: Node) -> _Interval:
         """Bounds on an int64. They are those of the type if it may have wrapped."""
         found = None
-        if node.dtype == INT64 and _is_choice(node):
-            ends = [end for arm in node.children[-2:] for end in self._interval(arm)]
+        if node.dtype == INT64 and arms_of(node):
+            ends = [end for arm in arms_of(node) for end in self._interval(arm)]
             found = min(ends), max(ends)
         elif node.dtype == INT64 and isinstance(node, Operation):
             found = _interval_of(node.op, [self._interval(arg) for arg in node.args])
@@ -77,18 +77,11 @@ class Widths:
     def _computed_in(self, node: Node, dtype: DType) -> Node:
         node = _extended(node) or node
         is_wider = dtypes.is_integer(node.dtype) and node.dtype.itemsize > dtype.itemsize
-        if is_wider and _is_choice(node):
-            arms = [self._low_bits(arm, dtype) for arm in node.children[-2:]]
-            if isinstance(node, Branch):
-                return branch(node.condition, *arms)
-            return Operation(dtype, "where", (node.children[0], *arms))
+        if is_wider and arms_of(node):
+            return with_arms(node, lambda arm: self._low_bits(arm, dtype))
         if is_wider and isinstance(node, Operation) and node.op in _MODULAR:
             return Operation(dtype, node.op, tuple(self._low_bits(arg, dtype) for arg in node.args))
         return cast(node, dtype)
-
-
-def _is_choice(node: Node) -> bool:
-    return isinstance(node, Branch) or (isinstance(node, Operation) and node.op == "where")
 
 
 def _extended(node: Node) -> Node | None:

@@ -13,8 +13,8 @@ from kgen.lowering.nodes import Branch, Let, Reduce
 
 # Code for each block of a row takes up to a second to build for every 600 lanes, and is for this many rows or more.
 _MOST_BLOCKS, _MOST_LANES, _LEAST_ROWS = 160, 2304, 64
-#: A remainder that wraps round more often than this is computed, not cut at.
-MOST_WRAPS = 3
+# A remainder that wraps round more often than this is computed, not cut at.
+_MOST_WRAPS = 3
 # Rows of a table that is too large for a second-level cache are prefetched, so far ahead or by so many rows.
 _FAR_TABLE_BYTES, _AHEAD_BYTES, _MOST_AHEAD = 1 << 20, 24 << 10, 64
 
@@ -31,10 +31,15 @@ def unrolls(nest: Nest, divisions: Iterable[Term], axis: Var, lanes: Mapping[Var
     return any(arith.coefficient(dividend, axis) * lanes[axis] % by for dividend, by in own)
 
 
-def _seldom_wraps(division: Term) -> bool:
-    """Whether it is a remainder as in a roll, which is linear between the few places at which its loop is cut."""
+def turns(division: Term) -> range:
+    """The quotients that a division by a constant has, if they are so few that its loop is cut at each."""
     low, high = (bound // (arith.denominator(division) or 1) for bound in arith.bounds(division.args[0]))
-    return isinstance(division, arith.Mod) and high - low <= MOST_WRAPS
+    return range(low, high + 1) if high - low <= _MOST_WRAPS else range(0)
+
+
+def _seldom_wraps(division: Term) -> bool:
+    """Whether it is a remainder as in a roll, which is linear between those cuts."""
+    return isinstance(division, arith.Mod) and bool(turns(division))
 
 
 def open_quotients(nest: Nest, axis: Var) -> list[Term]:

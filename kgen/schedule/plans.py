@@ -66,8 +66,6 @@ class PrefetchSchedule:
     unit: tuple[int, ...]
     #: The axis along which the next unit carries on this one's runs, if it does.
     along: int | None
-    #: How many units follow one another on that axis.
-    units: int
     #: The units that one prefetched run is for.
     count: int
     #: The most runs that are prefetched side by side.

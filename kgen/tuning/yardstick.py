@@ -40,7 +40,7 @@ class Copies:
                 macros |= hints
                 arguments = (Argument("buffer", 0), Argument("buffer", 1))
                 launch = Launch("copy", text, macros, (groups * group,), (group,), arguments)
-                program = Program("copy", (spec,), (spec,), (1,), (), (launch,), written_slots=frozenset({1}))
+                program = Program("copy", (spec,), (spec,), (1,), (), (launch,))
                 name = f"copy kernel {number}"
                 self.works[name] = partial(runtime.program_runner(program), [source], [copy], {})
                 self._shares[name] = groups * group * count * vector / size

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.bind.size import LARGEST, number_of, plain_name, size_variable, sized
+from kgen.bind.size import LARGEST, LARGEST_STRIDE, number_of, plain_name, points_in, size_variable, sized
 from kgen.ir import Graph, Tensor
 from kgen.program import Layout
 from kgen.targets import Target
@@ -29,7 +29,6 @@ _LEAST_DIVISOR, _MOST_DIVISOR = 4, 64
 _SHORT_AXIS, _FEW_VALUES = 256, 3
 # An axis that has always been this long is taken to stay so. No vector then meets the borders at both its ends.
 _LONG_AXIS = 40
-_LARGEST_STRIDE = 1 << 40
 # A stride up to this long is a step, as in `a[:, ::2]`, which vectors can follow if it is built in.
 _LONGEST_STEP = 4
 
@@ -53,7 +52,7 @@ def given_tensors(graph: Graph) -> list[Tensor]:
 
 
 def _bytes(tensor: Tensor) -> Term:
-    return arith.product(map(number_of, tensor.shape)) * tensor.dtype.itemsize
+    return points_in(tensor.shape) * tensor.dtype.itemsize
 
 
 def _divisor(values: Sequence[int]) -> int:
@@ -122,7 +121,7 @@ class CallClass:
 
     def _stride_variable(self, slot: int, axis: int) -> Var:
         name = f"{self._tensors[slot].name}.strides[{axis}]#{slot}"
-        return size_variable(name, -_LARGEST_STRIDE, _LARGEST_STRIDE)
+        return size_variable(name, -LARGEST_STRIDE, LARGEST_STRIDE)
 
     def _value(self, term: Term) -> int:
         return arith.evaluate(term, self._values.__getitem__)

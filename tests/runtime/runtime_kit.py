@@ -45,7 +45,7 @@ def elementwise(body, shape, inputs=1, output_slots=None, dtype="uint32", **opti
     def lower(target, layouts):
         lowered.append(layouts)
         launches = (launch(body, spec.shape, layouts, slots, _WORDS[spec.dtype.itemsize]),) if spec.nbytes else ()
-        return Program("test", *signature, (), launches, written_slots=frozenset(output_slots))
+        return Program("test", *signature, (), launches)
 
     runner = runtime.Runner(lower, *signature, tuple("abcd"[: len(slots)]), **options)
     runner.lowered = lowered

@@ -9,7 +9,18 @@ from kgen import arith, dtypes
 from kgen.bind import guards
 from kgen.dtypes import BOOL, DType, is_narrow_float
 from kgen.lowering.nests import volume
-from kgen.lowering.nodes import Branch, Literal, Load, Node, Operation, Position, Reduce, branch, literal, walk
+from kgen.lowering.nodes import (
+    Literal,
+    Load,
+    Node,
+    Operation,
+    Position,
+    Reduce,
+    arms_of,
+    literal,
+    walk,
+    with_arms,
+)
 from kgen.lowering.translate import cast, identity
 
 _SHORT = dtypes.signed(2)
@@ -111,14 +122,9 @@ def _uncast(node: Node) -> Node | None:
     return node.args[0] if isinstance(node, Operation) and node.op == "cast" else None
 
 
-def _arms(node: Node) -> tuple[Node, ...]:
-    is_choice = isinstance(node, Branch) or (isinstance(node, Operation) and node.op == "where")
-    return node.children[-2:] if is_choice else ()
-
-
 def _terms(node: Reduce, part: Node) -> list[Node]:
     """What a part of a reduction's body may contribute."""
-    if arms := _arms(part):
+    if arms := arms_of(part):
         return [term for arm in arms for term in _terms(node, arm)]
     return [] if part is identity(node.op, node.dtype) else [part]
 
@@ -127,10 +133,8 @@ def _again(node: Reduce, op: str, dtype: DType, change: Callable[[Node], Node]) 
     """The reduction in another type, with each of its terms changed."""
 
     def body(part: Node) -> Node:
-        if isinstance(part, Branch):
-            return branch(part.condition, *map(body, _arms(part)))
-        if arms := _arms(part):
-            return Operation(dtype, "where", (part.children[0], *map(body, arms)))
+        if arms_of(part):
+            return with_arms(part, body)
         return identity(op, dtype) if part is identity(node.op, node.dtype) else change(part)
 
     return Reduce(dtype, op, node.axes, body(node.body), node.shared)

@@ -69,11 +69,11 @@ class Operations:
         if isinstance(node, Load) and node.dtype == BOOL:  # Any byte but 0 is true; Pillow's masks hold 255.
             return c("min({0}, {1})", BOOL, node, literal(1, BOOL))
         if isinstance(node, Reduce | Prefix) and node.dtype == BOOL:
-            return node.rebuilt(lambda body: self._flag(self.value(body)), lambda term: term)
+            return node.rebuilt(lambda body: self._flag(self.value(body)))
         if isinstance(node, Reduce | Prefix) and node.op == "mul" and dtypes.is_float(node.dtype):
-            return node.rebuilt(lambda body: self._operand(body, self.value(body)), lambda term: term)
+            return node.rebuilt(lambda body: self._operand(body, self.value(body)))
         if not isinstance(node, Operation):
-            return node.rebuilt(self.value, lambda term: term)
+            return node.rebuilt(self.value)
         op, args, dtype = node.op, node.args, node.dtype
         if dtype == BOOL:
             return c("convert_<uchar>({0}) & {1}", BOOL, self.mask(node, 1), self._flag(literal(1, BOOL)))

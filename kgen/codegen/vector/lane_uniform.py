@@ -80,5 +80,5 @@ def _version(
                 return greater if isinstance(node, arith.Max) else less
         return node
 
-    plain = nest.with_terms(lambda term: arith.transformed(term, settled))
+    plain = nest.with_terms(settled)
     return arith.all_of(*conditions), plain.stores

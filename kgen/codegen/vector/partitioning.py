@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from kgen import arith
 from kgen.arith import Term, Var
-from kgen.schedule.irregular import MOST_WRAPS
+from kgen.schedule.irregular import turns
 
 #: More versions of a block than this cost more in build time than the tests that they save.
 MOST_PARTITIONS = 24
@@ -49,12 +49,7 @@ def _tests(node: Term) -> Iterator[Term]:
         moving, other = node.args
         yield moving - other if isinstance(node, arith.Max) else other - moving
     elif by := arith.denominator(node):
-        yield from (node.args[0] - by * turn for turn in _turns(node)[1:])
-
-
-def _turns(node: Term) -> range:
-    low, high = (bound // (arith.denominator(node) or 1) for bound in arith.bounds(node.args[0]))
-    return range(low, high + 1) if high - low <= MOST_WRAPS else range(0)
+        yield from (node.args[0] - by * turn for turn in turns(node)[1:])
 
 
 def _forms(term: Term, axis: Var) -> list[Term]:
@@ -64,7 +59,7 @@ def _forms(term: Term, axis: Var) -> list[Term]:
             if isinstance(atom, arith.Min | arith.Max | arith.Choice):
                 arms = atom.args[-2:]
             elif isinstance(atom, arith.Mod) and (by := arith.denominator(atom)):
-                arms = [atom.args[0] - by * turn for turn in _turns(atom)]
+                arms = [atom.args[0] - by * turn for turn in turns(atom)]
             else:
                 arms = []
             forms = (form for arm in arms for form in _cached_forms(term + factor * (arm - atom), axis))

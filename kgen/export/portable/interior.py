@@ -5,6 +5,7 @@ from __future__ import annotations
 from kgen import arith
 from kgen.arith import FALSE, TRUE, Term, Var
 from kgen.bind.size import assumptions, is_size
+from kgen.lowering.nests import Rewrite
 from kgen.lowering.nodes import Node
 
 
@@ -38,7 +39,4 @@ def interior(node: Node, x: Var, last: Var) -> tuple[Node, Term]:
                 return a
         return term
 
-    def visit(inner: Node) -> Node:
-        return inner.rebuilt(visit, lambda term: arith.transformed(term, rule))
-
-    return visit(node), arith.all_of(*tests)
+    return Rewrite(term=lambda term: arith.transformed(term, rule))(node), arith.all_of(*tests)

@@ -1,12 +1,10 @@
-"""A program that only moves elements works on their bits, so they stay exact and all types share its text."""
+"""Recognises values that are only moved. A program of those works on their bits, so all types share its text."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from kgen import dtypes
-from kgen.lowering.nests import Nest, Rewrite
+from kgen.lowering.nests import Nest
 from kgen.lowering.nodes import Branch, Literal, Load, Node, Parameter, Position
 
 
@@ -21,17 +19,3 @@ def is_move(node: Node) -> bool:
     if isinstance(node, Branch):
         return all(map(is_move, node.children))
     return isinstance(node, Load | Literal | Parameter | Position)
-
-
-def as_bits(nest: Nest) -> Nest:
-    dtype = dtypes.unsigned(nest.stores[0].buffer.dtype.itemsize)
-
-    def rule(node: Node) -> Node:
-        if isinstance(node, Load):
-            return Load(dtype, replace(node.buffer, dtype=dtype), node.address)
-        if isinstance(node, Parameter):
-            return Parameter(dtype, node.number, node.name)
-        return Literal(dtype, node.bits) if isinstance(node, Literal) else node
-
-    nest = nest.mapped(Rewrite(rule))
-    return replace(nest, stores=tuple(replace(s, buffer=replace(s.buffer, dtype=dtype)) for s in nest.stores))

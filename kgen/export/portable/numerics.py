@@ -83,7 +83,7 @@ def with_idle_casts(nest: Nest, dtype: DType) -> Nest:
         return idle(node) if is_move(node) and _has_load(node) else node
 
     def rule(node: Node) -> Node:
-        return node.rebuilt(read, lambda term: term) if _computes(node) else node
+        return node.rebuilt(read) if _computes(node) else node
 
     if dtype not in (FLOAT32, FLOAT64):
         return nest

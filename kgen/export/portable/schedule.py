@@ -13,9 +13,8 @@ from kgen.export.strided_storage import MOST_CASES, SHORT_AXIS, StridedStorage, 
 from kgen.lowering.accesses import slope
 from kgen.lowering.nests import Nest, Store
 from kgen.lowering.nodes import Branch, Load, Node, Reduce, walk
+from kgen.lowering.padding import UNROLLED
 
-# A reduction of up to so many points is unrolled.
-_UNROLLED = 32
 _DIMENSIONS = 3
 
 
@@ -83,7 +82,7 @@ def schedule(nest: Nest, storage: StridedStorage) -> Schedule:
 
 def is_short(node: Reduce) -> bool:
     """The points of reductions inside it count too, as each would be unrolled again."""
-    return most_points(axis for inner in walk(node) if isinstance(inner, Reduce) for axis in inner.axes) <= _UNROLLED
+    return most_points(axis for inner in walk(node) if isinstance(inner, Reduce) for axis in inner.axes) <= UNROLLED
 
 
 def vector_axis(node: Reduce, storage: StridedStorage) -> Var | None:

@@ -82,4 +82,4 @@ def _prefetch_schedule(analysis: AccessAnalysis, plan: StagedPlan, source: Acces
     lead = core_of(analysis.target).lead_bytes
     distance = max(min(lead // (run * runs * source.size), _MOST_UNITS), 1) if count == 1 else 1
     band, delays = _CONFLICT_BAND if conflicts else _BAND, _DELAYS[: 1 + (source.size >= 4)]
-    return PrefetchSchedule(analysis.sizes(unit), along, units, count, band, distance, delays)
+    return PrefetchSchedule(analysis.sizes(unit), along, count, band, distance, delays)

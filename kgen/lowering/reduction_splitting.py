@@ -138,7 +138,11 @@ def _choose(node: Reduce, kept: list[Var], target: Target) -> tuple[Var, Term, s
         parts, way = arith.ceil_div(axis.length, _BAND * _BANDS_PER_PART), "bands"
     if not guards.decide(arith.all_of(*pays, arith.less(1, parts))):
         return None
-    return axis, _power_of_two(parts) if way == "interleaved" else parts, way
+    if way != "interleaved":
+        return axis, parts, way
+    # With fewer parts than that, some would take two elements from each row and the others one.
+    has_part_for_each = len(node.axes) > 1 and guards.decide(arith.at_most(axis.length, parts))
+    return axis, axis.length if has_part_for_each else _power_of_two(parts), way
 
 
 def _power_of_two(parts: Term) -> Term:

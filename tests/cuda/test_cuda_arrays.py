@@ -199,7 +199,7 @@ def test_jax_arrays_come_out_as_jax_arrays_and_are_not_written():
     first, second = FLIP(x), FLIP(x + 1)
     assert isinstance(first, jax.Array) and np.array_equal(first, GRID.T) and np.array_equal(second, GRID.T + 1)
     assert np.array_equal(FLIP(x.astype("bfloat16")), np.asarray(x.astype("bfloat16")).T)
-    assert [float(ops.max(x + n)) for n in range(2)] == [GRID.max(), GRID.max() + 1] and not jax.numpy.empty(()).any()
+    assert [float(ops.max(x + n)) for n in range(2)] == [GRID.max(), GRID.max() + 1]
     with pytest.raises(kgen.ShapeError, match="read-only"):
         DOUBLE(x)
     with pytest.raises(kgen.DTypeError, match="int64"), pytest.warns(UserWarning):

@@ -33,7 +33,27 @@ def test_lazy_and_broadcast_tensors():
     x = torch.randn(4, 5, dtype=torch.complex64, device="cuda")
     assert FLIP(x.conj()).equal(x.conj().T) and FLIP(x[:1].expand(7, 5)).equal(x[:1].expand(7, 5).T)
     with pytest.raises(kgen.ShapeError, match="read-only"):
-        DOUBLE(x.conj())
+        DOUBLE(x.conj().imag)
+
+
+def test_a_warm_call_follows_what_changes_between_calls():
+    gains = [2.0]
+    scaled = kgen.op(lambda x, shift: x * gains[0] + shift)
+    x, out = torch.arange(40.0, device="cuda"), torch.empty(32, device="cuda")
+    for start, shift, gains[0] in [(0, 1.0, 2.0)] * 4 + [(4, 3.0, 2.0), (1, 3.0, 2.0), (0, 1.0, 5.0)] * 3:
+        part = x[start : start + 32]
+        assert scaled(part, shift).equal(part * gains[0] + shift)
+        assert scaled(part, shift, out=out) is out and out.equal(part * gains[0] + shift)
+    assert scaled(x[:32].clone().requires_grad_(), 1.0).requires_grad
+
+
+def test_a_warm_call_sees_an_overlap_and_a_bad_position():
+    x, take = torch.rand(64, 64, device="cuda"), kgen.op("out[t, d] = table[ids[t], d]")
+    for _ in range(4):
+        flipped, _ = FLIP(x, out=torch.empty_like(x)), take(x, torch.tensor([0, 63], device="cuda"))
+    assert FLIP(x, out=x).equal(flipped)
+    with pytest.raises(kgen.BoundsError, match="64"):
+        take(x, torch.tensor([0, 64], device="cuda"))
 
 
 def test_a_call_runs_on_the_current_stream_and_does_not_wait():

@@ -51,7 +51,7 @@ class Built(NamedTuple):
     launches: list[tuple[Choices, Launch]]
 
     def program(self, launch: Launch) -> Program:
-        return Program(launch.name, (self.map.spec,), (self.out,), (1,), (), (launch,), written_slots=frozenset({1}))
+        return Program(launch.name, (self.map.spec,), (self.out,), (1,), (), (launch,))
 
 
 def candidates(analysis: AccessAnalysis, rng: random.Random) -> list[Plan]:

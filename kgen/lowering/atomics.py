@@ -36,7 +36,7 @@ def with_atomics(nest: Nest, storage: Storage, target: Target) -> list[Nest] | N
     store = nest.stores[0]
     if nest.reductions or store.reduction not in ("add", "min", "max"):
         return None
-    if (term := _term(store)) is None:
+    if (term := term_of(store)) is None:
         return None
     scatter, dtype = _Scatter(nest, storage, store.reduction), store.buffer.dtype
     words = _word_type(nest, term)
@@ -52,7 +52,7 @@ def with_atomics(nest: Nest, storage: Storage, target: Target) -> list[Nest] | N
     return scatter.of_float_sums(term) if store.reduction == "add" else scatter.of_float_extremes(term)
 
 
-def _term(store: Store) -> Node | None:
+def term_of(store: Store) -> Node | None:
     """What a point brings to its element. None if it reads the target for more than the old value."""
     assert store.reduction
     old, nothing = Load(store.buffer.dtype, store.buffer, store.address), identity(store.reduction, store.buffer.dtype)

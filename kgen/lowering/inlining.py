@@ -26,8 +26,8 @@ _SPARE_OPERATIONS = 128
 _MOST_TERMS = 160
 # Each copy of a stencil at a border has code for every partition of a loop. This many allow a 3x3 window over one.
 _MOST_BORDERED_COPIES = 9
-# A row that is reduced and read again has to stay in a second-level cache in between.
-_LONGEST_ROW = 1 << 17
+# A row that is reduced and read again has to stay in a second-level cache in between. A GPU's holds a thousand at once.
+_LONGEST_ROW = {"cpu": 1 << 17, "gpu": 1 << 15}
 # A CPU's block keeps a line of each of this many rows in cache, and so may go down them twice.
 _LONGEST_COLUMN = 128
 # A row of a CPU's kernel may lie in pieces, such as a channel's planes, if each has this many points.
@@ -134,7 +134,7 @@ class Inlining:
         rows, rest = volume(used), [axis for axis in kernel.axes if axis not in used]
         length = arith.maximum(length, volume(rest))
         is_large = arith.less(_SMALL_WORK, arith.multiply(rows, length))
-        longest = _LONGEST_ROW if _reduces_along_rows(tensor) else 0
+        longest = _LONGEST_ROW[self.target.kind] if _reduces_along_rows(tensor) else 0
         if self.target.kind == "cpu" and not rest:
             longest = max(longest, _LONGEST_COLUMN)
         if guards.prefer(arith.all_of(is_large, arith.less(longest, length))):
@@ -149,7 +149,7 @@ class Inlining:
 
         Such a reduction has the same order whether or not it is fused, so hints may decide the length.
         """
-        if self.target.kind != "cpu" or not _LEAST_PIECE <= arith.hint(length) <= _LONGEST_ROW:
+        if self.target.kind != "cpu" or not _LEAST_PIECE <= arith.hint(length) <= _LONGEST_ROW["cpu"]:
             return False
         are_many = arith.less(_FEW_ROWS_PER_CORE * self.target.compute_units, points_in(tensor.shape))
         return _reduces_along_rows(tensor) and guards.assume(are_many)

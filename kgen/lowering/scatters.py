@@ -5,6 +5,7 @@ from __future__ import annotations
 from kgen import arith, dtypes
 from kgen.bind import guards
 from kgen.lowering.atomics import with_atomics
+from kgen.lowering.buckets import through_buckets
 from kgen.lowering.nests import Nest, volume
 from kgen.lowering.owners import among_cores, among_owners
 from kgen.lowering.privatise import privatise
@@ -24,7 +25,7 @@ def parallelise_scatter(nest: Nest, storage: Storage, target: Target) -> list[Ne
     elif _is_sparse(nest):
         ways = [among_owners, with_atomics, privatise]
     else:
-        ways = [with_atomics, among_owners, privatise]
+        ways = [through_buckets, with_atomics, among_owners, privatise]
     return next((nests for way in ways if (nests := way(nest, storage, target))), [nest])
 
 

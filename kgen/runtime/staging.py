@@ -43,11 +43,10 @@ class Staging:
     ) -> None:
         def send(piece: np.ndarray, pinned: np.ndarray, offset: int) -> None:
             np.copyto(_shaped_like(piece, pinned), piece)
-            cl.enqueue_copy(queue, buffer, pinned, dst_offset=offset, wait_for=after)
+            cl.enqueue_copy(queue, buffer, pinned, dst_offset=offset, wait_for=after, is_blocking=False).wait()
 
         if array.nbytes <= DIRECT_BYTES:
-            dense = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
-            cl.enqueue_copy(queue, buffer, _bytes_of(dense), wait_for=after)
+            start_writing(queue, buffer, array, after).wait()
         elif self._maps and not staged:
             flags = cl.map_flags.WRITE_INVALIDATE_REGION
             mapped, _ = cl.enqueue_map_buffer(queue, buffer, flags, 0, (array.nbytes,), np.uint8, wait_for=after)
@@ -60,16 +59,21 @@ class Staging:
 
     def read(self, queue: cl.CommandQueue, buffer: Any, array: np.ndarray, after: Sequence[cl.Event]) -> None:
         def fetch(piece: np.ndarray, pinned: np.ndarray, offset: int) -> None:
-            cl.enqueue_copy(queue, pinned, buffer, src_offset=offset, wait_for=after)
+            cl.enqueue_copy(queue, pinned, buffer, src_offset=offset, wait_for=after, is_blocking=False).wait()
             np.copyto(piece, _shaped_like(piece, pinned))
 
-        if array.nbytes <= DIRECT_BYTES:
-            fetch(array, np.empty(array.nbytes, np.uint8), 0)
-        else:
+        if array.nbytes > DIRECT_BYTES:
             self._in_chunks(array, fetch)
+        elif array.flags.c_contiguous and array.dtype.isnative:
+            cl.enqueue_copy(queue, _bytes_of(array), buffer, wait_for=after)
+        else:
+            fetch(array, np.empty(array.nbytes, np.uint8), 0)
 
     def _in_chunks(self, array: np.ndarray, move: _Move) -> None:
-        """Deals the pieces of an array out to the threads, of which the caller's is the first."""
+        """Deals the pieces of an array out to the threads, of which the caller's is the first.
+
+        They wait on events: on NVIDIA's driver, a blocking copy keeps the other threads from starting theirs.
+        """
         pieces = list(_pieces(array.reshape(-1) if array.flags.c_contiguous else array))
         chunks = list(zip(pieces, itertools.accumulate((piece.nbytes for piece in pieces), initial=0)))
         count = min(_THREADS, len(chunks))
@@ -98,6 +102,12 @@ class Staging:
         buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, CHUNK_BYTES)
         flags = cl.map_flags.READ | cl.map_flags.WRITE
         return cl.enqueue_map_buffer(self._queue, buffer, flags, 0, (CHUNK_BYTES,), np.uint8)[0]
+
+
+def start_writing(queue: cl.CommandQueue, buffer: Any, array: np.ndarray, after: Sequence[cl.Event]) -> cl.Event:
+    """For an array of at most DIRECT_BYTES. Dropping the event waits for it."""
+    dense = np.ascontiguousarray(array, None if array.dtype.isnative else array.dtype.newbyteorder("="))
+    return cl.enqueue_copy(queue, buffer, _bytes_of(dense), wait_for=after, is_blocking=False)
 
 
 def _pieces(array: np.ndarray) -> Iterator[np.ndarray]:

@@ -15,7 +15,7 @@ from kgen.runtime.byte_views import device_view
 from kgen.runtime.call_operands import CallOperand
 from kgen.runtime.queues import QueueState
 from kgen.runtime.restride import copy_view
-from kgen.runtime.staging import DIRECT_BYTES
+from kgen.runtime.staging import DIRECT_BYTES, start_writing
 
 
 class Transfers:
@@ -30,6 +30,7 @@ class Transfers:
         after: list[cl.Event],
     ) -> None:
         self._state, self._operands, self._arrays, self._buffers, self._after = state, operands, arrays, buffers, after
+        self._uploads: list[cl.Event] = []
 
     def bring(self, offsets: list[int]) -> list[int]:
         """Gives each operand a buffer that holds its input, if it has any. Returns the offsets in the buffers."""
@@ -52,7 +53,11 @@ class Transfers:
         state, session = self._state, self._state.session
         if not any(map(is_device_array, self._arrays)):
             buffer = state.pool.allocate(elements.nbytes)
-            session.staging.write(state.queue, buffer, elements, self._after, staged=True)
+            if elements.nbytes > DIRECT_BYTES:
+                session.staging.write(state.queue, buffer, elements, self._after, staged=True)
+            else:
+                self._uploads.append(start_writing(state.queue, buffer, elements, self._after))
+                self._after[:] = self._uploads[-1:]
             return buffer
         # This call must not wait for its queue, as it would have to before writing to a pooled block.
         if elements.nbytes > DIRECT_BYTES:
@@ -76,4 +81,6 @@ class Transfers:
                 state.session.staging.read(state.queue, buffer, operand.elements(arrays[slot]), after)
 
     def close(self) -> None:
-        """Device memory stays with the driver for as long as commands need it."""
+        """Device memory stays with the driver for as long as commands need it, but the user's arrays may change."""
+        for upload in self._uploads:
+            upload.wait()

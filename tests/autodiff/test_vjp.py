@@ -12,7 +12,7 @@ import kgen
 from kgen import dtypes, ops
 from kgen.frontend import containers
 from kgen.ir import composites, numerics
-from kgen.runtime import executable
+from kgen.runtime import runner
 
 pytestmark = pytest.mark.once
 
@@ -188,8 +188,8 @@ def test_it_follows_the_python_state_of_a_method():
 
 @pytest.mark.parametrize("call", ["pad(m, 1, 'edge')", "resize(m, (9, 20), mode='bilinear')"])
 def test_changing_sizes_need_few_builds_and_keep_their_bits(call, monkeypatch):
-    built, kernel_for = set(), executable.kernel_for
-    monkeypatch.setattr(executable, "kernel_for", lambda *args: built.add(args[1].source) or kernel_for(*args))
+    built, kernel_for = set(), runner.kernel_for
+    monkeypatch.setattr(runner, "kernel_for", lambda *args: built.add(args[1].source) or kernel_for(*args))
     op, (_, *args), kwargs = parsed(call)
     backward = op.with_options().vjp
     for n in range(7):

@@ -8,7 +8,7 @@ import pytest
 
 import kgen
 from kgen import ops
-from kgen.runtime import executable
+from kgen.runtime import runner
 from kgen.targets import Target
 
 TARGETS = [Target("a CPU", "cpu", 2, 1, 32 << 10, 32), Target("a wide CPU", "cpu", 2, 1, 32 << 10, 64)]
@@ -32,8 +32,8 @@ def before_a_closed_page(rng, shape, dtype):
     ("dtype", "channels", "mode"), [("uint8", 3, "bilinear"), ("float16", 1, "bilinear"), ("float32", 1, "nearest")]
 )
 def test_a_resize_of_changing_sizes(target, dtype, channels, mode, monkeypatch):
-    sources, kernel_for = [], executable.kernel_for
-    monkeypatch.setattr(executable, "kernel_for", lambda *args: sources.append(args[1].source) or kernel_for(*args))
+    sources, kernel_for = [], runner.kernel_for
+    monkeypatch.setattr(runner, "kernel_for", lambda *args: sources.append(args[1].source) or kernel_for(*args))
     resize, rng = ops.resize.with_options(target=target), np.random.default_rng(0)
     for height, width, new in [(20, 30, 47), (21, 97, 50), (9, 700, 61), (33, 5, 64), (17, 131, 65)]:
         args = before_a_closed_page(rng, (height, width, channels), dtype), (height + 16, new)

@@ -1,5 +1,7 @@
 """PyTorch's streams, allocator, autograd and compiler, on CUDA tensors."""
 
+import gc
+
 import pytest
 
 import kgen
@@ -119,6 +121,7 @@ def test_vmap_of_grad():
 
 def test_a_training_step_in_a_captured_graph():
     x, alpha, side = variable(6, 8), variable(8), torch.cuda.Stream()
+    gc.collect()  # An earlier test's graph, if it were freed during the capture, would spoil that.
     torch.cuda.synchronize()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=side):
         (got,) = torch.autograd.grad(SNAKE(x, alpha).sum(), alpha)

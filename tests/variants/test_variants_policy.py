@@ -8,7 +8,7 @@ import pytest
 import kgen
 from kgen import ops
 from kgen.jit import bound
-from kgen.runtime import executable
+from kgen.runtime import runner
 
 pytestmark = pytest.mark.once
 
@@ -16,13 +16,13 @@ pytestmark = pytest.mark.once
 @pytest.fixture
 def sources(monkeypatch):
     """The distinct kernels that have been asked for."""
-    found, kernel_for = set(), executable.kernel_for
+    found, kernel_for = set(), runner.kernel_for
 
     def noting(session, launch):
         found.add((launch.source, launch.options))
         return kernel_for(session, launch)
 
-    monkeypatch.setattr(executable, "kernel_for", noting)
+    monkeypatch.setattr(runner, "kernel_for", noting)
     return found
 
 

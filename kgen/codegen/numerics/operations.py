@@ -185,6 +185,10 @@ class Operations:
     def _cast(self, source: Node, dtype: DType) -> Node:
         if dtypes.is_float(source.dtype) and dtypes.is_integer(dtype):
             return self._rounded_to_narrow(source, dtype) or _saturated(self.real(source), dtype)
+        if not self.is_simd and source.dtype == BOOL and isinstance(source, Operation) and dtype.itemsize == 4:
+            # A GPU would pack the bools into bytes, and unpack them again.
+            flag = c("{0} & {1}", INT32, self.mask(source, 4), self._flag(literal(1, INT32)))
+            return convert(flag, dtype)
         x = self.real(source)
         return self.as_float(x, dtype) if dtypes.is_float(dtype) else convert(x, dtype)
 

@@ -1,8 +1,7 @@
 """The GPU's cost model: estimates what a plan costs, in cycles of one compute unit for each point.
 
-Three things work at once: memory, the load-store unit and the issue of instructions. `Weights` were fitted to the
-timings of some fourteen thousand plans of 690 maps on an NVIDIA H200: the benchmark's, other seeded permutations, and
-crops, pads, flips and windows. Other GPUs have the same three parts.
+Three things work at once: memory, the load-store unit and the issue of instructions. `Weights` suit an NVIDIA H200,
+whose timings are in `benchmarks/calibration/data`. Other GPUs have the same three parts.
 """
 
 from __future__ import annotations
@@ -38,13 +37,10 @@ class Weights:
     # Bytes that could be moved in the time it takes to start a run. An unaligned write shares its end sectors.
     aligned_read_start = 30
     unaligned_read_start = 25
-    aligned_write_start = 0.59
     unaligned_write_start = 150
-    haloed_write_start = 3.9
-    # The same for the runs of a wave, which are not joined in the second-level cache: an unaligned read or write.
+    # The same for an unaligned read in the runs of a wave, which are not joined in the second-level cache.
     # And the share of the writing time that is added where they are a line long, which falls with the root.
     wave_read_start = 27
-    wave_write_start = 84
     wave_write = 0.16
     # Shares of memory time added by: versions of a block in one warp, a work-item's reads of over `_LONG_READ` bytes,
     # each doubling of the rows that it reads, and each `_FREE_LANES` more totals that its loop carries.
@@ -67,34 +63,26 @@ class Weights:
     scattered = 0.034
     # And by each halving of the part of its sectors that one load uses.
     partial_reads = 0.037
-    # Cycles of the load-store unit: a line read, a sector written, an unaligned store, a bank conflict, a store
-    # of less than a word to a tile, and a byte of each work-item copied out of one, to an aligned row or not.
+    # Cycles of the load-store unit: a line read, a sector written, a bank conflict, a store of less than a word to a
+    # tile, and a byte of each work-item copied out of one, to an aligned row or not.
     line = 0.22
     sector = 1.7
-    unaligned_store = 3.1
     bank = 1
     narrow_tile_store = 0.21
     aligned_copy_cycles = 0.083
     unaligned_copy_cycles = 0.85
-    # Instructions to find a block: a work-item of a stream, each axis, each border, a division in an address, and in a
-    # tile each axis that has no power of two of blocks.
+    # Instructions to find a block: a work-item of a stream, each axis, and a division in an address.
     setup = 55
     axis = 1.1
-    border = 0.061
     quotient = 0.31
-    division = 0.58
-    # Instructions: a load, a store, one more to a tile, an operation, a byte copied out of a tile, and the ragged ends
-    # of a row of one.
+    # Instructions: a load, a store to a tile, an operation, and a byte copied out of a tile.
     load = 4.7
-    store = 0.15
     tile_store = 1.6
     operation = 1.8
     copy = 4.1
-    ends = 230
-    # The share of instructions added where a warp's blocks have different versions, in a stream and in a tile.
+    # The share of a stream's instructions added where a warp's blocks have different versions.
     versions = 0.55
-    tile_versions = 0.098
-    # How many times more that is in a stream if the versions are those of a border.
+    # How many times more that is if the versions are those of a border.
     border_versions = 2
     # The three times join as a norm whose order is 1 more than this, since they never overlap perfectly.
     concurrency = 1.5
@@ -115,10 +103,7 @@ class Weights:
 def memory_cost(analysis: AccessAnalysis, box: Counts, haloed: bool = False) -> float:
     """The time for memory to deliver a point, if work-groups take boxes of this size."""
     out, counts = analysis.out, {**analysis.reduced, **box}
-    start = (
-        Weights.aligned_write_start if warps.is_sector_aligned(analysis, out, box) else Weights.unaligned_write_start
-    )
-    start = Weights.haloed_write_start if haloed else start
+    start = 0 if haloed or warps.is_sector_aligned(analysis, out, box) else Weights.unaligned_write_start
     moved = out.bytes * (1 + start / (out.run(box)[0] * out.size))
     for source in (analysis.dominant_input, *analysis.secondary_inputs):
         is_aligned = warps.is_sector_aligned(analysis, source, counts)
@@ -137,20 +122,14 @@ def wave_cost(analysis: AccessAnalysis, tile: Counts, order: Sequence[int]) -> f
         wave[axis] = min(tile.get(axis, 1) * max(left, 1), axis.hint)
         left //= arith.ceil_div(axis.hint, tile.get(axis, 1))
     out, counts = analysis.out, {**analysis.reduced, **tile}
-    start, run = (
-        Weights.wave_write_start * (not warps.is_sector_aligned(analysis, out, tile)),
-        out.run(wave)[0] * out.size,
-    )
-    moved = out.bytes * (start / run + Weights.wave_write * math.sqrt(WIDE_LINE / run))
+    moved = out.bytes * Weights.wave_write * math.sqrt(WIDE_LINE / (out.run(wave)[0] * out.size))
     for source in (analysis.dominant_input, *analysis.secondary_inputs):
         start = Weights.wave_read_start * (not warps.is_sector_aligned(analysis, source, counts, 2))
         moved += source.bytes * start / (source.run({**counts, **wave})[0] * source.size)
     return moved / points(analysis.axes) / _BYTES_PER_CYCLE
 
 
-def _computing(
-    analysis: AccessAnalysis, block: Counts, warp: Warp, step_back: bool, stores: float
-) -> tuple[float, float]:
+def _computing(analysis: AccessAnalysis, block: Counts, warp: Warp, step_back: bool) -> tuple[float, float]:
     """The cycles of the load-store unit for a warp's loads, and the instructions of a block."""
     source, box = analysis.dominant_input, {**analysis.unrolled, **block}
     cycles, loads, counted = 0.0, 0.0, [source, *(analysis.secondary_inputs or analysis.loads[1:])][:_COUNTED_LOADS]
@@ -159,14 +138,12 @@ def _computing(
         if work.is_scattered(load, block):
             number, width = math.prod(box.get(axis, 1) for axis in load.steps), load.size
         number *= math.prod(n for axis, n in analysis.reduced.items() if axis in load.steps and axis not in box)
-        number *= work.own_share(analysis, block)
+        number *= work.own_share(analysis, block) * work.stencil_share(analysis, block)
         lines = max(warps.cells(load, warp, WIDE_LINE), WARP * width / WIDE_LINE)
         cycles += number * lines * min(load.bytes / source.bytes, 1)
         loads += number
-    borders = sum(map(analysis.has_border, analysis.axes)) * max(len(analysis.unrolled), 1)
-    finding = Weights.axis * len(analysis.axes) + Weights.border * borders
-    finding += Weights.quotient * work.divisions(analysis, block)
-    accesses = Weights.load * loads * max(len(analysis.loads) / len(counted), 1) + Weights.store * stores
+    finding = Weights.axis * len(analysis.axes) + Weights.quotient * work.divisions(analysis, block)
+    accesses = Weights.load * loads * max(len(analysis.loads) / len(counted), 1)
     return Weights.line * cycles, finding + accesses + Weights.operation * work.operations(analysis, block)
 
 
@@ -197,12 +174,10 @@ def stream_cost(analysis: AccessAnalysis, block: Counts, peeled: bool = False) -
     out, count = analysis.out, math.prod(block.values())
     warp = warps.first_warp(analysis.axes, {axis: axis.hint for axis in analysis.axes}, block)
     stores, width = (1.0, count * out.size) if peeled else warps.instructions(analysis, out, block, False)
-    cycles, instructions = _computing(analysis, block, warp, peeled, stores)
+    cycles, instructions = _computing(analysis, block, warp, peeled)
     reach = {**block, **{axis: max(starts) + block.get(axis, 1) for axis, starts in warp.items()}}
-    is_aligned = peeled or analysis.alignment(out, reach, False) * out.size % SECTOR == 0
-    stores *= len(analysis.nest.stores)
     sectors = warps.cells(out, warp, SECTOR)
-    cycles += stores * (Weights.sector * sectors + Weights.unaligned_store * (not is_aligned))
+    cycles += Weights.sector * sectors * stores * len(analysis.nest.stores)
     memory = memory_cost(analysis, filled(block, block, reversed(analysis.axes), 8 * WARP * count))
     slower = Weights.partial_sectors * max(sectors * SECTOR / (WARP * width) - 1, 0) + Weights.peeled * peeled
     memory *= 1 + slower * 2 * out.bytes / (analysis.dominant_input.bytes + out.bytes)
@@ -214,6 +189,8 @@ def stream_cost(analysis: AccessAnalysis, block: Counts, peeled: bool = False) -
         max(warps.cells(analysis.dominant_input, warp, SECTOR) * SECTOR / read, 1)
     )
     instructions += Weights.setup
+    if analysis.nest.serial:  # Each work-item looks at every point of the loop for itself.
+        instructions += Weights.setup * points(analysis.nest.serial)
     for axis, lanes in block.items():
         if axis in warp and (analysis.has_border(axis) or not arith.is_multiple(axis.length, lanes) or peeled):
             mixed = min(reach[axis] / axis.hint, 1)
@@ -236,20 +213,14 @@ def tile_cost(
     out, count, size = analysis.out, math.prod(block.values()), math.prod(tile.values())
     warp = warps.first_warp([analysis.axes[place] for place in analysis.input_order], tile, block)
     stores, turns = warps.tile_stores(analysis, block, tile, local_layout, warp)
-    cycles, instructions = _computing(analysis, block, warp, True, stores)
+    cycles, instructions = _computing(analysis, block, warp, True)
     is_aligned = math.gcd(analysis.alignment(out, tile, True), local_layout.run) * out.size >= 2 * WORD
     written = count * out.size
     cycles += Weights.bank * turns + written * (
         Weights.aligned_copy_cycles if is_aligned else Weights.unaligned_copy_cycles
     )
-    instructions += written * (
-        Weights.copy + Weights.ends / (local_layout.run * out.size**2) * (not is_aligned and not halo)
-    )
-    instructions += Weights.tile_store * stores
-    if block and analysis.has_border(analysis.vector_axis(block)):
-        instructions *= 1 + Weights.tile_versions
+    instructions += Weights.copy * written + Weights.tile_store * stores
     blocks = [arith.ceil_div(length, block.get(axis, 1)) for axis, length in tile.items()]
-    instructions += Weights.division * sum(n & n - 1 != 0 for n in blocks)
     repeated = (arith.ceil_div(math.prod(blocks), group) * group * count / size) ** Weights.idle_items
     cycles += Weights.narrow_tile_store * stores * (count * out.size / stores < WORD)
     repeated /= 1 - halo / tile.get(analysis.axes[local_layout.first], 1)

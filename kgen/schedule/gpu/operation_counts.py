@@ -37,6 +37,18 @@ def own_share(analysis: AccessAnalysis, block: Counts) -> float:
     )
 
 
+def stencil_share(analysis: AccessAnalysis, block: Counts) -> float:
+    """The same where each tap is a load of its own: the share of them that no other row of the block has made."""
+    source = analysis.dominant_input
+    gaps = (arith.plain(load.address - source.address) for load in analysis.loads if load.buffer == source.buffer)
+    taps = {gap for gap in gaps if isinstance(gap, int)}
+    reached, rows = set(taps), 1
+    for axis in list(source.steps)[1:]:
+        if isinstance(step := arith.stride(source.address, axis), int) and step and axis in block:
+            reached, rows = {tap + row * step for tap in reached for row in range(block[axis])}, rows * block[axis]
+    return len(reached) / (len(taps) * rows) if taps else 1
+
+
 def _whole(block: Counts) -> set[Var]:
     """The axes on which each lane's position is a constant."""
     return {axis for axis, lanes in block.items() if lanes == axis.length}
@@ -58,7 +70,7 @@ def operations(analysis: AccessAnalysis, block: Counts) -> float:
             cost = ROUTINE_COST if node.op in _ROUTINES else _EXTREME if is_extreme else 1
             axes = node.free.union(node.binds)
             total += cost * _lanes(axes, counts) * (1 if axes.isdisjoint(analysis.unrolled) else share)
-    return total
+    return total * stencil_share(analysis, block)
 
 
 def _is_uneven(division: Term, block: Counts) -> bool:

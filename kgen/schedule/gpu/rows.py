@@ -14,6 +14,7 @@ from functools import reduce
 from kgen import arith
 from kgen.arith import Term, Var
 from kgen.bind import guards
+from kgen.lowering.accesses import guarded_loads
 from kgen.lowering.nests import guarded_reductions, points, volume
 from kgen.lowering.nodes import Reduce
 from kgen.powers import ceil_power, floor_power
@@ -27,8 +28,9 @@ from kgen.schedule.register_tiles import legal_blocks
 _MOST_PERSISTENT = 64
 # About this many vectors for each thread pay for the barriers, and this many threads keep the loads coalesced.
 _VECTORS_EACH, _COALESCED = 8, 8
-# Values for each thread, where the row is used again. Narrow ones take a register each, so they get no more than words.
-_REUSED_PART = _VECTORS_EACH * VECTOR // WORD
+# Values for each thread where the row is used again, by the rows that its reductions read: one, two, or more. Narrow
+# values take a register each, and with more registers too few work-groups fit a compute unit.
+_REUSED_PARTS = 48, 32, 16
 # Values for each thread, where an odd row is written as well. Its vectors would be stored lane by lane.
 _NARROW_PART = 16
 # An odd row of fewer bytes than this is mostly the ragged end of its last vector, so it goes by words.
@@ -74,7 +76,7 @@ def _best(analysis: AccessAnalysis) -> tuple[int, int]:
     if _may_persist(analysis) and guards.rely_on(arith.at_most(length, largest * _MOST_PERSISTENT)):
         room = _room(analysis)
         vector, threads_per_row = _sizes(analysis, room, _alignment(analysis, widest, is_exact=False))
-        each = _MOST_PERSISTENT if analysis.row is None else _REUSED_PART
+        each = _MOST_PERSISTENT if analysis.row is None else _reused_part(analysis)
         return vector, max(threads_per_row, 2, ceil_power(arith.ceil_div(room, each)))
     aligned = _alignment(analysis, widest, is_exact=bool(_looped(analysis)))
     if not guards.keeps_order(length) or not _looped(analysis):
@@ -90,6 +92,11 @@ def _best(analysis: AccessAnalysis) -> tuple[int, int]:
         if choice != below and guards.decide(arith.at_most(edge, length)):
             return choice
     return choices[-1]
+
+
+def _reused_part(analysis: AccessAnalysis) -> int:
+    rows = {load.buffer.slot for node in _looped(analysis) for load in guarded_loads([node], (), along=node.axes)}
+    return _REUSED_PARTS[min(len(rows), len(_REUSED_PARTS)) - 1]
 
 
 def _alignment(analysis: AccessAnalysis, widest: int, is_exact: bool) -> int:
@@ -142,7 +149,7 @@ def _room(analysis: AccessAnalysis) -> int:
     has_few_rows = isinstance(rows, int) and rows <= analysis.target.compute_units
     if has_few_rows and analysis.row is None and least >= _LEAST_ROOM:
         # Each row has a compute unit to itself, so spare room takes only threads that would be idle.
-        least = max(least, largest_group(analysis) * _REUSED_PART)
+        least = max(least, largest_group(analysis) * _VECTORS_EACH * VECTOR // WORD)
     # Once a row has all the threads that it can, more room takes more registers, so it grows in smaller steps.
     full = largest_group(analysis) * _MOST_PERSISTENT
     rooms = [*(room for room in (*_powers(full // 2), 3 * full // 4) if room >= least), full]

@@ -51,11 +51,13 @@ def _room(analysis: AccessAnalysis) -> int:
     # A driver may keep a few bytes of local memory for itself.
     fits = room * analysis.out.size <= min(_BIN_BYTES, 3 * target.local_bytes // 4)
     pays = points(analysis.axes) >= _POINTS_PER_BIN * room * target.compute_units
-    return room if target.fast_local and fits and pays else 0
+    return room if target.fast_local and fits and pays and not analysis.nest.serial else 0
 
 
 def _blocks(analysis: AccessAnalysis, coalesced: bool) -> list[Counts]:
     """Blocks that read about a vector come first. No atomic is wide, so lanes along a row would undo its coalescing."""
+    if analysis.nest.serial and not analysis.forced:  # Its loop skips points, which lanes could do only together.
+        return [{}]
     blocks: list[dict[Var, int]] = legal_blocks(analysis)
     if not analysis.forced:
         cut = ({axis: lanes} for axis in analysis.axes[-2:] for lanes in (2, 4, 8, 16) if lanes < axis.hint)

@@ -156,7 +156,7 @@ def test_a_histogram_counts_in_local_words_on_any_gpu():
 
 def test_neighbouring_work_items_reach_neighbours_in_a_row():
     op = kgen.op("a: inout; a[i[r], d] += b[r, d]").with_options(target=GPU)
-    launches = atomic_launches(op, Spec((10**4, 64), "float32"), Spec(10**5, "int32"), Spec((10**5, 64), "float32"))
+    launches = atomic_launches(op, Spec((10**4, 32), "float32"), Spec(10**5, "int32"), Spec((10**5, 32), "float32"))
     assert [launch.plan.lanes[-1] for launch in launches] == [1, 1]
 
 

@@ -100,6 +100,25 @@ def test_sibling_reductions_share_their_loads(target):
     assert kgen.op(statistics).lower(spec, 1, target=target).source.count("x_ptr") == alone.count("x_ptr")
 
 
+def test_a_gpu_sums_the_gradients_of_a_weight_and_a_bias_in_one_kernel():
+    backward = kgen.op(lambda x, weight, bias: x * weight + bias).with_options(target="gpu").vjp
+    grad, x = (np.round(array) for array in inputs((2048, 600)))
+    launches = backward.lower(grad, x, x[0], x[1]).launches
+    assert sum(bool(k.nest.reductions) and any(load.buffer.slot == 0 for load in k.nest.loads) for k in launches) == 1
+    _, by_weight, by_bias = backward(grad, x, x[0], x[1])
+    assert np.array_equal(by_weight, (grad * x).sum(0)) and np.array_equal(by_bias, grad.sum(0))
+
+
+def test_a_gpus_row_is_divided_by_its_statistic_with_numpys_bits():
+    op = kgen.op(lambda x: x / ops.max(x[:, :9], 1, keepdims=True)).with_options(target="gpu")
+    x = np.random.default_rng(0).integers(0, 1 << 32, (500, 1024), "uint32").view("float32")
+    x[:250, :9], x[::3, 9:14] = inputs((250, 9))[0], (0, -0.0, np.inf, 1e-45, 3e38)
+    assert "shared_quotient" in op.lower(x).source
+    with np.errstate(all="ignore"):
+        got, want = op(x), x / x[:, :9].max(1, keepdims=True)
+    assert np.array_equal(got, want, equal_nan=True) and (np.signbit(got) == np.signbit(want))[want == 0].all()
+
+
 def standardised(x, axes):
     centred = x - ops.mean(x, axes, keepdims=True)
     return centred / kgen.sqrt(ops.mean(centred * centred, axes, keepdims=True) + 1e-5)

@@ -12,7 +12,7 @@ from kgen.codegen.loops import Body, Loops
 from kgen.codegen.vector.reducer import Reducer
 from kgen.codegen.vector.trips import RowThreads
 from kgen.lowering.accesses import Access
-from kgen.lowering.nests import Nest, Rewrite, Substitute, guarded_reductions, is_scalar
+from kgen.lowering.nests import Nest, Rewrite, Substitute, guarded_reductions
 from kgen.lowering.nodes import Node, Reduce, branch
 from kgen.lowering.translate import identity
 from kgen.schedule import LINE, RowPlan
@@ -41,13 +41,11 @@ def row_kernel(loops: Loops[RowPlan], reducer: Reducer, source: Access) -> Body:
         nest = replace(loops.nest, stores=Substitute(values).stores(loops.nest.stores))
         known = frozenset().union(*map(arith.variables, values.values()))
         if plan.persistent:
-            if inner and EARLY:
-                _load_early(loops, nest, known, axes[inner[0]], threads)
             nest, threads = _dealt_out(loops, nest, known, reducer, threads)
         found_ahead = guarded_reductions(nest, known | arith.variables(threads.thread_index))
         reducer.ahead(loops.vectorizer, found_ahead, threads)
         stack.enter_context(code.when(writes))
-        if plan.persistent and inner:
+        if plan.persistent and len(inner) == 1:
             _write_own_part(loops, nest, axes[inner[0]], threads)
         else:
             counts = [loops.blocks(place) for place in inner]
@@ -96,21 +94,6 @@ def _dealt_out(
 def _trips(loops: Loops[RowPlan], axis: Var) -> int:
     plan = loops.plan
     return arith.ceil_div(plan.room if axis.is_open else axis.extent, plan.threads_per_row * plan.vec_size)
-
-
-EARLY = 1
-
-
-def _load_early(loops: Loops[RowPlan], nest: Nest, known: frozenset[Var], axis: Var, threads: RowThreads) -> None:
-    """Asks for what the row's results will need, since no compiler moves a load up past a barrier."""
-    vectorizer, width = loops.vectorizer, loops.plan.vec_size
-    trip, lane = vectorizer.lane_axis(_trips(loops, axis), 0), vectorizer.lane_axis(width, 1)
-    place = (trip * threads.size + threads.thread_index) * width + lane
-    for load in nest.loads:
-        moved_by = {var for var in load.free if not is_scalar(var)}
-        if moved_by <= {*known, axis} and (EARLY > 1 or moved_by & known) and load.buffer.holds(load.address):
-            inside = arith.less(place, axis.length) if axis in moved_by else TRUE
-            vectorizer.value(Substitute({axis: place}).node(load), inside)
 
 
 def _write_own_part(loops: Loops[RowPlan], nest: Nest, axis: Var, threads: RowThreads) -> None:

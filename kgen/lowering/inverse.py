@@ -122,7 +122,8 @@ class _System:
         self.indices = {i: change(term) for i, term in self.indices.items()}
 
     def _read_digits(self, equation: Term) -> None:
-        steps = dict(self._parts(equation))
+        # Of two equal steps, the first has been shown to go nowhere, as an open axis of one point does. It comes last.
+        steps = dict(reversed(sorted(self._parts(equation), key=lambda part: abs(arith.hint(part[1])))))  # noqa: C413
         # An unknown with a negative step counts down from its last value.
         falling = {var: -step for var, step in steps.items() if guards.decide(arith.less(step, 0))}
         rest = arith.dot(steps, steps.values()) - equation + arith.dot((v.last for v in falling), falling.values())

@@ -68,7 +68,8 @@ class Way:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.stream(side), cupy.cuda.ExternalStream(side.cuda_stream):
             if self.mode == "graph":
-                graph.capture_begin()
+                # CuPy's pool asks the driver for memory, which only a relaxed capture allows.
+                graph.capture_begin(capture_error_mode="relaxed" if self.takes_cupy else "global")
             try:
                 torch.cuda._sleep(_DELAY_CYCLES)
                 for placed, values in zip(self.placed, saved):

@@ -9,8 +9,9 @@ import kgen
 from . import data
 from .case import Case
 
-_ON_TRACED = {"xp": kgen.ops, "where": kgen.where, "own": lambda x: x + 0}
-_ON_ARRAYS = {"xp": np, "where": np.where, "own": np.array}
+# NumPy overlooks some overlaps in an assignment on one axis, such as `y[::2] = y[:4]`, so it is given a copy.
+_ON_TRACED = {"xp": kgen.ops, "where": kgen.where, "own": lambda x: x + 0, "read": lambda x: x}
+_ON_ARRAYS = {"xp": np, "where": np.where, "own": np.array, "read": np.array}
 
 
 def _window(rng, shape, within):
@@ -68,7 +69,8 @@ def generate(rng, session):
         shape = rng.choice([whole, tuple(max(n - rng.choice([0, 1, 2, n // 2]), 1) for n in whole)])
         value, name = _expression(rng, shapes, shape, rng.choice([0, 1, 1, 2, 2])), rng.choice(list(shapes))
         if rng.random() < 0.5 and math.prod(shapes[name]) == math.prod(whole):
-            lines.append(f"{name}{_window(rng, shape, whole)} {rng.choice(['=', '=', '+=', '*=', '-='])} {value}")
+            window, sign = _window(rng, shape, whole), rng.choice(["=", "=", "+=", "*=", "-="])
+            lines.append(f"{name}{window} {sign} read({value})")
             updated += [name] * (name in "xy")
         else:
             name = f"t{number}"

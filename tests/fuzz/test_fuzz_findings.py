@@ -250,3 +250,31 @@ def test_a_remainder_of_64_bit_data_stays_small_inside_another():
     a, at = ramp(16), np.array([2**59 + 1, -(2**59), -3, 4] * 4, "int64")
     m = np.arange(16)
     equal(op(a=a, at=at), a[(8 * ((at + m) % 2) + m % 8 + 3) % 16])
+
+
+def test_an_open_axis_of_one_point_is_not_taken_for_a_coarse_digit():
+    op = kgen.op("r[i // 3] += a[i]; s[i // 3] += r[i // 3] * a[i]; s[i // 3 + 2] += a[i]").with_options(target="gpu")
+    for n in (36704, 128, 177680, 112, 48, 1):
+        a = ramp(n, dtype="int32") % 7 + 1
+        for got, wanted in zip(op(a), op.reference(a), strict=True):
+            equal(got, wanted)
+
+
+def test_a_reduction_serves_uses_whose_guards_have_different_lanes():
+    op = kgen.op(
+        """
+        p: int32
+        least[] min= a[i + p] if 0 <= i + p < 90 else 3 for i < 90
+        out[i, j, k] = least[] + a[i] if i == k else b[i, j, k] for i < 33
+        """
+    ).with_options(target="gpu", choose=lambda _, plans: max(plans, key=lambda plan: plan.lanes[1:]))
+    arguments = {"a": ramp(90, dtype="float16"), "b": ramp(33, 127, 4, dtype="float16"), "p": 3}
+    for got, wanted in zip(op(**arguments), op.reference(**arguments), strict=True):
+        equal(got, wanted)
+
+
+def test_a_gpu_sums_a_row_in_one_order_whatever_uses_it():
+    x = np.random.default_rng(0).standard_normal((70, 640), "float32")
+    alone = kgen.op(lambda x: x.sum(1)).with_options(target="gpu")(x)
+    fused = kgen.op(lambda x: x.sum(1)[:, None, None] * (x[:, :24].reshape(70, 3, 8).transpose(0, 2, 1) * 0 + 1))
+    equal(fused.with_options(target="gpu")(x)[:, 0, 0], alone)

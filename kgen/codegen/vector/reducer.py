@@ -52,6 +52,11 @@ class Reducer:
             if (node, TRUE) in vectorizer.code.known:
                 continue
             guard = guard if threads else vectorizer.needed_guard(node, guard)
+            if vectorizer.axes_of(node.free, arith.variables(guard)) != vectorizer.axes_of(node.free):
+                # Its result serves every use, so it cannot differ between lanes that only the guard tells apart.
+                if not node.shared:
+                    continue
+                guard = TRUE
             reduction = _Reduction(vectorizer, node, guard, self, threads or RowThreads())
             # It can be computed with any group after the last whose results it uses.
             free = itertools.takewhile(reduction.is_independent_of, reversed(groups))

@@ -80,9 +80,10 @@ class Weights:
     tile_store = 1.6
     operation = 1.8
     copy = 4.1
-    # The share of a stream's instructions added where a warp's blocks have different versions.
+    # The share of instructions added where a warp's blocks have different versions, in a stream and in a tile.
     versions = 0.55
-    # How many times more that is if the versions are those of a border.
+    tile_versions = 0.098
+    # How many times more that is in a stream if the versions are those of a border.
     border_versions = 2
     # The three times join as a norm whose order is 1 more than this, since they never overlap perfectly.
     concurrency = 1.5
@@ -220,6 +221,8 @@ def tile_cost(
         Weights.aligned_copy_cycles if is_aligned else Weights.unaligned_copy_cycles
     )
     instructions += Weights.copy * written + Weights.tile_store * stores
+    if block and analysis.has_border(analysis.vector_axis(block)):
+        instructions *= 1 + Weights.tile_versions
     blocks = [arith.ceil_div(length, block.get(axis, 1)) for axis, length in tile.items()]
     repeated = (arith.ceil_div(math.prod(blocks), group) * group * count / size) ** Weights.idle_items
     cycles += Weights.narrow_tile_store * stores * (count * out.size / stores < WORD)

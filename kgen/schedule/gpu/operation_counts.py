@@ -17,6 +17,8 @@ _ROUTINES = ROUTINES | {"div", "sqrt", "rsqrt"}
 _EXTREME = 3
 # A block can hold this many phases of a resize and still have lanes along the row.
 _MOST_PHASES = 4
+# A block with more rows than this has to be so narrow that it loses in loads what it saves.
+_MOST_SHARING_ROWS = 4
 
 
 def _lanes(variables: Iterable[Var], counts: Counts) -> int:
@@ -45,7 +47,8 @@ def stencil_share(analysis: AccessAnalysis, block: Counts) -> float:
     reached, rows = set(taps), 1
     for axis in list(source.steps)[1:]:
         if isinstance(step := arith.stride(source.address, axis), int) and step and axis in block:
-            reached, rows = {tap + row * step for tap in reached for row in range(block[axis])}, rows * block[axis]
+            count = min(block[axis], _MOST_SHARING_ROWS)
+            reached, rows = {tap + row * step for tap in reached for row in range(count)}, rows * count
     return len(reached) / (len(taps) * rows) if taps else 1
 
 

@@ -157,8 +157,8 @@ def _room(analysis: AccessAnalysis) -> int:
 
 
 def _may_persist(analysis: AccessAnalysis) -> bool:
-    looped, rest = _looped(analysis), set(analysis.axes) - _outer(analysis)
-    is_simple = bool(looped) and len(rest) <= 1 and all(len(node.axes) == 1 for node in looped)
+    looped = _looped(analysis)
+    is_simple = bool(looped) and all(len(node.axes) == 1 for node in looped)
     return is_simple and analysis.forced != 1 and largest_group(analysis) > 1
 
 

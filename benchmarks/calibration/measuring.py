@@ -33,7 +33,8 @@ from kgen.tuning import medians
 
 # Plans for each map: the cheapest, those that win under random weights, and in all.
 _CHEAPEST, _UPSETS, _PLANS = 4, 3, 9
-_ROUNDS = 3
+# A CPU's speed drifts, as it shares its memory with other programs.
+_ROUNDS = {"cpu": 11, "gpu": 3}
 # `medians` takes about this long for each round of a plan, or else as long as this many copies.
 _ROUND_SECONDS, _ROUND_COPIES = 0.005, 5
 # The share of the time that is kept for stopping the processes, and for plans that are slower than that.
@@ -109,7 +110,7 @@ class Bench:
         return work
 
     def record(self, built: Built, works: list[Callable[[], object]]) -> Record:
-        *times, copy = medians(dict(enumerate((*works, self.copy))), self.wait, _ROUNDS).values()
+        *times, copy = medians(dict(enumerate((*works, self.copy))), self.wait, _ROUNDS[self.target.kind]).values()
         plans = [(choices, _rounded(seconds)) for (choices, _), seconds in zip(built.launches, times)]
         return Record(built.map, _rounded(copy * built.moved / self.moved), plans)
 
@@ -128,8 +129,8 @@ def measure(
     start, ready, loads = time.monotonic(), [], [0.0]
     needed = _SPARE * (deadline - start)
     bench = Bench(target, moved)
-    copy = medians({0: bench.copy}, bench.wait, _ROUNDS)[0]
-    each = _ROUNDS * max(_ROUND_SECONDS, _ROUND_COPIES * copy)
+    copy = medians({0: bench.copy}, bench.wait, _ROUNDS[target.kind])[0]
+    each = _ROUNDS[target.kind] * max(_ROUND_SECONDS, _ROUND_COPIES * copy)
     with multiprocessing.get_context("spawn").Pool(jobs) as pool, contextlib.suppress(multiprocessing.TimeoutError):
         results = pool.imap_unordered(partial(build, target, seed, moved), range(maps))
         while len(ready) < maps and (left := deadline - needed - max(loads) - time.monotonic()) > 0:

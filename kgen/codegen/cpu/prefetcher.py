@@ -14,6 +14,7 @@ from kgen.codegen.cpu.prefetch_retry import PrefetchRetry
 from kgen.codegen.local_tile import LocalTile
 from kgen.lowering.accesses import Access, slope
 from kgen.schedule import LINE, PrefetchSchedule, StagedPlan
+from kgen.schedule.cpu.prefetch import by_lines
 
 # Lines in one share: enough to pay for finding its address, and too few to fill the core's queues.
 _SHARE = 5
@@ -25,6 +26,7 @@ class Prefetcher:
     def __init__(
         self, tile: LocalTile[StagedPlan], source: Access, ahead: PrefetchSchedule, number: Term, again: PrefetchRetry
     ) -> None:
+        source = by_lines(source)
         self.tile, self.source, self.ahead, self.again = tile, source, ahead, again
         code, plan = tile.code, tile.plan
         hinted = {axis: axis.hint for axis in source.steps} | dict(zip(tile.axes, ahead.unit))

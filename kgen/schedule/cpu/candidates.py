@@ -97,7 +97,7 @@ def _plans(analysis: AccessAnalysis, ranked: Sequence[Counts]) -> Iterator[Plan]
     if not is_large or (only_reads and not swept_slab(analysis)):
         yield from itertools.chain(cached, interleaved, nontemporal, staged, columns)
         return
-    if _mostly_reads(analysis) and not crossing:
+    if _mostly_reads(analysis) and not crossing and not _has_bordered_windows(analysis):
         yield from itertools.chain(itertools.islice(nontemporal, 1), itertools.islice(cached, 1))
     if core_of(analysis.target).follows_streams:
         yield from interleaved
@@ -196,7 +196,13 @@ def _stumbles(analysis: AccessAnalysis, block: Counts) -> bool:
     run, written = out.run(block)
     # Non-temporal stores to parts of lines are slow, unless they are the widest and follow one another.
     is_piecemeal = not allows_nontemporal(analysis, block) or (written > 1 and run * out.size < LINE)
-    return is_piecemeal or (2 * source.bytes >= out.bytes and not is_prefetched) or _permutes_words(analysis)
+    waits = 2 * source.bytes >= out.bytes and (not is_prefetched or _has_bordered_windows(analysis))
+    return is_piecemeal or waits or _permutes_words(analysis)
+
+
+def _has_bordered_windows(analysis: AccessAnalysis) -> bool:
+    """Whether taps stand under tests. A stream prefetches nothing for those."""
+    return bool(analysis.unrolled) and any(map(analysis.has_border, analysis.axes))
 
 
 def _permutes_words(analysis: AccessAnalysis) -> bool:

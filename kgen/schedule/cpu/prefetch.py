@@ -54,8 +54,14 @@ def prefetch_distances(analysis: AccessAnalysis, tile: Counts, streams: int) -> 
 def prefetch_schedules(analysis: AccessAnalysis, plan: StagedPlan) -> tuple[PrefetchSchedule, ...]:
     """What a staged plan prefetches of the dominant input, and of each secondary one."""
     return tuple(
-        _prefetch_schedule(analysis, plan, source) for source in (analysis.dominant_input, *analysis.secondary_inputs)
+        _prefetch_schedule(analysis, plan, by_lines(source))
+        for source in (analysis.dominant_input, *analysis.secondary_inputs)
     )
+
+
+def by_lines(source: Access) -> Access:
+    """The access as a prefetch sees it: a gap that is shorter than a line does not end a run."""
+    return replace(source, gap=LINE // source.size - 1)
 
 
 def _prefetch_schedule(analysis: AccessAnalysis, plan: StagedPlan, source: Access) -> PrefetchSchedule:

@@ -53,6 +53,8 @@ class Case:
     torch_peer: Callable[..., Any]
     #: Relative to the largest value. Only sums, whose order differs, need one.
     tolerance: float = 0
+    #: PyTorch adds floats through atomics on a GPU, so its deterministic mode is a peer too.
+    scatters_floats: bool = False
 
     def lower(self, factor: int, target: Any = "cpu") -> kgen.Program:
         return self.op.lower(*(given.spec(factor) for given in self.inputs), target=target)

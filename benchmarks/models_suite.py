@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import kgen
 from benchmarks.case import Case, Input, fixed
 from kgen import ops
@@ -110,8 +112,14 @@ def add_at(ids, values, count):
     return out
 
 
-def add_at_torch(count):
-    return lambda torch, ids, values: values.new_zeros((count, *values.shape[1:])).index_add_(0, ids, values)
+def sums_at(name, shape, count):
+    """Values of this shape, whose rows are added at random among `count` rows."""
+
+    def peer(torch, ids, values):
+        return values.new_zeros((count, *shape[1:])).index_add_(0, ids, values)
+
+    inputs = [Input(shape[:1], "int64", 0, count), activations(shape, "float32")]
+    return replace(case(name, inputs, fixed(add_at, count), peer), scatters_floats=True)
 
 
 @kgen.op
@@ -238,12 +246,7 @@ CASES = [
         lambda torch, ids, table: torch.nn.functional.embedding(ids, table),
         0,
     ),
-    case(
-        "segment sums",
-        [Input((65536,), "int64", 0, SEGMENTS), activations((65536, 64), "float32")],
-        fixed(add_at, SEGMENTS),
-        add_at_torch(SEGMENTS),
-    ),
+    sums_at("segment sums", (65536, 64), SEGMENTS),
     case(
         "histogram",
         [Input((1 << 22,), "uint8")],
@@ -251,12 +254,7 @@ CASES = [
         lambda torch, x: torch.bincount(x, minlength=256),
         0,
     ),
-    case(
-        "scatter of points",
-        [Input((1 << 20,), "int64", 0, POINTS), activations((1 << 20,), "float32")],
-        fixed(add_at, POINTS),
-        add_at_torch(POINTS),
-    ),
+    sums_at("scatter of points", (1 << 20,), POINTS),
     case(
         "bilinear warp",
         [activations((2, 3, 720, 1280), "float32"), activations((2, 720, 1280, 2), "float32", 1)],

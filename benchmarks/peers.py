@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks.case import Case
 
 NAMES = {"cpu": ("NumPy", "PyTorch", "torch.compile"), "gpu": ("CuPy", "PyTorch", "torch.compile")}
+DETERMINISTIC = "deterministic PyTorch"
 _MODULES = {"NumPy": "numpy", "CuPy": "cupy", "PyTorch": "torch", "torch.compile": "torch"}
 
 
@@ -50,4 +51,15 @@ def prepare(names: list[str], kind: str, case: Case, arrays: list[np.ndarray]) -
                 function = module.compile(function, dynamic=False, fullgraph=False)
             wait = module.cuda.synchronize if kind == "gpu" else lambda: None
             peers[name] = Peer(partial(function, *tensors), wait, lambda tensor: tensor.cpu().numpy(), tensors)
+    if case.scatters_floats and kind == "gpu" and (eager := peers.get("PyTorch")):
+        peers[DETERMINISTIC] = replace(eager, run=partial(_deterministically, eager.run))
     return peers
+
+
+def _deterministically(run: Callable[[], Any]) -> Any:
+    torch = importlib.import_module("torch")
+    torch.use_deterministic_algorithms(True)
+    try:
+        return run()
+    finally:
+        torch.use_deterministic_algorithms(False)

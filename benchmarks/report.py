@@ -15,6 +15,7 @@ PEER_STYLES = {
     "CuPy": ("s", "#7f7f7f"),
     "PyTorch": ("^", "#e69f00"),
     "torch.compile": ("D", "#cc79a7"),
+    "deterministic PyTorch": ("v", "#e69f00"),
 }
 
 
@@ -100,12 +101,12 @@ def draw(runs: list[dict], path: Path) -> None:
         panel.set(xlim=(0, 1.4), ylim=(len(names) - 0.5, -0.5))
         panel.set_yticks(range(len(names)), [name for _, name in names])
         panel.set_xlabel("copy ratio", fontsize=8)
-        panel.set_title(run["device"].replace(" (", "\n("), fontsize=9, pad=18)
+        panel.set_title(run["device"].replace(" (", "\n("), fontsize=9, pad=30)
         panel.tick_params(labelsize=7)
         panel.legend(
             loc="lower center",
             bbox_to_anchor=(0.5, 1),
-            ncols=4,
+            ncols=3,
             fontsize=7,
             frameon=False,
             columnspacing=0.6,

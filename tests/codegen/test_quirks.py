@@ -54,7 +54,7 @@ def test_only_intels_runtime_is_steered_round_its_slow_routines(value, sign):
 
 
 def test_only_nvidia_goes_without_shifted_words_of_int8():
-    shifting = drivers_with("_bytes(", "out[y, x] = a[y, x + 1] - a[y, x] > 3", "int8")
+    shifting = drivers_with("_bytes(", "out[y, x] = a[y, x + 1] - a[y, x] > 3 for x < 1021", "int8")
     assert shifting == set(Driver) - {Driver.NVIDIA}
 
 

@@ -93,7 +93,7 @@ def test_fit_and_ablate_read_a_file(tmp_path):
     assert float(lines["tile"][2]) > models.weights_of(GPU)["tile"]
     lists = dict(line.split(": ") for line in run("ablate", file).output.splitlines() if ": " in line)
     assert "joined" in lists["not judged, as they bear on none of these maps"]
-    assert "store" in lists["removable together for under 1%, in order"].split(", ")
+    assert "tile_store" in lists["removable together for under 1%, in order"].split(", ")
 
 
 def test_unfit_files_are_refused(tmp_path):

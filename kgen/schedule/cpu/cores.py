@@ -1,8 +1,7 @@
 """The constants of the CPU's cost model for two generations of core, which the width of their vectors tells apart.
 
-Those for 32-byte vectors are fitted to timings of about 450 maps on an AMD Zen 3: the benchmark's, other seeded
-permutations, and crops, pads, flips and windows. Those for 64-byte vectors come from about 670 permutations and
-transposes outside the benchmark, on a Zen 5. Both ran Intel's runtime.
+Those for 32-byte vectors suit an AMD Zen 3, and those for 64-byte vectors a Zen 5, both under Intel's runtime. The Zen 5's
+timings are in `benchmarks/calibration/data`.
 """
 
 from __future__ import annotations
@@ -47,17 +46,12 @@ class Core:
     #: Reading: the root of that share of a prefetched run, and the share itself if the run starts at any byte.
     short_read: float = 0.2
     ragged_read: float = 0.023
-    #: Each element that a run skips for one that it takes. Another tile may have to read the line again.
-    skipped: float = 0
     #: A line that a set conflict has evicted when the next tile wants the rest of it.
     lost_line: float = 0.13
-    #: One that has left the second-level cache that way as well, as in rows a multiple of 64 KiB apart.
-    far_lost_line: float = 0
     #: Runs that take turns, over their number (a few make narrow bands), and more than are worth lengthening.
     in_turns: float = 0.25
     many_runs: float = 0.052
-    #: Strips of an axis cut short the sweeps along any runs, and along those that share cache sets.
-    strip: float = 0
+    #: Strips of an axis cut short the sweeps along runs that share cache sets.
     conflict_strip: float = 0.28
 
     #: In the first-level cache: each doubling of what a tile touches.
@@ -128,12 +122,9 @@ WIDE = Core(
     short_write=0.1,
     short_read=0.26,
     ragged_read=0,
-    skipped=0.3,
     lost_line=0.2,
-    far_lost_line=0.25,
     in_turns=3.2,
     many_runs=0,
-    strip=0.01,
     conflict_strip=0,
     doubling=0.047,
     conflict_doubling=0,

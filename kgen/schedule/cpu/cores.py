@@ -1,7 +1,7 @@
 """The constants of the CPU's cost model for two generations of core, which the width of their vectors tells apart.
 
-Those for 32-byte vectors suit an AMD Zen 3, and those for 64-byte vectors a Zen 5, both under Intel's runtime. The Zen 5's
-timings are in `benchmarks/calibration/data`.
+Those for 32-byte vectors suit an AMD Zen 3, and those for 64-byte vectors a Zen 5, both under Intel's runtime. The
+Zen 5's timings are in `benchmarks/calibration/data`.
 """
 
 from __future__ import annotations

@@ -3,17 +3,25 @@
 import ctypes
 import json
 from contextlib import contextmanager
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
 
 from kgen import Spec, runtime
-from kgen.runtime.building import build_kernel
+from kgen.runtime import building
 from kgen.runtime.cuda import gpu, ptx
 from kgen.targets import named
 
 _BYTES = {"char": 1, "short": 2, "int": 4, "long": 8, "float": 4, "double": 8}
+
+
+@cache
+def _program(queue, source, options):
+    """It is built past the disk cache, as a program from a binary does not know the types of its arguments."""
+    flags = building._flags(queue.device, [*options, "-cl-kernel-arg-info"])
+    return building._build(queue.device, flags, queue.context, source)
 
 
 class Array:
@@ -61,7 +69,7 @@ class Driver:
 
     def load(self, text, name):
         source, options = json.loads(text.removeprefix("gated"))
-        kernel = build_kernel(self.queue.context, self.queue.device, name, source, [*options, "-cl-kernel-arg-info"])
+        kernel = cl.Kernel(_program(self.queue, source, tuple(options)), name)
         return (kernel, text.startswith("gated")), 1024
 
     def launch(self, function, geometry, stream, arguments):
@@ -113,3 +121,12 @@ def install(monkeypatch):
     simulated = gpu.Gpu(Driver())
     monkeypatch.setitem(gpu._gpus, 0, simulated)
     return simulated.driver
+
+
+def claim_tensors(monkeypatch, torch):
+    """Makes all of PyTorch's CPU tensors claim to be on the first CUDA device."""
+    empty_strided = torch.empty_strided
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    monkeypatch.setattr(torch.Tensor, "get_device", lambda _: 0)
+    monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda _: 0, raising=False)
+    monkeypatch.setattr(torch, "empty_strided", lambda *args, dtype, device: empty_strided(*args, dtype=dtype))

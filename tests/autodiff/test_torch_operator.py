@@ -257,3 +257,9 @@ def test_fake_and_meta_tensors_give_shapes():
     with torch._subclasses.FakeTensorMode():
         assert ops.upsample(fake := torch.empty(3, 4, 5)).shape == (3, 8, 10)
         assert ops.upsample.lower(fake, target="cpu").outputs[0].shape == (3, 8, 10)
+
+
+def test_a_meta_tensor_may_have_an_offset():
+    x = torch.empty(10, device="meta", requires_grad=True)
+    ops.relu(x[2:]).sum().backward()
+    assert x.grad.is_meta and ops.relu(x.detach()[2:]).shape == (8,)

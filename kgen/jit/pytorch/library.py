@@ -158,6 +158,6 @@ def apply(call: Call, operands: Operands) -> list[Tensor]:
 
 def _is_only_memory(tensor: Tensor) -> bool:
     try:
-        return type(tensor) in (Tensor, torch.nn.Parameter) and tensor.data_ptr() != 0
+        return type(tensor) in (Tensor, torch.nn.Parameter) and not tensor.is_meta and tensor.data_ptr() != 0
     except RuntimeError:  # It is a batch.
         return False

@@ -263,3 +263,9 @@ def test_a_meta_tensor_may_have_an_offset():
     x = torch.empty(10, device="meta", requires_grad=True)
     ops.relu(x[2:]).sum().backward()
     assert x.grad.is_meta and ops.relu(x.detach()[2:]).shape == (8,)
+
+
+def test_a_tangent_on_a_gradient_is_refused():
+    x, forward = variable(3), torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(kgen.DTypeError, match="has a tangent"):
+        torch.autograd.grad((ops.relu(x) * forward.make_dual(x.detach(), torch.ones_like(x))).sum(), x)

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgen.derivatives import refuse_tangent
 from kgen.errors import DTypeError
 from kgen.ir import Graph
 from kgen.jit.pytorch.calls import BoundCall, Call, Operands
@@ -53,6 +54,8 @@ class Record:
         if any(grad.layout != torch.strided for grad in used):
             advice = "Pass sparse=False to the function that takes that result."
             raise DTypeError(f"the gradient by a result of `{self.call.op.name}` is sparse", advice=advice)
+        for grad in used:
+            refuse_tangent(grad, "grad")
         saved = dict(zip(self.saved, ctx.saved_tensors))
         tensors = [
             saved[place] if place in saved else torch.zeros((), dtype=dtype, device=device).expand(shape)

@@ -269,3 +269,16 @@ def test_a_tangent_on_a_gradient_is_refused():
     x, forward = variable(3), torch.autograd.forward_ad
     with forward.dual_level(), pytest.raises(kgen.DTypeError, match="has a tangent"):
         torch.autograd.grad((ops.relu(x) * forward.make_dual(x.detach(), torch.ones_like(x))).sum(), x)
+
+
+def test_calls_differ_by_what_a_dict_holds_beside_its_values():
+    class Batch(dict):
+        pass
+
+    scaled, x = kgen.op(lambda batch: batch["x"] * batch.gain), variable(3)
+    for gain in (2, 3):
+        batch = Batch(x=x)
+        batch.gain = gain
+        assert scaled(batch).equal(x * gain)
+    chosen = kgen.op(lambda x, table: x * (2 if next(iter(table)) is True else 3))
+    assert chosen(x, {True: 0}).equal(x * 2) and chosen(x, {1: 0}).equal(x * 3)

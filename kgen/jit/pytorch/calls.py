@@ -196,6 +196,10 @@ def _mapped(value: Any, change: Callable[[Any], Any], outline: list[Any], enclos
     if not is_container or id(value) in enclosing or (members := containers.members(value)) is None:
         return change(value)
     outline.append((type(value), *members))
+    if members and isinstance(value, dict | tuple) and type(value) is not tuple:
+        attributes, factory = containers.extras(value)
+        beside = [(name, type(part), _identity(part)) for name, part in attributes.items()]
+        outline.append((*map(type, members), *beside, id(factory)))
     inside = (*enclosing, id(value))
     return containers.rebuilt(value, {label: _mapped(m, change, outline, inside) for label, m in members.items()})
 

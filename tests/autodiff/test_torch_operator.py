@@ -282,3 +282,21 @@ def test_calls_differ_by_what_a_dict_holds_beside_its_values():
         assert scaled(batch).equal(x * gain)
     chosen = kgen.op(lambda x, table: x * (2 if next(iter(table)) is True else 3))
     assert chosen(x, {True: 0}).equal(x * 2) and chosen(x, {1: 0}).equal(x * 3)
+
+
+def test_an_update_that_would_be_lost_is_refused():
+    @kgen.op
+    def tally(x, first, second):
+        first += kgen.detach(x)
+        second -= kgen.detach(x)
+        return x * 2
+
+    x, totals = variable(3), torch.zeros(6, dtype=torch.float64)
+    for array in (np.zeros(3)[::-1], np.broadcast_to(np.zeros(3), 3)):
+        with pytest.raises(kgen.ShapeError, match="`second` is updated in place"):
+            tally(x, totals[:3], array)
+    with pytest.raises(kgen.RaceError, match="share memory"):
+        tally(x, totals[:3], totals[2:5])
+    tally(x, totals[:3], totals[3:])
+    tally(x, totals[:3], array := np.zeros(3))
+    assert totals.equal(torch.cat([2 * x, -x])) and array.tolist() == (-x).tolist()

@@ -77,6 +77,8 @@ class Call:
     like: Sequence[int] | None = None
     #: For a backward pass in a compiled graph, the Python state that its forward pass was traced under.
     state: State | None = None
+    #: The tensors that are copies of NumPy arrays, so that a write to one would be lost.
+    copies: Sequence[int] = ()
     #: It is never that of another call, even in another process, since PyTorch caches compiled graphs by their text.
     handle: str = field(init=False)
     _derived: dict[Hashable, Call] = field(init=False, default_factory=dict)
@@ -167,9 +169,12 @@ def call_of(handle: str) -> Call:
 def taken_apart(op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Call, Operands]:
     found: tuple[list[Any], ...] = [], [], []
     key: list[Any] = [op]
+    copies: list[int] = []
 
     def take(value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
+            if type(value) is np.ndarray and not _is_shareable(value):
+                copies.append(len(found[0]))
             value = _as_tensor(value) if is_array(value) else float(value) if type(value) is torch.SymFloat else value
         if (kind := _kind(value)) is None:
             key.append((type(value), _identity(value)))
@@ -179,9 +184,10 @@ def taken_apart(op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Ca
         return _Hole(kind, len(found[kind]) - 1)
 
     args, kwargs = _mapped([list(args), kwargs], take, key)
+    key.append(tuple(copies))
     if (call := look_up(_RECENT, tuple(key))) is None:
         with compiling():
-            call = _RECENT[tuple(key)] = Call(op, args, kwargs)
+            call = _RECENT[tuple(key)] = Call(op, args, kwargs, copies=copies)
     return call, Operands(*found)
 
 
@@ -229,8 +235,11 @@ def _as_tensor(array: Any) -> Any:
     if type(array) is not np.ndarray:
         advice = "Pass a PyTorch tensor or a NumPy array."
         raise DTypeError(f"a {type(array).__name__} cannot be part of a call that PyTorch records", advice=advice)
-    is_shareable = array.flags.writeable and array.dtype.isnative and min(array.strides, default=0) >= 0
-    return to_torch(array if is_shareable else array.astype(dtypes.resolve(array.dtype), order="C"))
+    return to_torch(array if _is_shareable(array) else array.astype(dtypes.resolve(array.dtype), order="C"))
+
+
+def _is_shareable(array: np.ndarray) -> bool:
+    return array.flags.writeable and array.dtype.isnative and min(array.strides, default=0) >= 0
 
 
 def example(number: Any) -> Any:

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from kgen.derivatives import is_torch, refuse_tangent
+from kgen.derivatives import is_torch, is_watched, refuse_tangent
 from kgen.errors import DTypeError, NotationError, ShapeError
 from kgen.frontend import containers
 from kgen.jit.pytorch import library
-from kgen.jit.pytorch.calls import example, taken_apart
+from kgen.jit.pytorch.calls import BoundCall, Call, example, taken_apart
 from kgen.jit.pytorch.gradients import reads, requires_grad
 from kgen.jit.pytorch.shapes import results_of
 from kgen.program import Spec
-from kgen.runtime.foreign import require_reachable
+from kgen.runtime.foreign import require_reachable, view_of
+from kgen.targets import CPU
 
 if TYPE_CHECKING:
     from kgen.jit.op import Op
@@ -39,6 +40,8 @@ def dispatch(op: Op, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> A
     if out is not None and has_gradients:
         raise NotationError("out= does not go with tensors that require gradients", advice="Use the op's result.")
     places = {graph.final(graph.inputs[n]): place for place, n in enumerate(numbers) if n in bound.updated}
+    if places:
+        _check_updated(call, bound_call, tensors, list(places.values()))
     targets = [places.get(result) for result in results_of(graph)]
     if None in targets or has_gradients or torch._C._are_functorch_transforms_active():
         # Autograd may save an input, so it gets a copy of one that is updated, and of a NumPy array, which has no
@@ -61,6 +64,24 @@ def dispatch(op: Op, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> A
         library.in_place(call.handle, results, targets, others, list(operands.ints), list(operands.floats))
     outs = bound.outs(out)
     return bound.packed(results if outs is None else list(map(_stored, results[: len(bound.outputs)], outs)))
+
+
+def _check_updated(call: Call, bound_call: BoundCall, tensors: Sequence[Tensor], places: Sequence[int]) -> None:
+    """Raises where copying the new values back would lose some of them."""
+    (bound, _), arguments, numbers = bound_call
+    names = {place: bound.outline.inputs[numbers[place]].name for place in places}
+    for place in names.keys() & call.copies:
+        raise ShapeError(
+            f"`{names[place]}` is updated in place, but PyTorch cannot write to that NumPy array",
+            advice="Pass a writeable array in native byte order with no negative strides, such as a copy.",
+        )
+    if len(places) < 2 or is_watched() or not all(library.is_only_memory(tensors[place]) for place in places):
+        return
+    if len({tensors[place].untyped_storage().data_ptr() for place in places}) < len(places):
+        arrays = list(bound.all_arrays(arguments.arrays))
+        for place, name in names.items():
+            arrays[numbers[place]] = view_of(tensors[place], name)
+        bound.runner.layouts(arrays, None, CPU)  # This refuses written arrays that share memory.
 
 
 def _stored(result: Tensor, out: Any) -> Tensor:

@@ -149,14 +149,14 @@ def apply(call: Call, operands: Operands) -> list[Tensor]:
     """`kgen::call`, under whatever transforms are active."""
     if torch._C._are_functorch_transforms_active():
         return list(_Transformable.apply(_Numbers(call, operands), *operands.tensors))
-    if is_watched() or not all(map(_is_only_memory, operands.tensors)):
+    if is_watched() or not all(map(is_only_memory, operands.tensors)):
         return functional(call.handle, *map(list, operands))
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in operands.tensors):
         return list(_Eager.apply(call, operands, *operands.tensors))
     return _run(call, operands, copies_updated=True)
 
 
-def _is_only_memory(tensor: Tensor) -> bool:
+def is_only_memory(tensor: Tensor) -> bool:
     try:
         return type(tensor) in (Tensor, torch.nn.Parameter) and not tensor.is_meta and tensor.data_ptr() != 0
     except RuntimeError:  # It is a batch.

@@ -17,6 +17,7 @@ from kgen.errors import Error
 from kgen.ir import Apply, Graph, numerics, walk
 from kgen.jit.arguments import Arguments
 from kgen.jit.bound import Bound
+from kgen.runtime.cuda.gpu import gpu_of
 from kgen.schedule import Plan
 from kgen.tuning import Benchmark, Copies, Trial, Tuning, medians, store
 
@@ -28,7 +29,10 @@ _WORTH_CHANGING = 0.98
 class _Bench:
     def __init__(self, bound: Bound, arguments: Arguments) -> None:
         self.bound, self.scalars = bound, arguments.scalars
-        self.queue = runtime.queue_of(arguments.arrays, bound.options.device)
+        device, views = bound.options.device, [a for a in arguments.arrays if type(a) is runtime.CudaView]
+        if device is None and views:
+            device = gpu_of(views[0].ordinal).compiler
+        self.queue = runtime.queue_of(arguments.arrays, device)
         self.target = bound.options.target or runtime.target_of(self.queue.device)
         self.given = arguments.arrays
         self.arrays = self.resident()

@@ -13,6 +13,7 @@ import simulated_cuda
 
 import kgen
 from kgen import ops, runtime
+from kgen.runtime import queues
 from kgen.runtime.cuda import driver, gpu, ptx
 from kgen.runtime.properties import takes_host_pointers
 
@@ -212,6 +213,13 @@ def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setattr(driver, "_started_api", driver._started_api.__wrapped__)
     with pytest.raises(kgen.DeviceError, match=r"cuda-bindings(.|\n)*\[cuda\]"):
         FLIP(simulated_cuda.Array(GRID[:7]))
+
+
+def test_a_benchmark_runs_on_the_gpu_of_its_arrays(monkeypatch):
+    x = simulated_kit(monkeypatch).put(GRID)
+    monkeypatch.setattr(queues, "_chosen", None)
+    monkeypatch.setenv("KGEN_DEVICE", "another device")
+    assert FLIP.benchmark(x).device == runtime.target_of(gpu.gpu_of(0).compiler).name
 
 
 def test_a_failed_probe_is_a_refusal(monkeypatch):

@@ -257,3 +257,46 @@ def test_fake_and_meta_tensors_give_shapes():
     with torch._subclasses.FakeTensorMode():
         assert ops.upsample(fake := torch.empty(3, 4, 5)).shape == (3, 8, 10)
         assert ops.upsample.lower(fake, target="cpu").outputs[0].shape == (3, 8, 10)
+
+
+def test_a_meta_tensor_may_have_an_offset():
+    x = torch.empty(10, device="meta", requires_grad=True)
+    ops.relu(x[2:]).sum().backward()
+    assert x.grad.is_meta and ops.relu(x.detach()[2:]).shape == (8,)
+
+
+def test_a_tangent_on_a_gradient_is_refused():
+    x, forward = variable(3), torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(kgen.DTypeError, match="has a tangent"):
+        torch.autograd.grad((ops.relu(x) * forward.make_dual(x.detach(), torch.ones_like(x))).sum(), x)
+
+
+def test_calls_differ_by_what_a_dict_holds_beside_its_values():
+    class Batch(dict):
+        pass
+
+    scaled, x = kgen.op(lambda batch: batch["x"] * batch.gain), variable(3)
+    for gain in (2, 3):
+        batch = Batch(x=x)
+        batch.gain = gain
+        assert scaled(batch).equal(x * gain)
+    chosen = kgen.op(lambda x, table: x * (2 if next(iter(table)) is True else 3))
+    assert chosen(x, {True: 0}).equal(x * 2) and chosen(x, {1: 0}).equal(x * 3)
+
+
+def test_an_update_that_would_be_lost_is_refused():
+    @kgen.op
+    def tally(x, first, second):
+        first += kgen.detach(x)
+        second -= kgen.detach(x)
+        return x * 2
+
+    x, totals = variable(3), torch.zeros(6, dtype=torch.float64)
+    for array in (np.zeros(3)[::-1], np.broadcast_to(np.zeros(3), 3)):
+        with pytest.raises(kgen.ShapeError, match="`second` is updated in place"):
+            tally(x, totals[:3], array)
+    with pytest.raises(kgen.RaceError, match="share memory"):
+        tally(x, totals[:3], totals[2:5])
+    tally(x, totals[:3], totals[3:])
+    tally(x, totals[:3], array := np.zeros(3))
+    assert totals.equal(torch.cat([2 * x, -x])) and array.tolist() == (-x).tolist()

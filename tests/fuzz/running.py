@@ -10,7 +10,7 @@ import numpy as np
 
 import kgen
 from kgen import runtime
-from kgen.lowering import atomics, scans
+from kgen.lowering import atomics, buckets, dependent_reductions, owners, scans, siblings
 from kgen.runtime.properties import runs_cpu_plans
 from kgen.schedule import irregular
 from kgen.schedule.gpu import candidates as gpu
@@ -32,7 +32,24 @@ _THRESHOLDS = [
     (scans, "_PARTS", {"cpu": (32, 4, 2), "gpu": (128, 16, 16)}),
     (irregular, "_FAR_TABLE_BYTES", 0),
     (irregular, "_LEAST_ROWS", 1),
+    (buckets, "_FEWEST_TERMS", 1),
+    (buckets, "_NARROWEST_ROW", 1),
+    (buckets, "_FEWEST_PER_ROW", 1),
+    (buckets, "_SMALL_TARGET", 16),
+    (owners, "_SHORTEST", 8),
+    (dependent_reductions, "_SMALL_WORK", 64),
+    (dependent_reductions, "_SHORTEST_RUN", 8),
+    (dependent_reductions, "_LONGEST_RUN", 96),
+    (dependent_reductions, "_PART", 64),
+    (dependent_reductions, "_PERSISTENT_ROW", 128),
 ]
+# For each of these passes, something that it calls only once it has chosen to apply.
+_PASSES = {
+    "buckets": (buckets, "at_point"),
+    "owners": (owners, "at_point"),
+    "siblings": (siblings, "Substitute"),
+    "dependent reductions": (dependent_reductions, "Parts"),
+}
 _FIELDS = (
     "nontemporal",
     "prefetch",
@@ -66,6 +83,8 @@ class Session:
     lower_only: bool = False
     #: Every call is on CUDA arrays.
     cuda: bool = False
+    #: Every target is a GPU, and the thresholds are always lowered.
+    as_large_gpu: bool = False
     reached: Counter = field(default_factory=Counter)
     #: What the current case is and how it was last run.
     story: list = field(default_factory=list)
@@ -73,7 +92,7 @@ class Session:
 
 def _target(rng, session):
     """A random one of those that the device takes."""
-    target = _any_target(rng)
+    target = _any_gpu(rng) if session.as_large_gpu else _any_target(rng)
     if session.lower_only or target is None:
         return target
     device = runtime.resolve_device()
@@ -96,6 +115,11 @@ def _any_target(rng):
     return Target("fuzz", "gpu", units, group, local, 16, fast_local=rng.random() < 0.9)
 
 
+def _any_gpu(rng):
+    units, group = rng.choice([1, 2, 16, 132]), rng.choice([8, 32, 64, 256])
+    return rng.choice(["gpu", *[Target("fuzz", "gpu", units, group, 16 << 10, 16)] * 3])
+
+
 class _Chooser:
     """Takes each kernel's plan with a given number. With `rare`, the plans of the least usual form come first."""
 
@@ -115,15 +139,20 @@ class _Chooser:
 
 @contextmanager
 def lowered_thresholds(session, lower):
-    """Lowers them if asked, and in any case counts the ways in which reductions are spread."""
+    """Lowers them if asked, and in any case counts a GPU's passes and the ways in which reductions are spread."""
     with ExitStack() as patches:
         watch = mock.patch.object(_splitting, "_partial_results", wraps=_splitting._partial_results)
         spreading = patches.enter_context(watch)
-        for module, name, value in _THRESHOLDS * lower:
+        passes = {
+            name: patches.enter_context(mock.patch.object(*place, wraps=getattr(*place)))
+            for name, place in _PASSES.items()
+        }
+        for module, name, value in _THRESHOLDS * (lower or session.as_large_gpu):
             patches.enter_context(mock.patch.object(module, name, value))
         yield
     ways = (way for call in spreading.call_args_list for way in call.args if isinstance(way, str))
     session.reached.update(f"split: {way}" for way in ways)
+    session.reached.update(f"pass: {name}" for name, watched in passes.items() if watched.called)
 
 
 def introduce(case, session):

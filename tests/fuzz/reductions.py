@@ -106,7 +106,11 @@ def _values(rng, shape, dtype):
 
 
 def statistics(rng, session):
-    seed, rank, dtype = rng.getrandbits(32), rng.choice([1, 2, 2, 2, 3, 3]), np.dtype(rng.choice(["f4", "f4", "f8", "f2"]))
+    seed, rank, dtype = (
+        rng.getrandbits(32),
+        rng.choice([1, 2, 2, 2, 3, 3]),
+        np.dtype(rng.choice(["f4", "f4", "f8", "f2"])),
+    )
     axes = rng.choice([-1, -1, -1, 0, tuple(range(rank)), *[(0, 2), (1, 2)] * (rank == 3)])
     results = ", ".join(rng.sample(_STATISTICS, rng.choice([1, 1, 2, 3])))
     text = f"def statistics(x, y):\n    x = {rng.choice(_BEFORE)}\n    return {results}"

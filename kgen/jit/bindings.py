@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from cachetools import FIFOCache, LRUCache
@@ -14,7 +14,7 @@ from kgen.frontend import NeedsValue, Trace
 from kgen.jit.arguments import Arguments, Definition
 from kgen.jit.bound import Bound, may_share
 from kgen.jit.repairs import suggesting
-from kgen.jit.replays import Replay, replay_key, replay_of
+from kgen.jit.replays import replay_key, replay_of
 from kgen.jit.sharing import Sharing
 from kgen.jit.shortcuts import Shortcut, shortcut_for
 from kgen.jit.state import Snapshot
@@ -60,7 +60,7 @@ class Bindings:
         #: By `flat_key`.
         self.shortcuts: dict[Hashable, Shortcut] = {}
         #: By `replay_key`.
-        self.replays: dict[Hashable, Replay] = {}
+        self.replays: dict[Hashable, Callable[[Sequence[Any]], Any]] = {}
         #: And what the PyTorch operator knows of its calls, by its own keys.
         self.operator_calls: dict[Hashable, Any] = {}
         #: By fingerprint, so that a change of Python state which leaves the map as it was compiles nothing.

@@ -167,6 +167,11 @@ class Op:
         """A cache for `kgen.jit.pytorch`, which is emptied with the op's own."""
         return self._bindings.operator_calls
 
+    @property
+    def replays(self) -> dict[Hashable, Callable[[Sequence[Any]], Any]]:
+        """The ways of warm calls on tensors, by `replay_key`."""
+        return self._bindings.replays
+
     def reference(self, /, *args: Any, **kwargs: Any) -> Any:
         """The op's result from a NumPy interpreter of the map as written. No input is changed."""
         bound, arguments = self.bind(*args, **kwargs)

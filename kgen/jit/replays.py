@@ -18,14 +18,14 @@ from kgen.runtime.cuda.call import CudaCall
 
 
 def replay_key(values: Sequence[Any], labels: Mapping[str, Any]) -> Hashable | None:
-    """None unless each array is a CUDA tensor that is no more than its memory. `labels` are the call's keywords."""
+    """None unless each array is a tensor that at most autograd watches. `labels` are the call's keywords."""
     torch = sys.modules["torch"]
     if is_watched() or torch.autograd.forward_ad._current_level >= 0:
         return None
     key: tuple[Any, ...] = tuple(labels)
     for value in values:
         if type(value) is torch.Tensor or type(value) is torch.nn.Parameter:
-            if not value.is_cuda or (value.requires_grad and torch.is_grad_enabled()):
+            if not (value.is_cuda or value.is_cpu):
                 return None
             try:
                 address, layout = value.data_ptr(), (value.shape, value.stride(), value.dtype, value.get_device())
@@ -33,7 +33,7 @@ def replay_key(values: Sequence[Any], labels: Mapping[str, Any]) -> Hashable | N
                 return None
             if not address or value.is_conj() or value.is_neg():
                 return None
-            key += (layout, address % MAX_ALIGNMENT)
+            key += (layout, address % MAX_ALIGNMENT, value.requires_grad and torch.is_grad_enabled())
         elif (own := value_key(value)) is not None:
             key += own
         else:
@@ -80,6 +80,8 @@ def replay_of(shortcut: Shortcut, views: Sequence[Any], out: Any) -> Replay | No
     """For a call with a `replay_key`, which has just run on these views of its tensors."""
     bound = shortcut.bound
     if bound.constants or (out is not None and not bound.has_one_new_result):
+        return None
+    if any(type(view) is not runtime.CudaView for view in views):
         return None
     call = bound.runner.known_call(views, None if out is None else (runtime.from_torch(out, "out"),))
     if not isinstance(call, CudaCall):

@@ -87,7 +87,7 @@ def _numbers(items: Sequence[Any]) -> tuple[Any, ...] | None:
     return tuple(key)
 
 
-def _is_keyed_by_value(value: Any) -> bool:
+def is_keyed_by_value(value: Any) -> bool:
     return type(value) in _PARAMETERS or isinstance(value, tuple | list | type | np.dtype)
 
 
@@ -98,7 +98,7 @@ def shortcut_for(
     arrays, scalars, tensors = [], [], []
     for place, (taken, value) in enumerate(zip((*arguments.args, *arguments.kwargs.values()), values)):
         if type(taken) is not Slot:
-            if taken is not value or not _is_keyed_by_value(value):
+            if taken is not value or not is_keyed_by_value(value):
                 return None
         elif taken.number is None:
             scalars.append((taken.name, place))

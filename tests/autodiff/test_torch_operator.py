@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import weakref
 
 import numpy as np
 import pytest
@@ -300,3 +301,41 @@ def test_an_update_that_would_be_lost_is_refused():
     tally(x, totals[:3], totals[3:])
     tally(x, totals[:3], array := np.zeros(3))
     assert totals.equal(torch.cat([2 * x, -x])) and array.tolist() == (-x).tolist()
+
+
+#: Enough calls for the last to be a replay.
+WARM = 3
+
+
+def test_a_replayed_call_has_its_own_tensors_scalars_and_gradients():
+    scaled = kgen.op(lambda x, y, gain: x * x * y * gain)
+    for gain, tracks_y in [(2.0, True)] * WARM + [(-3.0, True), (2.0, False), (2.0, True)]:
+        pairs = [(variable(5), variable(5).requires_grad_(tracks_y)) for _ in range(2)]
+        sum(scaled(x, y, gain=gain).sum() for x, y in pairs).backward()
+        for x, y in pairs:
+            assert torch.allclose(x.grad, 2 * gain * x * y)
+            assert torch.allclose(y.grad, gain * x * x) if tracks_y else y.grad is None
+    assert scaled.replays
+    with torch.no_grad():
+        assert not scaled(x, y, gain=gain).requires_grad
+
+
+def test_a_replayed_call_follows_python_state():
+    gains, table = [2.0], np.ones(3)
+    scaled, x = kgen.op(lambda x: x * gains[0] * table), variable(3)
+    for gains[0], table[0] in [(2.0, 1)] * WARM + [(3.0, 1)] * WARM + [(3.0, 5)] * WARM:
+        assert torch.autograd.grad(scaled(x).sum(), x)[0].tolist() == (gains[0] * table).tolist()
+    result, table[0] = scaled(x), 7
+    with pytest.raises(kgen.NotationError, match="has changed since its forward pass"):
+        result.sum().backward()
+
+
+def test_a_replayed_call_keeps_no_tensor_and_differentiates_twice():
+    cube = kgen.op("out[i] = x[i] ** 3")
+    for _ in range(WARM):
+        x = variable(3)
+        (slope,) = torch.autograd.grad(cube(x).sum(), x, create_graph=True)
+        assert torch.allclose(torch.autograd.grad(slope.sum(), x)[0], 6 * x)
+    kept = weakref.ref(x)
+    del x, slope
+    assert cube.replays and kept() is None

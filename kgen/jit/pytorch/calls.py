@@ -95,7 +95,7 @@ class Call:
 
     def bind(self, operands: Operands) -> BoundCall:
         """It takes the example of each symbolic number, and adds no guard."""
-        if not self._is_flat or is_watched():
+        if not self.is_flat or is_watched():
             return self._bind_anew(operands)
         tensors, ints, floats = operands
         key = self, *[(t.shape, t.dtype) for t in tensors], *ints, struct.pack(f"{len(floats)}d", *floats)
@@ -108,7 +108,7 @@ class Call:
         return known
 
     @cached_property
-    def _is_flat(self) -> bool:
+    def is_flat(self) -> bool:
         """Whether nothing among its arguments can change, but for the operands."""
         return _is_flat([self.args, self.kwargs])
 

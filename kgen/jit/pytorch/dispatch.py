@@ -11,10 +11,13 @@ from torch import Tensor
 from kgen.derivatives import is_torch, is_watched, refuse_tangent
 from kgen.errors import DTypeError, NotationError, ShapeError
 from kgen.frontend import containers
+from kgen.jit.bindings import remember
 from kgen.jit.pytorch import library
 from kgen.jit.pytorch.calls import BoundCall, Call, example, taken_apart
 from kgen.jit.pytorch.gradients import reads, requires_grad
+from kgen.jit.pytorch.replays import RecordedReplay
 from kgen.jit.pytorch.shapes import results_of
+from kgen.jit.replays import replay_key
 from kgen.program import Spec
 from kgen.runtime.foreign import require_reachable, view_of
 from kgen.targets import CPU
@@ -62,6 +65,10 @@ def dispatch(op: Op, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> A
         results = [tensors[place] for place in targets if place is not None]
         others = [tensor for place, tensor in enumerate(tensors) if place not in targets]
         library.in_place(call.handle, results, targets, others, list(operands.ints), list(operands.floats))
+    if has_gradients and not places:
+        given = (*args, *kwargs.values(), None)
+        if (key := replay_key(given, kwargs)) is not None:
+            remember(op.replays, key, RecordedReplay(library.EagerCall(call, operands), given))
     outs = bound.outs(out)
     return bound.packed(results if outs is None else list(map(_stored, results[: len(bound.outputs)], outs)))
 

@@ -26,7 +26,7 @@ _READ: WeakKeyDictionary[Graph, set[int]] = WeakKeyDictionary()
 class Record:
     """A call whose gradients may be asked for. Only the tensors that its backward pass reads are saved."""
 
-    def __init__(self, ctx: Any, call: Call, operands: Operands, results: Sequence[Tensor]) -> None:
+    def __init__(self, call: Call, operands: Operands, results: Sequence[Tensor]) -> None:
         tensors, self.ints, self.floats = operands
         self.call, self.forward = call, call.bind(operands)
         self.state = State(call.op.name, self.forward.binding)
@@ -36,7 +36,11 @@ class Record:
         # What the backward pass reads may depend on the sizes.
         is_read = [True] * len(tensors) if is_symbolic(operands) else reads(call, self.forward, operands, results)[0]
         self.saved = list(compress(range(len(tensors)), is_read))
-        ctx.save_for_backward(*(tensors[place] for place in self.saved))
+
+    def attach(self, ctx: Any, tensors: Sequence[Tensor]) -> None:
+        """The tensors go to autograd's context alone, so calls with other tensors may share the record."""
+        ctx.record = self
+        ctx.save_for_backward(*[tensors[place] for place in self.saved])
         ctx.set_materialize_grads(False)  # Zeros for an unused result would turn its infinite derivatives into NaN.
 
     @torch.compiler.disable
@@ -51,19 +55,17 @@ class Record:
         given = list(compress(grads, self.is_float))
         if not (used := [grad for grad in given if grad is not None]):
             return [None] * len(needed)
-        if any(grad.layout != torch.strided for grad in used):
-            advice = "Pass sparse=False to the function that takes that result."
-            raise DTypeError(f"the gradient by a result of `{self.call.op.name}` is sparse", advice=advice)
         for grad in used:
+            if grad.layout != torch.strided:
+                advice = "Pass sparse=False to the function that takes that result."
+                raise DTypeError(f"the gradient by a result of `{self.call.op.name}` is sparse", advice=advice)
             refuse_tangent(grad, "grad")
         saved = dict(zip(self.saved, ctx.saved_tensors))
-        tensors = [
-            saved[place] if place in saved else torch.zeros((), dtype=dtype, device=device).expand(shape)
-            for place, (shape, dtype, device) in enumerate(self.inputs)
-        ]
-        now = self.call.bind(Operands(tensors, self.ints, self.floats))
-        if not (_is_same_map(self.forward, now) and self.state.has_same_arrays()):
-            raise self.state.changed()
+        tensors = [saved[place] if place in saved else _unread(*like) for place, like in enumerate(self.inputs)]
+        if not (self.call.is_flat and self.state.holds()):
+            now = self.call.bind(Operands(tensors, self.ints, self.floats))
+            if not (_is_same_map(self.forward, now) and self.state.has_same_arrays()):
+                raise self.state.changed()
         wanted = [place for place, is_needed in enumerate(needed) if is_needed]
         assert all(self.variables[place] for place in wanted), "what this gradient reads may not have been saved"
         backward = self.call.backward(self.forward.numbers, wanted, [grad is not None for grad in given])
@@ -72,6 +74,11 @@ class Record:
         operands = Operands([*tensors, *used], self.ints, self.floats)
         found = dict(zip(wanted, apply(backward, operands)))
         return [found[place].to(self.inputs[place][2]) if place in found else None for place in range(len(needed))]
+
+
+def _unread(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """It stands for a tensor of which only the shape matters, and costs no launch."""
+    return torch.empty_strided(shape, [0] * len(shape), dtype=dtype, device=device)
 
 
 def requires_grad(tensor: Tensor) -> bool:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from kgen.derivatives import is_watched
-from kgen.jit.pytorch.calls import Call, Operands, call_of
+from kgen.jit.pytorch.calls import BoundCall, Call, Operands, call_of
 from kgen.jit.pytorch.gradients import Record
 from kgen.jit.pytorch.shapes import described
 from kgen.program import Shaped
@@ -23,9 +23,13 @@ _TRACED: set[Call] = set()
 def _run(call: Call, operands: Operands, copies_updated: bool) -> list[Tensor]:
     if call.state is not None:
         call.state.require()
-    (bound, _), arguments, numbers = call.bind(operands)
+    return _run_bound(call.bind(operands), operands.tensors, copies_updated)
+
+
+def _run_bound(call: BoundCall, tensors: Sequence[Tensor], copies_updated: bool) -> list[Tensor]:
+    (bound, _), arguments, numbers = call
     arrays = list(bound.all_arrays(arguments.arrays))
-    for number, tensor in zip(numbers, operands.tensors):
+    for number, tensor in zip(numbers, tensors):
         arrays[number] = view_of(tensor, bound.outline.inputs[number].name)
     for slot in bound.updated if copies_updated else ():
         arrays[slot] = _copy(arrays[slot])
@@ -88,8 +92,8 @@ def _batched(
 
 
 def _record(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
-    handle, *operands = inputs
-    ctx.record = Record(ctx, call_of(handle), Operands(*operands), output)
+    handle, tensors, ints, floats = inputs
+    Record(call_of(handle), Operands(tensors, ints, floats), output).attach(ctx, tensors)
 
 
 def _backward(ctx: Any, grads: Sequence[Tensor]) -> tuple[Any, ...]:
@@ -117,25 +121,44 @@ class _Transformable(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
         numbers, *tensors = inputs
-        ctx.record = Record(ctx, call_of(numbers.handle), Operands(tensors, numbers.ints, numbers.floats), output)
+        Record(call_of(numbers.handle), Operands(tensors, numbers.ints, numbers.floats), output).attach(ctx, tensors)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         return None, *ctx.record.gradients(ctx, grads, ctx.needs_input_grad[1:], apply)
 
 
-class _Eager(torch.autograd.Function):
-    """`kgen::call` where only autograd is watching. The way through the dispatcher takes several times as long."""
+class EagerCall:
+    """`kgen::call` where only autograd is watching. The way through the dispatcher takes several times as long.
 
+    While its Python state holds, it also serves other tensors of the same shapes, types, devices and `requires_grad`.
+    """
+
+    def __init__(self, call: Call, operands: Operands) -> None:
+        self.call, self.bound = call, call.bind(operands)
+        self._ints, self._floats = operands.ints, operands.floats
+        self._record: Record | None = None
+
+    def __call__(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return _Eager.apply(self, *tensors)
+
+    def record(self, tensors: Sequence[Tensor], results: Sequence[Tensor]) -> Record:
+        record = self._record
+        if record is None or not record.state.has_same_arrays():
+            record = self._record = Record(self.call, Operands(tensors, self._ints, self._floats), results)
+        return record
+
+
+class _Eager(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: Call, operands: Operands, *_: Tensor) -> tuple[Tensor, ...]:
-        results = _run(call, operands, copies_updated=True)
-        ctx.record = Record(ctx, call, operands, results)
+    def forward(ctx: Any, call: EagerCall, *tensors: Tensor) -> tuple[Tensor, ...]:
+        results = _run_bound(call.bound, tensors, copies_updated=True)
+        call.record(tensors, results).attach(ctx, tensors)
         return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, *ctx.record.gradients(ctx, grads, ctx.needs_input_grad[2:], apply)
+        return None, *ctx.record.gradients(ctx, grads, ctx.needs_input_grad[1:], apply)
 
 
 class _Numbers:
@@ -152,7 +175,7 @@ def apply(call: Call, operands: Operands) -> list[Tensor]:
     if is_watched() or not all(map(is_only_memory, operands.tensors)):
         return functional(call.handle, *map(list, operands))
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in operands.tensors):
-        return list(_Eager.apply(call, operands, *operands.tensors))
+        return list(EagerCall(call, operands)(operands.tensors))
     return _run(call, operands, copies_updated=True)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from kgen.errors import DTypeError
 from kgen.frontend import Value
 from kgen.frontend import vocabulary as fn
+from kgen.ir import Const
 
 _LN2, _LN10, _ERF_SLOPE = math.log(2), math.log(10), 2 / math.sqrt(math.pi)
 
@@ -31,7 +32,7 @@ _BOUNDED: dict[str, tuple[Callable[..., Any], ...]] = {
 
 #: The same for operations that have a pole, leave their domain or overflow.
 _SINGULAR: dict[str, tuple[Callable[..., Any], ...]] = {
-    "div": (lambda y, a, b: 1 / b, lambda y, a, b: -y / b),
+    "div": (lambda y, a, b: 1 / b, lambda y, a, b: -y * y if _is_one(a) else -y / b),
     "mod": (lambda y, a, b: 1, lambda y, a, b: -(a // b)),
     "fmod": (lambda y, a, b: 1, lambda y, a, b: -fn.trunc(a / b)),
     "pow": (
@@ -63,6 +64,10 @@ _SINGULAR: dict[str, tuple[Callable[..., Any], ...]] = {
 def _sign(x: Value) -> Value:
     """0 for NaN too."""
     return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
+
+
+def _is_one(x: Value) -> bool:
+    return isinstance(x.expr, Const) and x.expr.value == 1
 
 
 def _over_square(x: Value, length: Value) -> Value:

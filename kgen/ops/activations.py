@@ -192,7 +192,8 @@ def silu(x: Tensor, inplace: bool = False) -> Tensor:
     [0.0, 200.0]
     """
     v = widened(x)
-    return _result(v / (1 + kgen.exp(-v)), x, inplace)
+    # The backward pass of the product has one division, and that of the quotient three.
+    return _result(kgen.with_gradient(v / (1 + kgen.exp(-v)), lambda: v * sigmoid(v)), x, inplace)
 
 
 @kgen.op

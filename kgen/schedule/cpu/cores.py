@@ -48,6 +48,8 @@ class Core:
     ragged_read: float = 0.023
     #: A line that a set conflict has evicted when the next tile wants the rest of it.
     lost_line: float = 0.13
+    #: One that has left the second-level cache that way as well, as in rows a multiple of 64 KiB apart.
+    far_lost_line: float = 0
     #: Runs that take turns, over their number (a few make narrow bands), and more than are worth lengthening.
     in_turns: float = 0.25
     many_runs: float = 0.052
@@ -123,6 +125,7 @@ WIDE = Core(
     short_read=0.26,
     ragged_read=0,
     lost_line=0.2,
+    far_lost_line=0.25,
     in_turns=3.2,
     many_runs=0,
     conflict_strip=0,

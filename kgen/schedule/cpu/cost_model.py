@@ -36,6 +36,8 @@ _LEAST_TOUCHED, _MOST_DOUBLINGS = 8 << 10, 3
 _NEAR_BYTES, _FAR_BYTES = 32 << 10, 128 << 10
 # Of a first-level cache.
 _WAY_BYTES = 4096
+# Of a second-level cache.
+_FAR_WAY_BYTES, _FAR_WAYS = 64 << 10, 16
 # AVX-512 has twice as many, but its transposes slow down at the same point.
 _REGISTERS = 16
 
@@ -87,13 +89,13 @@ def block_cost(analysis: AccessAnalysis, block: Counts) -> float:
     return cost * (1 + core.block_point * count) * (1 + core.block_rows * (source.run(block)[1] / _CONFLICT_ROWS) ** 2)
 
 
-def _set_pressure(access: Access, box: Counts) -> int:
-    """The most runs of a box that fall in one set of the first-level cache."""
+def _set_pressure(access: Access, box: Counts, way: int = _WAY_BYTES) -> int:
+    """The most runs of a box that fall in one set of a cache, each of whose ways has `way` bytes."""
     run, across = access.contiguous_run(box)
     starts = np.zeros(1, np.int64)
     for axis in across:
-        starts = np.add.outer(starts, np.arange(box[axis]) * (int(access.steps[axis] * access.size) % _WAY_BYTES))
-    return int(np.bincount(starts.ravel() % _WAY_BYTES // max(floor_power(run * access.size), LINE)).max())
+        starts = np.add.outer(starts, np.arange(box[axis]) * (int(access.steps[axis] * access.size) % way))
+    return int(np.bincount(starts.ravel() % way // max(floor_power(run * access.size), LINE)).max())
 
 
 def _cover(plan: StagedPlan) -> float:
@@ -123,6 +125,8 @@ def tile_cost(analysis: AccessAnalysis, plan: StagedPlan) -> float:
     reading = core.short_read * math.sqrt(LINE / prefetched)
     reading += core.lost_line * (LINE / read - 1) if read < LINE and _set_pressure(source, box) > core.ways else 0
     aligned = read_alignment(analysis, tile)
+    if core.far_lost_line and aligned < LINE and _set_pressure(source, box, _FAR_WAY_BYTES) > _FAR_WAYS:
+        reading += core.far_lost_line * (LINE - aligned) / read
     reading += core.ragged_read * LINE / read * (aligned < SQUARE_BYTES) + core.in_turns / runs * (ahead.count > 1)
     reading += core.conflict_strip * has_set_conflicts(source, tile) * (plan.strip_axis is not None)
     reading += core.many_runs * (runs > MOST_RUNS)

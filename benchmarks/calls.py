@@ -89,6 +89,7 @@ def cuda_host_times() -> dict[str, float]:
     x = torch.randn(SIDE, SIDE, device="cuda")
     out, scale = torch.empty_like(x), kgen.op(lambda x, gain: x * gain)
     transpose, compiled = kgen.op("out[x, y] = in[y, x]"), torch.compile(lambda x: x.T.contiguous())
+    variable = x.clone().requires_grad_()
     works = {
         "a CUDA tensor": lambda: transpose(x),
         "a CUDA tensor, out=": lambda: transpose(x, out=out),
@@ -96,6 +97,9 @@ def cuda_host_times() -> dict[str, float]:
         "a CUDA tensor, kgen.ops parameters": lambda: ops.transpose(x, (1, 0)),
         "PyTorch": lambda: x.T.contiguous(),
         "torch.compile": lambda: compiled(x),
+        "forward and backward": lambda: torch.autograd.grad(transpose(variable), variable, x),
+        "forward and backward, PyTorch": lambda: torch.autograd.grad(variable.T.contiguous(), variable, x),
+        "forward and backward, torch.compile": lambda: torch.autograd.grad(compiled(variable), variable, x),
     }
     for work in list(works.values()) * WARM_UP:
         work()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -125,7 +126,7 @@ class Storage:
         """Scalars travel as their bits."""
         return tuple(dtypes.unsigned(parameter.dtype.itemsize) for parameter in self._scalars.values())
 
-    def scalar_values(self, scalars: Mapping[str, Any]) -> list[Any]:
+    def scalar_values(self, scalars: Mapping[str, Any]) -> list[int]:
         values = []
         for (expr, dtype, word, is_position), parameter in self._scalars.items():
             value = host_value(expr, scalars)
@@ -133,5 +134,6 @@ class Storage:
                 raise LimitError(
                     f"`{parameter.name}` is {value}; in a subscript or a test, the limit is {limits.SCALAR_POSITION}"
                 )
-            values.append(convert_number(value, dtype).reshape(1).view(f"u{parameter.dtype.itemsize}")[word])
+            size, bits = parameter.dtype.itemsize, convert_number(value, dtype).tobytes()
+            values.append(int.from_bytes(bits[word * size : (word + 1) * size], sys.byteorder))
         return values

@@ -71,3 +71,11 @@ def test_an_export_whose_border_test_depends_on_gathered_positions():
     session = Session(plans=2, most_points=400_000)
     kinds.check("generic", 7100130, session)
     assert session.reached["generic: calls run"] > 0
+
+
+@pytest.mark.once
+def test_a_gpus_passes_over_reductions_agree_with_the_reference():
+    session = Session(plans=1, most_points=4000)
+    for seed in range(8):
+        kinds.check("reduction", seed, session)
+    assert sum(name.startswith("pass: ") for name in session.reached) >= 2

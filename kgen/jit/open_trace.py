@@ -86,7 +86,8 @@ class OpenTrace:
         self._evaluate = arith.compiled([arith.AllOf(*inside, *given.conditions), *terms], sizes)
         self._tensors = (*graph.inputs, *graph.outputs)
         self._extents = arith.compiled([number_of(n) for tensor in self._tensors for n in tensor.shape], sizes)
-        self.family = Family(graph, sizes, zip(*(columns[place] for place in self._places.values())))
+        seen = zip(*(columns[place] for place in self._places.values()))
+        self.family = Family(graph, sizes, seen, conditions=given.conditions)
 
     def match(self, numbers: tuple[int, ...]) -> tuple[int, ...] | None:
         """The values of the sizes, if the trace holds for a call with these numbers."""

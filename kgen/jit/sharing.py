@@ -37,7 +37,7 @@ class Member:
 
     def explain(self, target: Target, layouts: Sequence[Layout]) -> list[str]:
         found = self.family.variant_for(Sample(self.sizes, layouts), target)
-        return [] if found is None else found[0].explain()
+        return [] if found is None else found[0].explain(self.family.conditions)
 
 
 @dataclass

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from kgen import arith, dtypes
-from kgen.arith import Var
+from kgen.arith import Term, Var
 from kgen.bind.size import Assumptions, is_symbolic, sized
 from kgen.compiler import compile_graph
 from kgen.errors import Error
@@ -45,10 +45,17 @@ class Family:
     """
 
     def __init__(
-        self, graph: Graph, sizes: Sequence[Var], seen: Iterable[Sequence[int]], floats: Collection[str] = ()
+        self,
+        graph: Graph,
+        sizes: Sequence[Var],
+        seen: Iterable[Sequence[int]],
+        floats: Collection[str] = (),
+        conditions: Iterable[Term] = (),
     ) -> None:
         """`seen` has values of the sizes from earlier calls, and `floats` names the constants that have varied."""
         self.graph, self._sizes = graph, sizes
+        #: What the graph's trace and proof have relied on. Whoever asks for a program has checked it.
+        self.conditions = tuple(conditions)
         self._has_varied = bool(sizes or floats)
         self.keeps_order = has_float_reductions(graph)
         self._seen = deque(seen, _REMEMBERED_CALLS)

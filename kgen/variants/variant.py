@@ -89,23 +89,38 @@ class Variant:
             layouts=tuple(layouts),
         )
 
-    def explain(self) -> list[str]:
-        """What is open, what is pinned and why, and the guards."""
+    def explain(self, traced_for: Sequence[Term]) -> list[str]:
+        """What is open, what is pinned and why, and the guards, with those that its graph was `traced_for`."""
         kind = self.kind
-        opened = {var: _written(term) for var, term in kind.definitions.items()}
         pinned = [f"  pinned: {_plain(name)}, as {reason}" for name, reason in kind.pinned.items()]
-        guards = [
-            arith.written(guard, lambda var: f"({opened[var]})" if " " in opened[var] else opened[var])
-            for guard in dict.fromkeys(self.guards)
-            if max(abs(arith.constant(node) or 0) for node in arith.subterms(guard)) < _FAR_LIMIT
-        ]
+        least = [arith.at_most(var.low, term) for var, term in kind.definitions.items() if var.low > 0]
+        own = map(arith.Substitution(kind.definitions), filter(_is_near, self.guards))
+        every = arith.conjuncts(arith.all_of(*traced_for, *least, *own))
+        guards = map(_written, _strongest(list(filter(_is_near, every))))
         return [
-            f"  open: {', '.join(opened.values()) or 'constants of the map'}",
+            f"  open: {', '.join(map(_written, kind.definitions.values())) or 'constants of the map'}",
             *pinned,
             "  pinned: all else, as it has not varied",
             f"  guards: {'; '.join(['large calls' if kind.is_large else 'small calls', *guards, 'indices that fit'])}",
             *(f"  plan: {launch.plan.label}" for launch in self.open_program.launches),
         ]
+
+
+def _is_near(guard: Term) -> bool:
+    return max(abs(arith.constant(node) or 0) for node in arith.subterms(guard)) < _FAR_LIMIT
+
+
+def _implies(a: Term, b: Term) -> bool:
+    """Whether that is plain from their form, as it is for two bounds on one sum."""
+    if isinstance(a, arith.NonNegative) and isinstance(b, arith.NonNegative):
+        slack = arith.constant(b.args[0] - a.args[0])
+        return slack is not None and slack >= 0
+    return isinstance(b, arith.AnyOf) and any(_implies(a, part) for part in b.args)
+
+
+def _strongest(guards: Sequence[Term]) -> list[Term]:
+    """Those of some distinct guards that no other one implies."""
+    return [guard for guard in guards if not any(other != guard and _implies(other, guard) for other in guards)]
 
 
 def _plain(name: str) -> str:

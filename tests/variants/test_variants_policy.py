@@ -138,6 +138,34 @@ def test_explain_says_what_is_open_and_what_is_pinned():
     assert "pinned: a.shape[1], as it is a short last axis" in text
 
 
+def listed_guards(op, *arguments):
+    (line,) = (line for line in op.lower(*arguments).explain().splitlines() if line.startswith("  guards: "))
+    return line.removeprefix("  guards: ").split("; ")
+
+
+def test_explain_lists_the_branches_that_the_trace_took():
+    op = kgen.op(lambda a, m, n: a * max(m, n))
+    for m, n in ((5, 1), (7, 2), (3, 9)):
+        op(floats(50), m, n)
+    assert "m >= n" in listed_guards(op, floats(50), 8, 4)
+    assert "n >= m + 1" in listed_guards(op, floats(50), 4, 8)
+
+
+def test_explain_lists_that_an_axis_is_taken_to_stay_long():
+    op = kgen.op("out[i] = a[i] + 3")
+    for n in (100, 200):
+        op(floats(n))
+    assert listed_guards(op, floats(40)) == ["small calls", "a.shape[0] >= 40", "indices that fit"]
+    assert "guards:" not in op.lower(floats(39)).explain()
+
+
+def test_explain_leaves_out_a_bound_that_another_implies():
+    op = kgen.op("out[y] += a[y, x]")
+    for n in (100, 200):
+        op(floats(6, n))
+    assert sum(guard.startswith("a.shape[1] >= ") for guard in listed_guards(op, floats(6, 150))) == 1
+
+
 def test_lowering_opens_nothing(sources):
     op = kgen.op("out[i] = a[i] + 2")
     for n in (20, 30, 40):

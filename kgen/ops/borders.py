@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import kgen
@@ -20,15 +21,15 @@ def pad_widths(pad_width: Padding, rank: int) -> list[tuple[int, ...]]:
     return [integers(row[0] if len(row) == 1 else row, "pad_width", 2, least=0) for row in given]
 
 
-def _source(mode: str, position: Any, extent: int, width: int) -> Any:
-    """Where a position up to `width` outside an axis takes its element from."""
+def _source(mode: str, position: Any, extent: int, widths: Sequence[int]) -> Any:
+    """Where a position up to `widths` before or after an axis takes its element from."""
     if mode == "edge":
         return kgen.clip(position, 0, extent - 1)
     if mode == "wrap":
         return position % extent
     repeated = int(mode == "symmetric")
     period = 2 * (extent - 1 + repeated)
-    once = not isinstance(extent, kgen.Size) and width < extent
+    once = not isinstance(extent, kgen.Size) and all(width < extent for width in widths)
     folded = kgen.maximum(position, -repeated - position) if once else position % period
     return kgen.minimum(folded, period - repeated - folded)
 
@@ -51,7 +52,7 @@ def pad(x: Tensor, pad_width: Padding, mode: str = "constant", value: float = 0)
     elif any(shape[axis] == 0 for axis in at):
         raise kgen.ShapeError(f"`mode` {mode!r} cannot extend an empty axis of shape {shape}")
     else:
-        out[i] = x[put(i, {axis: _source(mode, p, shape[axis], max(widths[axis])) for axis, p in at.items()})]
+        out[i] = x[put(i, {axis: _source(mode, p, shape[axis], widths[axis]) for axis, p in at.items()})]
     return out
 
 

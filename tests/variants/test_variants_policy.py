@@ -48,6 +48,7 @@ LOOPS = {
     "pooling": (ops.max_pool2d, lambda n: (floats(1, 2, n + 20, 2 * n + 20), 3, 2, 1)),
     "crop": (crop, lambda n: (floats(50, 60), n, 30 - n)),
     "roll": (ops.roll, lambda n: (floats(4, 50), 3 * n - 40, 1)),
+    "mirrored pad": (ops.pad, lambda n: (floats(50, 60), ((n % 7, n % 5), (n % 4, n % 9)), "reflect")),
     "pad": (ops.pad, lambda n: (floats(4, 30), ((1, 0), (n, 2)))),
     "strides": (ops.transpose, lambda n: (floats(20, 40 + n)[:, 2:35], (1, 0))),
     "sizes from Python": (shrink, lambda n: (floats(40 + 7 * n), 0.7)),

@@ -69,7 +69,8 @@ class Way:
         with torch.cuda.stream(side), cupy.cuda.ExternalStream(side.cuda_stream):
             if self.mode == "graph":
                 # CuPy's pool asks the driver for memory, which only a relaxed capture allows.
-                graph.capture_begin(capture_error_mode="relaxed" if self.takes_cupy else "global")
+                has_cupy = any(isinstance(placed.array, cupy.ndarray) for placed in self.placed)
+                graph.capture_begin(capture_error_mode="relaxed" if has_cupy else "global")
             try:
                 torch.cuda._sleep(_DELAY_CYCLES)
                 for placed, values in zip(self.placed, saved):

@@ -160,7 +160,7 @@ class _Caller:
         reached["variants: open calls"] += 1
         if variant not in self.variants:
             self.variants[variant] = numbers
-            self.session.story += variant.explain()
+            self.session.story += variant.explain(())
             for launch in variant.open_program.launches:
                 plan = launch.plan
                 reached.update(f"open plan: {name}" for name in (f"{plan.kind}, {plan.tail}", *running.features(plan)))

@@ -107,3 +107,10 @@ def test_an_amd_cpu_is_known_on_either_runtime(name, vendor, kind, expected):
 def test_odd_rows_that_conflict_in_the_second_level_cache_are_read_in_runs_of_several_lines(dtype, last):
     plan = only_launch("out[d, c, b, a] = in[a, b, c, d]", (168, 256, 128, last), dtype).plan
     assert plan.tile[0] * plan.tile[1] * Spec((), dtype).dtype.itemsize >= 128
+
+
+def test_a_tile_takes_every_channel_of_the_pixels_that_it_reads():
+    def planes(frames):
+        return ops.pad((frames.transpose(0, 3, 1, 2) / 255).astype("float16"), ((0, 0), (0, 0), (4, 4), (4, 4)))
+
+    assert only_launch(planes, (8, 1080, 1920, 3), "uint8").plan.tile[1] == 3

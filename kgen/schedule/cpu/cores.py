@@ -46,6 +46,8 @@ class Core:
     #: Reading: the root of that share of a prefetched run, and the share itself if the run starts at any byte.
     short_read: float = 0.2
     ragged_read: float = 0.023
+    #: Each element that a run skips for one that it takes. Another tile may have to read the line again.
+    skipped: float = 0
     #: A line that a set conflict has evicted when the next tile wants the rest of it.
     lost_line: float = 0.13
     #: One that has left the second-level cache that way as well, as in rows a multiple of 64 KiB apart.
@@ -124,6 +126,7 @@ WIDE = Core(
     short_write=0.1,
     short_read=0.26,
     ragged_read=0,
+    skipped=0.3,
     lost_line=0.2,
     far_lost_line=0.25,
     in_turns=3.2,

@@ -124,6 +124,8 @@ def tile_cost(analysis: AccessAnalysis, plan: StagedPlan) -> float:
     prefetched, read = run * ahead.count * source.size, source.run(box)[0] * source.size
     reading = core.short_read * math.sqrt(LINE / prefetched)
     reading += core.lost_line * (LINE / read - 1) if read < LINE and _set_pressure(source, box) > core.ways else 0
+    spanned, taken = math.prod(source.run(box)), math.prod(box.get(axis, 1) for axis in source.steps)
+    reading += core.skipped * max(spanned / taken - 1, 0)
     aligned = read_alignment(analysis, tile)
     if core.far_lost_line and aligned < LINE and _set_pressure(source, box, _FAR_WAY_BYTES) > _FAR_WAYS:
         reading += core.far_lost_line * (LINE - aligned) / read

@@ -42,9 +42,10 @@ def gradients(
         else:
             _pull_back(tensor, adjoint, sums)
     found = []
+    given = {seed for _, seed in seeds}  # A renamed seed is another tensor, so a second derivative would miss it.
     for tensor in inputs:
         adjoint, name = sums[tensor].finish(), adjoint_name(tensor)
-        is_own = adjoint.dtype == tensor.dtype and adjoint.statements and adjoint.base is None
+        is_own = adjoint.dtype == tensor.dtype and adjoint.statements and adjoint.base is None and adjoint not in given
         found.append(replace(adjoint, name=name) if is_own else copy_of(adjoint, name, tensor.dtype))
     return found
 

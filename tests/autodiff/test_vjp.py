@@ -129,6 +129,13 @@ def test_a_gradient_can_be_stopped_or_replaced():
     assert (op.vjp.vjp.reference(1.0, 1.0, x) == 2 * x).all()
 
 
+@pytest.mark.parametrize("function", [lambda x: x, lambda x: x + 1, lambda x: x.T.T])
+def test_a_gradient_that_passes_unchanged_can_be_differentiated(function):
+    outer, grad, x = floats(3, 2) + 1, floats(3, 2) * 2, floats(3, 2)
+    by_grad, by_x = kgen.op(function).vjp.vjp.reference(outer, grad, x)
+    assert (by_grad == outer).all() and not by_x.any()
+
+
 def test_an_unused_side_gives_no_nan():
     op = kgen.op(lambda x: kgen.where(x > 0, kgen.sqrt(x), 0))
     assert op.vjp.reference(1.0, np.array([-1.0, 0, 4])).tolist() == [0, 0, 0.25]

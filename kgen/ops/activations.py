@@ -192,8 +192,14 @@ def silu(x: Tensor, inplace: bool = False) -> Tensor:
     [0.0, 200.0]
     """
     v = widened(x)
-    # The backward pass of the product has one division, and that of the quotient three.
-    return _result(kgen.with_gradient(v / (1 + kgen.exp(-v)), lambda: v * sigmoid(v)), x, inplace)
+
+    def product() -> Tensor:
+        """Its backward pass has one division, and that of the quotient three."""
+        s = sigmoid(v)
+        # Where the slope of `s` underflows, a second derivative would multiply that 0 by a factor that overflows.
+        return v * kgen.where(s * s == 0, 0, s)
+
+    return _result(kgen.with_gradient(v / (1 + kgen.exp(-v)), product), x, inplace)
 
 
 @kgen.op

@@ -136,6 +136,12 @@ def test_a_gradient_that_passes_unchanged_can_be_differentiated(function):
     assert (by_grad == outer).all() and not by_x.any()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_second_derivative_of_silu_is_finite_where_exp_nearly_overflows(dtype):
+    x = np.linspace(-10, 10, 41, dtype=dtype) - np.log(np.finfo(dtype).max)
+    assert (abs(ops.silu.vjp.vjp(1.0, 1.0, x)) < 1e-30).all()
+
+
 def test_an_unused_side_gives_no_nan():
     op = kgen.op(lambda x: kgen.where(x > 0, kgen.sqrt(x), 0))
     assert op.vjp.reference(1.0, np.array([-1.0, 0, 4])).tolist() == [0, 0, 0.25]

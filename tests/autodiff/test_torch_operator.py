@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -339,3 +340,17 @@ def test_a_replayed_call_keeps_no_tensor_and_differentiates_twice():
     kept = weakref.ref(x)
     del x, slope
     assert cube.replays and kept() is None
+
+
+def test_replays_keep_no_copies_of_an_array_that_the_op_reads():
+    table, look_up = np.ones(1 << 20), kgen.op("out[i] = x[i] * table[ids[i]]")
+    scaled = kgen.op(lambda x, ids, label: look_up(x, table, ids))
+    scaled(x := variable(3), ids := torch.arange(3), 0).sum().backward()
+    tracemalloc.start()
+    try:
+        for label in [*range(4)] * WARM:
+            scaled(x, ids, label).sum().backward()
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert scaled.replays and kept < table.nbytes

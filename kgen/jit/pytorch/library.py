@@ -143,9 +143,9 @@ class EagerCall:
         return _Eager.apply(self, *tensors)
 
     def record(self, tensors: Sequence[Tensor], results: Sequence[Tensor]) -> Record:
-        record = self._record
-        if record is None or not record.state.has_same_arrays():
-            record = self._record = Record(self.call, Operands(tensors, self._ints, self._floats), results)
+        record = self._record or Record(self.call, Operands(tensors, self._ints, self._floats), results)
+        if not record.state.contents:  # Copies of arrays serve one call, and have to be freed with its graph.
+            self._record = record
         return record
 
 

@@ -161,6 +161,12 @@ def elu(x: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return _result(kgen.with_gradient(value, lambda: kgen.where(v <= 0, scale * kgen.expm1(v), v)), x, inplace)
 
 
+def _bounded_sigmoid(v: Tensor) -> Tensor:
+    """A form in which nothing overflows, so that its derivatives hold in both tails. They need no further division."""
+    small = kgen.exp(kgen.where(v < 0, v, -v))
+    return kgen.where(v < 0, small, 1) * (1 / (1 + small))
+
+
 @kgen.op
 @first_also("input")
 def sigmoid(x: Tensor) -> Tensor:
@@ -169,7 +175,8 @@ def sigmoid(x: Tensor) -> Tensor:
     >>> ops.sigmoid(np.float32([-200, 0, 200])).tolist()
     [0.0, 0.5, 1.0]
     """
-    return narrowed(1 / (1 + kgen.exp(-widened(x))), x)
+    v = widened(x)
+    return narrowed(kgen.with_gradient(1 / (1 + kgen.exp(-v)), lambda: _bounded_sigmoid(v)), x)
 
 
 @kgen.op
@@ -192,14 +199,7 @@ def silu(x: Tensor, inplace: bool = False) -> Tensor:
     [0.0, 200.0]
     """
     v = widened(x)
-
-    def product() -> Tensor:
-        """Its backward pass has one division, and that of the quotient three."""
-        s = sigmoid(v)
-        # Where the slope of `s` underflows, a second derivative would multiply that 0 by a factor that overflows.
-        return v * kgen.where(s * s == 0, 0, s)
-
-    return _result(kgen.with_gradient(v / (1 + kgen.exp(-v)), product), x, inplace)
+    return _result(kgen.with_gradient(v / (1 + kgen.exp(-v)), lambda: v * _bounded_sigmoid(v)), x, inplace)
 
 
 @kgen.op

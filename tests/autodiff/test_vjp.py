@@ -142,6 +142,14 @@ def test_the_second_derivative_of_silu_is_finite_where_exp_nearly_overflows(dtyp
     assert (abs(ops.silu.vjp.vjp(1.0, 1.0, x)) < 1e-30).all()
 
 
+def test_the_derivatives_of_sigmoid_hold_in_both_tails():
+    x = np.linspace(-86, 86, 345)
+    slope = 1 / (2 * np.cosh(x / 2)) ** 2
+    np.testing.assert_allclose(ops.sigmoid.vjp(1000.0, np.float32(x)), 1e3 * slope, rtol=1e-5)
+    bend = ops.sigmoid.vjp.vjp(1000.0, 1000.0, np.float32(x))
+    np.testing.assert_allclose(bend, -1e6 * slope * np.tanh(x / 2), rtol=1e-5)
+
+
 def test_an_unused_side_gives_no_nan():
     op = kgen.op(lambda x: kgen.where(x > 0, kgen.sqrt(x), 0))
     assert op.vjp.reference(1.0, np.array([-1.0, 0, 4])).tolist() == [0, 0, 0.25]

@@ -1,6 +1,7 @@
 """The way of a warm call on PyTorch's CUDA tensors, which has some ten microseconds, straight to its `CudaCall`.
 
-A replay's key has all that decides its shortcut and its `CudaCall`, so neither is looked up again.
+A replay's key has all that decides its shortcut and its `CudaCall`, so neither is looked up again. The same keys serve
+calls with gradients, on the CPU too: see `pytorch/replays.py`.
 """
 
 from __future__ import annotations

@@ -13,6 +13,8 @@ from . import data, subscripts
 from .case import Case, is_float
 from .values import Term, Values, used
 
+_MATCHES = {"move": "bits", "values": "values", "sums": "numbers"}
+
 
 @dataclass
 class _Tensor:
@@ -36,6 +38,8 @@ class _Map:
         self.inputs, self.scalars, self.positions = {}, {}, {}
         self.tensors, self.declarations, self.lines, self.updated = [], [], [], set()
         self.has_float_sum = False
+        #: The sign of a zero that comes from a running minimum or maximum is not specified.
+        self.has_float_scan = False
 
     def _ranges(self):
         rank = self.rng.choice([1, 2, 2, 2, 3, 3, 3, 4, 5])
@@ -223,6 +227,7 @@ class _Map:
         )
         sign = rng.choice(signs + ["*="] * (not is_float(dtype)))
         self.has_float_sum |= is_float(dtype)
+        self.has_float_scan |= is_float(dtype)
         scanned = dict(zip(indices[: rng.choice([1, 1, 2])], "st"))
         kept = [i for i in (indices if rng.random() < 0.3 else self.extents) if i in scanned or rng.random() < 0.9]
         orders = {i: rng.choice(["<=", "<=", "<", ">=", ">"]) for i in scanned}
@@ -308,6 +313,6 @@ def generate(rng, session, loose=0.3, scans=0.1):
         used(built.inputs, body),
         used(built.scalars, body) | positions,
         frozenset(built.updated),
-        match={"move": "bits", "values": "values", "sums": "numbers"}[built.style],
+        match="numbers" if built.has_float_scan else _MATCHES[built.style],
     )
     return _loosened(rng, case, fill, 4 * built.points + 64) if rng.random() < loose else case

@@ -18,7 +18,6 @@ from matplotlib import cbook
 import kgen
 from kgen.cli import main
 
-pytestmark = pytest.mark.once
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(?P<skip><!-- not run.*\n)?```(?P<language>\w*)\n(?P<text>(?s:.*?))^```", re.MULTILINE)

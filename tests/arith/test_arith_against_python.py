@@ -9,8 +9,6 @@ import pytest
 
 from kgen import arith, solver
 
-pytestmark = pytest.mark.once
-
 
 def floor_divide(a, b):
     return a // b if b else 0

@@ -4,11 +4,7 @@ import itertools
 import operator
 import random
 
-import pytest
-
 from kgen import arith
-
-pytestmark = pytest.mark.once
 
 _OPERATIONS = [
     (operator.add, operator.add),

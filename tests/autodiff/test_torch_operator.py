@@ -16,7 +16,7 @@ from kgen.frontend import containers
 
 torch = __import__("torch") if os.environ.get("CI") else pytest.importorskip("torch")
 F = torch.nn.functional
-pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 WAVE = kgen.op("out[y, x] = gain * a[y, x] * sin(b[x])")
 APPEND = kgen.op("log: inout; end: int32; log[end + i] = new[i]")

@@ -9,7 +9,7 @@ from gradient_cases import CASES, parsed
 import kgen
 
 torch = __import__("torch") if os.environ.get("CI") else pytest.importorskip("torch")
-pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 GAIN = 2.0
 

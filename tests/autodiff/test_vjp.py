@@ -14,8 +14,6 @@ from kgen.frontend import containers
 from kgen.ir import composites, numerics
 from kgen.runtime import runner
 
-pytestmark = pytest.mark.once
-
 SOURCE = np.random.default_rng(0)
 SCALE = kgen.op("out[y, x] = a[y, x] * b[x]")
 

@@ -6,7 +6,6 @@ from language_kit import equal, marked, meaning, ramp, refusal
 
 import kgen
 
-pytestmark = pytest.mark.once
 A = ramp(3, 5)
 
 

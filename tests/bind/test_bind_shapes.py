@@ -5,8 +5,6 @@ from language_kit import prove, refusal
 
 import kgen
 
-pytestmark = pytest.mark.once
-
 
 def specs(shapes):
     return [kgen.Spec(shape, "float32") for shape in shapes]

@@ -122,7 +122,6 @@ def test_devices_marks_the_one_in_use(command):
     assert kgen.runtime.default_queue().device.platform.name in starred
 
 
-@pytest.mark.once
 def test_python_m_kgen_fails_with_one_message():
     done = subprocess.run([sys.executable, "-m", "kgen", "show", "b[i] = a[i"], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (1, "")

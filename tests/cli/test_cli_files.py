@@ -17,8 +17,6 @@ from PIL import Image, PngImagePlugin
 from kgen import files
 from kgen.cli import arrayfiles
 
-pytestmark = pytest.mark.once
-
 TURN = "out[x, y, c] = in[y, x, c]"
 
 

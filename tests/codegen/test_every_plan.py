@@ -47,7 +47,7 @@ WIDE += ["tall columns", "places in columns"]
 @pytest.mark.parametrize(
     ("name", "target"),
     [
-        *(pytest.param(*case, marks=pytest.mark.once) for case in itertools.product(CASES, [CPU, GPU])),
+        *(pytest.param(*case, marks=pytest.mark.exhaustive) for case in itertools.product(CASES, [CPU, GPU])),
         *itertools.product(WIDE, [WIDE_CPU]),
     ],
     ids=lambda value: getattr(value, "name", value),

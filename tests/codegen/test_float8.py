@@ -51,7 +51,6 @@ def test_conversions_have_ml_dtypes_bits(codes):
         same(whole, np.nan_to_num(single).clip(-128, 127).astype("int8"))
 
 
-@pytest.mark.once
 def test_arithmetic_on_every_pair(codes):
     def results(a, b):
         return a + b, a * b, a / b, a < b, np.where(a == b, -a, abs(b)), a * 0.3 + b, np.isfinite(a) & np.isnan(b)
@@ -63,7 +62,6 @@ def test_arithmetic_on_every_pair(codes):
             same(got, want)
 
 
-@pytest.mark.once
 def test_numbers_beyond_the_type_stay_finite(codes):
     def results(q, gain):
         return q / 100000, q * gain, np.clip(q, -1e6, np.inf), q < 100000, q > -gain, q == 17
@@ -73,14 +71,12 @@ def test_numbers_beyond_the_type_stay_finite(codes):
             same(got, want if want.dtype == bool else want.astype(codes.dtype))
 
 
-@pytest.mark.once
 def test_saturation_stops_at_the_largest_number(codes):
     x, largest = np.float32([1e9, -np.inf, np.nan, 1.3]), float(ml_dtypes.finfo(codes.dtype).max)
     for got in both(kgen.ops.cast, x, codes.dtype, saturate=True):
         same(got, np.float32([largest, -largest, np.nan, 1.3]).astype(codes.dtype))
 
 
-@pytest.mark.once
 def test_reductions_run_in_float32(codes):
     q = np.random.default_rng(0).integers(-6, 5, (5, 100)).astype(codes.dtype)
     ids, wide = np.arange(100) % 3, q.astype("float32")
@@ -91,14 +87,12 @@ def test_reductions_run_in_float32(codes):
             same(got, want.astype(codes.dtype))
 
 
-@pytest.mark.once
 def test_an_export_takes_a_type_that_its_pattern_names(codes, tmp_path):
     op = kgen.op("out[i] = q[i] * gain", name="scaled")
     loaded = kgen.load(op.export(tmp_path, f"N:{codes.dtype.name}")[2])
     same(loaded(codes, gain=0.3), codes * 0.3)
 
 
-@pytest.mark.once
 def test_pytorchs_tensors_keep_their_type(codes):
     torch = pytest.importorskip("torch")
     tensor = torch.arange(256, dtype=torch.uint8).view(getattr(torch, codes.dtype.name))

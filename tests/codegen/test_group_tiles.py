@@ -23,7 +23,6 @@ def forced(op, label, target):
     return op.with_options(target=target, choose=lambda _, plans: named(plans, label))
 
 
-@pytest.mark.once
 def test_a_thread_layout_fits_its_group_and_keeps_neighbours_together():
     rng = random.Random(0)
     for _ in range(500):
@@ -36,7 +35,6 @@ def test_a_thread_layout_fits_its_group_and_keeps_neighbours_together():
         assert cut is None or 2 * math.prod(members[cut:]) > min(together, group)
 
 
-@pytest.mark.once
 def test_no_trip_through_a_tile_of_odd_rows_divides():
     source = TRANSPOSE.lower(Spec((8191, 8193), "float32"), target=GPU).source
     fill = source.partition("Read in")[2].partition("barrier")[0]
@@ -44,7 +42,6 @@ def test_no_trip_through_a_tile_of_odd_rows_divides():
     assert not re.search(r"(DIV|MOD)\(.*(trip|item)", source)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(("dtype", "lanes", "halo"), [("uint8", "4x4", 32), ("float16", "2x2", 16)])
 def test_words_of_odd_rows_enter_a_tile_through_every_bank(dtype, lanes, halo):
     label = f"tile lanes={lanes} vec={lanes[0]} tile={4 * halo}x128 step back group=256 copy_bytes=16 halo={halo}"

@@ -10,8 +10,6 @@ import pytest
 import kgen
 from kgen.targets import Target
 
-pytestmark = pytest.mark.once
-
 CPU = Target("a CPU", "cpu", 1, 1, 256 << 10, 32)
 TRANSPOSE = "out[x, y] = in[y, x]"
 

@@ -8,8 +8,6 @@ import kgen
 from kgen.targets import CPU, GPU
 from kgen.targets.quirks import Driver, Quirk, quirks_of
 
-pytestmark = pytest.mark.once
-
 LARGE_GPU = replace(GPU, compute_units=132, max_group_size=1024, local_bytes=48 << 10)
 
 #: A map, its input's type, and text that only the workaround has.

@@ -45,7 +45,6 @@ def check(op, x, plans, target):
         np.testing.assert_array_equal(room, np.pad(want.ravel(), (3, 64)), err_msg=plan.label)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(("side", "access"), [("rows", "VSTORE(local"), ("columns", "VLOAD(global")])
 def test_twelve_bytes_move_in_one_access(side, access):
     text, (first, *rest) = SHARED_AXIS[side]

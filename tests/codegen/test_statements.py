@@ -1,10 +1,6 @@
 """The statement tree under `Code`, and what is recorded while it is built."""
 
-import pytest
-
 from kgen.codegen.c.code import Code
-
-pytestmark = pytest.mark.once
 
 
 def test_scopes_nest_and_an_else_joins_the_scope_before_it():

@@ -52,7 +52,6 @@ def test_any_table_gives_its_elements(target, dtype):
     assert "gather_" in lookup.lower(image, places.astype("int32")).source
 
 
-@pytest.mark.once
 def test_positions_that_no_other_row_shares_are_loaded_singly():
     lookup = kgen.op("out[i, j] = table[q[i, j]]")
     inputs = kgen.Spec((256,), "float32"), kgen.Spec((64, 100), "uint8")

@@ -17,8 +17,6 @@ from kgen.runtime import queues
 from kgen.runtime.cuda import driver, gpu, ptx
 from kgen.runtime.properties import takes_host_pointers
 
-pytestmark = pytest.mark.once
-
 FLIP = kgen.op("out[j, i] = in[i, j]", name="flip")
 SCALE = kgen.op(lambda x, gain: x * gain + 1, name="scale")
 DOUBLE = kgen.op("a: inout; a[i, j] = 2 * a[i, j]", name="double")

@@ -9,7 +9,6 @@ from kgen import runtime
 from kgen.runtime.properties import takes_host_pointers
 
 torch = pytest.importorskip("torch")
-pytestmark = pytest.mark.once
 #: Enough calls for the last to be a replay.
 WARM = 3
 

@@ -8,8 +8,6 @@ import kgen
 from kgen import ops
 from kgen.export import HostCall
 
-pytestmark = pytest.mark.once
-
 WINOGRAD = [[4, 0, -5, 0, 1, 0], [0, -4, -4, 1, 1, 0], [0, 4, -4, -1, 1, 0]]
 WINOGRAD += [[0, -2, -1, 2, 1, 0], [0, 2, -1, -2, 1, 0], [0, 4, 0, -5, 0, 1]]
 

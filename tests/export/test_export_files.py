@@ -17,7 +17,6 @@ import kgen
 from kgen import ops
 from kgen.cli import main
 
-pytestmark = pytest.mark.once
 ROOT = Path(__file__).parents[2]
 SPREAD = "out[2y, 2x] = in[y, x]"
 

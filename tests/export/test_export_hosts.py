@@ -11,8 +11,6 @@ from export_kit import Host, HostCall, Placed, noise, run, tool
 import kgen
 from kgen import ops
 
-pytestmark = pytest.mark.once
-
 SCALE = kgen.op("out[i] = in[i] * (s / 3)")
 OTHERS = {
     "tuned": (1, "args.scalar_gain = numbers[0]"),

@@ -20,14 +20,12 @@ def test_a_device_writes_its_profile(tmp_path):
     assert targets.named(path) == targets.named(str(path)) == replace(own, driver=None, portable=True)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("name", NAMES)
 def test_each_profile_plans_a_right_transpose(name):
     x = np.arange(70 * 90, dtype="int16").reshape(70, 90)
     np.testing.assert_array_equal(kgen.op("out[x, y] = in[y, x]").with_options(target=name.upper())(x), x.T)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("changes", "words"),
     [

@@ -27,7 +27,6 @@ def variant_for(loaded, *shapes, dtype="int32"):
     return call.fast_variant([Layout.dense(spec.shape) for spec in call.specs], 1024)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("driver", ["system", "intel"])
 def test_a_runtime_that_owns_its_memory(tmp_path, driver):
     environment = {key: value for key, value in os.environ.items() if key != "OCL_ICD_FILENAMES"}
@@ -60,7 +59,6 @@ def test_a_loaded_op_is_right_on_both_sides_of_its_guards(tmp_path, target):
     np.testing.assert_array_equal(loaded(view).get(), x[:, 1:].T * 3 + np.arange(130))
 
 
-@pytest.mark.once
 def test_typical_sizes_get_the_first_variant_and_conditions_are_printed(tmp_path):
     arguments = ["export", "space_to_depth", "-i", "1x3xHxW:int32", "-s", "block_size=2", "-o", str(tmp_path)]
     result = CliRunner().invoke(main, [*arguments, "--target", "nvidia", "--typical", "H=1088, W=1920"])
@@ -70,7 +68,6 @@ def test_typical_sizes_get_the_first_variant_and_conditions_are_printed(tmp_path
     assert "H=1080,W=1920" in CliRunner().invoke(main, [*arguments, "--target", "gpu", "--typical", "1080x1920"]).output
 
 
-@pytest.mark.once
 def test_fast_variants_are_kept_from_devices_that_do_not_meet_them(tmp_path):
     for_cpu, for_gpu = (kgen.load(TURN.export(tmp_path, "900x900:int32", target=t)[2]).recipe for t in ("cpu", "gpu"))
     assert suits(for_cpu.device, targets.CPU) and not suits(for_cpu.device, targets.GPU)
@@ -106,7 +103,6 @@ def test_a_tuned_manifest_of_format_1_still_runs(tmp_path):
     assert (total(x), total(x, gain=0.5)) == (600_000, 150_000)
 
 
-@pytest.mark.once
 def test_the_acl_form_comes_with_its_class(tmp_path):
     ops.col2im.export(tmp_path, "NxPxC:int8", size=(kgen.Size("H"), kgen.Size("W")), name="to_image", abi="acl")
     text = " ".join((tmp_path / "to_image.acl.h").read_text().split())

@@ -52,7 +52,7 @@ def ulps_apart(got, want, scale=None):
     return np.where(same, 0, np.nan_to_num(np.abs(got - want) / unit, nan=np.inf))
 
 
-@pytest.mark.parametrize("dtype", [pytest.param("float16", marks=pytest.mark.once), "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @np.errstate(all="ignore")
 def test_routines_keep_to_their_stated_error(dtype):
     assert set(ULPS) >= set(ROUTINES) - {"pow"}
@@ -66,7 +66,6 @@ def test_routines_keep_to_their_stated_error(dtype):
     assert not beyond
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "uint16", "int64"])
 @np.errstate(all="ignore")
 def test_exact_functions_have_numpys_results(dtype):
@@ -86,7 +85,6 @@ def test_exact_functions_have_numpys_results(dtype):
                 np.testing.assert_array_equal(np.signbit(result[want == 0]), np.signbit(want[want == 0]), name)
 
 
-@pytest.mark.once
 def test_rsqrt_is_one_over_the_root():
     x = np.abs(samples("float32", 300)[0])
     with np.errstate(all="ignore"):
@@ -100,13 +98,11 @@ def test_leading_zeros_count_within_the_type(dtype):
     assert op(x).tolist() == op.reference(x).tolist() == [bits, bits - 1, bits - 2, bits - 7, 0]
 
 
-@pytest.mark.once
 def test_functions_of_indices_sizes_and_scalars():
     op = kgen.op("a: [N]; out[i] = a[i] * rsqrt(N) + bitwise_count(i) + leading_zeros(i) + sign(k) + hypot(k, 4)")
     assert op(np.float32([2, 4, 6, 8]), k=-3.0).tolist() == [69, 70, 70, 72]
 
 
-@pytest.mark.once
 def test_pi_is_a_constant_unless_the_map_or_the_call_says_otherwise():
     op, x = kgen.op("out[i] = in[i] * 2pi"), np.float64([1])
     assert op.reference(x) == [2 * kgen.pi] == [2 * np.pi]
@@ -114,7 +110,6 @@ def test_pi_is_a_constant_unless_the_map_or_the_call_says_otherwise():
     assert kgen.op("out[pi] = in[pi] + pi").reference(x) == [1]
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("value", "error", "message"),
     [

@@ -8,8 +8,6 @@ import pytest
 
 import kgen
 
-pytestmark = pytest.mark.once
-
 RANDOM = np.random.default_rng(0)
 ARRAYS = {
     "x": RANDOM.normal(0, 2, (2, 3, 4)).astype("float32"),

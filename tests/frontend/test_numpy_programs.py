@@ -10,8 +10,6 @@ from PIL import Image
 
 import kgen
 
-pytestmark = pytest.mark.once
-
 RANDOM = np.random.default_rng(0)
 MEAN = np.array([0.48145466, 0.4578275, 0.40821073], dtype=np.float32)
 STD = np.array([0.26862954, 0.26130258, 0.27577711], dtype=np.float32)

@@ -12,8 +12,6 @@ from language_kit import equal, ints, meaning, ramp, refusal
 
 import kgen
 
-pytestmark = pytest.mark.once
-
 
 def function_of(lines):
     names = {"np": np, "copy": copy}

@@ -8,8 +8,6 @@ from language_kit import meaning, ramp, refusal
 
 import kgen
 
-pytestmark = pytest.mark.once
-
 A = ramp(3, 4)
 
 

@@ -8,8 +8,6 @@ from language_kit import marked, prove, ramp, refusal
 
 import kgen
 
-pytestmark = pytest.mark.once
-
 
 @pytest.mark.parametrize(
     ("text", "place", "words"),

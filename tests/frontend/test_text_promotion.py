@@ -51,7 +51,6 @@ def test_an_index_is_an_int64():
     equal(meaning(moment, a), np.array(a @ i))
 
 
-@pytest.mark.once
 def test_an_index_costs_no_operand_its_bits():
     large = np.uint64([2**64 - 9, 2**53 + 1])
     equal(meaning("out[i] = a[i] + i", large), large + np.uint64([0, 1]))
@@ -59,7 +58,6 @@ def test_an_index_costs_no_operand_its_bits():
     equal(meaning("out[i] = t[ids[i] + i]", np.arange(9), np.uint64([5, 5])), np.array([5, 6]))
 
 
-@pytest.mark.once
 def test_an_index_that_only_chooses_leaves_the_type_alone():
     equal(meaning("out[i] = a[i] * (1 if i < 2 else 0) + (i < 1)", BYTES), np.uint8([1, 7, 0, 0]))
 
@@ -101,7 +99,6 @@ def test_an_export_for_every_type_has_those_that_need_more_scalars(tmp_path):
 # Wider targets
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("text", "want"),
     [
@@ -137,7 +134,6 @@ def test_a_wider_target_in_python_and_in_place():
     equal(total, np.int32([11001, 11002, 11003]))
 
 
-@pytest.mark.once
 def test_a_constant_must_fit_the_type_that_is_computed_in():
     assert marked(refusal(kgen.DTypeError, "out[i] = 1 + a[i] * 300", HUNDREDS)) == "a[i] * 300"
     assert "does not fit int16" in str(refusal(kgen.DTypeError, "out: int16; out[i] = a[i] * 40000", HUNDREDS))

@@ -9,8 +9,6 @@ from language_kit import equal, marked, meaning, prove, ramp, refusal
 
 import kgen
 
-pytestmark = pytest.mark.once
-
 MAPS = [
     ("out[x, y] = in[y, x]", [(3, 5)], {}),
     ("in: [H, W]; out[x, y] = in[H-1-y, x]", [(3, 5)], {}),

@@ -12,7 +12,6 @@ import pytest
 from kgen.schedule.plans import KernelKind, Tail
 
 pytestmark = [
-    pytest.mark.once,
     pytest.mark.skipif(not shutil.which("oclgrind") and "CI" not in os.environ, reason="oclgrind is not installed"),
 ]
 

@@ -23,7 +23,6 @@ def test_kernels_agree_with_the_reference(kind, count):
     assert session.reached["runs"] + session.reached["generic: calls run"] >= count // 2
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("kind", "count", "outcomes"),
     [
@@ -47,7 +46,6 @@ def test_ops_follow_changing_python_state():
     assert session.reached["state: a change altered the result"] >= 20
 
 
-@pytest.mark.once
 def test_a_stale_trace_is_noticed(monkeypatch):
     monkeypatch.setattr(Snapshot, "holds", lambda self: True)
     with pytest.raises(Mismatch, match="differ"):
@@ -55,7 +53,6 @@ def test_a_stale_trace_is_noticed(monkeypatch):
             kinds.check("state", seed, Session(lower_only=True))
 
 
-@pytest.mark.once
 def test_a_tail_that_stops_short_is_noticed(monkeypatch):
     def shortened(*arguments, render=compiler.render):
         launch = render(*arguments)
@@ -73,7 +70,6 @@ def test_an_export_whose_border_test_depends_on_gathered_positions():
     assert session.reached["generic: calls run"] > 0
 
 
-@pytest.mark.once
 def test_a_gpus_passes_over_reductions_agree_with_the_reference():
     session = Session(plans=1, most_points=4000)
     for seed in range(8):

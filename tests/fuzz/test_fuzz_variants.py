@@ -25,7 +25,6 @@ def test_open_kernels_agree_at_the_edges_of_their_guards(kind, count):
     assert all(session.reached[f"variants: {what}"] >= 2 * count for what in ("edges", "open calls", "open traces"))
 
 
-@pytest.mark.once
 def test_a_missing_guard_is_noticed(monkeypatch):
     """A short row is padded to a fixed length, and the guard that keeps longer ones away is lost."""
 

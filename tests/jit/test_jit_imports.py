@@ -6,8 +6,6 @@ import textwrap
 
 import pytest
 
-pytestmark = pytest.mark.once
-
 
 def run(code):
     done = subprocess.run([sys.executable, "-c", textwrap.dedent(code)], capture_output=True, text=True, timeout=120)

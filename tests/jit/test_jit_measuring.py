@@ -13,8 +13,6 @@ from kgen.jit import measuring
 from kgen.tuning import store
 from kgen.tuning.migration import choices_in_label
 
-pytestmark = pytest.mark.once
-
 X = ramp(70, 90)
 SAMPLES = {number: Path(__file__).with_name(f"tuning_format_{number}.json") for number in (1, 2)}
 

@@ -4,8 +4,6 @@ import pickle
 import subprocess
 import sys
 
-import pytest
-
 from kgen import ops
 
 
@@ -15,7 +13,6 @@ def last_line(code, *args):
     return done.stdout.splitlines()[-1]
 
 
-@pytest.mark.once
 def test_importing_lowering_and_the_reference_start_no_opencl():
     code = """
 import pyopencl

@@ -10,8 +10,6 @@ import kgen
 from kgen import runtime
 from kgen.jit import self_tuning
 
-pytestmark = pytest.mark.once
-
 TRANSPOSE = "out[x, y] = in[y, x]"
 X = np.arange(96 * 80, dtype="float32").reshape(96, 80)
 CALL_SECONDS, BUILD_SECONDS = 0.05, 0.3

@@ -23,8 +23,6 @@ import kgen
 from kgen import compiler
 from kgen.jit import bindings
 
-pytestmark = pytest.mark.once
-
 X = floats([1, 2, 3])
 _IMPORTS = {module.__name__: module for module in (argparse, collections, dataclasses, enum, functools, kgen, logging)}
 _IMPORTS |= {module.__name__: module for module in (math, os, random, sys, threading, types)} | {"np": np}

@@ -10,8 +10,6 @@ import kgen
 from kgen import Spec
 from kgen.targets import Target
 
-pytestmark = pytest.mark.once
-
 GPU = Target("a GPU", "gpu", 2, 64, 16 << 10, 16, long_atomics=True)
 SMALL, LARGE = 37, 5003
 

@@ -7,8 +7,6 @@ import kgen
 from kgen.lowering import buckets
 from kgen.targets import Target
 
-pytestmark = pytest.mark.once
-
 GPU = Target("a GPU", "gpu", 2, 64, 16 << 10, 16, long_atomics=True)
 ROWS, WIDTH, POINTS = 130, 67, 2003
 ADD = "a: inout; a[i[r], d] += b[r, d]"

@@ -6,8 +6,6 @@ import pytest
 import kgen
 from kgen import Spec, ops
 
-pytestmark = pytest.mark.once
-
 RANDOM = np.random.default_rng(0)
 
 

@@ -33,7 +33,6 @@ def sweeps_input(loop):
     return any(not load.free.isdisjoint(loop.axes) for load in loads)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("shape", [(300, 50257), (2, 1 << 20)])
 @pytest.mark.parametrize("op", [ops.softmax, ops.logsumexp, ops.argmax, ops.argmin, ops.var, VARIANCE])
 def test_one_kernel_reduces_the_input(op, shape):
@@ -86,7 +85,6 @@ def test_an_update_between_the_two_reductions_keeps_them_apart():
     np.testing.assert_allclose(on_gpu(spread, x.copy()), spread.reference(x.copy()), rtol=1e-5)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("op", [ops.logsumexp, ops.var])
 def test_open_sizes_give_the_same_bits_in_few_builds(op):
     shared, x = copy.copy(op).with_options(target="gpu"), noise((140, 40000))

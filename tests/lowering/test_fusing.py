@@ -90,7 +90,6 @@ def test_a_stored_tensor_is_kept_at_fixed_and_open_sizes():
         assert len(program.launches) == 2 and "the op asks for that" in program.explain()
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(("heads", "launches"), [(1, 1), (32, 2)])
 def test_a_routine_that_many_rows_share_is_computed_once(heads, launches):
     op = kgen.op(lambda x, angles: x * kgen.cos(angles))
@@ -98,7 +97,6 @@ def test_a_routine_that_many_rows_share_is_computed_once(heads, launches):
     assert len(op.lower(x, angles).launches) == launches
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("target", ["cpu", "gpu"])
 def test_a_variance_of_rows_is_one_kernel(target):
     op = kgen.op(lambda x: ((x - x.sum(-1, keepdims=True) / 1024) ** 2).sum(-1))

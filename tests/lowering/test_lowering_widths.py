@@ -17,7 +17,6 @@ def uses_long(text, dtype):
     return bool(re.search(r"\blong\d*\b", source))
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("value", "dtype"),
     [
@@ -35,7 +34,6 @@ def test_what_fits_32_bits_stays_there(value, dtype):
     assert not uses_long(f"out[y, x] = {value}", dtype)
 
 
-@pytest.mark.once
 def test_what_may_not_fit_keeps_64_bits():
     assert uses_long("out[y, x] = int32((a[y, x] + x) // 2)", "int32")
 

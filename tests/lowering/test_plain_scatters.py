@@ -36,7 +36,6 @@ def test_points_that_a_guard_leaves_out_neither_write_nor_count(target):
     np.testing.assert_array_equal(cache, [new[3], 0 * new[0], 0 * new[0], new[1]])
 
 
-@pytest.mark.once
 def test_python_form_fills_a_new_tensor_and_counts_negative_positions_from_the_end():
     @kgen.op
     def place(values, ids):
@@ -49,7 +48,6 @@ def test_python_form_fills_a_new_tensor_and_counts_negative_positions_from_the_e
         place(np.array([1, 2]), np.array([-1, 4]))
 
 
-@pytest.mark.once
 def test_statements_are_checked_against_each_other():
     op = kgen.op("out: [4, 3]; out[0, d] = a[0, d]; out[ids[k], d] = a[k, d] + 1")
     a = np.arange(6).reshape(2, 3)
@@ -58,7 +56,6 @@ def test_statements_are_checked_against_each_other():
         op(a, [3, 0])
 
 
-@pytest.mark.once
 def test_what_needs_no_data_is_proved():
     with pytest.raises(kgen.RaceError, match="at d = 0, and again at d = 1"):
         kgen.op("out: [4, 2]; out[ids[k], d // 2] = a[k, d]").lower(kgen.Spec(2, "int32"), kgen.Spec((2, 4), "int8"))
@@ -66,7 +63,6 @@ def test_what_needs_no_data_is_proved():
     assert not marked.lower(kgen.Spec(3, "int32")).checks
 
 
-@pytest.mark.once
 def test_the_cost_follows_the_points():
     specs = kgen.Spec((1 << 16, 16, 128), "float16"), kgen.Spec(100, "int64"), kgen.Spec((100, 128), "float16")
     program = PAGED.lower(*specs)
@@ -74,7 +70,6 @@ def test_the_cost_follows_the_points():
     assert max(np.prod([axis.extent for axis in check.nest.axes]) for check in program.checks) == 100
 
 
-@pytest.mark.once
 def test_a_huge_target_needs_no_huge_table():
     op, out = kgen.op("out: inout; out[ids[k]] = v[k]"), np.zeros(20_000_000, "uint8")
     ids, values = np.array([0, 19_999_999, 1, 4096, 4097, 8192]), np.arange(1, 7, dtype="uint8")
@@ -84,14 +79,12 @@ def test_a_huge_target_needs_no_huge_table():
         op(out, np.array([0, 19_999_999, 1, 4096, 4097, 4096]), values)
 
 
-@pytest.mark.once
 def test_rows_are_read_before_any_is_written():
     op, rows = kgen.op("a: inout; a[to[k], d] = a[source[k], d]"), np.arange(3000).reshape(1000, 3)
     assert op(rows, [0, 1, 2], [1, 2, 0])[:4, 0].tolist() == [3, 6, 0, 9]
     assert rows.shape not in [spec.shape for spec in op.lower(rows, [0, 1, 2], [1, 2, 0]).temporaries]
 
 
-@pytest.mark.once
 def test_changing_counts_of_points():
     op, rng = kgen.op(PAGED.definition.text), np.random.default_rng(0)
     for tokens in range(2, 14):
@@ -103,7 +96,6 @@ def test_changing_counts_of_points():
         op(cache, slot, new)
 
 
-@pytest.mark.once
 def test_in_blocks():
     op, (cache, new) = PAGED.with_options(block_bytes=16 << 10), _paged(5, 200)
     with pytest.raises(kgen.RaceError, match="written twice in `cache`"):
@@ -112,7 +104,6 @@ def test_in_blocks():
     np.testing.assert_array_equal(op(cache, np.arange(5), new)[0, :5], new)
 
 
-@pytest.mark.once
 def test_a_cpu_streams_scattered_rows_past_the_cache():
     specs = kgen.Spec((1 << 13, 16, 128), "float16"), kgen.Spec(1 << 16, "int32"), kgen.Spec((1 << 16, 128), "float16")
     assert PAGED.lower(*specs, target="cpu").launches[0].plan.nontemporal

@@ -33,7 +33,6 @@ def kinds(op, *args, **options):
     return [launch.plan.kind for launch in op.lower(*args, **options).launches]
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("text", "wanted"),
     [
@@ -58,7 +57,6 @@ def test_spellings(text, wanted):
     assert op.reference(a.copy()).tolist() == op(a).tolist() == wanted
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -76,7 +74,6 @@ def test_bad_clauses(text, message):
         kgen.op(text)
 
 
-@pytest.mark.once
 def test_a_term_that_no_element_takes_is_not_checked():
     op, table = kgen.op("out[i] += table[ids[k]] for k < i"), np.array([5, 6])
     assert op(table, [1, 0, 9]).tolist() == [0, 6, 11]
@@ -110,7 +107,6 @@ def test_integral_image(target, shape):
     np.testing.assert_array_equal(got, np.pad(x.cumsum(0).cumsum(1), borders))
 
 
-@pytest.mark.once
 def test_types_and_arguments_follow_numpy_and_pytorch():
     x = small(4, 5, dtype="uint8")
     for name in ("cumsum", "cumprod"):
@@ -124,7 +120,6 @@ def test_types_and_arguments_follow_numpy_and_pytorch():
         ops.cumsum(x, dim=2)
 
 
-@pytest.mark.once
 @TARGETS
 def test_many_rows_take_one_pass_and_few_take_three_launches(target):
     for axis in range(3):
@@ -133,7 +128,6 @@ def test_many_rows_take_one_pass_and_few_take_three_launches(target):
     assert totals != "scan" and scans == ["scan", "scan"]
 
 
-@pytest.mark.once
 def test_what_surrounds_a_scan_fuses():
     op = kgen.op(lambda x, y: ops.flip(ops.cumsum(ops.flip(x * 2, 1), 1), 1) + y)
     x, y = small(6, 70), small(6, 1)
@@ -142,13 +136,11 @@ def test_what_surrounds_a_scan_fuses():
     assert kinds(INTEGRAL, kgen.Spec((48, 640), "uint8"), target="cpu") == ["scan"]
 
 
-@pytest.mark.once
 def test_reductions_around_a_scan():
     op, x = kgen.op(lambda x: (c := ops.cumsum(x - ops.max(x, 1, True), 1)) - ops.min(c, 1, True)), small(5, 90)
     np.testing.assert_array_equal(op(x), op.reference(x))
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("target", ["cpu", Target("wide", "gpu", 2, 64, 32 << 10, 16)], ids=["cpu", "gpu"])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_an_open_kernel_gives_the_bits_of_a_shapes_own(target, axis, rendered):
@@ -163,7 +155,6 @@ def test_an_open_kernel_gives_the_bits_of_a_shapes_own(target, axis, rendered):
     np.testing.assert_allclose(results[-1], arrays[-1].cumsum(axis), atol=1e-4)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("shape", "axis", "backwards"), [((20_001,), 0, False), ((3000, 9), 0, True), ((9, 900), 1, True)]
 )
@@ -174,7 +165,6 @@ def test_in_blocks(shape, axis, backwards, rendered):
     assert rendered and not any(nest.reductions for nest in rendered)
 
 
-@pytest.mark.once
 def test_pictures():
     assert "carries" in ROWS.lower(kgen.Spec((6, 70), "float32"), target="gpu").show().svg
     assert r"\le" in ROWS._repr_latex_()

@@ -54,7 +54,6 @@ def test_a_guard_may_leave_nothing_of_the_chunks_or_of_the_rest(guard):
     np.testing.assert_array_equal(op(i, b), op.reference(i, b))
 
 
-@pytest.mark.once
 def test_a_small_target_is_copied_instead():
     program = ROWS.lower(Spec((10, 64), "float32"), Spec(10**5, "int32"), Spec((10**5, 64), "float32"), target=GPU)
     assert all("marks_ptr" not in launch.source for launch in program.launches)
@@ -72,7 +71,6 @@ def test_each_core_owns_a_range_of_rows_at_fixed_and_open_sizes(step):
         np.testing.assert_array_equal(a, want)
 
 
-@pytest.mark.once
 def test_a_histogram_on_a_cpu_has_small_copies_and_work_for_every_core():
     program = kgen.op("out: int64[256]; out[in[i]] += 1").lower(Spec((1 << 26,), "uint8"), target=CPU)
     assert sum(spec.nbytes for spec in program.temporaries) < (1 << 26) // 32

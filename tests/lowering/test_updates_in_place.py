@@ -6,8 +6,6 @@ import pytest
 import kgen
 from kgen import Spec
 
-pytestmark = pytest.mark.once
-
 TARGETS = pytest.mark.parametrize("target", ["cpu", "gpu"])
 
 

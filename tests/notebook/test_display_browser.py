@@ -19,8 +19,6 @@ from playwright.sync_api import expect, sync_playwright
 import kgen
 from kgen.tuning import Benchmark
 
-pytestmark = pytest.mark.once
-
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 

@@ -6,8 +6,6 @@ from notebook_kit import origins, words
 
 import kgen
 
-pytestmark = pytest.mark.once
-
 
 def test_a_guard_on_data_leaves_a_gap():
     picture = kgen.op("out[i] = a[i] if a[i] > 0", fill=5).show(np.array([1, -2]))

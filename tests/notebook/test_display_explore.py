@@ -12,8 +12,6 @@ from kgen import ops
 from kgen.display import maps
 from kgen.display.settings import Call
 
-pytestmark = pytest.mark.once
-
 LOOK_UP = kgen.op("out[i, c] = table[ids[i], c]")
 
 

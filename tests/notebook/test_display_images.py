@@ -8,8 +8,6 @@ from notebook_kit import failure
 
 import kgen
 
-pytestmark = pytest.mark.once
-
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 PICTURES = {
     "spread.svg": lambda: kgen.op("out[2y, 2x] = in[y, x]").show((3, 4)),

@@ -14,8 +14,6 @@ from traitlets.config import Config
 import kgen
 from kgen import ops
 
-pytestmark = pytest.mark.once
-
 
 @pytest.fixture
 def shell(tmp_path, monkeypatch):

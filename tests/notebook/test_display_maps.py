@@ -15,8 +15,6 @@ import kgen
 from kgen import ops
 from kgen.display import preimage
 
-pytestmark = pytest.mark.once
-
 
 @kgen.op
 def fused(image):

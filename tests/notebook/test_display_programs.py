@@ -14,8 +14,6 @@ from kgen.display.assignment import Assignment
 from kgen.display.touched import Touched, row_and_column
 from kgen.tuning import Benchmark, Trial, Tuning
 
-pytestmark = pytest.mark.once
-
 TURN = kgen.op("out[x, y] = in[y, x]")
 RAMP = kgen.op("out[y, x] = in[y, x] + y")
 BORDERED = kgen.op("in: [H, W]; out[x, y] = in[clip(y - 5, 0, H - 1), x] for y < H + 9")

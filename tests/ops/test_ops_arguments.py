@@ -8,8 +8,6 @@ import pytest
 import kgen
 from kgen import ops
 
-pytestmark = pytest.mark.once
-
 X, U8, ROW = np.zeros((2, 4, 6, 6), "float32"), np.zeros((2, 4, 6, 6), "uint8"), np.zeros(3, "float32")
 IDS = np.zeros(3, "int64")
 

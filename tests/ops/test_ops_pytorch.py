@@ -57,7 +57,6 @@ def agree(ours, theirs, *args, **kwargs):
     torch.testing.assert_close(got, want, equal_nan=True, msg=lambda text: f"{text}\n{args} {kwargs}")
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("name", [*FUNCTIONAL, *PLAIN])
 def test_the_samples_of_pytorch(op_db, name):
     cases = list(samples(op_db, name, (torch.float32, torch.int64, torch.uint8), MOST))
@@ -74,7 +73,6 @@ def test_a_sample_on_the_device(op_db, name):
         agree(getattr(ops, name), function, *args, **kwargs)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("name", [name for name in (*FUNCTIONAL, "fold") if inspect.isfunction(getattr(F, name))])
 def test_the_parameters_have_the_names_order_and_defaults_of_pytorch(name):
     function = getattr(F, f"_{name}" if "max_pool" in name else name)
@@ -123,7 +121,6 @@ def test_the_number_of_classes_follows_the_data():
         kgen.op(lambda labels: ops.one_hot(labels))(np.array([0, 2]))
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
 def test_interpolate_picks_the_pixels_of_pytorch_where_float32_rounds(mode):
     """At these sizes the exact fractions of `resize` pick a neighbour."""
@@ -137,7 +134,6 @@ def test_interpolate_picks_the_pixels_of_pytorch_where_float32_rounds(mode):
     assert rounded
 
 
-@pytest.mark.once
 def test_pooling_at_the_edges():
     x = torch.tensor([[[1.0, torch.nan, 3], [4, -torch.inf, 4]]])
     for size, stride, padding in [(3, 2, 0), (2, 1, 1), (2, 3, 1), ((1, 4), 2, 0)]:
@@ -147,7 +143,6 @@ def test_pooling_at_the_edges():
                 agree(ops.avg_pool2d.reference, F.avg_pool2d, image, size, stride, padding, True, counted, divisor)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("geometry", [(2,), ((2, 3), 1, 1, 2), (2, (2, 1), (0, 2), (1, 3))])
 def test_fold(geometry):
     patches = F.unfold(torch.arange(168.0).reshape(2, 2, 6, 7), *geometry)

@@ -122,7 +122,6 @@ def test_a_variance_survives_a_large_mean():
     np.testing.assert_allclose(ops.var(x, axis=1), x.astype("float64").var(1), rtol=1e-5)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("name", ["var", "std", "logsumexp"])
 def test_a_statistic_of_rows_is_one_kernel(name):
     for target in ("cpu", "gpu"):

@@ -29,7 +29,6 @@ def black_and_white(*shape):
     return 255 * data(shape, "bool").astype("uint8")
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
 def test_antialiased_bytes_are_within_a_level_of_pillow(mode):
     for old, new in SIZES:
@@ -39,7 +38,6 @@ def test_antialiased_bytes_are_within_a_level_of_pillow(mode):
         assert got.dtype == "uint8" and abs(got.astype(int) - want).max() <= 1
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("mode", "antialias"), [("bicubic", False), ("bicubic", True), ("bilinear", True), ("area", False)]
 )
@@ -50,7 +48,6 @@ def test_floats_agree_with_pytorch(mode, antialias):
         same(proved_reference(ops.resize, x, new, mode=mode, antialias=antialias), want, 256)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float16"])
 def test_an_area_is_rounded_once(dtype):
     x = data((2, 9, 14), dtype)
@@ -62,14 +59,12 @@ def test_an_area_is_rounded_once(dtype):
         assert got.dtype == dtype and abs(got - exact).max() <= (0.501 if dtype != "float16" else 2**-9)
 
 
-@pytest.mark.once
 def test_an_infinity_spreads_only_where_it_has_weight():
     row = np.float32([[0, 0, np.inf, 0, 0]])
     got = ops.resize.reference(row, (1, 9), mode="bicubic", coordinate_transformation_mode="align_corners")
     same(got[:, ::2], row)
 
 
-@pytest.mark.once
 def test_photographs_of_any_size_share_a_trace_and_have_their_own_bits():
     traces = []
 
@@ -84,7 +79,6 @@ def test_photographs_of_any_size_share_a_trace_and_have_their_own_bits():
     same(results[-1], thumbnail.reference(images[-1]))
 
 
-@pytest.mark.once
 def test_a_bilinear_resize_by_an_open_ratio_has_the_bits_of_its_own_kernel():
     resize = kgen.op(lambda x, size: ops.resize(x, size, mode="bilinear"))
     for n in range(4):
@@ -93,7 +87,6 @@ def test_a_bilinear_resize_by_an_open_ratio_has_the_bits_of_its_own_kernel():
         same(resize(x, size), resize.reference(x, size))
 
 
-@pytest.mark.once
 def test_both_passes_of_a_filter_sum_whole_vectors():
     image = kgen.Spec((230, 900, 3), "uint8")
     program = ops.resize.lower(image, (224, 224), mode="bicubic", antialias=True, layout="NHWC", target="cpu")
@@ -101,7 +94,6 @@ def test_both_passes_of_a_filter_sum_whole_vectors():
     assert across.macros["VEC_SIZE"] == down.macros["VEC_SIZE"] == 16
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(("mode", "padding"), [("nearest", "border"), ("bilinear", "reflection"), ("bicubic", "zeros")])
 def test_a_warp_samples_the_grid_of_its_inverse(mode, padding):
     x, matrices = data((2, 3, 7, 9), "float64"), np.stack([TURN, TURN[::-1] * 1.07])
@@ -128,7 +120,6 @@ def test_positions_that_are_not_finite_stay_in_the_image(mode, padding):
     torch.testing.assert_close(ops.grid_sample(x, grid, mode, padding), want, equal_nan=True)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [("resize", {"size": 8, "mode": "area"}), ("adaptive_avg_pool2d", {"output_size": 7})],
@@ -138,7 +129,6 @@ def test_an_export_takes_sizes_that_divide_and_sizes_that_do_not(tmp_path, name,
     assert "%" not in "".join(line for line in manifest.read_text().splitlines() if "needs" in line)
 
 
-@pytest.mark.once
 def test_a_pillow_image_is_not_misread():
     photo = Image.fromarray(data((6, 8, 3), "uint8"))
     with pytest.raises(kgen.ShapeError, match="layout='HWC'"):

@@ -12,8 +12,6 @@ import kgen
 from kgen import ops
 from kgen.out_of_core.footprint import FootprintAnalysis
 
-pytestmark = pytest.mark.once
-
 A = np.random.default_rng(3).integers(-9, 10, (48, 40)).astype("float32")
 UNEVEN = (5, 17, 0, 1, 16, 9), (20, 7, 13)
 FLIP = kgen.op("out[x, y] = a[y, x]")

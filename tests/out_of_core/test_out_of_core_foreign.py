@@ -11,8 +11,6 @@ import pytest
 import kgen
 from kgen import ops
 
-pytestmark = pytest.mark.once
-
 FLIP = kgen.op("out[x, y] = in[y, x]")
 DOUBLE = kgen.op("a: inout; a[y, x] = a[y, x] * 2")
 

@@ -73,7 +73,6 @@ def test_written_maps_may_share_a_file_but_no_element(stored):
         both(ramp(4), out=(first[:4], second[3:7]))
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("view", [lambda m: m, lambda m: np.asarray(m)[::-1].T])
 def test_a_map_beside_a_dask_array_stays_in_its_file(stored, view):
     add, a = kgen.op("out[y, x] = a[y, x] + b[x]"), ramp(2000, 2000)

@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import numpy as np
-import pytest
 
 import kgen
 from kgen import ops
@@ -48,7 +47,6 @@ def test_a_device_object_becomes_its_name():
     assert kgen.runtime.resolve_device(twin.options.device) == device
 
 
-@pytest.mark.once
 def test_an_op_of_a_script_loads_in_another_process():
     script = """
 import pickle, sys, kgen

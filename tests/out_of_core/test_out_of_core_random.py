@@ -73,7 +73,6 @@ def interpreted(seed, lazy):
         return check(seed, lazy)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("lazy", [False, True])
 def test_out_of_core_mean_what_the_whole_map_means(lazy):
     assert sum(interpreted(seed, lazy) for seed in range(30)) >= 12

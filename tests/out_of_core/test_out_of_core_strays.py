@@ -10,8 +10,6 @@ import kgen
 from kgen import ops, reference
 from kgen.out_of_core import strays
 
-pytestmark = pytest.mark.once
-
 TABLE = ramp(6, 5)
 CASES = {
     "gather": ("out[i, c] = t[at[i], c]", TABLE, ints([0, 5, 2, 6, 9])),

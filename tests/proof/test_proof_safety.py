@@ -4,12 +4,10 @@ import collections
 import itertools
 import random
 
-import pytest
 from language_kit import marked, prove, ramp, refusal
 
 import kgen
 
-pytestmark = pytest.mark.once
 POINTS = [{"i": i, "j": j} for i, j in itertools.product(range(4), range(3))]
 
 

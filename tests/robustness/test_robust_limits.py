@@ -9,7 +9,6 @@ from language_kit import prove, refusal
 import kgen
 from kgen import limits, ops
 
-pytestmark = pytest.mark.once
 ROW, POSITIONS = kgen.Spec(8, "float32"), kgen.Spec(8, "int32")
 
 

@@ -6,7 +6,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pytest
 from language_kit import equal, ramp
 
 import kgen
@@ -60,7 +59,6 @@ print(os.wait()[1], op(x))
 """
 
 
-@pytest.mark.once
 def test_a_child_forked_while_a_thread_compiles_is_told_to_spawn():
     run = subprocess.run([sys.executable, "-c", FORK], capture_output=True, text=True, timeout=120)
     assert run.stdout.splitlines() == ["True [1 2 3]", "True [2 3 4]", "0 [1 2 3]"], run.stderr

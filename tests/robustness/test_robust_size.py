@@ -11,7 +11,6 @@ import kgen
 from kgen.runtime import building
 
 
-@pytest.mark.once
 def test_more_elements_than_an_int_counts():
     """The input's untouched pages are all one page of zeros, so only the result takes memory."""
     x = np.zeros((1 << 31) + 77, "uint8")

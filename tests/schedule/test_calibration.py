@@ -15,7 +15,6 @@ from kgen import runtime
 from kgen.schedule import StagedPlan, legal_plans
 from kgen.targets import named
 
-pytestmark = pytest.mark.once
 LARGE = 256 << 20
 
 

@@ -11,8 +11,6 @@ import kgen
 from kgen import Spec, ops
 from kgen.targets import Target
 
-pytestmark = pytest.mark.once
-
 CPU = Target("a CPU", "cpu", 4, 1, 256 << 10, 32)
 GPU = Target("a large GPU", "gpu", 100, 1024, 48 << 10, 16)
 PLANES = ((0, 0), (1, 1), (1, 1))

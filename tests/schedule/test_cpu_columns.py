@@ -9,8 +9,6 @@ import kgen
 from kgen import Spec, ops
 from kgen.targets import Target
 
-pytestmark = pytest.mark.once
-
 WIDE = Target("a wide CPU", "cpu", 4, 1, 256 << 10, 64)
 NARROW = replace(WIDE, vector_bytes=32)
 

@@ -25,7 +25,6 @@ def default_plan(op, shape, dtype):
     return kgen.op(op).lower(Spec(shape, dtype), target=CPU).launches[0].plan
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("name", SWEEPS)
 def test_a_large_sweep_has_interleaved_parts_that_write_whole_lines_with_different_low_bits(name):
     op, row, dtype = SWEEPS[name]
@@ -51,13 +50,11 @@ def test_interleaved_parts_visit_every_block_though_the_last_are_short(name, poi
     np.testing.assert_array_equal(kgen.op(op).with_options(target=CPU, choose=interleaved)(x), kgen.op(op).reference(x))
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("text", ["out[y, x] = in[y, 4095 - x]", "out[x, y] = in[y, x]", "out[y, 2x] = in[y, x]"])
 def test_other_orders_are_not_interleaved(text):
     assert "strands" not in default_plan(text, (4096, 4096), "float32").choices
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
 def test_rows_that_alias_are_written_one_at_a_time(dtype):
     plan = default_plan("out[n, x, y] = in[n, y, x]", (64, 4096, 128), dtype)
@@ -66,7 +63,6 @@ def test_rows_that_alias_are_written_one_at_a_time(dtype):
     assert max(plan.batch * 64, block * size) <= plan.local_layout.run * size
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("dtype", ["float32", "uint8"])
 def test_windows_of_long_pixels_stream_no_rows_that_alias(dtype):
     plan = default_plan(lambda x: ops.max_pool(x, 3, 2, 1, layout="NHWC"), (64, 128, 128, 64), dtype)

@@ -13,8 +13,6 @@ from kgen import Spec, ops
 from kgen.runtime.properties import is_amd_cpu
 from kgen.targets import Target
 
-pytestmark = pytest.mark.once
-
 WIDE = Target("a wide CPU", "cpu", 4, 1, 256 << 10, 64)
 NARROW = replace(WIDE, vector_bytes=32)
 TRANSPOSE = "out[x, y] = in[y, x]"

@@ -10,8 +10,6 @@ from kgen import ops
 from kgen.jit import bound
 from kgen.runtime import runner
 
-pytestmark = pytest.mark.once
-
 
 @pytest.fixture
 def sources(monkeypatch):

@@ -35,6 +35,9 @@ class Binding(NamedTuple):
     #: None if the trace depends on nothing but the key of the call.
     snapshot: Snapshot | None
 
+    def holds(self) -> bool:
+        return self.snapshot is None or self.snapshot.holds()
+
 
 def look_up(cache: FIFOCache[Hashable, Any], key: Hashable) -> Any:
     """The entry, or None. A cache's own `get` hashes the key twice, and fails if another thread evicts it between."""
@@ -109,7 +112,7 @@ class Bindings:
                 arguments = Arguments(definition, args, kwargs, fixed)
             key = tuple(arguments.key) if fixed else general
             binding = look_up(self.by_call, key)
-            if binding is not None and (binding.snapshot is None or binding.snapshot.holds()):
+            if binding is not None and binding.holds():
                 return binding, arguments
             with compiling():
                 if may_share(options) and (found := self._sharing.trace_for(arguments)):

@@ -103,7 +103,7 @@ class Call:
             known = self.op.operator_calls.get(key)
         except TypeError:  # A symbolic number has no hash.
             return self._bind_anew(operands)
-        if known is None or not (known.binding.snapshot is None or known.binding.snapshot.holds()):
+        if known is None or not known.binding.holds():
             remember(self.op.operator_calls, key, known := self._bind_anew(operands))
         return known
 

@@ -65,7 +65,7 @@ def dispatch(op: Op, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> A
         results = [tensors[place] for place in targets if place is not None]
         others = [tensor for place, tensor in enumerate(tensors) if place not in targets]
         library.in_place(call.handle, results, targets, others, list(operands.ints), list(operands.floats))
-    if has_gradients and not places and (binding.snapshot is None or binding.snapshot.holds()):
+    if has_gradients and not places and binding.holds():
         given = (*args, *kwargs.values(), None)
         if (key := replay_key(given, kwargs)) is not None:
             remember(op.replays, key, RecordedReplay(library.EagerCall(call, operands), given))

@@ -113,8 +113,8 @@ def _inputs_read(graph: Graph) -> set[int]:
 
 def _is_same_map(then: BoundCall, now: BoundCall) -> bool:
     """The backward pass is derived from a new trace, so that has to be the one that ran."""
-    (old, snapshot), new = then.binding, now.binding.bound
-    if then.arguments.key == now.arguments.key and (snapshot is None or snapshot.holds()):
+    old, new = then.binding.bound, now.binding.bound
+    if then.arguments.key == now.arguments.key and then.binding.holds():
         return True
     is_same = old.outline is new.outline or (not old.is_open and fingerprint(old.graph) == fingerprint(new.graph))
     return is_same and all(a is b or _bits(a) == _bits(b) for a, b in zip(old.constants, new.constants))
